@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.22)
+project(gemmsmith VERSION 0.1.0 LANGUAGES CXX)
+
+option(GEMMSMITH_CUDA "Build the CUDA back ends if nvcc is found" ON)
+option(GEMMSMITH_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(GEMMSMITH_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+
+# Every layer adds its sources here. The shared library exports their public part; the programs and the
+# tests link the archive, to reach the rest.
+add_library(gemmsmith_internal STATIC)
+target_include_directories(gemmsmith_internal PUBLIC include src)
+target_link_libraries(gemmsmith_internal PUBLIC fmt::fmt-header-only nlohmann_json::nlohmann_json
+                                                Threads::Threads ${CMAKE_DL_LIBS})
+if(GEMMSMITH_CUDA)
+  target_compile_definitions(gemmsmith_internal PUBLIC GEMMSMITH_WITH_CUDA)
+endif()
+
+foreach(layer core model backends/cpu runtime reference formats tune)
+  add_subdirectory(src/${layer})
+endforeach()
+if(GEMMSMITH_CUDA)
+  add_subdirectory(src/backends/cuda)
+  add_subdirectory(src/backends/cublaslt)
+endif()
+
+add_subdirectory(apps)
+if(GEMMSMITH_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

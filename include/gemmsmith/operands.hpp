@@ -1,0 +1,32 @@
+#pragma once
+
+#include <limits>
+
+namespace gemmsmith {
+
+/// A `cudaStream_t` on CUDA; ignored on the CPU, where calls return when the result is written.
+using Stream = void*;
+
+/// Where a problem's data lies, in the device's memory. What the problem does not use may stay null.
+/// C may be D itself; nothing else may overlap D.
+struct Operands {
+  const void* a = nullptr;
+  const void* b = nullptr;
+  void* d = nullptr;
+  const void* c = nullptr;
+  const void* bias = nullptr;
+  const void* a_scales = nullptr;
+  const void* b_scales = nullptr;
+  const float* a_global_scale = nullptr;  ///< With Scaling::nv; null means 1.
+  const float* b_global_scale = nullptr;
+  const float* d_scale = nullptr;
+};
+
+struct Scalars {
+  double alpha = 1;
+  double beta = 0;
+  float clamp_min = 0;
+  float clamp_max = std::numeric_limits<float>::infinity();
+};
+
+}  // namespace gemmsmith

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "gemmsmith/device.hpp"
+#include "gemmsmith/export.hpp"
+#include "gemmsmith/operands.hpp"
+#include "gemmsmith/problem.hpp"
+#include "gemmsmith/solution.hpp"
+#include "gemmsmith/table.hpp"
+
+namespace gemmsmith {
+
+struct PlanOptions {
+  /// Runs this solution or fails.
+  std::optional<Solution> solution = std::nullopt;
+  /// Used in place of the tables of GEMMSMITH_TABLE. An empty one leaves the choice to the model.
+  const Table* table = nullptr;
+  /// Forces Stream-K on or off, on devices that have it. Unset, the faster schedule is taken.
+  std::optional<bool> stream_k = std::nullopt;
+  /// Whether the vendor's kernels may be chosen. Unset, GEMMSMITH_VENDOR decides.
+  std::optional<bool> vendor = std::nullopt;
+};
+
+/// A solution that can run a problem, and the time that the model predicts for it (0 for a vendor's kernel).
+struct Candidate {
+  Solution solution;
+  double predicted_us = 0;
+  bool stream_k = false;
+};
+
+/// Every candidate: our own, fastest prediction first, then the vendor's in the vendor's order.
+GEMMSMITH_API std::vector<Candidate> candidates(const Problem& problem, const Device& device,
+                                                const PlanOptions& options = {});
+
+enum class Source : std::uint8_t { forced, table, model };
+
+/// A Problem bound to a Solution. Immutable, cheap to copy, and safe to launch from many threads.
+class GEMMSMITH_API Plan {
+ public:
+  Plan(const Problem& problem, const Device& device, const PlanOptions& options = {});
+
+  /// Never allocates, compiles or synchronises. `workspace` holds `workspace_bytes()` of device memory,
+  /// aligned to 256 bytes and zeroed once before its first use. Plans may share one, launch after launch.
+  void launch(const Operands& operands, const Scalars& scalars = {}, void* workspace = nullptr,
+              Stream stream = nullptr) const;
+
+  [[nodiscard]] std::size_t workspace_bytes() const;
+  [[nodiscard]] const Problem& problem() const;
+  [[nodiscard]] const Device& device() const;
+  [[nodiscard]] const Solution& solution() const;
+  [[nodiscard]] Source source() const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace gemmsmith

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "gemmsmith/dtype.hpp"
+#include "gemmsmith/export.hpp"
+
+namespace gemmsmith {
+
+/// Storage order. Weights stored [K,N] are `row_major`, weights stored [N,K] are `col_major`, and weights
+/// that went through `pack` are `packed`. C and D are always `row_major`.
+enum class Order : std::uint8_t { row_major, col_major, packed };
+
+/// How one matrix lies in memory. Strides count elements.
+struct Matrix {
+  DType type = DType::f32;
+  Order order = Order::row_major;
+  std::int64_t ld = 0;            ///< From one row (or column, if `col_major`) to the next. 0 if `packed`.
+  std::int64_t batch_stride = 0;  ///< 0 shares an input across the batch. Packed: 0 shares, else one each.
+  int alignment = 16;             ///< Bytes that the pointer is a multiple of: a power of two up to 16.
+
+  auto operator<=>(const Matrix&) const = default;
+};
+
+/// Which elements share a scale. The real value is the stored value times its scale. A "line" is a token of
+/// A or an output channel of B.
+enum class Scaling : std::uint8_t {
+  none,
+  tensor,   ///< One f32.
+  rowwise,  ///< One f32 a line.
+  block,    ///< One f32 for 128 along K and one line of A, or 128 lines of B.
+  mx,       ///< One e8m0 for 32 along K of a line.
+  nv,       ///< One e4m3 for 16 along K of a line, and optionally one f32 for the tensor.
+};
+
+/// The scales of one input. Those that vary along K form a matrix [blocks of lines, blocks of K].
+struct Scales {
+  Scaling kind = Scaling::none;
+  Order order = Order::row_major;
+  std::int64_t ld = 0;  ///< 0 unless the scales vary along K.
+  std::int64_t batch_stride = 0;
+
+  auto operator<=>(const Scales&) const = default;
+};
+
+constexpr bool varies_along_k(Scaling kind) { return kind >= Scaling::block; }
+
+/// Elements along K that share a scale, for the kinds that vary along K.
+constexpr int scale_block_k(Scaling kind) {
+  if (kind == Scaling::block) return 128;
+  return kind == Scaling::mx ? 32 : 16;
+}
+
+/// `gelu` is the tanh form. `swiglu` takes columns [0, N/2) as the gate and [N/2, N) as the up projection,
+/// and gives swish(gate) * up in N/2 columns.
+enum class Activation : std::uint8_t { none, relu, gelu, swish, clamp, sigmoid, swiglu };
+
+/// What happens to the sums on their way to D.
+struct Epilogue {
+  bool reads_c = false;  ///< beta may differ from 0.
+  bool has_bias = false;
+  DType bias_type = DType::f32;
+  std::int64_t bias_batch_stride = 0;
+  Activation activation = Activation::none;
+  bool scales_d = false;  ///< The result is multiplied by `Operands::d_scale` before it is rounded.
+
+  auto operator<=>(const Epilogue&) const = default;
+};
+
+struct Numerics {
+  bool fast_accum = false;       ///< FP8 sums may stay in the matrix unit's narrower accumulator.
+  bool tf32 = false;             ///< f32 inputs may be cut to 10 fraction bits.
+  bool batch_invariant = false;  ///< A row's bits do not depend on M.
+
+  auto operator<=>(const Numerics&) const = default;
+};
+
+/// D[M,N] = act(alpha * A[M,K] * B[K,N] + beta * C[M,N] + bias[N]), `batch` times. M counts the tokens and B
+/// holds the weights.
+struct Problem {
+  std::int64_t m = 0;
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  std::int64_t batch = 1;
+  Matrix a{};
+  Matrix b{};
+  Matrix c{};  ///< Ignored unless `epilogue.reads_c`.
+  Matrix d{};
+  Scales a_scales{};
+  Scales b_scales{};
+  Epilogue epilogue{};
+  Numerics numerics{};
+  bool constant_weights = false;  ///< No kernel that may still be running writes B or its scales.
+
+  [[nodiscard]] constexpr bool gated() const { return epilogue.activation == Activation::swiglu; }
+  [[nodiscard]] constexpr std::int64_t output_columns() const { return gated() ? n / 2 : n; }
+  [[nodiscard]] constexpr bool weights_are_fixed() const {
+    return constant_weights || b.order == Order::packed;
+  }
+  [[nodiscard]] constexpr bool empty() const { return m == 0 || n == 0 || batch == 0; }
+
+  auto operator<=>(const Problem&) const = default;
+};
+
+/// The usual combinations of types and scaling. Quantised ones write bf16; `int8` has rowwise scales.
+enum class Precision : std::uint8_t {
+  f64,
+  f32,
+  f16,
+  bf16,
+  fp8_tensor,
+  fp8_rowwise,
+  fp8_block,
+  int8,
+  mxfp4,
+  mxfp4_weight,
+  nvfp4
+};
+
+GEMMSMITH_API std::string_view name_of(Precision precision);
+GEMMSMITH_API Precision parse_precision(std::string_view name);
+GEMMSMITH_API std::string_view name_of(Activation activation);
+GEMMSMITH_API Activation parse_activation(std::string_view name);
+
+/// A product without padding, bias or activation. By default the weights are stored [N,K].
+GEMMSMITH_API Problem make_problem(std::int64_t m, std::int64_t n, std::int64_t k, Precision precision,
+                                   Order weight_order = Order::col_major);
+
+/// `problem` with every stride set to the least that its sizes, orders and epilogue allow.
+GEMMSMITH_API Problem with_dense_strides(Problem problem);
+
+/// Throws InputError unless the problem is valid.
+GEMMSMITH_API void validate(const Problem& problem);
+
+/// One line of `key=value` words that `parse_problem` reads back exactly. Defaults are left out.
+GEMMSMITH_API std::string to_string(const Problem& problem);
+GEMMSMITH_API Problem parse_problem(std::string_view text);
+
+}  // namespace gemmsmith

@@ -1,0 +1,127 @@
+// Which worker computes which K steps of which tile. A worker is a block, a cluster or a CPU thread.
+#pragma once
+
+#include <cstdint>
+
+#include "gemmsmith/stages/portable.hpp"
+
+namespace gemmsmith::stages {
+
+/// A run of K steps in one tile.
+struct Work {
+  std::uint32_t tile = 0;  ///< Its place in the order of tiles.
+  std::uint32_t batch = 0;
+  std::uint32_t tile_m = 0;
+  std::uint32_t tile_n = 0;
+  std::uint32_t k_begin = 0;
+  std::uint32_t k_end = 0;
+  std::uint32_t part = 0;   ///< Its place, along K, among the runs that make up the tile.
+  std::uint32_t parts = 1;  ///< 1 for a whole tile.
+  std::uint32_t slot = 0;   ///< Where part 0 keeps its partial sums; part p keeps them at `slot + p`.
+};
+
+/// The first `shared_tiles` tiles form one line of K steps, cut evenly among the first `sharers` workers.
+/// The other tiles are dealt out whole. That one rule gives persistent tiles (none shared), Stream-K (the
+/// ragged wave shared) and split-K (all shared, with `sharers` a multiple of their number).
+struct Schedule {
+  std::uint32_t tiles_m = 1;
+  std::uint32_t tiles_n = 1;
+  std::uint32_t batches = 1;
+  std::uint32_t k_steps = 1;
+  std::uint32_t workers = 1;
+  std::uint32_t group = 1;  ///< Tiles across a band. A wave inside one band shares its inputs in L2.
+  bool along_n = true;      ///< Bands are `group` tiles of M high and run along N; otherwise the reverse.
+  std::uint32_t shared_tiles = 0;
+  std::uint32_t sharers = 0;
+
+  [[nodiscard]] GEMMSMITH_HD constexpr std::uint32_t tiles() const { return tiles_m * tiles_n * batches; }
+  [[nodiscard]] GEMMSMITH_HD constexpr std::uint32_t shared_steps() const { return shared_tiles * k_steps; }
+  /// Each change of tile or worker along the line of steps takes a new slot.
+  [[nodiscard]] GEMMSMITH_HD constexpr std::uint32_t slots() const {
+    return shared_tiles == 0 ? 0 : shared_tiles + sharers - 1;
+  }
+
+  /// Every sharer has a step, and the arithmetic below fits 32 bits, whose division is far cheaper on a GPU.
+  [[nodiscard]] constexpr bool valid() const {
+    const std::uint64_t steps = std::uint64_t{shared_tiles} * k_steps;
+    const std::uint64_t plane = std::uint64_t{tiles_m} * tiles_n;
+    if (plane > INT32_MAX || plane * batches > INT32_MAX || steps > INT32_MAX) return false;
+    if (workers == 0 || group == 0 || std::uint64_t{group} * (along_n ? tiles_n : tiles_m) > INT32_MAX)
+      return false;
+    if (shared_tiles == 0) return sharers == 0;
+    return shared_tiles <= tiles() && sharers >= 1 && sharers <= workers && sharers <= steps &&
+           steps * sharers <= UINT32_MAX;
+  }
+
+  [[nodiscard]] GEMMSMITH_HD constexpr std::uint32_t first_step_of(std::uint32_t sharer) const {
+    return sharer * shared_steps() / sharers;
+  }
+  [[nodiscard]] GEMMSMITH_HD constexpr std::uint32_t sharer_of(std::uint32_t step) const {
+    return ((step + 1) * sharers - 1) / shared_steps();
+  }
+
+  /// The whole of tile number `tile`. Every other band runs backwards, to start on inputs that are still
+  /// cached.
+  [[nodiscard]] GEMMSMITH_HD constexpr Work whole_tile(std::uint32_t tile) const {
+    const std::uint32_t across = along_n ? tiles_m : tiles_n;
+    const std::uint32_t length = along_n ? tiles_n : tiles_m;
+    const std::uint32_t batch = tile / (across * length);
+    const std::uint32_t in_batch = tile - batch * across * length;
+    const std::uint32_t band = in_batch / (group * length);
+    const std::uint32_t in_band = in_batch - band * group * length;
+    const std::uint32_t left = across - band * group;
+    const std::uint32_t width = left < group ? left : group;
+    const std::uint32_t forward = in_band / width;
+    const std::uint32_t side = band * group + in_band - forward * width;
+    const std::uint32_t along = band % 2 == 0 ? forward : length - 1 - forward;
+    return {.tile = tile,
+            .batch = batch,
+            .tile_m = along_n ? side : along,
+            .tile_n = along_n ? along : side,
+            .k_end = k_steps};
+  }
+};
+
+/// One worker's way through a schedule: its share of the shared tiles, then its whole ones.
+class WorkQueue {
+ public:
+  GEMMSMITH_HD constexpr WorkQueue(const Schedule& schedule, std::uint32_t worker)
+      : schedule_(&schedule), worker_(worker), tile_(schedule.shared_tiles + worker) {
+    if (worker < schedule.sharers) {
+      step_ = schedule.first_step_of(worker);
+      end_ = schedule.first_step_of(worker + 1);
+    }
+  }
+
+  [[nodiscard]] GEMMSMITH_HD constexpr bool empty() const {
+    return step_ == end_ && tile_ >= schedule_->tiles();
+  }
+
+  GEMMSMITH_HD constexpr Work pop() {
+    const Schedule& schedule = *schedule_;
+    const bool shared = step_ != end_;
+    Work work = schedule.whole_tile(shared ? step_ / schedule.k_steps : tile_);
+    if (!shared) {
+      tile_ += schedule.workers;
+      return work;
+    }
+    const std::uint32_t origin = work.tile * schedule.k_steps;
+    const std::uint32_t first = schedule.sharer_of(origin);
+    work.k_begin = step_ - origin;
+    work.k_end = end_ - origin < schedule.k_steps ? end_ - origin : schedule.k_steps;
+    work.part = worker_ - first;
+    work.parts = schedule.sharer_of(origin + schedule.k_steps - 1) - first + 1;
+    work.slot = first + work.tile;
+    step_ = origin + work.k_end;
+    return work;
+  }
+
+ private:
+  const Schedule* schedule_;
+  std::uint32_t worker_;
+  std::uint32_t tile_;
+  std::uint32_t step_ = 0;
+  std::uint32_t end_ = 0;
+};
+
+}  // namespace gemmsmith::stages

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "gemmsmith/device.hpp"
+#include "gemmsmith/export.hpp"
+#include "gemmsmith/problem.hpp"
+
+namespace gemmsmith {
+
+/// All that decides which kernel is legal or fastest, apart from M, as readable text.
+GEMMSMITH_API std::string table_key(const Problem& problem);
+
+struct TableRow {
+  std::string device;  ///< Device::name.
+  std::string key;
+  std::int64_t m = 0;  ///< Where it was measured.
+  std::int64_t m_min = 0;
+  std::int64_t m_max = 0;
+  std::string solution;
+  double us = 0;
+  double baseline_us = 0;
+
+  bool operator==(const TableRow&) const = default;
+};
+
+/// Measured winners by device, key and range of M.
+class GEMMSMITH_API Table {
+ public:
+  static Table load(const std::filesystem::path& path);
+  /// Writes under a temporary name, then renames.
+  void save(const std::filesystem::path& path) const;
+
+  /// Replaces a row with the same device, key and M.
+  void add(TableRow row);
+  /// The row measured at this M, else the nearest one whose range holds it, else null.
+  [[nodiscard]] const TableRow* find(const std::string& device, const Problem& problem) const;
+  /// Sorted by device, key and M.
+  [[nodiscard]] std::vector<TableRow> rows() const;
+
+ private:
+  std::map<std::pair<std::string, std::string>, std::map<std::int64_t, TableRow>> rows_;
+};
+
+}  // namespace gemmsmith

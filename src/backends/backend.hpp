@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "gemmsmith/plan.hpp"
+
+namespace gemmsmith {
+
+/// Plans share workspaces, so every kernel keeps its counters in this first part, leaves them zero, and puts
+/// whatever else it stores behind them.
+inline constexpr std::size_t kWorkspaceCounterBytes = 65536;
+
+/// A kernel made ready for one problem. Immutable.
+class Launcher {
+ public:
+  virtual ~Launcher() = default;
+  [[nodiscard]] virtual std::size_t workspace_bytes() const = 0;
+  /// The runtime has checked the operands against the problem, and never launches an empty one.
+  virtual void launch(const Operands& operands, const Scalars& scalars, void* workspace,
+                      Stream stream) const = 0;
+};
+
+/// A source of kernels for one kind of device. Problems arrive validated.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+  [[nodiscard]] virtual std::string_view name() const = 0;
+  [[nodiscard]] virtual bool is_vendor() const { return false; }
+  /// Best first; each of them binds. Only a vendor's list may be empty.
+  [[nodiscard]] virtual std::vector<Candidate> candidates(const Problem& problem,
+                                                          const Device& device) const = 0;
+  /// Throws Unsupported for an unknown kernel or knob, or one that cannot run the problem.
+  [[nodiscard]] virtual std::unique_ptr<const Launcher> bind(const Problem& problem, const Solution& solution,
+                                                             const Device& device) const = 0;
+};
+
+}  // namespace gemmsmith

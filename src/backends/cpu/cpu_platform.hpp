@@ -1,0 +1,11 @@
+#pragma once
+
+#include <memory>
+
+#include "backends/platform.hpp"
+
+namespace gemmsmith::cpu {
+
+std::unique_ptr<Platform> open_platform();
+
+}  // namespace gemmsmith::cpu

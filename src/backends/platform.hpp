@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "backends/backend.hpp"
+
+namespace gemmsmith {
+
+/// Launches that can be run again: a graph on a GPU.
+class Recording {
+ public:
+  virtual ~Recording() = default;
+  /// Runs them once, waits, and returns the device's time in microseconds.
+  virtual double replay() = 0;
+};
+
+/// One device's memory, clock, back ends, and the small kernels that stand around a product.
+class Platform {
+ public:
+  virtual ~Platform() = default;
+
+  [[nodiscard]] virtual const Device& device() const = 0;
+  /// Our own first, then the vendor's if it could be opened.
+  [[nodiscard]] virtual std::span<const Backend* const> backends() const = 0;
+
+  /// Aligned to 256 bytes and freed with the last copy of the pointer. Throws Error when memory runs out.
+  virtual std::shared_ptr<std::byte> allocate(std::size_t bytes) = 0;
+  [[nodiscard]] virtual std::size_t free_bytes() const = 0;
+  /// Either side may be host memory. `copy` and `fill` follow the null stream's work and finish before
+  /// they return.
+  virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
+  virtual void fill(void* to, std::byte value, std::size_t bytes) = 0;
+  /// Waits for the whole device, and throws Error if a kernel failed.
+  virtual void synchronize() = 0;
+
+  /// The one-call API's workspace for this stream, or for the graph that it is capturing.
+  virtual void* workspace_for(Stream stream, std::size_t bytes) = 0;
+
+  /// `launches` must stay callable while the recording lives.
+  virtual std::unique_ptr<Recording> record(std::function<void(Stream)> launches) = 0;
+  /// A small kernel without dependent launch, like the norms between a model's products.
+  virtual void launch_spacer(Stream stream) = 0;
+
+  /// Size of the packed form of `problem.b`, which is plain. It does not depend on M.
+  [[nodiscard]] virtual std::size_t packed_bytes(const Problem& problem) const = 0;
+  /// Returns when the packed weights are complete, since kernels may read them ahead of stream order.
+  virtual void pack(const Problem& problem, const void* plain, void* packed, Stream stream) = 0;
+  virtual void unpack(const Problem& problem, const void* packed, void* plain, Stream stream) = 0;
+
+  /// out[rows, columns] = swish(in[:, :columns]) * in[:, columns:], for f32, f16 or bf16.
+  virtual void silu_and_mul(DType type, std::int64_t rows, std::int64_t columns, const void* in,
+                            std::int64_t in_ld, void* out, std::int64_t out_ld, Stream stream) = 0;
+};
+
+}  // namespace gemmsmith

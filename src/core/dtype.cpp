@@ -1,0 +1,1 @@
+#include "gemmsmith/dtype.hpp"

@@ -1,0 +1,92 @@
+#include "gemmsmith/stages/schedule.hpp"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <map>
+#include <random>
+#include <set>
+#include <tuple>
+#include <vector>
+
+namespace gemmsmith::stages {
+namespace {
+
+using TileId = std::tuple<std::uint32_t, std::uint32_t, std::uint32_t>;
+
+std::map<TileId, std::vector<Work>> runs_by_tile(const Schedule& schedule) {
+  std::map<TileId, std::vector<Work>> runs;
+  for (std::uint32_t worker = 0; worker < schedule.workers; ++worker) {
+    for (WorkQueue queue(schedule, worker); !queue.empty();) {
+      const Work work = queue.pop();
+      runs[{work.batch, work.tile_m, work.tile_n}].push_back(work);
+    }
+  }
+  return runs;
+}
+
+void expect_exact_cover(const Schedule& schedule) {
+  const auto runs = runs_by_tile(schedule);
+  ASSERT_EQ(runs.size(), schedule.tiles());
+  std::set<std::uint32_t> slots;
+  for (const auto& [id, parts] : runs) {
+    std::uint32_t step = 0;
+    for (std::uint32_t part = 0; part < parts.size(); ++part) {
+      const Work& work = parts[part];
+      ASSERT_TRUE(work.batch < schedule.batches && work.tile_m < schedule.tiles_m &&
+                  work.tile_n < schedule.tiles_n);
+      ASSERT_EQ(work.k_begin, step);
+      ASSERT_GT(work.k_end, step);
+      ASSERT_EQ(work.part, part);
+      ASSERT_EQ(work.parts, parts.size());
+      ASSERT_EQ(work.slot, parts[0].slot);
+      if (work.parts > 1) {
+        ASSERT_LT(work.slot + part, schedule.slots());
+        ASSERT_TRUE(slots.insert(work.slot + part).second);
+      }
+      step = work.k_end;
+    }
+    ASSERT_EQ(step, schedule.k_steps);
+  }
+}
+
+TEST(Schedule, CoversEveryTileAndStepOnce) {
+  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): repeatable on purpose
+  const auto pick = [&](std::uint32_t low, std::uint32_t high) {
+    return std::uniform_int_distribution<std::uint32_t>(low, high)(random);
+  };
+  for (int trial = 0; trial < 2000; ++trial) {
+    Schedule schedule{pick(1, 12),  pick(1, 12), pick(1, 3),     pick(1, 40),
+                      pick(1, 140), pick(1, 16), pick(0, 1) == 1};
+    if (trial % 4 != 0) {
+      schedule.shared_tiles = pick(1, schedule.tiles());
+      schedule.sharers = pick(1, std::min(schedule.workers, schedule.shared_steps()));
+    }
+    ASSERT_TRUE(schedule.valid());
+    ASSERT_NO_FATAL_FAILURE(expect_exact_cover(schedule)) << "trial " << trial;
+  }
+}
+
+TEST(Schedule, SplitKGivesEachWorkerOnePartOfOneTile) {
+  for (std::uint32_t split = 2; split <= 8; ++split) {
+    const Schedule schedule{
+        .tiles_n = 21, .k_steps = 50, .workers = 21 * split, .shared_tiles = 21, .sharers = 21 * split};
+    for (std::uint32_t worker = 0; worker < schedule.workers; ++worker) {
+      WorkQueue queue(schedule, worker);
+      const Work work = queue.pop();
+      EXPECT_EQ(work.tile, worker / split);
+      EXPECT_EQ(work.part, worker % split);
+      EXPECT_EQ(work.parts, split);
+      EXPECT_TRUE(queue.empty());
+    }
+  }
+}
+
+TEST(Schedule, RefusesWhatOverflowsOrStarvesASharer) {
+  EXPECT_FALSE((Schedule{.tiles_m = 1U << 16, .tiles_n = 1U << 16}.valid()));
+  EXPECT_FALSE((Schedule{.k_steps = 3, .workers = 4, .shared_tiles = 1, .sharers = 4}.valid()));
+  EXPECT_FALSE((Schedule{.k_steps = 1U << 30, .workers = 8, .shared_tiles = 1, .sharers = 8}.valid()));
+}
+
+}  // namespace
+}  // namespace gemmsmith::stages
