@@ -1,0 +1,12 @@
+add_executable(gemmsmith-cli EXCLUDE_FROM_ALL
+  command_line.cpp
+  devices.cpp
+  main.cpp
+  problem_flags.cpp
+)
+set_target_properties(gemmsmith-cli PROPERTIES OUTPUT_NAME gemmsmith)
+target_link_libraries(gemmsmith-cli PRIVATE gemmsmith_internal CLI11::CLI11)
+# Nothing here is hot, and CLI11 takes three times as long to compile with optimisation.
+target_compile_options(gemmsmith-cli PRIVATE -O0)
+set_source_files_properties(command_line.cpp PROPERTIES
+                            COMPILE_DEFINITIONS GEMMSMITH_VERSION_TEXT="${PROJECT_VERSION}")

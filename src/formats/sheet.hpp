@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace gemmsmith::formats {
+
+/// An empty cell stands for a figure that does not exist: null in JSON.
+using Cell = std::variant<std::monostate, bool, std::int64_t, double, std::string>;
+using Record = std::vector<std::pair<std::string, Cell>>;
+/// Results as rows with the same named cells, so that text, CSV and JSON are written from one source.
+using Sheet = std::vector<Record>;
+
+/// A cell as people read it, with about four significant digits.
+std::string to_text(const Cell& cell);
+/// An aligned table of the named columns. One that is empty in every row is left out.
+std::string to_text(const Sheet& sheet, std::initializer_list<std::string_view> columns);
+/// Text that a spreadsheet would run as a formula gets a leading apostrophe.
+std::string to_csv(const Sheet& sheet);
+/// One object: the summary's cells, then each sheet as an array of objects.
+std::string to_json(const Record& summary, const std::vector<std::pair<std::string, Sheet>>& sheets);
+
+}  // namespace gemmsmith::formats
