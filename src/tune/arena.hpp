@@ -1,5 +1,8 @@
 #pragma once
 
+#include <chrono>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -8,11 +11,17 @@
 
 namespace gemmsmith::tune {
 
+using Deadline = std::chrono::steady_clock::time_point;
+
 struct Timing {
   double us = 0;      ///< Median over the rounds, for one launch.
   double spread = 0;  ///< Interquartile range over the median.
   std::string error;  ///< Why the solution could not be timed; empty if it was.
+  int rounds = 0;     ///< Fewer than were asked for if the deadline came first.
 };
+
+/// The `Timing::error` of a solution that the deadline left untimed.
+inline constexpr const char* kNotReached = "not reached before the deadline";
 
 struct Verdict {
   bool passed = false;
@@ -25,12 +34,38 @@ class Arena {
   virtual ~Arena() = default;
   /// In the order of `gemmsmith::candidates`.
   virtual std::vector<Candidate> candidates() = 0;
-  /// What the user has without tuning.
+  /// What the user has without tuning: the vendor's first candidate if there is one, else the model's.
   virtual Solution baseline() = 0;
-  /// Times the solutions in turn, `rounds` times over, on cold weights.
+  /// Times the solutions in turn, `rounds` times over, on cold weights. They need not be candidates.
   virtual std::vector<Timing> time(std::span<const Solution> solutions, int rounds) = 0;
-  /// Runs at full size on a poisoned output, and compares with the oracle.
+  /// Runs once at full size on a poisoned output, and compares with the oracle.
   virtual Verdict check(const Solution& solution) = 0;
+  /// From now on `time` starts no launch that it expects to end later than this. It judges by earlier
+  /// launches of the problem, those of `check` included.
+  virtual void set_deadline(Deadline /*deadline*/) {}
+};
+
+struct ArenaOptions {
+  /// Whether the vendor's kernels compete. Unset, GEMMSMITH_VENDOR decides.
+  std::optional<bool> vendor = std::nullopt;
+  /// Puts a small ordinary kernel after each product. Its time is included.
+  bool spacer = false;
+  /// A round repeats a short kernel for about this long, to hide the cost of starting the round.
+  double round_us = 1000;
+};
+
+class Testbed;
+
+/// Opens arenas that measure in this process. It keeps device data from one problem to the next, so take
+/// problems with the same weights one after another.
+class ArenaFactory {
+ public:
+  explicit ArenaFactory(const Device& device);
+  /// Data is made on the first `time` or `check`, which throw Error if it does not fit in memory.
+  [[nodiscard]] std::unique_ptr<Arena> open(const Problem& problem, const ArenaOptions& options = {}) const;
+
+ private:
+  std::shared_ptr<Testbed> testbed_;
 };
 
 }  // namespace gemmsmith::tune
