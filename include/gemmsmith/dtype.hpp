@@ -41,6 +41,8 @@ constexpr std::int64_t bytes_of(DType type, std::int64_t count) {
 }
 
 constexpr bool is_fp8(DType type) { return type >= DType::e4m3 && type <= DType::e5m2_fnuz; }
+constexpr bool is_16bit(DType type) { return type == DType::f16 || type == DType::bf16; }
+constexpr bool is_f32_or_16bit(DType type) { return type == DType::f32 || is_16bit(type); }
 
 GEMMSMITH_API std::string_view name_of(DType type);
 GEMMSMITH_API DType parse_dtype(std::string_view name);

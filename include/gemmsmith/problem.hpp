@@ -48,6 +48,12 @@ struct Scales {
 
 constexpr bool varies_along_k(Scaling kind) { return kind >= Scaling::block; }
 
+/// The type in which scales are stored.
+constexpr DType scale_type(Scaling kind) {
+  if (kind == Scaling::mx) return DType::e8m0;
+  return kind == Scaling::nv ? DType::e4m3 : DType::f32;
+}
+
 /// Elements along K that share a scale, for the kinds that vary along K.
 constexpr int scale_block_k(Scaling kind) {
   if (kind == Scaling::block) return 128;
@@ -124,12 +130,17 @@ GEMMSMITH_API std::string_view name_of(Precision precision);
 GEMMSMITH_API Precision parse_precision(std::string_view name);
 GEMMSMITH_API std::string_view name_of(Activation activation);
 GEMMSMITH_API Activation parse_activation(std::string_view name);
+GEMMSMITH_API std::string_view name_of(Order order);
+GEMMSMITH_API Order parse_order(std::string_view name);
+GEMMSMITH_API std::string_view name_of(Scaling scaling);
+GEMMSMITH_API Scaling parse_scaling(std::string_view name);
 
 /// A product without padding, bias or activation. By default the weights are stored [N,K].
 GEMMSMITH_API Problem make_problem(std::int64_t m, std::int64_t n, std::int64_t k, Precision precision,
                                    Order weight_order = Order::col_major);
 
-/// `problem` with every stride set to the least that its sizes, orders and epilogue allow.
+/// `problem` with every stride set to the least that its sizes, orders and epilogue allow. Each product of a
+/// batch gets operands of its own; with a batch of one, the batch strides are 0.
 GEMMSMITH_API Problem with_dense_strides(Problem problem);
 
 /// Throws InputError unless the problem is valid.

@@ -1,1 +1,0 @@
-#include "gemmsmith/dtype.hpp"

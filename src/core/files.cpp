@@ -1,0 +1,112 @@
+#include "core/files.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <system_error>
+
+#include "core/refuse.hpp"
+
+namespace gemmsmith {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+/// Writes and closes. Returns the cause of a failure, or nothing.
+std::string fill_and_close(int descriptor, std::string_view contents, bool to_disk) {
+  std::string failure;
+  if (!write_all(descriptor, contents) || (to_disk && ::fsync(descriptor) != 0))
+    failure = last_system_error();
+  if (::close(descriptor) != 0 && failure.empty()) failure = last_system_error();
+  return failure;
+}
+
+/// For what a rename would destroy, such as a pipe or /dev/stdout.
+std::string write_in_place(const fs::path& path, std::string_view contents) {
+  const int descriptor = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  return descriptor < 0 ? last_system_error() : fill_and_close(descriptor, contents, false);
+}
+
+std::string write_and_rename(const fs::path& path, std::string_view contents) {
+  static std::atomic<unsigned> serial = 0;
+  fs::path temporary;
+  int descriptor = -1;
+  // A process of the same id on another host may share the folder.
+  while (descriptor < 0) {
+    temporary = path.parent_path() / fmt::format(".gemmsmith-{}-{}.tmp", ::getpid(), serial++);
+    descriptor = ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (descriptor < 0 && errno != EEXIST) return last_system_error();
+  }
+  std::string failure = fill_and_close(descriptor, contents, true);
+  std::error_code error;
+  const fs::file_status old = fs::status(path, error);
+  if (fs::exists(old)) fs::permissions(temporary, old.permissions(), error);
+  if (failure.empty() && ::rename(temporary.c_str(), path.c_str()) != 0) failure = last_system_error();
+  if (!failure.empty()) ::unlink(temporary.c_str());
+  return failure;
+}
+
+}  // namespace
+
+std::string last_system_error() { return std::generic_category().message(errno); }
+
+bool write_all(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) bytes.remove_prefix(written);
+  }
+  return true;
+}
+
+std::ifstream open_input(const fs::path& path) {
+  std::error_code error;
+  if (fs::is_directory(path, error)) refuse("{}: is a folder, not a file", path.string());
+  std::ifstream stream(path, std::ios::binary);
+  if (!stream) {
+    const std::string cause = errno == ENOENT ? "no such file" : "cannot be read: " + last_system_error();
+    refuse("{}: {}", path.string(), cause);
+  }
+  return stream;
+}
+
+std::string read_file(const fs::path& path, std::size_t max_bytes) {
+  std::ifstream stream = open_input(path);
+  const auto check_size = [&](std::size_t bytes) {
+    if (bytes > max_bytes) refuse("{}: is larger than the limit of {} bytes", path.string(), max_bytes);
+  };
+  std::string contents;
+  std::error_code error;
+  if (const std::size_t size = fs::file_size(path, error); !error) {
+    check_size(size);
+    contents.reserve(size);
+  }
+  std::array<char, 65536> chunk{};
+  while (stream) {
+    stream.read(chunk.data(), chunk.size());
+    contents.append(chunk.data(), stream.gcount());
+    check_size(contents.size());
+  }
+  if (stream.bad()) refuse("{}: cannot be read: {}", path.string(), last_system_error());
+  return contents;
+}
+
+void write_file(const fs::path& path, std::string_view contents) {
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  std::string failure;
+  if (fs::exists(status) && !fs::is_regular_file(status)) {
+    failure = write_in_place(path, contents);
+  } else {
+    // A symbolic link stays one, and its target is replaced.
+    const fs::path target = fs::canonical(path, error);
+    failure = write_and_rename(error ? path : target, contents);
+  }
+  if (!failure.empty()) throw Error(fmt::format("{}: cannot be written: {}", path.string(), failure));
+}
+
+}  // namespace gemmsmith

@@ -1,0 +1,28 @@
+// Reading and writing files, with errors that name the file and the cause.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <string_view>
+
+namespace gemmsmith {
+
+/// Opens in binary mode; pipes are welcome. Throws InputError if the path is missing, a folder or unreadable.
+std::ifstream open_input(const std::filesystem::path& path);
+
+/// The whole file. Throws InputError like `open_input`, and for a file of more than `max_bytes`.
+std::string read_file(const std::filesystem::path& path, std::size_t max_bytes);
+
+/// Writes under a temporary name and renames, so that `path` holds the old contents or the new, never a part.
+/// The folder must exist. Throws Error, and then leaves nothing behind.
+void write_file(const std::filesystem::path& path, std::string_view contents);
+
+/// Writes all of `bytes` to an open file descriptor. On failure returns false, with the cause in `errno`.
+[[nodiscard]] bool write_all(int descriptor, std::string_view bytes);
+
+/// The text of `errno`.
+std::string last_system_error();
+
+}  // namespace gemmsmith

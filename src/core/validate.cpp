@@ -1,0 +1,197 @@
+// The one place that decides which problems are valid.
+#include <bit>
+#include <utility>
+
+#include "core/extent.hpp"
+#include "core/refuse.hpp"
+
+namespace gemmsmith {
+namespace {
+
+/// Far beyond any memory, and small enough that offsets in bits fit 64.
+constexpr std::int64_t kLargestCount = std::int64_t{1} << 56;
+
+void check_count(std::string_view owner, std::string_view field, std::int64_t value) {
+  if (value < 0 || value > kLargestCount)
+    refuse("{}{} is {}, but must lie between 0 and 2^56", owner, field, value);
+}
+
+void check_sizes(const Problem& problem) {
+  check_count("", "m", problem.m);
+  check_count("", "n", problem.n);
+  check_count("", "k", problem.k);
+  check_count("", "batch", problem.batch);
+  if (problem.gated() && problem.n % 2 != 0) {
+    refuse("n is {}, but swiglu needs an even n: the gate's columns, then as many up columns", problem.n);
+  }
+}
+
+void check_input_types(DType a, DType b) {
+  const auto expect = [&](bool holds, std::string_view expected) {
+    if (!holds) refuse("b.type is {}, but must be {} when a.type is {}", name_of(b), expected, name_of(a));
+  };
+  if (is_fp8(a)) {
+    expect(is_fp8(b), "an FP8 type");
+  } else if (is_16bit(a)) {
+    expect(is_f32_or_16bit(b) || b == DType::e2m1, "f32, f16, bf16 or e2m1");
+  } else if (a == DType::f32) {
+    expect(is_f32_or_16bit(b), "f32, f16 or bf16");
+  } else if (a == DType::f64 || a == DType::i8 || a == DType::e2m1) {
+    expect(b == a, name_of(a));
+  } else {
+    refuse("a.type is {}, but must be f64, f32, f16, bf16, an FP8 type, i8 or e2m1", name_of(a));
+  }
+}
+
+void check_scaling(char input, DType type, Scaling kind) {
+  const auto expect = [&](bool holds, std::string_view expected) {
+    if (holds) return;
+    refuse("{0}_scales.kind is {1}, but must be {2} when {0}.type is {3}", input, name_of(kind), expected,
+           name_of(type));
+  };
+  if (type == DType::e2m1) {
+    expect(kind == Scaling::mx || kind == Scaling::nv,
+           "mx (an e8m0 scale for 32 elements) or nv (an e4m3 for 16)");
+  } else if (is_fp8(type)) {
+    expect(kind <= Scaling::block, "none, tensor, rowwise or block (all with f32 scales)");
+  } else if (type == DType::i8) {
+    expect(kind <= Scaling::rowwise, "none, tensor or rowwise (all with f32 scales)");
+  } else {
+    expect(kind == Scaling::none, "none");
+  }
+}
+
+void check_scalings(const Problem& problem) {
+  const Scaling a = problem.a_scales.kind;
+  const Scaling b = problem.b_scales.kind;
+  check_scaling('a', problem.a.type, a);
+  check_scaling('b', problem.b.type, b);
+  if (a != b && (varies_along_k(a) || b == Scaling::block)) {
+    refuse("a_scales.kind is {} and b_scales.kind is {}, but both must be {} if one is", name_of(a),
+           name_of(b), name_of(varies_along_k(a) ? a : b));
+  }
+}
+
+void check_output_type(const Problem& problem) {
+  const DType d = problem.d.type;
+  const auto expect = [&](bool holds, std::string_view expected) {
+    if (!holds)
+      refuse("d.type is {}, but must be {} when a.type is {}", name_of(d), expected, name_of(problem.a.type));
+  };
+  if (problem.a.type == DType::f64) {
+    expect(d == DType::f64, "f64");
+  } else if (problem.a.type == DType::i8) {
+    const bool bare = problem.a_scales.kind == Scaling::none && problem.b_scales.kind == Scaling::none;
+    expect(is_f32_or_16bit(d) || d == DType::i8 || (bare && d == DType::i32),
+           "f32, f16, bf16, i8 or (without scales) i32");
+  } else {
+    expect(is_f32_or_16bit(d) || is_fp8(d), "f32, f16, bf16 or an FP8 type");
+  }
+}
+
+void check_epilogue(const Problem& problem) {
+  const Epilogue& epilogue = problem.epilogue;
+  const DType d = problem.d.type;
+  if (epilogue.activation > Activation::swiglu) {
+    refuse("epilogue.activation is {}, which is no Activation", static_cast<int>(epilogue.activation));
+  }
+  if (epilogue.reads_c && problem.c.type != d && !is_f32_or_16bit(problem.c.type)) {
+    refuse("c.type is {}, but must be f32, f16, bf16 or d.type ({})", name_of(problem.c.type), name_of(d));
+  }
+  const bool wide_bias = epilogue.bias_type == d && (d == DType::f64 || d == DType::i32);
+  if (epilogue.has_bias && !is_f32_or_16bit(epilogue.bias_type) && !wide_bias) {
+    refuse("epilogue.bias_type is {}, but must be f32, f16 or bf16, or else f64 or i32 like D",
+           name_of(epilogue.bias_type));
+  }
+}
+
+void check_orders(const Problem& problem) {
+  const auto expect = [](bool holds, std::string_view name, Order order, std::string_view rule) {
+    if (!holds) refuse("{}.order is {}, but {}", name, name_of(order), rule);
+  };
+  const Order a = problem.a.order;
+  const Order b = problem.b.order;
+  expect(a < Order::packed, "a", a, "only B may be packed");
+  expect(b <= Order::packed, "b", b, "must be an Order");
+  expect(problem.a.type != DType::e2m1 || a == Order::row_major, "a", a,
+         "e2m1 elements must lie along K: row_major");
+  expect(problem.b.type != DType::e2m1 || b != Order::row_major, "b", b,
+         "e2m1 elements must lie along K: col_major (stored [N,K]) or packed");
+  expect(!problem.epilogue.reads_c || problem.c.order == Order::row_major, "c", problem.c.order,
+         "must be row_major");
+  expect(problem.d.order == Order::row_major, "d", problem.d.order, "must be row_major");
+  expect(problem.a_scales.order < Order::packed, "a_scales", problem.a_scales.order, "only B may be packed");
+  expect(problem.b_scales.order < Order::packed, "b_scales", problem.b_scales.order, "only B may be packed");
+}
+
+/// `name` ends in the character that joins it to a field's name.
+void check_strides(std::string_view name, const Extent& extent) {
+  if (extent.order != Order::packed && extent.ld < extent.run_length()) {
+    refuse("{}ld is {}, but must be at least {}: a {} matrix [{}, {}] of {} is expected", name, extent.ld,
+           extent.run_length(), name_of(extent.order), extent.rows, extent.columns, name_of(extent.type));
+  }
+  check_count(name, "ld", extent.ld);
+  check_count(name, "batch_stride", extent.batch_stride);
+  if (extent.elements() > kLargestCount) {
+    refuse("{} spans more than 2^56 elements: {} of [{}, {}] with ld {} and batch_stride {}",
+           name.substr(0, name.size() - 1), extent.batch, extent.rows, extent.columns, extent.ld,
+           extent.batch_stride);
+  }
+}
+
+void check_matrix(std::string_view name, const Matrix& matrix, const Extent& extent) {
+  const bool packed = matrix.order == Order::packed;
+  const std::int64_t least = packed ? 16 : bytes_of(matrix.type, 1);
+  if (matrix.alignment < least || matrix.alignment > 16 ||
+      !std::has_single_bit(static_cast<unsigned>(matrix.alignment))) {
+    refuse("{}alignment is {}, but must be a power of two from {} to 16", name, matrix.alignment, least);
+  }
+  check_strides(name, extent);
+  if (packed) {
+    if (matrix.ld != 0) refuse("b.ld is {}, but must be 0 for packed weights", matrix.ld);
+    const std::int64_t copies = matrix.batch_stride != 0 ? extent.batch : 1;
+    if (saturating_fma(saturating_fma(extent.rows, extent.columns), copies) > kLargestCount) {
+      refuse("b holds more than 2^56 elements: {} of [{}, {}]", copies, extent.rows, extent.columns);
+    }
+  } else if (matrix.type == DType::e2m1 && (matrix.ld % 2 != 0 || matrix.batch_stride % 2 != 0)) {
+    refuse("{0}ld is {1} and {0}batch_stride is {2}, but both must be even, since a byte holds two e2m1",
+           name, matrix.ld, matrix.batch_stride);
+  }
+}
+
+void check_scales(std::string_view name, const Scales& scales, const Extent& extent) {
+  if (!varies_along_k(scales.kind) && scales.ld != 0) {
+    refuse("{}ld is {}, but must be 0 for scaling '{}': {} adjacent f32 are expected", name, scales.ld,
+           name_of(scales.kind), extent.rows);
+  }
+  check_strides(name, extent);
+}
+
+/// The results of a batch lie one after the other, or side by side within each row.
+void check_results_are_apart(const Extent& d) {
+  if (d.batch <= 1 || d.elements() == 0 || d.batch_stride >= d.matrix_elements()) return;
+  if (d.batch_stride >= d.columns && d.ld >= saturating_fma(d.batch - 1, d.batch_stride, d.columns)) return;
+  refuse("d.batch_stride is {}, but the results of a batch must not overlap: each spans {} elements",
+         d.batch_stride, d.matrix_elements());
+}
+
+}  // namespace
+
+void validate(const Problem& problem) {
+  check_sizes(problem);
+  check_input_types(problem.a.type, problem.b.type);
+  check_scalings(problem);
+  check_output_type(problem);
+  check_epilogue(problem);
+  check_orders(problem);
+  check_matrix("a.", problem.a, extent_of(problem, Operand::a));
+  check_matrix("b.", problem.b, extent_of(problem, Operand::b));
+  if (problem.epilogue.reads_c) check_matrix("c.", problem.c, extent_of(problem, Operand::c));
+  check_matrix("d.", problem.d, extent_of(problem, Operand::d));
+  check_results_are_apart(extent_of(problem, Operand::d));
+  check_scales("a_scales.", problem.a_scales, extent_of(problem, Operand::a_scales));
+  check_scales("b_scales.", problem.b_scales, extent_of(problem, Operand::b_scales));
+  check_strides("epilogue.bias_", extent_of(problem, Operand::bias));
+}
+
+}  // namespace gemmsmith
