@@ -1,1 +1,1 @@
-target_sources(gemmsmith_internal PRIVATE)
+target_sources(gemmsmith_internal PRIVATE gpu_device.cpp)

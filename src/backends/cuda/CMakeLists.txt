@@ -1,1 +1,16 @@
-target_sources(gemmsmith_internal PRIVATE)
+target_link_libraries(gemmsmith_internal PUBLIC CUDA::cudart_static)
+
+# gemmsmith_kernels(SOURCES a.cu ... OPTIONS -gencode=...): each family names its own architectures.
+function(gemmsmith_kernels)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "SOURCES;OPTIONS")
+  list(TRANSFORM arg_SOURCES PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ REGEX "^[^/]")
+  target_sources(gemmsmith_internal PRIVATE ${arg_SOURCES})
+  set_source_files_properties(${arg_SOURCES} TARGET_DIRECTORY gemmsmith_internal
+                              PROPERTIES COMPILE_OPTIONS "${arg_OPTIONS};-Xptxas=--warn-on-spills")
+endfunction()
+
+target_sources(gemmsmith_internal PRIVATE backend.cpp recording.cpp runtime.cpp workspaces.cpp)
+gemmsmith_kernels(
+  SOURCES small_kernels.cu
+  OPTIONS -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90
+          -gencode=arch=compute_90,code=compute_90)

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "backends/backend.hpp"
+
+namespace gemmsmith::cuda {
+
+inline constexpr const char* kBackendName = "cuda";
+
+/// Our own kernels, of every family.
+const Backend& own_backend();
+
+}  // namespace gemmsmith::cuda
