@@ -12,7 +12,7 @@ include(cmake/Dependencies.cmake)
 # tests link the archive, to reach the rest.
 add_library(gemmsmith_internal STATIC)
 target_include_directories(gemmsmith_internal PUBLIC include src)
-target_link_libraries(gemmsmith_internal PUBLIC fmt::fmt-header-only nlohmann_json::nlohmann_json
+target_link_libraries(gemmsmith_internal PUBLIC fmt::fmt nlohmann_json::nlohmann_json
                                                 Threads::Threads ${CMAKE_DL_LIBS})
 if(GEMMSMITH_CUDA)
   target_compile_definitions(gemmsmith_internal PUBLIC GEMMSMITH_WITH_CUDA)
