@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "gemmsmith/device.hpp"
@@ -39,6 +41,17 @@ GEMMSMITH_API std::vector<Candidate> candidates(const Problem& problem, const De
 
 enum class Source : std::uint8_t { forced, table, model };
 
+GEMMSMITH_API std::string_view name_of(Source source);
+
+/// How tables have served the Plans that this process has made.
+struct TableCounts {
+  std::int64_t hits = 0;
+  std::int64_t misses = 0;       ///< The table had no row for the problem.
+  std::int64_t passed_over = 0;  ///< It had, but none applied. `Plan::passed_over` says why.
+};
+
+GEMMSMITH_API TableCounts table_counts();
+
 /// A Problem bound to a Solution. Immutable, cheap to copy, and safe to launch from many threads.
 class GEMMSMITH_API Plan {
  public:
@@ -54,6 +67,8 @@ class GEMMSMITH_API Plan {
   [[nodiscard]] const Device& device() const;
   [[nodiscard]] const Solution& solution() const;
   [[nodiscard]] Source source() const;
+  /// Why the table's rows for this problem did not apply; empty if one did, or if there were none.
+  [[nodiscard]] const std::string& passed_over() const;
 
  private:
   struct State;

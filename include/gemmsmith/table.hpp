@@ -1,10 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <map>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "gemmsmith/device.hpp"
@@ -36,15 +36,21 @@ class GEMMSMITH_API Table {
   /// Writes under a temporary name, then renames.
   void save(const std::filesystem::path& path) const;
 
-  /// Replaces a row with the same device, key and M.
+  /// Replaces a row with the same device, key and M. A range left at 0 to 0 holds `m` alone.
   void add(TableRow row);
   /// The row measured at this M, else the nearest one whose range holds it, else null.
   [[nodiscard]] const TableRow* find(const std::string& device, const Problem& problem) const;
   /// Sorted by device, key and M.
   [[nodiscard]] std::vector<TableRow> rows() const;
+  /// The devices that have a row with this problem's key, at any M.
+  [[nodiscard]] std::vector<std::string> devices_with(const Problem& problem) const;
+  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] bool empty() const { return rows_.empty(); }
 
  private:
-  std::map<std::pair<std::string, std::string>, std::map<std::int64_t, TableRow>> rows_;
+  /// By device, key and M.
+  std::map<std::string, std::map<std::string, std::map<std::int64_t, TableRow>>> rows_;
+  std::size_t size_ = 0;
 };
 
 }  // namespace gemmsmith

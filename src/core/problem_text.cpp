@@ -1,7 +1,6 @@
 // A Problem as `key=value` words: whole for logs, and reduced for the keys of tables.
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <span>
 #include <type_traits>
 #include <variant>
@@ -9,6 +8,7 @@
 
 #include "core/extent.hpp"
 #include "core/refuse.hpp"
+#include "core/text.hpp"
 #include "gemmsmith/table.hpp"
 
 namespace gemmsmith {
@@ -98,10 +98,9 @@ void read(std::string_view text, bool& value) {
 
 template <std::signed_integral Int>
 void read(std::string_view text, Int& value) {
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  if (error != std::errc{} || stop != end)
-    refuse("{} is not a whole number of {} bits", excerpt(text), 8 * sizeof(Int));
+  const std::optional<Int> number = to_integer<Int>(text);
+  if (!number) refuse("{} is not a whole number of {} bits", excerpt(text), 8 * sizeof(Int));
+  value = *number;
 }
 
 void read_field(const Field& field, std::string_view text) {
@@ -114,7 +113,6 @@ void read_field(const Field& field, std::string_view text) {
 
 /// The value given for each field; empty where there is none.
 std::vector<std::string_view> values_in(std::string_view text, std::span<const Field> fields) {
-  constexpr std::string_view kBlanks = " \t\r\n";
   std::vector<std::string_view> values(fields.size());
   for (std::size_t begin = text.find_first_not_of(kBlanks); begin < text.size();) {
     const std::string_view word = text.substr(begin, text.find_first_of(kBlanks, begin) - begin);

@@ -1,9 +1,9 @@
 #include "gemmsmith/solution.hpp"
 
 #include <algorithm>
-#include <charconv>
 
 #include "core/refuse.hpp"
+#include "core/text.hpp"
 
 namespace gemmsmith {
 namespace {
@@ -17,21 +17,12 @@ bool is_word(std::string_view text) {
   });
 }
 
-/// Removes and returns what comes before the first separator, which goes too.
-std::string_view take_until(std::string_view& text, char separator) {
-  const std::string_view head = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(head.size() + 1, text.size()));
-  return head;
-}
-
 std::optional<Knob> parse_knob(std::string_view text) {
   const std::string_view name = text.substr(0, text.find_first_not_of("abcdefghijklmnopqrstuvwxyz"));
   if (name.empty()) return std::nullopt;
   if (name == text) return Knob{std::string(name)};
-  int value = 0;
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data() + name.size(), end, value);
-  if (error != std::errc{} || stop != end) return std::nullopt;
+  const std::optional<int> value = to_integer<int>(text.substr(name.size()));
+  if (!value) return std::nullopt;
   return Knob{std::string(name), value};
 }
 

@@ -1,1 +1,14 @@
-target_sources(gemmsmith_internal PRIVATE)
+target_sources(gemmsmith_internal PRIVATE
+  buffer.cpp
+  call_record.cpp
+  environment.cpp
+  matmul.cpp
+  operand_check.cpp
+  pack.cpp
+  plan.cpp
+  plan_cache.cpp
+  platforms.cpp
+  selection.cpp
+  table.cpp
+  table_file.cpp
+)

@@ -1,0 +1,122 @@
+#include "runtime/environment.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+
+#include "core/files.hpp"
+#include "core/refuse.hpp"
+#include "core/text.hpp"
+#include "runtime/call_record.hpp"
+
+namespace gemmsmith::environment {
+namespace {
+
+std::string_view variable(const char* name) {
+  const char* const value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+bool switch_variable(const char* name, bool fallback) {
+  const std::string_view value = variable(name);
+  if (value.empty()) return fallback;
+  return value != "0" && value != "off" && value != "false" && value != "no";
+}
+
+Table load_tables(std::string_view list) {
+  std::vector<std::string_view> paths;
+  while (!list.empty()) {
+    const std::string_view path = take_until(list, ':');
+    if (!path.empty() && path != "none") paths.insert(paths.begin(), path);
+  }
+  Table all;
+  try {
+    for (const std::string_view path : paths) {
+      Table next = Table::load(path);
+      if (all.empty()) {
+        all = std::move(next);
+      } else {
+        for (TableRow& row : next.rows()) all.add(std::move(row));
+      }
+    }
+  } catch (const InputError& error) {
+    refuse("GEMMSMITH_TABLE: {}", error.what());
+  }
+  return all;
+}
+
+class LogFile {
+ public:
+  explicit LogFile(std::string_view pattern) : pattern_(pattern) {
+    if (!open()) throw Error(failure());
+  }
+
+  /// A full disk must not stop the program that is being watched, so a failure ends the log with a warning.
+  void append(std::string_view lines) {
+    const std::scoped_lock lock(mutex_);
+    if (failed_) return;
+    // A forked child gets a file of its own.
+    failed_ = (process_ != ::getpid() && !open()) || !write_all(descriptor_, lines);
+    if (failed_) fmt::print(stderr, "gemmsmith: {}; further calls are not logged\n", failure());
+  }
+
+ private:
+  bool open() {
+    if (descriptor_ >= 0) ::close(descriptor_);
+    process_ = ::getpid();
+    path_ = pattern_;
+    for (std::size_t at = path_.find("%i"); at != std::string::npos; at = path_.find("%i")) {
+      path_.replace(at, 2, std::to_string(process_));
+    }
+    descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    return descriptor_ >= 0 && write_all(descriptor_, call_log_header() + '\n');
+  }
+
+  [[nodiscard]] std::string failure() const {
+    return fmt::format("GEMMSMITH_LOG: {}: cannot be written: {}", path_, last_system_error());
+  }
+
+  std::mutex mutex_;
+  std::string pattern_;
+  std::string path_;
+  pid_t process_ = 0;
+  int descriptor_ = -1;
+  bool failed_ = false;
+};
+
+/// Null when no log is asked for. Never destroyed, since other threads may launch while the process exits.
+LogFile* log_file() {
+  static LogFile* const file = [] {
+    const std::string_view pattern = variable("GEMMSMITH_LOG");
+    return pattern.empty() ? nullptr : new LogFile(pattern);
+  }();
+  return file;
+}
+
+}  // namespace
+
+const Table& table() {
+  static const Table* const loaded = new Table(load_tables(variable("GEMMSMITH_TABLE")));
+  return *loaded;
+}
+
+bool vendor() {
+  static const bool on = switch_variable("GEMMSMITH_VENDOR", true);
+  return on;
+}
+
+bool verbose() {
+  static const bool on = switch_variable("GEMMSMITH_VERBOSE", false);
+  return on;
+}
+
+bool logging() { return log_file() != nullptr; }
+
+void log(std::string_view lines) {
+  if (LogFile* const file = log_file()) file->append(lines);
+}
+
+}  // namespace gemmsmith::environment

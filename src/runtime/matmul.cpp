@@ -1,0 +1,54 @@
+#include "gemmsmith/matmul.hpp"
+
+#include <algorithm>
+
+#include "core/refuse.hpp"
+#include "runtime/operand_check.hpp"
+#include "runtime/plan_cache.hpp"
+#include "runtime/platforms.hpp"
+
+namespace gemmsmith {
+namespace {
+
+constexpr std::size_t kCachedPlans = 8192;
+
+/// A pointer that no alignment would suit is left for the launch to refuse by its name.
+void fit_alignment(Matrix& matrix, const void* pointer) {
+  const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(pointer) | 16;
+  const auto actual = static_cast<int>(address & -address);
+  if (actual >= matrix.alignment || matrix.order == Order::packed) return;
+  matrix.alignment = std::max(actual, static_cast<int>(bytes_of(matrix.type, 1)));
+}
+
+}  // namespace
+
+void matmul(const Problem& problem, const Operands& operands, const Scalars& scalars, const Device& device,
+            Stream stream) {
+  // Never destroyed, since other threads may launch while the process exits.
+  static auto* const cache = new PlanCache(kCachedPlans);
+  Problem fitted = problem;
+  fit_alignment(fitted.a, operands.a);
+  fit_alignment(fitted.b, operands.b);
+  fit_alignment(fitted.c, operands.c);
+  fit_alignment(fitted.d, operands.d);
+  const Plan plan = cache->get(fitted, device);
+  const std::size_t bytes = plan.workspace_bytes();
+  plan.launch(operands, scalars, bytes != 0 ? platform_of(device).workspace_for(stream, bytes) : nullptr,
+              stream);
+}
+
+void silu_and_mul(DType type, std::int64_t rows, std::int64_t columns, const void* in, std::int64_t in_ld,
+                  void* out, std::int64_t out_ld, const Device& device, Stream stream) {
+  if (!is_f32_or_16bit(type)) refuse("type is {}, but must be f32, f16 or bf16", name_of(type));
+  if (rows < 0 || columns < 0)
+    refuse("rows is {} and columns is {}, but neither may be negative", rows, columns);
+  if (in_ld < 0 || in_ld / 2 < columns)
+    refuse("in_ld is {}, but must be at least twice columns ({})", in_ld, columns);
+  if (out_ld < columns) refuse("out_ld is {}, but must be at least columns ({})", out_ld, columns);
+  if (rows == 0 || columns == 0) return;
+  check_pointer("in", in, bytes_of(type, 1));
+  check_pointer("out", out, bytes_of(type, 1));
+  platform_of(device).silu_and_mul(type, rows, columns, in, in_ld, out, out_ld, stream);
+}
+
+}  // namespace gemmsmith

@@ -1,0 +1,54 @@
+#include "gemmsmith/plan.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdio>
+
+#include "runtime/call_record.hpp"
+#include "runtime/environment.hpp"
+#include "runtime/operand_check.hpp"
+#include "runtime/selection.hpp"
+
+namespace gemmsmith {
+
+struct Plan::State {
+  Problem problem;
+  Device device;
+  Selection selection;
+  std::size_t workspace_bytes;
+  OperandCheck check;
+  std::string log_line;  ///< Empty unless calls are logged.
+};
+
+Plan::Plan(const Problem& problem, const Device& device, const PlanOptions& options) {
+  validate(problem);
+  Selection selection = select_solution(problem, device, options);
+  std::string line;
+  if (environment::logging() || environment::verbose()) {
+    line =
+        to_line({problem, device.name, selection.solution.name(), selection.source, selection.passed_over}) +
+        '\n';
+    if (environment::verbose()) fmt::print(stderr, "gemmsmith: {}", line);
+    if (!environment::logging()) line.clear();
+  }
+  const std::size_t workspace = selection.launcher ? selection.launcher->workspace_bytes() : 0;
+  state_ = std::make_shared<const State>(State{problem, device, std::move(selection), workspace,
+                                               OperandCheck(problem, workspace), std::move(line)});
+}
+
+void Plan::launch(const Operands& operands, const Scalars& scalars, void* workspace, Stream stream) const {
+  const State& state = *state_;
+  if (!state.selection.launcher) return;
+  state.check(operands, scalars, workspace);
+  if (!state.log_line.empty()) environment::log(state.log_line);
+  state.selection.launcher->launch(operands, scalars, workspace, stream);
+}
+
+std::size_t Plan::workspace_bytes() const { return state_->workspace_bytes; }
+const Problem& Plan::problem() const { return state_->problem; }
+const Device& Plan::device() const { return state_->device; }
+const Solution& Plan::solution() const { return state_->selection.solution; }
+Source Plan::source() const { return state_->selection.source; }
+const std::string& Plan::passed_over() const { return state_->selection.passed_over; }
+
+}  // namespace gemmsmith

@@ -1,0 +1,35 @@
+// Choosing a Solution: the forced one, else the table's, else the model's.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "backends/backend.hpp"
+
+namespace gemmsmith {
+
+/// What a table gives for a problem. It applies if `why_not` is empty.
+struct TableAnswer {
+  const TableRow* row = nullptr;  ///< The row for this device, key and M, whether or not it applies.
+  std::string why_not;
+  bool passed_over = false;  ///< The table knows the key, and yet does not apply.
+};
+
+/// Goes by the device's name alone, so the device need not be present.
+TableAnswer consult(const Table& table, const Problem& problem, const std::string& device_name);
+
+/// Also checks that the row's solution exists here, runs the problem and suits `options`, as a Plan would.
+TableAnswer consult(const Table& table, const Problem& problem, const Device& device,
+                    const PlanOptions& options = {});
+
+struct Selection {
+  Solution solution;
+  Source source = Source::model;
+  std::unique_ptr<const Launcher> launcher;  ///< Null for an empty problem.
+  std::string passed_over;                   ///< Why a table that knows the key did not decide.
+};
+
+/// `problem` is valid.
+Selection select_solution(const Problem& problem, const Device& device, const PlanOptions& options);
+
+}  // namespace gemmsmith
