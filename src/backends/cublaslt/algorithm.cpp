@@ -1,0 +1,177 @@
+#include "backends/cublaslt/algorithm.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <string>
+
+#include "core/extent.hpp"
+#include "gemmsmith/error.hpp"
+
+namespace gemmsmith::cublaslt {
+namespace {
+
+constexpr int kMostSuggestions = 8;
+constexpr std::string_view kKernelPrefix = "algo";
+
+struct Setting {
+  const char* knob;
+  cublasLtMatmulAlgoConfigAttributes_t attribute;
+  std::size_t bytes;  ///< The low ones of an int: CUDA's hosts are all little-endian.
+};
+
+constexpr std::array<Setting, std::tuple_size_v<decltype(Configuration::settings)>> kSettings = {{
+    {"tile", CUBLASLT_ALGO_CONFIG_TILE_ID, 4},
+    {"stages", CUBLASLT_ALGO_CONFIG_STAGES_ID, 4},
+    {"splitk", CUBLASLT_ALGO_CONFIG_SPLITK_NUM, 4},
+    {"reduce", CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, 4},
+    {"swizzle", CUBLASLT_ALGO_CONFIG_CTA_SWIZZLING, 4},
+    {"custom", CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION, 4},
+    {"inner", CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID, 2},
+    {"cluster", CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID, 2},
+}};
+
+int read_setting(const cublasLtMatmulAlgo_t& algorithm, cublasLtMatmulAlgoConfigAttributes_t attribute,
+                 std::size_t bytes) {
+  int value = 0;
+  std::size_t written = 0;
+  check(library().MatmulAlgoConfigGetAttribute(&algorithm, attribute, &value, bytes, &written),
+        "reading an algorithm's settings");
+  return value;
+}
+
+Configuration read_configuration(const cublasLtMatmulAlgo_t& algorithm) {
+  Configuration configuration{.id = read_setting(algorithm, CUBLASLT_ALGO_CONFIG_ID, sizeof(int))};
+  std::ranges::transform(kSettings, configuration.settings.begin(), [&](const Setting& setting) {
+    return read_setting(algorithm, setting.attribute, setting.bytes);
+  });
+  return configuration;
+}
+
+/// The other schemes round partial sums to D's type.
+std::uint32_t exact_reductions(const Problem& problem) {
+  return bits_of(problem.d.type) >= 32 ? CUBLASLT_REDUCTION_SCHEME_MASK
+                                       : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+}
+
+struct Alignment {
+  cublasLtMatmulPreferenceAttributes_t offered;
+  cublasLtMatmulAlgoCapAttributes_t needed;
+  std::uint32_t bytes;
+};
+
+std::array<Alignment, 4> alignments_of(const Problem& problem) {
+  const auto of = [&](const Matrix& matrix) {
+    return static_cast<std::uint32_t>(alignment_class(matrix, problem.batch));
+  };
+  // With beta = 0, D stands in for C.
+  const std::uint32_t c = problem.epilogue.reads_c ? std::min(of(problem.c), of(problem.d)) : of(problem.d);
+  return {
+      {{CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_A_BYTES, of(problem.b)},
+       {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_B_BYTES, of(problem.a)},
+       {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_C_BYTES, c},
+       {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_D_BYTES, of(problem.d)}}};
+}
+
+/// The library's own check knows nothing of our limits or of the pointers.
+void check_fit(cublasLtHandle_t handle, const Problem& problem, const Operation& operation,
+               const cublasLtMatmulAlgo_t& algorithm) {
+  cublasLtMatmulHeuristicResult_t result{};
+  check(library().MatmulAlgoCheck(handle, operation.description.get(), operation.weights.get(),
+                                  operation.tokens.get(), operation.c.get(), operation.d.get(), &algorithm,
+                                  &result),
+        "checking the algorithm against the problem");
+  if (result.workspaceSize > kWorkspaceBytes)
+    throw Unsupported("the cuBLASLt algorithm needs over 32 MB of workspace");
+  if ((read_setting(algorithm, CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, 4) & ~exact_reductions(problem)) != 0) {
+    throw Unsupported("the cuBLASLt algorithm rounds partial sums to the output type");
+  }
+  for (const Alignment& alignment : alignments_of(problem)) {
+    std::uint32_t needed = 0;
+    std::size_t written = 0;
+    check(library().MatmulAlgoCapGetAttribute(&algorithm, alignment.needed, &needed, sizeof needed, &written),
+          "reading an algorithm's needs");
+    if (needed > alignment.bytes) {
+      throw Unsupported("the cuBLASLt algorithm needs rows aligned to " + std::to_string(needed) + " bytes");
+    }
+  }
+}
+
+}  // namespace
+
+Solution solution_of(const Configuration& configuration) {
+  Solution solution{kBackendName, std::string(kKernelPrefix) + std::to_string(configuration.id)};
+  for (std::size_t i = 0; i < kSettings.size(); ++i) {
+    if (configuration.settings[i] != 0)
+      solution.knobs.push_back({kSettings[i].knob, configuration.settings[i]});
+  }
+  return solution;
+}
+
+Configuration configuration_of(const Solution& solution) {
+  Configuration configuration;
+  const std::string& kernel = solution.kernel;
+  std::from_chars(kernel.data() + std::min(kKernelPrefix.size(), kernel.size()),
+                  kernel.data() + kernel.size(), configuration.id);
+  if (solution_of(configuration).kernel != kernel) {
+    throw Unsupported("cuBLASLt has no kernel named '" + kernel + "': 'algo' and a number is expected");
+  }
+  for (const Knob& knob : solution.knobs) {
+    const auto* const setting = std::ranges::find(kSettings, knob.name, &Setting::knob);
+    if (setting == kSettings.end()) throw Unsupported("cuBLASLt has no knob named '" + knob.name + "'");
+    const int value = solution.knob(knob.name);
+    if (setting->bytes == 2 && (value < 0 || value > UINT16_MAX)) {
+      throw Unsupported("cuBLASLt's knob '" + knob.name + "' must lie between 0 and 65535");
+    }
+    configuration.settings[setting - kSettings.begin()] = value;
+  }
+  return configuration;
+}
+
+std::vector<Algorithm> suggest(cublasLtHandle_t handle, const Problem& problem, const Operation& operation) {
+  cublasLtMatmulPreference_t preference = nullptr;
+  check(library().MatmulPreferenceCreate(&preference), "stating preferences");
+  const std::unique_ptr<cublasLtMatmulPreferenceOpaque_t, Release> owner(preference);
+  const auto prefer = [preference](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+    check(library().MatmulPreferenceSetAttribute(preference, attribute, &value, sizeof value),
+          "stating preferences");
+  };
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{kWorkspaceBytes});
+  prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, exact_reductions(problem));
+  for (const Alignment& alignment : alignments_of(problem)) prefer(alignment.offered, alignment.bytes);
+
+  std::vector<cublasLtMatmulHeuristicResult_t> results(kMostSuggestions);
+  int count = 0;
+  check(library().MatmulAlgoGetHeuristic(handle, operation.description.get(), operation.weights.get(),
+                                         operation.tokens.get(), operation.c.get(), operation.d.get(),
+                                         preference, kMostSuggestions, results.data(), &count),
+        "asking for algorithms");
+  results.resize(count);
+  std::vector<Algorithm> algorithms;
+  for (const cublasLtMatmulHeuristicResult_t& result : results) {
+    if (result.state != CUBLAS_STATUS_SUCCESS) continue;
+    const Configuration configuration = read_configuration(result.algo);
+    if (std::ranges::count(algorithms, configuration, &Algorithm::configuration) == 0) {
+      algorithms.push_back({configuration, result.algo});
+    }
+  }
+  return algorithms;
+}
+
+cublasLtMatmulAlgo_t configure(cublasLtHandle_t handle, const Problem& problem, const Operation& operation,
+                               const Configuration& configuration) {
+  const cudaDataType output = data_type(problem.d.type);
+  cublasLtMatmulAlgo_t algorithm{};
+  check(library().MatmulAlgoInit(handle, operation.compute_type, operation.scalar_type,
+                                 data_type(problem.b.type), data_type(problem.a.type), output, output,
+                                 configuration.id, &algorithm),
+        "finding the algorithm");
+  for (std::size_t i = 0; i < kSettings.size(); ++i) {
+    check(library().MatmulAlgoConfigSetAttribute(&algorithm, kSettings[i].attribute,
+                                                 &configuration.settings[i], kSettings[i].bytes),
+          "setting the algorithm's knobs");
+  }
+  check_fit(handle, problem, operation, algorithm);
+  return algorithm;
+}
+
+}  // namespace gemmsmith::cublaslt
