@@ -9,8 +9,9 @@ function(gemmsmith_kernels)
                               PROPERTIES COMPILE_OPTIONS "${arg_OPTIONS};-Xptxas=--warn-on-spills")
 endfunction()
 
-target_sources(gemmsmith_internal PRIVATE backend.cpp recording.cpp runtime.cpp workspaces.cpp)
+target_sources(gemmsmith_internal PRIVATE backend.cpp cuda_platform.cpp recording.cpp restage.cpp runtime.cpp
+                                          workspaces.cpp)
 gemmsmith_kernels(
-  SOURCES small_kernels.cu
+  SOURCES convert.cu small_kernels.cu
   OPTIONS -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90
           -gencode=arch=compute_90,code=compute_90)

@@ -11,7 +11,7 @@ namespace gemmsmith::cuda {
 /// `inner` runs `staged`, which is `original` but for a, b, their scales and `constant_weights`. Each operand
 /// that differs is first converted into the workspace, behind `inner`'s bytes:
 ///  - to any order, packed included, with other strides and 16-byte alignment;
-///  - from FP8, INT8 or e2m1 to bf16 or f16, which needs staged strides that are multiples of 16 bytes;
+///  - from FP8 or e2m1 to bf16 or f16, K-major with strides that are multiples of 16 bytes, or packed;
 ///  - mx and nv scales are multiplied in when the staged scaling is `none` or, for nv, `tensor`, whose
 ///  pointer
 ///    is then the global scale's and may be null;
