@@ -1,1 +1,2 @@
 target_sources(gemmsmith_internal PRIVATE gpu_device.cpp)
+target_sources(gemmsmith_internal PRIVATE cpu_config.cpp cpu_cost.cpp)

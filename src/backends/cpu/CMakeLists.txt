@@ -1,2 +1,9 @@
-target_sources(gemmsmith_internal PRIVATE cpu_backend.cpp cpu_platform.cpp host.cpp packing.cpp)
+target_sources(gemmsmith_internal PRIVATE cpu_backend.cpp cpu_platform.cpp host.cpp input.cpp kernels.cpp
+                                          launcher.cpp packing.cpp tile_product.cpp)
 target_link_libraries(gemmsmith_internal PUBLIC OpenMP::OpenMP_CXX)
+# Only Highway's headers are used, so programs do not need its library.
+target_include_directories(gemmsmith_internal SYSTEM
+                           PRIVATE $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
+# The compiler must not fuse a product and a sum of its own accord: every path has to round alike.
+set_source_files_properties(kernels.cpp TARGET_DIRECTORY gemmsmith_internal
+                            PROPERTIES COMPILE_OPTIONS "-ffp-contract=off")

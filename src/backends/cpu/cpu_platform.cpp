@@ -12,10 +12,10 @@
 
 #include "backends/cpu/cpu_backend.hpp"
 #include "backends/cpu/host.hpp"
+#include "backends/cpu/kernels.hpp"
 #include "backends/cpu/packing.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "gemmsmith/error.hpp"
-#include "gemmsmith/stages/formula.hpp"
 
 namespace gemmsmith::cpu {
 namespace {
@@ -98,12 +98,19 @@ class CpuPlatform final : public Platform {
 
   void silu_and_mul(DType type, std::int64_t rows, std::int64_t columns, const void* in, std::int64_t in_ld,
                     void* out, std::int64_t out_ld, Stream /*stream*/) override {
-    parallel_for(rows, device_.compute_units, [&](std::int64_t row, int /*thread*/) {
-      for (std::int64_t column = 0; column < columns; ++column) {
-        const float gate = stages::load_float(in, type, row * in_ld + column);
-        const float up = stages::load_float(in, type, row * in_ld + columns + column);
-        stages::store_element(out, type, row * out_ld + column, stages::swish(gate) * up);
-      }
+    // Pieces long enough to be worth a thread.
+    constexpr std::int64_t kPiece = 16384;
+    const std::int64_t pieces = stages::ceil_div(columns, kPiece);
+    const auto threads =
+        static_cast<int>(std::min<std::int64_t>(rows * columns / kPiece, device_.compute_units));
+    parallel_for(rows * pieces, threads, [&](std::int64_t item, int /*thread*/) {
+      const std::int64_t row = item / pieces;
+      const std::int64_t column = item % pieces * kPiece;
+      const std::byte* gate = static_cast<const std::byte*>(in) + bytes_of(type, row * in_ld + column);
+      supported_kernels().front().silu_and_mul(
+          type, gate, gate + bytes_of(type, columns),
+          static_cast<std::byte*>(out) + bytes_of(type, row * out_ld + column),
+          std::min(kPiece, columns - column));
     });
   }
 

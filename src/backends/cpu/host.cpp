@@ -9,7 +9,9 @@
 #include <string>
 #include <string_view>
 
+#include "backends/cpu/kernels.hpp"
 #include "gemmsmith/stages/portable.hpp"
+#include "model/cpu_cost.hpp"
 
 namespace gemmsmith::cpu {
 namespace {
@@ -82,6 +84,11 @@ int usable_threads() {
   return std::min(threads, group_limits().cpus.value_or(threads));
 }
 
+int physical_cores() {
+  const int threads_per_core = number_in("/sys/devices/system/cpu/smt/active") == 1 ? 2 : 1;
+  return std::max(static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)) / threads_per_core, 1);
+}
+
 }  // namespace
 
 GroupLimits group_limits(const fs::path& root) {
@@ -100,14 +107,16 @@ GroupLimits group_limits(const fs::path& root) {
 
 Device describe_host() {
   const std::string model = field_of("/proc/cpuinfo", "model name");
-  return {.kind = DeviceKind::cpu,
-          .name = model.empty() ? "CPU" : model,
-          .compute_units = usable_threads(),
-          .clock_ghz = clock_ghz(),
-          .l1_bytes = cache_bytes(1, 32 * kKibibyte),
-          .l2_bytes = cache_bytes(2, 512 * kKibibyte),
-          .l3_bytes = cache_bytes(3, 0),
-          .memory_bytes = within_group(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE))};
+  Device device{.kind = DeviceKind::cpu,
+                .name = model.empty() ? "CPU" : model,
+                .compute_units = usable_threads(),
+                .clock_ghz = clock_ghz(),
+                .l1_bytes = cache_bytes(1, 32 * kKibibyte),
+                .l2_bytes = cache_bytes(2, 512 * kKibibyte),
+                .l3_bytes = cache_bytes(3, 0),
+                .memory_bytes = within_group(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE))};
+  estimate_rates(device, supported_kernels().front().isa, std::min(device.compute_units, physical_cores()));
+  return device;
 }
 
 std::int64_t available_memory() {

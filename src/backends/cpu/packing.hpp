@@ -7,10 +7,9 @@
 
 #include "gemmsmith/problem.hpp"
 #include "gemmsmith/stages/portable.hpp"
+#include "model/cpu_config.hpp"
 
 namespace gemmsmith::cpu {
-
-inline constexpr std::int64_t kStrip = 64;
 
 /// Elements in one matrix of a batch.
 constexpr std::int64_t packed_elements(const Problem& problem) {

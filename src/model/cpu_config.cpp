@@ -1,0 +1,32 @@
+#include "model/cpu_config.hpp"
+
+#include "gemmsmith/stages/portable.hpp"
+
+namespace gemmsmith::cpu {
+namespace {
+
+Cut cut(std::int64_t length, std::int64_t unit, std::int64_t limit) {
+  Cut result{length, unit};
+  const std::int64_t units_per_part = std::max<std::int64_t>(limit / unit, 1);
+  result.parts = std::max<std::int64_t>(stages::ceil_div(result.units(), units_per_part), 1);
+  return result;
+}
+
+}  // namespace
+
+Grid make_grid(const Problem& problem, const Config& config, int available_threads) {
+  const int threads = config.threads == 0 ? available_threads : std::min(config.threads, available_threads);
+  Grid grid{cut(problem.m, config.mr, config.mc),
+            cut(problem.output_columns(), kStrip, problem.gated() ? config.nc / 2 : config.nc)};
+  const auto tiles = [&] { return problem.batch * grid.rows.parts * grid.columns.parts; };
+  // A ragged last wave leaves threads idle, which matters while the waves are few.
+  const auto ragged = [&] { return tiles() % threads != 0 && tiles() < 8 * std::int64_t{threads}; };
+  Cut& preferred = config.split_m ? grid.rows : grid.columns;
+  Cut& other = config.split_m ? grid.columns : grid.rows;
+  while (ragged() && preferred.parts < preferred.units()) ++preferred.parts;
+  while (tiles() < threads && other.parts < other.units() && !problem.empty()) ++other.parts;
+  grid.threads = static_cast<int>(std::clamp<std::int64_t>(tiles(), 1, threads));
+  return grid;
+}
+
+}  // namespace gemmsmith::cpu
