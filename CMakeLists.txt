@@ -27,6 +27,7 @@ if(GEMMSMITH_CUDA)
 endif()
 
 add_subdirectory(apps)
+include(cmake/Library.cmake)
 if(GEMMSMITH_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,24 @@
+# The shared library, and what `cmake --install` puts in place for find_package(gemmsmith).
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+add_library(gemmsmith SHARED $<TARGET_OBJECTS:gemmsmith_internal>)
+add_library(gemmsmith::gemmsmith ALIAS gemmsmith)
+target_link_libraries(gemmsmith PRIVATE gemmsmith_internal)
+target_include_directories(gemmsmith PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(gemmsmith PUBLIC cxx_std_20)
+# Nothing of the static CUDA runtime, or of any template, may stand in for the host program's own copy.
+set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+target_link_options(gemmsmith PRIVATE LINKER:--version-script=${exports},--gc-sections,--no-undefined)
+set_target_properties(gemmsmith PROPERTIES LINKER_LANGUAGE CXX LINK_DEPENDS ${exports} VERSION ${PROJECT_VERSION}
+                                           SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/gemmsmith)
+write_basic_package_version_file(gemmsmith-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(TARGETS gemmsmith EXPORT gemmsmith)
+install(TARGETS gemmsmith-cli)
+install(DIRECTORY include/gemmsmith TYPE INCLUDE)
+install(EXPORT gemmsmith NAMESPACE gemmsmith:: FILE gemmsmith-config.cmake DESTINATION ${package_dir})
+install(FILES ${PROJECT_BINARY_DIR}/gemmsmith-config-version.cmake DESTINATION ${package_dir})
+install(FILES LICENSE TYPE DOC)
