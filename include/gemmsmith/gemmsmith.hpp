@@ -10,5 +10,6 @@
 #include "gemmsmith/pack.hpp"
 #include "gemmsmith/plan.hpp"
 #include "gemmsmith/problem.hpp"
+#include "gemmsmith/quantize.hpp"
 #include "gemmsmith/solution.hpp"
 #include "gemmsmith/table.hpp"

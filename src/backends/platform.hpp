@@ -9,6 +9,8 @@
 
 namespace gemmsmith {
 
+struct Quantizer;
+
 /// Launches that can be run again: a graph on a GPU.
 class Recording {
  public:
@@ -53,6 +55,7 @@ class Platform {
   /// out[rows, columns] = swish(in[:, :columns]) * in[:, columns:], for f32, f16 or bf16.
   virtual void silu_and_mul(DType type, std::int64_t rows, std::int64_t columns, const void* in,
                             std::int64_t in_ld, void* out, std::int64_t out_ld, Stream stream) = 0;
+  virtual void quantize(const Quantizer& quantizer, Stream stream) = 0;
 };
 
 }  // namespace gemmsmith

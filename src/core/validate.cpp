@@ -124,21 +124,6 @@ void check_orders(const Problem& problem) {
   expect(problem.b_scales.order < Order::packed, "b_scales", problem.b_scales.order, "only B may be packed");
 }
 
-/// `name` ends in the character that joins it to a field's name.
-void check_strides(std::string_view name, const Extent& extent) {
-  if (extent.order != Order::packed && extent.ld < extent.run_length()) {
-    refuse("{}ld is {}, but must be at least {}: a {} matrix [{}, {}] of {} is expected", name, extent.ld,
-           extent.run_length(), name_of(extent.order), extent.rows, extent.columns, name_of(extent.type));
-  }
-  check_count(name, "ld", extent.ld);
-  check_count(name, "batch_stride", extent.batch_stride);
-  if (extent.elements() > kLargestCount) {
-    refuse("{} spans more than 2^56 elements: {} of [{}, {}] with ld {} and batch_stride {}",
-           name.substr(0, name.size() - 1), extent.batch, extent.rows, extent.columns, extent.ld,
-           extent.batch_stride);
-  }
-}
-
 void check_matrix(std::string_view name, const Matrix& matrix, const Extent& extent) {
   const bool packed = matrix.order == Order::packed;
   const std::int64_t least = packed ? 16 : bytes_of(matrix.type, 1);
@@ -146,7 +131,7 @@ void check_matrix(std::string_view name, const Matrix& matrix, const Extent& ext
       !std::has_single_bit(static_cast<unsigned>(matrix.alignment))) {
     refuse("{}alignment is {}, but must be a power of two from {} to 16", name, matrix.alignment, least);
   }
-  check_strides(name, extent);
+  validate_strides(name, extent);
   if (packed) {
     if (matrix.ld != 0) refuse("b.ld is {}, but must be 0 for packed weights", matrix.ld);
     const std::int64_t copies = matrix.batch_stride != 0 ? extent.batch : 1;
@@ -164,7 +149,7 @@ void check_scales(std::string_view name, const Scales& scales, const Extent& ext
     refuse("{}ld is {}, but must be 0 for scaling '{}': {} adjacent f32 are expected", name, scales.ld,
            name_of(scales.kind), extent.rows);
   }
-  check_strides(name, extent);
+  validate_strides(name, extent);
 }
 
 /// The results of a batch lie one after the other, or side by side within each row.
@@ -176,6 +161,20 @@ void check_results_are_apart(const Extent& d) {
 }
 
 }  // namespace
+
+void validate_strides(std::string_view name, const Extent& extent) {
+  if (extent.order != Order::packed && extent.ld < extent.run_length()) {
+    refuse("{}ld is {}, but must be at least {}: a {} matrix [{}, {}] of {} is expected", name, extent.ld,
+           extent.run_length(), name_of(extent.order), extent.rows, extent.columns, name_of(extent.type));
+  }
+  check_count(name, "ld", extent.ld);
+  check_count(name, "batch_stride", extent.batch_stride);
+  if (extent.elements() > kLargestCount) {
+    refuse("{} spans more than 2^56 elements: {} of [{}, {}] with ld {} and batch_stride {}",
+           name.substr(0, name.size() - 1), extent.batch, extent.rows, extent.columns, extent.ld,
+           extent.batch_stride);
+  }
+}
 
 void validate(const Problem& problem) {
   check_sizes(problem);
@@ -191,7 +190,7 @@ void validate(const Problem& problem) {
   check_results_are_apart(extent_of(problem, Operand::d));
   check_scales("a_scales.", problem.a_scales, extent_of(problem, Operand::a_scales));
   check_scales("b_scales.", problem.b_scales, extent_of(problem, Operand::b_scales));
-  check_strides("epilogue.bias_", extent_of(problem, Operand::bias));
+  validate_strides("epilogue.bias_", extent_of(problem, Operand::bias));
 }
 
 }  // namespace gemmsmith

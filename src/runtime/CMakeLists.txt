@@ -8,6 +8,7 @@ target_sources(gemmsmith_internal PRIVATE
   plan.cpp
   plan_cache.cpp
   platforms.cpp
+  quantize.cpp
   selection.cpp
   table.cpp
   table_file.cpp

@@ -7,6 +7,7 @@
 #include "runtime/call_record.hpp"
 #include "runtime/environment.hpp"
 #include "runtime/operand_check.hpp"
+#include "runtime/platforms.hpp"
 #include "runtime/selection.hpp"
 
 namespace gemmsmith {
@@ -22,7 +23,7 @@ struct Plan::State {
 
 Plan::Plan(const Problem& problem, const Device& device, const PlanOptions& options) {
   validate(problem);
-  Selection selection = select_solution(problem, device, options);
+  Selection selection = select_solution(platform_of(device).backends(), problem, device, options);
   std::string line;
   if (environment::logging() || environment::verbose()) {
     line =

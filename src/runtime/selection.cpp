@@ -24,27 +24,10 @@ std::string_view why_no_vendor(const Problem& problem, const PlanOptions& option
                                                    : "GEMMSMITH_VENDOR=0 leaves the vendor's kernels out";
 }
 
-std::vector<Candidate> list_candidates(const Problem& problem, const Device& device, bool with_vendor,
-                                       std::optional<bool> stream_k) {
-  const auto backends = platform_of(device).backends();
-  if (problem.empty()) return {{.solution = {std::string(backends.front()->name()), "empty"}}};
-  std::vector<Candidate> all;
+std::unique_ptr<const Launcher> bind_solution(Backends backends, const Problem& problem,
+                                              const Solution& solution, const Device& device,
+                                              const PlanOptions& options) {
   for (const Backend* backend : backends) {
-    if (backend->is_vendor() && !with_vendor) continue;
-    std::ranges::move(backend->candidates(problem, device), std::back_inserter(all));
-  }
-  // Where none of our kernels has the schedule that is asked for, there is nothing to choose between.
-  const auto unwanted = [&](const Candidate& candidate) { return candidate.stream_k != stream_k; };
-  const auto own_and_wanted = [&](const Candidate& candidate) {
-    return !unwanted(candidate) && candidate.solution.backend == backends.front()->name();
-  };
-  if (std::ranges::any_of(all, own_and_wanted)) std::erase_if(all, unwanted);
-  return all;
-}
-
-std::unique_ptr<const Launcher> bind_solution(const Problem& problem, const Solution& solution,
-                                              const Device& device, const PlanOptions& options) {
-  for (const Backend* backend : platform_of(device).backends()) {
     if (backend->name() != solution.backend) continue;
     const std::string_view objection = backend->is_vendor() ? why_no_vendor(problem, options) : "";
     if (!objection.empty()) throw Unsupported(std::string(objection));
@@ -54,14 +37,14 @@ std::unique_ptr<const Launcher> bind_solution(const Problem& problem, const Solu
 }
 
 /// Returns the row's selection, or notes in `answer` why it does not apply.
-std::optional<Selection> try_row(TableAnswer& answer, const Problem& problem, const Device& device,
-                                 const PlanOptions& options) {
+std::optional<Selection> try_row(TableAnswer& answer, Backends backends, const Problem& problem,
+                                 const Device& device, const PlanOptions& options) {
   if (answer.row == nullptr) return std::nullopt;
   try {
     const Solution solution = Solution::parse(answer.row->solution);
-    Selection selection{solution, Source::table, bind_solution(problem, solution, device, options)};
-    if (options.stream_k &&
-        std::ranges::count(candidates(problem, device, options), solution, &Candidate::solution) == 0) {
+    Selection selection{solution, Source::table, bind_solution(backends, problem, solution, device, options)};
+    if (options.stream_k && std::ranges::count(list_candidates(backends, problem, device, options), solution,
+                                               &Candidate::solution) == 0) {
       throw Unsupported(fmt::format("Stream-K is forced {}", *options.stream_k ? "on" : "off"));
     }
     return selection;
@@ -75,9 +58,26 @@ std::optional<Selection> try_row(TableAnswer& answer, const Problem& problem, co
 
 }  // namespace
 
+std::vector<Candidate> list_candidates(Backends backends, const Problem& problem, const Device& device,
+                                       const PlanOptions& options) {
+  if (problem.empty()) return {{.solution = {std::string(backends.front()->name()), "empty"}}};
+  std::vector<Candidate> all;
+  for (const Backend* backend : backends) {
+    if (backend->is_vendor() && !why_no_vendor(problem, options).empty()) continue;
+    std::ranges::move(backend->candidates(problem, device), std::back_inserter(all));
+  }
+  // Where none of our kernels has the schedule that is asked for, there is nothing to choose between.
+  const auto unwanted = [&](const Candidate& candidate) { return candidate.stream_k != options.stream_k; };
+  const auto own_and_wanted = [&](const Candidate& candidate) {
+    return !unwanted(candidate) && candidate.solution.backend == backends.front()->name();
+  };
+  if (std::ranges::any_of(all, own_and_wanted)) std::erase_if(all, unwanted);
+  return all;
+}
+
 std::vector<Candidate> candidates(const Problem& problem, const Device& device, const PlanOptions& options) {
   validate(problem);
-  return list_candidates(problem, device, why_no_vendor(problem, options).empty(), options.stream_k);
+  return list_candidates(platform_of(device).backends(), problem, device, options);
 }
 
 TableAnswer consult(const Table& table, const Problem& problem, const std::string& device_name) {
@@ -96,30 +96,34 @@ TableAnswer consult(const Table& table, const Problem& problem, const Device& de
                     const PlanOptions& options) {
   validate(problem);
   TableAnswer answer = consult(table, problem, device.name);
-  try_row(answer, problem, device, options);
+  try_row(answer, platform_of(device).backends(), problem, device, options);
   return answer;
 }
 
-Selection select_solution(const Problem& problem, const Device& device, const PlanOptions& options) {
+Selection select_solution(Backends backends, const Problem& problem, const Device& device,
+                          const PlanOptions& options) {
   if (options.solution) {
-    return {*options.solution, Source::forced, bind_solution(problem, *options.solution, device, options)};
+    return {*options.solution, Source::forced,
+            bind_solution(backends, problem, *options.solution, device, options)};
   }
   std::string passed_over;
   const Table& table = options.table != nullptr ? *options.table : environment::table();
   if (!table.empty() && !problem.empty()) {
     TableAnswer answer = consult(table, problem, device.name);
-    if (std::optional<Selection> selection = try_row(answer, problem, device, options)) {
+    if (std::optional<Selection> selection = try_row(answer, backends, problem, device, options)) {
       ++table_hits;
       return std::move(*selection);
     }
     ++(answer.passed_over ? table_rows_passed_over : table_misses);
     if (answer.passed_over) passed_over = std::move(answer.why_not);
   }
-  const std::vector<Candidate> own = list_candidates(problem, device, false, options.stream_k);
+  const std::vector<Candidate> own =
+      list_candidates(backends, problem, device, {.stream_k = options.stream_k, .vendor = false});
   if (own.empty())
     throw Unsupported(fmt::format("no kernel of {} runs {}", id_of(device), to_string(problem)));
   const Solution& best = own.front().solution;
-  return {best, Source::model, bind_solution(problem, best, device, options), std::move(passed_over)};
+  return {best, Source::model, bind_solution(backends, problem, best, device, options),
+          std::move(passed_over)};
 }
 
 TableCounts table_counts() { return {table_hits, table_misses, table_rows_passed_over}; }

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "backends/backend.hpp"
 
@@ -29,7 +31,13 @@ struct Selection {
   std::string passed_over;                   ///< Why a table that knows the key did not decide.
 };
 
-/// `problem` is valid.
-Selection select_solution(const Problem& problem, const Device& device, const PlanOptions& options);
+/// A device's back ends, our own first.
+using Backends = std::span<const Backend* const>;
+
+/// `problem` is valid in both.
+std::vector<Candidate> list_candidates(Backends backends, const Problem& problem, const Device& device,
+                                       const PlanOptions& options);
+Selection select_solution(Backends backends, const Problem& problem, const Device& device,
+                          const PlanOptions& options);
 
 }  // namespace gemmsmith

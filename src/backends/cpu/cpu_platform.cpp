@@ -15,6 +15,7 @@
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/packing.hpp"
 #include "backends/cpu/parallel.hpp"
+#include "backends/cpu/quantize.hpp"
 #include "gemmsmith/error.hpp"
 
 namespace gemmsmith::cpu {
@@ -112,6 +113,10 @@ class CpuPlatform final : public Platform {
           static_cast<std::byte*>(out) + bytes_of(type, row * out_ld + column),
           std::min(kPiece, columns - column));
     });
+  }
+
+  void quantize(const Quantizer& quantizer, Stream /*stream*/) override {
+    cpu::quantize(quantizer, device_.compute_units);
   }
 
  private:

@@ -12,6 +12,6 @@ endfunction()
 target_sources(gemmsmith_internal PRIVATE backend.cpp cuda_platform.cpp recording.cpp restage.cpp runtime.cpp
                                           workspaces.cpp)
 gemmsmith_kernels(
-  SOURCES convert.cu small_kernels.cu
+  SOURCES convert.cu quantize.cu small_kernels.cu
   OPTIONS -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90
           -gencode=arch=compute_90,code=compute_90)

@@ -8,6 +8,7 @@
 #include "backends/cublaslt/backend.hpp"
 #include "backends/cuda/backend.hpp"
 #include "backends/cuda/convert.hpp"
+#include "backends/cuda/quantize.hpp"
 #include "backends/cuda/recording.hpp"
 #include "backends/cuda/small_kernels.hpp"
 #include "backends/cuda/workspaces.hpp"
@@ -134,6 +135,11 @@ class CudaPlatform final : public Platform {
                     void* out, std::int64_t out_ld, Stream stream) override {
     const DeviceGuard guard(device_.index);
     launch_silu_and_mul(type, rows, columns, in, in_ld, out, out_ld, native(stream));
+  }
+
+  void quantize(const Quantizer& quantizer, Stream stream) override {
+    const DeviceGuard guard(device_.index);
+    cuda::quantize(quantizer, native(stream));
   }
 
  private:
