@@ -1,4 +1,4 @@
-add_executable(gemmsmith-cli EXCLUDE_FROM_ALL
+add_executable(gemmsmith-cli
   command_line.cpp
   devices.cpp
   main.cpp

@@ -39,19 +39,6 @@ gemmsmith_find_or_fetch(hwy 1.0.3 google/highway 1.0.3
 if(GEMMSMITH_TESTS)
   gemmsmith_find_or_fetch(GTest 1.11 google/googletest release-1.12.1)
 endif()
-
-# Highway's archive is preferred where one lies beside the shared library: one file fewer to deploy.
-add_library(gemmsmith_highway INTERFACE)
-if(TARGET hwy)
-  target_link_libraries(gemmsmith_highway INTERFACE hwy)
-else()
-  get_target_property(highway_library hwy::hwy LOCATION)
-  cmake_path(REPLACE_FILENAME highway_library libhwy.a OUTPUT_VARIABLE highway_archive)
-  if(EXISTS ${highway_archive})
-    target_link_libraries(gemmsmith_highway INTERFACE ${highway_archive})
-    target_include_directories(gemmsmith_highway SYSTEM
-                               INTERFACE $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
-  else()
-    target_link_libraries(gemmsmith_highway INTERFACE hwy::hwy)
-  endif()
+if(NOT TARGET hwy::hwy)
+  add_library(hwy::hwy ALIAS hwy)
 endif()

@@ -13,6 +13,9 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+# Programs look in the lib folder beside their own, so a build or an installation can be moved as a whole.
+set(CMAKE_BUILD_RPATH $ORIGIN/../lib $ORIGIN)
+set(CMAKE_INSTALL_RPATH ${CMAKE_BUILD_RPATH})
 
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>")
 if(GEMMSMITH_WERROR)

@@ -1,0 +1,39 @@
+# Short ways into the CMake build. On Debian and Ubuntu, packages that are missing are installed first.
+BUILD ?= build
+CMAKE_FLAGS ?=
+JOBS ?= $(shell nproc)
+PREFIX ?= /usr/local
+
+PACKAGES = g++:c++ cmake:cmake ninja-build:ninja libcli11-dev libfmt-dev nlohmann-json3-dev libhwy-dev \
+           libgtest-dev libgmock-dev
+
+.PHONY: all configure demo test bundle install clean
+.NOTPARALLEL:
+
+all: configure
+	cmake --build $(BUILD) -j $(JOBS)
+
+configure:
+	@scripts/install-packages $(PACKAGES)
+	cmake -S . -B $(BUILD) $(if $(wildcard $(BUILD)/CMakeCache.txt),,-G Ninja) $(CMAKE_FLAGS)
+
+# Tunes a model's log, on the GPU if there is one.
+demo: configure
+	cmake --build $(BUILD) -j $(JOBS) --target gemmsmith-cli
+	rm -rf $(BUILD)/demo
+	$(BUILD)/bin/gemmsmith shapes examples/demo.log
+	$(BUILD)/bin/gemmsmith tune examples/demo.log -o $(BUILD)/demo --budget 45
+	$(BUILD)/bin/gemmsmith analyze $(BUILD)/demo
+
+test: all
+	cd $(BUILD) && ctest --verbose
+
+# Lets $(BUILD)/bin and $(BUILD)/lib run on a machine that has only the C and C++ runtimes.
+bundle: all
+	ldd $(BUILD)/bin/gemmsmith | awk '/lib(fmt|gomp|hwy)/ { print $$3 }' | xargs -r cp -Ln -t $(BUILD)/lib
+
+install: all
+	cmake --install $(BUILD) --prefix $(PREFIX)
+
+clean:
+	rm -rf $(BUILD)
