@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "reference/layout.hpp"
+#include "reference/oracle.hpp"
+
+namespace gemmsmith::reference {
+
+/// All of D if the oracle can do that in about `work` multiply-adds. Otherwise its edges, the borders of
+/// common tiles, and one seeded pick from each of many equal stripes.
+Grid sample(const Problem& problem, std::int64_t work);
+
+/// Judges outputs of one problem. The oracle runs once, however many outputs are judged.
+class Checker {
+ public:
+  /// The memory behind `inputs` must outlive the checker.
+  Checker(const Problem& problem, const Inputs& inputs, DeviceKind device, std::int64_t work);
+
+  /// The first fault of `d`, a host copy of an output that was filled with `poison_of` its type beforehand:
+  /// an element outside its bound, an element that was never written, or padding that was.
+  [[nodiscard]] std::optional<std::string> find_fault(const std::byte* d) const;
+
+ private:
+  /// Rounding is monotonic, so a value within the bound lands between the rounded ends of its interval.
+  struct Expected {
+    Bounded exact;
+    double lowest = 0;
+    double highest = 0;
+  };
+
+  [[nodiscard]] std::vector<Expected> expect(const Grid& grid) const;
+  [[nodiscard]] std::optional<std::string> compare(const std::byte* d, const Grid& grid,
+                                                   const std::vector<Expected>& expected) const;
+  [[nodiscard]] std::optional<std::string> find_unwritten(const std::byte* d) const;
+  [[nodiscard]] std::optional<std::string> find_written_padding(const std::byte* d) const;
+
+  Problem problem_;
+  Inputs inputs_;
+  DeviceKind device_;
+  Layout layout_;
+  Grid grid_;
+  std::vector<Expected> expected_;
+};
+
+}  // namespace gemmsmith::reference
