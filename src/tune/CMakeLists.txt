@@ -1,1 +1,8 @@
-target_sources(gemmsmith_internal PRIVATE)
+target_sources(gemmsmith_internal PRIVATE
+  arena.cpp
+  fixture.cpp
+  guarded_buffer.cpp
+  test_data.cpp
+  testbed.cpp
+  timer.cpp
+)

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "reference/checker.hpp"
+#include "tune/arena.hpp"
+#include "tune/testbed.hpp"
+
+namespace gemmsmith::tune {
+
+struct FixtureOptions {
+  /// Unset, alpha is 1, and beta is 1 if the problem reads C. With beta = 0, C holds poison.
+  std::optional<Scalars> scalars = std::nullopt;
+  Values values = Values::normal;  ///< Of A and B.
+  std::uint64_t seed = 0;
+  /// Makes copies of the weights to rotate through. Otherwise no pointer is aligned better than it must be.
+  bool for_timing = false;
+  bool in_place = false;  ///< C is D. The problem must lay them out alike.
+  /// Multiply-adds that the oracle may spend; larger problems are sampled. 0 leaves it to the device.
+  std::int64_t oracle_work = 0;
+};
+
+/// The standard deviation, roughly, of the scaled sums of a fixture with normal values.
+double sum_deviation_of(const Problem& problem);
+
+/// One problem's operands on a device: random inputs with poisoned padding, and a guarded output.
+class Fixture {
+ public:
+  /// Throws Error if the operands do not fit in memory.
+  Fixture(Testbed& testbed, const Problem& problem, const FixtureOptions& options = {});
+
+  [[nodiscard]] const Problem& problem() const { return problem_; }
+  [[nodiscard]] const Scalars& scalars() const { return scalars_; }
+  /// With the weights and their scales from copy number `copy % copies()`.
+  [[nodiscard]] Operands operands(std::size_t copy = 0) const;
+  [[nodiscard]] std::size_t copies() const { return weights().copies(); }
+  /// The bytes of one copy of the weights and their scales.
+  [[nodiscard]] std::size_t weight_bytes() const;
+
+  /// Fills D with poison, or with C if that is in place.
+  void reset_output();
+  /// Launches once on a reset output and a poisoned workspace, and waits. Throws Error if the launch fails
+  /// or misuses the workspace. The plan's problem may differ from ours in the promises that it makes.
+  void run(const Plan& plan);
+  /// Compares D as it stands with the oracle.
+  Verdict judge();
+  /// `run`, then `judge`. Errors become verdicts.
+  Verdict check(const Plan& plan);
+  /// The bytes of D as it stands, padding included.
+  std::string output();
+
+ private:
+  using Role = reference::Role;
+
+  void add_input(Role role, Distribution distribution, std::size_t offset, std::size_t copies = 1);
+  void add_weights(const Distribution& distribution);
+  [[nodiscard]] std::size_t offset_for(int alignment) const;
+  [[nodiscard]] const GuardedBuffer& weights() const {
+    return packed_ ? *packed_ : inputs_.at(Role::b)->buffer;
+  }
+  [[nodiscard]] reference::Inputs host_inputs() const;
+
+  Testbed* testbed_;
+  Problem problem_;
+  FixtureOptions options_;
+  Scalars scalars_;
+  GuardedBuffer d_;
+  std::shared_ptr<const Input> single_scales_;  ///< The global scales of A and B, and D's scale.
+  std::map<Role, std::shared_ptr<const Input>> inputs_;
+  std::optional<GuardedBuffer> packed_;
+  std::optional<reference::Checker> checker_;
+};
+
+}  // namespace gemmsmith::tune

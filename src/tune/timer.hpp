@@ -1,0 +1,44 @@
+// Times launches in turn, on cold weights.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "tune/fixture.hpp"
+
+namespace gemmsmith::tune {
+
+/// A plan on operands that were made `for_timing`.
+struct Contender {
+  Fixture* fixture = nullptr;
+  Plan plan;
+  /// Launched after each product, and timed with it.
+  std::function<void(Stream)> follower = nullptr;
+  /// One launch's time as far as it is known, or 0. Timing updates it, and starts faster with it.
+  double estimate_us = 0;
+};
+
+/// A follower like the small kernels between a model's products.
+std::function<void(Stream)> spacer_of(Testbed& testbed);
+
+struct TimerOptions {
+  int rounds = 7;
+  /// A round repeats a short kernel for about this long, to hide the cost of starting the round.
+  double round_us = 1000;
+  Deadline deadline = Deadline::max();
+  /// What to expect of a contender without an estimate, until another has been timed.
+  double expected_us = 0;
+};
+
+/// A contender that fails gets an error, and the others go on.
+std::vector<Timing> time_in_turn(Testbed& testbed, std::span<Contender> contenders,
+                                 const TimerOptions& options = {});
+
+/// The host's time in one `Plan::launch` while the device's queue has room: a median, in microseconds.
+double host_launch_us(Testbed& testbed, const Contender& contender);
+
+/// The median and the spread of at least one sample.
+Timing summarize(std::vector<double> samples_us);
+
+}  // namespace gemmsmith::tune
