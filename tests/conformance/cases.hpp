@@ -1,0 +1,61 @@
+// Seeded problems that between them reach every corner of a Problem.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <random>
+#include <string>
+
+#include "tune/fixture.hpp"
+
+namespace gemmsmith::conformance {
+
+inline constexpr std::array kPrecisions{
+    Precision::f64,        Precision::f32,          Precision::f16,       Precision::bf16,
+    Precision::fp8_tensor, Precision::fp8_rowwise,  Precision::fp8_block, Precision::int8,
+    Precision::mxfp4,      Precision::mxfp4_weight, Precision::nvfp4};
+
+struct Shape {
+  std::int64_t m, n, k;
+};
+
+struct Case {
+  Problem problem;
+  tune::FixtureOptions options{};
+  bool vendor = true;  ///< Whether the vendor's kernels must pass too.
+};
+
+std::string to_string(const Case& test);
+
+/// Without padding, and with scalars that bring the results near 1, where activations bend.
+Case dense_case(const Problem& problem);
+Case dense_case(Shape shape, Precision precision, Order weight_order = Order::col_major);
+
+class CaseMaker {
+ public:
+  explicit CaseMaker(std::uint64_t seed) : random_(seed) {}
+
+  /// Sizes, strides and pointers that the fastest kernels accept; everything else is random.
+  Case aligned(Shape largest) { return make(largest, true); }
+  /// Any valid problem.
+  Case ragged(Shape largest) { return make(largest, false); }
+
+ private:
+  Case make(Shape largest, bool aligned);
+  std::int64_t size(std::int64_t largest, std::int64_t multiple);
+  void vary_inputs(Problem& problem);
+  void vary_output(Problem& problem);
+  void vary_orders(Problem& problem, bool aligned);
+  void vary_strides(Problem& problem, bool aligned);
+
+  bool one_in(unsigned odds) { return random_() % odds == 0; }
+  template <typename T>
+  T one_of(std::initializer_list<T> choices) {
+    return choices.begin()[random_() % choices.size()];
+  }
+
+  std::mt19937_64 random_;
+};
+
+}  // namespace gemmsmith::conformance

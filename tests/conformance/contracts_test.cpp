@@ -1,0 +1,149 @@
+// What holds between launches: batch invariance, stream order and shared workspaces.
+#include <algorithm>
+
+#include "conformance/conformance.hpp"
+
+namespace gemmsmith::conformance {
+namespace {
+
+/// Launches that follow each other without a wait, on one workspace.
+class Sequence {
+ public:
+  explicit Sequence(tune::Testbed& testbed) : testbed_(&testbed) {}
+
+  void add(tune::Fixture& fixture, const Plan& plan, const Operands& operands) {
+    steps_.push_back({&fixture, plan, operands});
+    workspace_bytes_ = std::max(workspace_bytes_, plan.workspace_bytes());
+  }
+
+  /// The ways to launch that give other bits than waiting after each step, in words.
+  std::string find_fault() {
+    const std::string expected = outputs_of([&] { launch(nullptr, true); });
+    const auto back_to_back = [&](Stream stream) { launch(stream, false); };
+    if (outputs_of([&] { back_to_back(nullptr); }) != expected)
+      return "launches without waits gave other bits";
+    const auto recording = testbed_->platform().record(back_to_back);
+    for (int replay = 0; replay < 3; ++replay) {
+      if (outputs_of([&] { recording->replay(); }) != expected) return "a recording gave other bits";
+    }
+    return testbed_->find_workspace_fault(workspace_bytes_).value_or("");
+  }
+
+ private:
+  struct Step {
+    tune::Fixture* fixture;
+    Plan plan;
+    Operands operands;
+  };
+
+  void launch(Stream stream, bool wait) const {
+    for (const Step& step : steps_) {
+      step.plan.launch(step.operands, step.fixture->scalars(), workspace_, stream);
+      if (wait) testbed_->platform().synchronize();
+    }
+  }
+
+  /// A step that starts too early reads poison.
+  std::string outputs_of(const std::function<void()>& launches) {
+    workspace_ = testbed_->poisoned_workspace(workspace_bytes_);
+    for (const Step& step : steps_) step.fixture->reset_output();
+    launches();
+    testbed_->platform().synchronize();
+    std::string outputs;
+    for (const Step& step : steps_) outputs += step.fixture->output();
+    return outputs;
+  }
+
+  tune::Testbed* testbed_;
+  std::vector<Step> steps_;
+  std::size_t workspace_bytes_ = 0;
+  void* workspace_ = nullptr;
+};
+
+TEST_P(Conformance, BatchInvariantRowsDependOnNeitherMNorTheKernel) {
+  for (const Precision precision : kPrecisions) {
+    // A row of A is the same whatever M is, so a shorter output is the start of a longer one.
+    std::string longest;
+    for (const std::int64_t m : {on_gpu() ? 300 : 70, 33, 8, 1}) {
+      Case test = dense_case({m, 208, 2176}, precision);
+      test.problem.numerics.batch_invariant = true;
+      // A narrower type would round most differences away.
+      if (precision != Precision::f64) test.problem.d.type = DType::f32;
+      tune::Fixture fixture = fixture_for(test);
+      for (const Solution& solution : choose(test, 3)) {
+        attempt(test, solution.name(), [&]() -> std::string {
+          const tune::Verdict verdict = fixture.check(plan_for(test, solution));
+          if (!verdict.passed) return verdict.reason;
+          if (longest.empty()) longest = fixture.output();
+          return longest.starts_with(fixture.output())
+                     ? ""
+                     : "rows differ from the model's choice at the largest M";
+        });
+      }
+    }
+  }
+}
+
+TEST_P(Conformance, LaunchesReadThePreviousOutputAsWeightsAndAsActivations) {
+  const std::int64_t width = on_gpu() ? 1024 : 128;
+  for (const Precision precision : {Precision::bf16, Precision::fp8_tensor}) {
+    for (const std::int64_t m : {4, 160}) {
+      // The first product writes weights, the second reads them, and the third reads the second's output.
+      std::vector<Case> tests;
+      for (const Shape shape : {Shape{width, width, 2 * width}, {m, width, width}, {m, width, width}}) {
+        Problem problem = make_problem(shape.m, shape.n, shape.k, precision);
+        problem.d.type = problem.a.type;
+        tests.push_back(dense_case(problem));
+        if (is_fp8(problem.d.type)) tests.back().options.scalars->alpha *= 16;
+      }
+      tests[2].problem.constant_weights = true;
+      std::array fixtures{fixture_for(tests[0]), fixture_for(tests[1]), fixture_for(tests[2])};
+      std::array operands{fixtures[0].operands(), fixtures[1].operands(), fixtures[2].operands()};
+      operands[1].b = operands[0].d;
+      operands[2].a = operands[1].d;
+
+      const int more = on_gpu() ? 4 : 1;
+      const std::array choices{choose(tests[0], more), choose(tests[1], more), choose(tests[2], more)};
+      for (std::size_t i = 0; i < std::max(choices[1].size(), choices[2].size()); ++i) {
+        Sequence chain(testbed());
+        std::string names;
+        for (std::size_t step = 0; step < tests.size(); ++step) {
+          const Solution& solution = choices[step][i % choices[step].size()];
+          chain.add(fixtures[step], plan_for(tests[step], solution), operands[step]);
+          names += (step == 0 ? "" : ", then ") + solution.name();
+        }
+        attempt(tests[1], names, [&] { return chain.find_fault(); });
+      }
+    }
+  }
+}
+
+TEST_P(Conformance, DifferentPlansShareOneWorkspace) {
+  std::vector<Case> tests;
+  for (const Precision precision : {Precision::bf16, Precision::fp8_block, Precision::int8}) {
+    for (const Shape shape : {Shape{3, 272, 4096}, {on_gpu() ? 264 : 40, 400, 2048}})
+      tests.push_back(dense_case(shape, precision));
+  }
+  std::vector<tune::Fixture> fixtures;
+  std::vector<std::vector<Plan>> plans(tests.size());
+  for (std::size_t i = 0; i < tests.size(); ++i) {
+    fixtures.push_back(fixture_for(tests[i]));
+    for (const Solution& solution : choose(tests[i], 12)) plans[i].push_back(plan_for(tests[i], solution));
+    std::ranges::stable_partition(plans[i], [](const Plan& plan) { return plan.workspace_bytes() > 0; });
+  }
+  for (std::size_t round = 0; round < (on_gpu() ? 12U : 2U); ++round) {
+    Sequence sequence(testbed());
+    std::string names;
+    for (std::size_t i = 0; i < tests.size(); ++i) {
+      const Plan& plan = plans[i][round % plans[i].size()];
+      sequence.add(fixtures[i], plan, fixtures[i].operands());
+      names += (i == 0 ? "" : ", then ") + plan.solution().name();
+    }
+    attempt(tests[0], names, [&] { return sequence.find_fault(); });
+    for (std::size_t i = 0; i < tests.size(); ++i)
+      attempt(tests[i], names, [&] { return fixtures[i].judge().reason; });
+  }
+}
+
+}  // namespace
+}  // namespace gemmsmith::conformance
