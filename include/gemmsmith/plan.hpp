@@ -28,11 +28,25 @@ struct PlanOptions {
   std::optional<bool> vendor = std::nullopt;
 };
 
+/// Where a predicted time goes, in microseconds.
+struct TimeParts {
+  // These overlap, so the longest of them bounds the kernel.
+  double arithmetic = 0;
+  double shared_memory = 0;  ///< Feeding the arithmetic from shared memory or L1.
+  double cache = 0;
+  double memory = 0;
+  // These add to it.
+  double launch = 0;   ///< With the ramp up and down.
+  double split = 0;    ///< Merging the parts of K.
+  double prepass = 0;  ///< Converting or transposing operands first.
+};
+
 /// A solution that can run a problem, and the time that the model predicts for it (0 for a vendor's kernel).
 struct Candidate {
   Solution solution;
   double predicted_us = 0;
   bool stream_k = false;
+  TimeParts parts = {};
 };
 
 /// Every candidate: our own, fastest prediction first, then the vendor's in the vendor's order.

@@ -32,6 +32,10 @@ class Backend {
   /// Best first; each of them binds. Only a vendor's list may be empty.
   [[nodiscard]] virtual std::vector<Candidate> candidates(const Problem& problem,
                                                           const Device& device) const = 0;
+  /// The first of `candidates`. Every new shape waits for it, so a back end may skip naming the others.
+  [[nodiscard]] virtual Solution best(const Problem& problem, const Device& device) const {
+    return candidates(problem, device).at(0).solution;
+  }
   /// Throws Unsupported for an unknown kernel or knob, or one that cannot run the problem.
   [[nodiscard]] virtual std::unique_ptr<const Launcher> bind(const Problem& problem, const Solution& solution,
                                                              const Device& device) const = 0;

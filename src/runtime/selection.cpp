@@ -56,6 +56,12 @@ std::optional<Selection> try_row(TableAnswer& answer, Backends backends, const P
   }
 }
 
+Solution model_choice(Backends backends, const Problem& problem, const Device& device,
+                      std::optional<bool> stream_k) {
+  if (!stream_k && !problem.empty()) return backends.front()->best(problem, device);
+  return list_candidates(backends, problem, device, {.stream_k = stream_k, .vendor = false}).at(0).solution;
+}
+
 }  // namespace
 
 std::vector<Candidate> list_candidates(Backends backends, const Problem& problem, const Device& device,
@@ -117,13 +123,9 @@ Selection select_solution(Backends backends, const Problem& problem, const Devic
     ++(answer.passed_over ? table_rows_passed_over : table_misses);
     if (answer.passed_over) passed_over = std::move(answer.why_not);
   }
-  const std::vector<Candidate> own =
-      list_candidates(backends, problem, device, {.stream_k = options.stream_k, .vendor = false});
-  if (own.empty())
-    throw Unsupported(fmt::format("no kernel of {} runs {}", id_of(device), to_string(problem)));
-  const Solution& best = own.front().solution;
-  return {best, Source::model, bind_solution(backends, problem, best, device, options),
-          std::move(passed_over)};
+  Solution best = model_choice(backends, problem, device, options.stream_k);
+  auto launcher = bind_solution(backends, problem, best, device, options);
+  return {std::move(best), Source::model, std::move(launcher), std::move(passed_over)};
 }
 
 TableCounts table_counts() { return {table_hits, table_misses, table_rows_passed_over}; }
