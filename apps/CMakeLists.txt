@@ -1,8 +1,10 @@
 add_executable(gemmsmith-cli
   command_line.cpp
   devices.cpp
+  input_flags.cpp
   main.cpp
   problem_flags.cpp
+  shapes.cpp
 )
 set_target_properties(gemmsmith-cli PROPERTIES OUTPUT_NAME gemmsmith)
 target_link_libraries(gemmsmith-cli PRIVATE gemmsmith_internal CLI11::CLI11)

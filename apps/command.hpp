@@ -49,6 +49,7 @@ class Command {
   virtual Exit run() = 0;
 };
 
+std::unique_ptr<Command> shapes_command();
 std::unique_ptr<Command> devices_command();
 
 }  // namespace gemmsmith::cli

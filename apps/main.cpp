@@ -16,6 +16,7 @@ Exit fail(const std::exception& error, Exit status) {
 Exit run(int argc, const char* const* argv) {
   try {
     const std::array commands{
+        shapes_command(),
         devices_command(),
     };
     Command* command = parse_command_line(commands, argc, argv);

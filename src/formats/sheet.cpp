@@ -19,7 +19,7 @@ std::string csv_field(const Cell& cell) {
   return field.find_first_of(",;\"\r\n") == std::string::npos ? field : '"' + field + '"';
 }
 
-bool is_blank(const Cell& cell) {
+bool is_empty(const Cell& cell) {
   const auto* text = std::get_if<std::string>(&cell);
   return text != nullptr ? text->empty() : std::holds_alternative<std::monostate>(cell);
 }
@@ -33,7 +33,7 @@ void append_column(const Sheet& sheet, std::string_view name, std::vector<std::s
     const auto found = std::ranges::find(record, name, &Record::value_type::first);
     const Cell cell = found != record.end() ? found->second : Cell{};
     texts.push_back(to_text(cell));
-    is_used |= !is_blank(cell);
+    is_used |= !is_empty(cell);
     is_text |= std::holds_alternative<std::string>(cell);
   }
   if (!is_used) return;
@@ -45,6 +45,11 @@ void append_column(const Sheet& sheet, std::string_view name, std::vector<std::s
 }
 
 }  // namespace
+
+Record joined(Record left, const Record& right) {
+  left.insert(left.end(), right.begin(), right.end());
+  return left;
+}
 
 std::string to_text(const Cell& cell) {
   if (const auto* text = std::get_if<std::string>(&cell)) return *text;

@@ -16,6 +16,8 @@ using Record = std::vector<std::pair<std::string, Cell>>;
 /// Results as rows with the same named cells, so that text, CSV and JSON are written from one source.
 using Sheet = std::vector<Record>;
 
+Record joined(Record left, const Record& right);
+
 /// A cell as people read it, with about four significant digits.
 std::string to_text(const Cell& cell);
 /// An aligned table of the named columns. One that is empty in every row is left out.

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "command.hpp"
+#include "formats/reading.hpp"
+
+namespace gemmsmith::cli {
+
+/// The arguments that name a workload.
+struct InputFlags {
+  std::vector<std::string> inputs;
+  std::string dtype;
+  std::int64_t tensor_parallel = 1;
+  std::vector<std::string> tokens;
+
+  Options options();
+  /// Tells standard error what was assumed, skipped or cannot be run.
+  [[nodiscard]] formats::Reading read() const;
+};
+
+/// For inputs that need no flags.
+formats::Reading read_and_warn(const std::vector<std::string>& inputs,
+                               const formats::ReadOptions& options = {});
+
+}  // namespace gemmsmith::cli

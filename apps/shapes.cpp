@@ -1,0 +1,66 @@
+#include <fmt/core.h>
+
+#include "formats/problem_cells.hpp"
+#include "input_flags.hpp"
+
+namespace gemmsmith::cli {
+namespace {
+
+using formats::Sheet;
+
+Sheet problems_of(const formats::Workload& workload) {
+  Sheet sheet;
+  for (const formats::Workload::Entry& entry : workload.entries()) {
+    sheet.push_back(formats::joined(
+        formats::problem_cells(entry.problem),
+        {{"batch", entry.problem.batch}, {"count", entry.count}, {"problem", to_string(entry.problem)}}));
+  }
+  return sheet;
+}
+
+std::string to_json(const formats::Reading& reading) {
+  Sheet skipped;
+  for (const formats::Skipped* kind : {&reading.malformed, &reading.foreign}) {
+    for (const auto& line : kind->first) skipped.push_back({{"where", line.where}, {"cause", line.cause}});
+  }
+  Sheet unsupported;
+  for (const auto& [reason, listed] : reading.unsupported) {
+    unsupported.push_back({{"where", listed.where}, {"reason", reason}, {"calls", listed.calls}});
+  }
+  return formats::to_json({{"calls", reading.workload.calls()}, {"skipped", reading.skipped()}},
+                          {{"problems", problems_of(reading.workload)},
+                           {"first_skipped", skipped},
+                           {"unsupported", unsupported}});
+}
+
+class Shapes final : public Command {
+ public:
+  [[nodiscard]] std::string name() const override { return "shapes"; }
+  [[nodiscard]] std::string summary() const override {
+    return "List a workload's distinct problems, with call counts";
+  }
+  Options options() override { return input_.options() + Options{json_option(json_)}; }
+
+  Exit run() override {
+    const formats::Reading reading = input_.read();
+    if (json_) {
+      fmt::print("{}", to_json(reading));
+    } else {
+      const Sheet problems = problems_of(reading.workload);
+      fmt::print("{}\n{} calls of {} distinct problems; m counts the tokens\n",
+                 formats::to_text(problems, {"m", "n", "k", "count", "dtype", "details"}),
+                 reading.workload.calls(), problems.size());
+    }
+    return Exit::done;
+  }
+
+ private:
+  InputFlags input_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> shapes_command() { return std::make_unique<Shapes>(); }
+
+}  // namespace gemmsmith::cli

@@ -1,0 +1,51 @@
+#include "formats/blas_call.hpp"
+
+#include <algorithm>
+
+#include "core/extent.hpp"
+
+namespace gemmsmith::formats {
+namespace {
+
+Matrix to_matrix(const BlasMatrix& matrix) {
+  return {.type = matrix.type, .order = matrix.transposed ? Order::col_major : Order::row_major};
+}
+
+}  // namespace
+
+Problem to_problem(const BlasCall& call) {
+  Problem problem{.m = call.n,
+                  .n = call.m,
+                  .k = call.k,
+                  .batch = call.batch,
+                  .a = to_matrix(call.b),
+                  .b = to_matrix(call.a),
+                  .c = to_matrix(call.epilogue.reads_c ? call.c : call.d),
+                  .d = to_matrix(call.d),
+                  .a_scales = {.kind = call.b.scaling},
+                  .b_scales = {.kind = call.a.scaling},
+                  .epilogue = call.epilogue,
+                  .numerics = call.numerics};
+  if (call.swizzled_a) problem.b.order = Order::packed;
+  if (!call.epilogue.has_bias) problem.epilogue.bias_type = Epilogue{}.bias_type;
+  // cuBLASLt stores the activations' block scales with the tokens adjacent.
+  if (call.b.scaling == Scaling::block) problem.a_scales.order = Order::col_major;
+  problem = with_dense_strides(problem);
+  problem.epilogue.bias_batch_stride =
+      call.batch > 1 && call.epilogue.has_bias ? call.epilogue.bias_batch_stride : 0;
+
+  const auto keep_strides = [&](Matrix& matrix, Operand operand, const BlasMatrix& given) {
+    matrix.ld = std::max(matrix.ld, given.ld);
+    if (call.batch <= 1) return;
+    const std::int64_t least = saturating_fma(extent_of(problem, operand).runs(), matrix.ld);
+    matrix.batch_stride = given.batch_stride.value_or(least);
+    if (operand == Operand::d && matrix.batch_stride == 0) matrix.batch_stride = least;
+  };
+  keep_strides(problem.a, Operand::a, call.b);
+  if (!call.swizzled_a) keep_strides(problem.b, Operand::b, call.a);
+  if (call.epilogue.reads_c) keep_strides(problem.c, Operand::c, call.c);
+  keep_strides(problem.d, Operand::d, call.d);
+  return problem;
+}
+
+}  // namespace gemmsmith::formats

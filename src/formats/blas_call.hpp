@@ -1,0 +1,38 @@
+// The one conversion from column-major BLAS terms to a Problem.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "gemmsmith/problem.hpp"
+
+namespace gemmsmith::formats {
+
+struct BlasMatrix {
+  DType type = DType::f32;
+  bool transposed = false;
+  std::int64_t ld = 0;  ///< One that is too small is raised to the least, as hipblaslt-bench does.
+  std::optional<std::int64_t> batch_stride = std::nullopt;  ///< Unset: one matrix after the other.
+  Scaling scaling = Scaling::none;
+};
+
+/// D(m x n) = op(A)(m x k) * op(B)(k x n), column-major. A holds the weights and n counts the tokens.
+struct BlasCall {
+  std::int64_t m = 0;
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  std::int64_t batch = 1;
+  BlasMatrix a{};
+  BlasMatrix b{};
+  BlasMatrix c{};
+  BlasMatrix d{};
+  bool swizzled_a = false;
+  Epilogue epilogue{};
+  Numerics numerics{};
+};
+
+/// The same memory seen as the transposed product. What the call does not use, such as batch strides without
+/// a batch, is dropped, so that equal work gives equal Problems. The result is not validated.
+Problem to_problem(const BlasCall& call);
+
+}  // namespace gemmsmith::formats

@@ -1,0 +1,106 @@
+// The [Trace] lines that CUBLASLT_LOG_LEVEL=2 writes, one for each product.
+#include "core/refuse.hpp"
+#include "formats/blas_call.hpp"
+#include "formats/call.hpp"
+#include "formats/fields.hpp"
+#include "formats/text.hpp"
+
+namespace gemmsmith::formats {
+namespace {
+
+/// Reads the `key=value` words of the next `name=[...]`, and moves `text` past them.
+Fields take_descriptor(std::string_view& text, std::string_view name) {
+  const std::size_t start = find_in(text, name);
+  const std::size_t end = text.find(']', start);
+  if (end == std::string_view::npos) refuse("the line has no whole {}...]", name);
+  std::string_view words = text.substr(start + name.size(), end - start - name.size());
+  text.remove_prefix(end);
+  Fields fields;
+  while (!words.empty()) {
+    std::string_view word = take_until(words, ' ');
+    const std::string_view key = take_until(word, '=');
+    fields.add(key, word);
+  }
+  return fields;
+}
+
+BlasMatrix matrix_of(const Fields& layout) {
+  if (!layout.text({"order"}, "ORDER_COL").ends_with("COL")) {
+    throw Unsupported("matrix orders other than column-major are not supported");
+  }
+  if (contains(layout.text({"batchMode"}), "POINTER")) {
+    throw Unsupported("batches given as pointers are not supported");
+  }
+  return {.type = layout.type({"type"}, DType::f32),
+          .ld = layout.size({"ld"}),
+          .batch_stride = layout.size({"stridedBatchOffset"}, 0)};
+}
+
+Scaling scaling_of(const Fields& compute, std::string_view pointer, std::string_view mode_name) {
+  const std::string_view mode = compute.text({mode_name});
+  if (mode.empty()) return compute.has({pointer}) ? Scaling::tensor : Scaling::none;
+  if (mode.ends_with("SCALAR_32F")) return Scaling::tensor;
+  if (mode.ends_with("OUTER_VEC_32F")) return Scaling::rowwise;
+  if (mode.ends_with("VEC32_UE8M0")) return Scaling::mx;
+  if (mode.ends_with("VEC16_UE4M3")) return Scaling::nv;
+  // Our block scales are 128 x 128 on the weights and 1 x 128 on the activations.
+  if (mode.ends_with(mode_name == "aScaleMode" ? "BLK128x128_32F" : "VEC128_32F")) return Scaling::block;
+  throw Unsupported(fmt::format("{} {} is not supported", mode_name, excerpt(mode)));
+}
+
+Epilogue epilogue_of(const Fields& compute, DType d_type) {
+  const std::string_view name = compute.text({"epilogue"});
+  if (contains(name, "GRAD") || contains(name, "_DRELU") || contains(name, "_DGELU")) {
+    throw Unsupported("gradient epilogues are not supported");
+  }
+  if (contains(name, "AUX")) throw Unsupported("an auxiliary output is not supported");
+  Epilogue epilogue{
+      .has_bias = contains(name, "BIAS"),
+      .bias_type = compute.type({"biasDataType", "biasType"}, is_fp8(d_type) ? DType::bf16 : d_type),
+      .bias_batch_stride = compute.size({"biasBatchStride"}, 0),
+      .scales_d = compute.has({"dScalePointer"})};
+  if (contains(name, "RELU")) epilogue.activation = Activation::relu;
+  if (contains(name, "GELU")) epilogue.activation = Activation::gelu;
+  return epilogue;
+}
+
+/// A beta that lies in device memory is logged as its address, and may be anything.
+bool beta_may_be_nonzero(std::string_view text) {
+  const std::size_t start = find_in(text, " beta=");
+  if (start == std::string_view::npos || text.find(' ', start + 1) == std::string_view::npos) {
+    refuse("the line ends before its beta");
+  }
+  text.remove_prefix(start + std::string_view(" beta=").size());
+  return to_real(take_word(text)) != 0.0;
+}
+
+}  // namespace
+
+Call parse_cublaslt_trace(const CallText& line) {
+  std::string_view text = line.text;
+  const Fields a = take_descriptor(text, "Adesc=[");
+  const Fields b = take_descriptor(text, "Bdesc=[");
+  const Fields c = take_descriptor(text, "Cdesc=[");
+  const Fields d = take_descriptor(text, "Ddesc=[");
+  const Fields compute = take_descriptor(text, "computeDesc=[");
+
+  BlasCall call{.m = d.size({"rows"}),
+                .n = d.size({"cols"}),
+                .batch = d.size({"batchCount"}, 1),
+                .a = matrix_of(a),
+                .b = matrix_of(b),
+                .c = matrix_of(c),
+                .d = matrix_of(d)};
+  call.a.transposed = compute.text({"transa"}, "OP_N") != "OP_N";
+  call.b.transposed = compute.text({"transb"}, "OP_N") != "OP_N";
+  call.k = a.size({call.a.transposed ? "rows" : "cols"});
+  call.a.scaling = scaling_of(compute, "aScalePointer", "aScaleMode");
+  call.b.scaling = scaling_of(compute, "bScalePointer", "bScaleMode");
+  call.epilogue = epilogue_of(compute, call.d.type);
+  call.epilogue.reads_c = beta_may_be_nonzero(text);
+  call.numerics.tf32 = call.a.type == DType::f32 && contains(compute.text({"computeType"}), "FAST");
+  call.numerics.fast_accum = compute.is_on({"fastAccumulationMode", "fastAccum"});
+  return {.problem = to_problem(call), .whole = true};
+}
+
+}  // namespace gemmsmith::formats

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace gemmsmith::formats {
+
+/// The members of a JSON object and of the objects inside it, as "outer.inner" and the value's text. Nulls
+/// are left out. Throws InputError for text that is not one object, or is nested more than 64 deep.
+std::vector<std::pair<std::string, std::string>> flatten_json(std::string_view text);
+
+}  // namespace gemmsmith::formats

@@ -1,0 +1,51 @@
+#include "formats/problem_cells.hpp"
+
+#include <fmt/core.h>
+
+#include "formats/text.hpp"
+
+namespace gemmsmith::formats {
+namespace {
+
+std::string dtype_of(const Problem& problem) {
+  for (auto index = 0; index <= static_cast<int>(Precision::nvfp4); ++index) {
+    const auto precision = static_cast<Precision>(index);
+    const Problem usual = make_problem(1, 1, 1, precision);
+    if (usual.a.type == problem.a.type && usual.b.type == problem.b.type &&
+        usual.a_scales.kind == problem.a_scales.kind && usual.b_scales.kind == problem.b_scales.kind) {
+      return std::string(name_of(precision));
+    }
+  }
+  if (problem.a.type == problem.b.type) return std::string(name_of(problem.a.type));
+  return fmt::format("{}*{}", name_of(problem.a.type), name_of(problem.b.type));
+}
+
+std::string details_of(const Problem& problem) {
+  const std::string text = to_string(problem);
+  std::string details;
+  for (std::string_view words = text; !words.empty();) {
+    const std::string_view word = take_word(words);
+    const std::string_view key = word.substr(0, word.find('='));
+    if (is_one_of(key, {"m", "n", "k", "a", "b"}) || (key == "d" && problem.d.type == problem.a.type))
+      continue;
+    details.append(details.empty() ? "" : " ").append(word);
+  }
+  return details;
+}
+
+}  // namespace
+
+Record problem_cells(const Problem& problem) {
+  return {{"m", problem.m},
+          {"n", problem.n},
+          {"k", problem.k},
+          {"dtype", dtype_of(problem)},
+          {"details", details_of(problem)}};
+}
+
+std::string label_of(const Problem& problem) {
+  return fmt::format("{}x{}x{} {}{}", problem.m, problem.n, problem.k, dtype_of(problem),
+                     problem.b.order == Order::packed ? " packed" : "");
+}
+
+}  // namespace gemmsmith::formats

@@ -1,0 +1,63 @@
+// Reading workloads: any number of files, each in a format that is told from its content.
+#pragma once
+
+#include <cstdint>
+#include <istream>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "formats/workload.hpp"
+
+namespace gemmsmith::formats {
+
+struct ReadOptions {
+  /// For inputs that name no type. It also replaces the type that a model's config names.
+  std::optional<Precision> precision = std::nullopt;
+  /// For a model's config: the GPUs that share each layer, and the values of M.
+  std::int64_t tensor_parallel = 1;
+  std::vector<std::int64_t> tokens = {1, 8, 32, 128, 512, 2048};
+};
+
+struct SkippedLine {
+  std::string where;  ///< "FILE:LINE".
+  std::string cause;
+  std::string excerpt;
+};
+
+/// Lines that were skipped for one kind of cause.
+struct Skipped {
+  static constexpr std::size_t kShown = 5;
+
+  std::int64_t lines = 0;
+  std::vector<SkippedLine> first = {};
+};
+
+struct UnsupportedCalls {
+  std::int64_t calls = 0;
+  std::string where;  ///< Of the first one.
+};
+
+struct Reading {
+  Workload workload;
+  Skipped malformed;                                    ///< Lines that start like a call, but cannot be read.
+  Skipped foreign;                                      ///< Lines of other output.
+  std::map<std::string, UnsupportedCalls> unsupported;  ///< By reason.
+  std::set<std::string> formats;
+  std::vector<std::string> notes;  ///< What was assumed or passed over, for the user to check.
+
+  [[nodiscard]] std::int64_t skipped() const { return malformed.lines + foreign.lines; }
+};
+
+/// Each input is a file, a folder of files or "-" for standard input. Throws InputError for one that is
+/// missing, empty, truncated or holds no GEMM. Within a folder, only truncation is an error.
+Reading read_inputs(std::span<const std::string> inputs, const ReadOptions& options = {});
+
+/// One open file, which may hold no GEMM. `name` is for messages, and may say the type: aiter's CSVs name
+/// theirs nowhere else.
+Reading read_stream(std::istream& input, const std::string& name, const ReadOptions& options = {});
+
+}  // namespace gemmsmith::formats

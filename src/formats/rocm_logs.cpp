@@ -1,0 +1,82 @@
+// The bench lines and profile lines of hipBLASLt and rocBLAS.
+#include <algorithm>
+
+#include "core/refuse.hpp"
+#include "formats/call.hpp"
+#include "formats/rocm_fields.hpp"
+#include "formats/text.hpp"
+
+namespace gemmsmith::formats {
+namespace {
+
+/// Ranks that share a stream write into each other's lines, which shows as a repeated size.
+Fields flags_of(std::string_view text) {
+  take_word(text);
+  Fields fields = parse_flags(text);
+  if (!fields.has({"grouped_gemm"}) &&
+      (contains(text, "-bench -") || std::ranges::count(fields.all(), "m", &Fields::Field::name) > 1)) {
+    refuse("two calls are mixed on this line");
+  }
+  return fields;
+}
+
+void require(const Fields& fields, Fields::Names flag) {
+  if (fields.text(flag).empty()) refuse("the line ends before --{}", *flag.begin());
+}
+
+/// Takes "gemm_ex" as in bench lines, or "sgemm_ex" as in profiles, and returns the type's letter if any.
+std::string_view check_rocblas_function(std::string_view function) {
+  const std::size_t start = function.find("gemm");
+  if (start > 1 || contains(function, "gemmt")) refuse("{} is not a GEMM", excerpt(function));
+  if (contains(function, "gemm_batched")) throw Unsupported("batches given as pointers are not supported");
+  return function.substr(0, start);
+}
+
+}  // namespace
+
+Call parse_hipblaslt_bench(const CallText& line) {
+  const Fields fields = flags_of(line.text);
+  // Since ROCm 6.3 the library starts a line with --api_method and ends it with a flag that it always writes.
+  // Before, it ended with optional flags. Lines of neither kind were typed by someone.
+  const bool recent = !fields.all().empty() && fields.all().front().name == "api_method";
+  if (recent) {
+    require(fields, {"compute_type"});
+    if (to_integer<int>(fields.text({"scaleA"}))) require(fields, {"activation_type"});
+  } else if (fields.has({"lde"}) && !line.ended) {
+    refuse("flags may be missing at the end of the line");
+  }
+  return {.problem = problem_of_rocm_fields(fields, line.precision.value_or(Precision::f16)),
+          .whole = recent};
+}
+
+Call parse_rocblas_bench(const CallText& line) {
+  const Fields fields = flags_of(line.text);
+  const std::string_view function = fields.text({"f", "function"});
+  check_rocblas_function(function);
+  if (!line.ended) {
+    require(fields, {"ldc"});
+    if (contains(function, "batched")) require(fields, {"batch_count", "batch"});
+    if (function.ends_with("_ex")) require(fields, {"compute_type"});
+    if (fields.all().back().name.starts_with("batch") || fields.size({"ldc"}) < fields.size({"m"})) {
+      refuse("digits may be missing from the last number");
+    }
+  }
+  return {problem_of_rocm_fields(fields, line.precision.value_or(Precision::f32))};
+}
+
+Call parse_rocm_profile(const CallText& line) {
+  if (!contains(line.text, "}")) refuse("the line ends before its closing brace");
+  Fields fields = parse_pairs(line.text.substr(line.text.find('{') + 1));
+  if (std::string_view function = fields.text({"rocblas_function"}); !function.empty()) {
+    take_until(function, '_');
+    const std::string_view type = check_rocblas_function(function);
+    if (!type.empty()) fields.add("precision", type);
+  } else if (!same_letters(fields.text({"function"}), "matmul")) {
+    refuse("function is {}, but must be matmul", excerpt(fields.text({"function"})));
+  }
+  return {.problem = problem_of_rocm_fields(fields, line.precision.value_or(Precision::f16)),
+          .count = fields.size({"call_count"}, 1),
+          .whole = true};
+}
+
+}  // namespace gemmsmith::formats

@@ -1,0 +1,273 @@
+// Reads one file. Logs are told apart line by line, since several libraries may write to one stream.
+#include <functional>
+#include <unordered_map>
+#include <utility>
+
+#include "core/extent.hpp"
+#include "core/refuse.hpp"
+#include "formats/csv.hpp"
+#include "formats/line_reader.hpp"
+#include "formats/log_line.hpp"
+#include "formats/model_config.hpp"
+#include "formats/reading.hpp"
+#include "formats/shape_list.hpp"
+#include "formats/text.hpp"
+#include "runtime/call_record.hpp"
+
+namespace gemmsmith::formats {
+namespace {
+
+constexpr std::size_t kCacheBytes = std::size_t{24} << 20;
+constexpr std::size_t kLargestJson = std::size_t{4} << 20;
+constexpr std::size_t kMostReasons = 100;
+constexpr std::size_t kMostKeys = 256;
+/// A CSV's header is looked for in this many lines, below any titles.
+constexpr std::int64_t kHeaderLines = 100;
+
+/// What a call's text turned out to be.
+struct Outcome {
+  enum class Kind : std::uint8_t { call, malformed, unsupported };
+
+  Kind kind = Kind::call;
+  std::size_t index = 0;
+  std::int64_t count = 1;
+  bool whole = false;
+  std::optional<Served> served = std::nullopt;
+  std::string cause = {};
+};
+
+struct TextHash {
+  using is_transparent = void;
+  std::size_t operator()(std::string_view text) const { return std::hash<std::string_view>{}(text); }
+};
+
+class Scanner {
+ public:
+  Scanner(std::istream& input, const std::string& name, const ReadOptions& options)
+      : lines_(input, name), options_(options) {}
+
+  Reading scan() && {
+    while (const std::optional<Line> line = lines_.next()) {
+      line_ = *line;
+      const std::string_view text = strip_blanks(line_.text);
+      if (text.empty()) continue;
+      keep_if_json(text);
+      if (!take_log_line() && !take_list_entry(text) && !take_csv_line(text)) take_other(text);
+    }
+    finish_list_entry();
+    if (reading_.formats.empty() && !json_.empty()) take_model_config();
+    return std::move(reading_);
+  }
+
+ private:
+  [[nodiscard]] std::string where() const { return fmt::format("{}:{}", lines_.name(), line_.number); }
+
+  void note(std::string_view text) { reading_.notes.push_back(fmt::format("{}: {}", lines_.name(), text)); }
+
+  bool is_new_format(std::string_view name) { return reading_.formats.emplace(name).second; }
+
+  [[noreturn]] void refuse_truncated(std::string_view cause) const {
+    refuse(
+        "{}: the file is truncated: its last line has no line end, and {}. Remove that line, or end it if "
+        "it is whole",
+        where(), cause);
+  }
+
+  void skip(Skipped& skipped, std::string_view cause) {
+    if (++skipped.lines > std::int64_t{Skipped::kShown}) return;
+    skipped.first.push_back({where(), std::string(cause), excerpt(strip_blanks(line_.text))});
+  }
+
+  void list_unsupported(const std::string& reason, std::int64_t calls) {
+    const bool has_room = reading_.unsupported.size() < kMostReasons || reading_.unsupported.contains(reason);
+    UnsupportedCalls& listed = reading_.unsupported[has_room ? reason : "further reasons"];
+    if (listed.where.empty()) listed.where = where();
+    listed.calls = saturating_fma(1, listed.calls, calls);
+  }
+
+  Outcome interpret(const std::function<Call()>& parse) {
+    Call call;
+    try {
+      call = parse();
+    } catch (const Unsupported& error) {
+      return {
+          .kind = Outcome::Kind::unsupported, .count = count_in_profile(line_.text), .cause = error.what()};
+    } catch (const InputError& error) {
+      return {.kind = Outcome::Kind::malformed, .cause = error.what()};
+    }
+    try {
+      validate(call.problem);
+      if (call.problem.empty()) refuse("an empty product has nothing to compute");
+    } catch (const InputError& error) {
+      return {.kind = Outcome::Kind::unsupported, .count = call.count, .cause = error.what()};
+    }
+    return {.index = reading_.workload.index_of(call.problem),
+            .count = call.count,
+            .whole = call.whole,
+            .served = std::move(call.served)};
+  }
+
+  void tally(const Outcome& outcome, std::int64_t repeats = 1) {
+    const std::int64_t calls = saturating_fma(outcome.count, repeats);
+    if (outcome.kind == Outcome::Kind::malformed) {
+      if (!line_.ended) refuse_truncated(outcome.cause);
+      skip(reading_.malformed, outcome.cause);
+    } else if (outcome.kind == Outcome::Kind::unsupported) {
+      list_unsupported(outcome.cause, calls);
+    } else {
+      if (!line_.ended && !outcome.whole) note("the last line has no line end; it is taken as whole");
+      reading_.workload.add(outcome.index, calls, outcome.served ? &*outcome.served : nullptr);
+    }
+  }
+
+  /// Logs repeat a few lines millions of times, so each text is parsed once.
+  const Outcome& recall(const LogLine& log) {
+    if (const auto known = cache_.find(log.call); known != cache_.end() && line_.ended) return known->second;
+    if (cached_bytes_ > kCacheBytes) {
+      cache_.clear();
+      cached_bytes_ = 0;
+    }
+    is_new_format(log.format);
+    cached_bytes_ += log.call.size() + 2 * sizeof(Outcome);
+    Outcome outcome = interpret([&] { return log.parse({log.call, line_.ended, options_.precision}); });
+    return cache_.insert_or_assign(std::string(log.call), std::move(outcome)).first->second;
+  }
+
+  bool take_log_line() {
+    // A CSV of ours holds problems in the call log's words, and is no call log.
+    const std::optional<LogLine> log = header_ ? std::nullopt : find_call(line_.text);
+    if (!log) return false;
+    if (log->call.empty()) return true;
+    const Outcome& outcome = recall(*log);
+    if (!line_.ended && !outcome.whole && outcome.kind == Outcome::Kind::call &&
+        std::ranges::count(log->call, ' ') < std::ranges::count(latest_call_, ' ')) {
+      refuse_truncated("is shorter than the call before it");
+    }
+    tally(outcome, log->repeats);
+    latest_call_ = log->call;
+    return true;
+  }
+
+  void take_shape(const Fields& row, std::string_view format) {
+    const std::optional<Precision> named = precision_in_file_name(lines_.name());
+    const Precision untyped = options_.precision.value_or(named.value_or(Precision::bf16));
+    if (is_new_format(format)) {
+      if (is_in_blas_terms(row)) note("the columns are BLAS's, so n is taken as the tokens");
+      if (!names_a_type(row) && !options_.precision) {
+        note(fmt::format("no type is named, so {} is assumed; --dtype sets another", name_of(untyped)));
+      }
+    }
+    tally(interpret([&] { return parse_shape(row, untyped); }));
+  }
+
+  bool take_csv_line(std::string_view text) {
+    if (!header_ && (line_.number > kHeaderLines || !reading_.formats.empty())) return false;
+    const bool may_be_header = text.find_first_of("kK") != std::string_view::npos && !is_digit(text[0]);
+    if (auto header = may_be_header ? CsvHeader::detect(line_.text, {"m", "n", "k"}) : std::nullopt) {
+      header_ = std::move(header);
+      return true;
+    }
+    if (!header_ || text.starts_with('#')) return false;
+    Fields row;
+    try {
+      row = header_->row(line_.text, line_.ended);
+    } catch (const InputError& error) {
+      tally({.kind = Outcome::Kind::malformed, .cause = error.what()});
+      return true;
+    }
+    if (row.all().size() == 1 && line_.ended) return false;
+    if (!row.all().empty()) take_shape(row, "CSV");
+    return true;
+  }
+
+  /// A YAML list with one key a line, as in tritonBLAS's data sets.
+  bool take_list_entry(std::string_view text) {
+    const bool starts = text.starts_with("- ");
+    if (!starts && (entry_.empty() || !is_blank(line_.text[0]))) return false;
+    text = take_until(text, '#').substr(starts ? 2 : 0);
+    if (!contains(text, ":") || entry_.size() == kMostKeys) return false;
+    if (starts) finish_list_entry();
+    if (starts) entry_line_ = line_.number;
+    const std::string_view key = unquote(take_until(text, ':'));
+    entry_.emplace_back(key, unquote(text));
+    entry_ended_ = line_.ended;
+    return true;
+  }
+
+  void finish_list_entry() {
+    if (entry_.empty()) return;
+    Fields row;
+    for (const auto& [key, value] : entry_) row.add(key, value);
+    const Line current = std::exchange(line_, {entry_.front().first, entry_line_, entry_ended_});
+    if (row.has({"m", "n", "k"})) {
+      take_shape(row, "YAML list");
+    } else {
+      skip(reading_.foreign, "not a GEMM call");
+    }
+    line_ = current;
+    entry_.clear();
+  }
+
+  void take_other(std::string_view text) {
+    try {
+      if (is_call_log_header(text)) return;
+    } catch (const InputError& error) {
+      refuse("{}: {}", where(), error.what());
+    }
+    if (text.starts_with('#') || text == "---" || is_log_heading(text)) return;
+    if (!line_.ended && !latest_call_.empty() && may_start_a_call(text))
+      refuse_truncated("starts like a call");
+    skip(reading_.foreign, "not a GEMM call");
+  }
+
+  /// A server's own log lines may be JSON too, so a file counts as a config only once it has shown no call.
+  void keep_if_json(std::string_view text) {
+    if (std::exchange(is_first_line_, false) ? text.starts_with('{') : !json_.empty()) {
+      if (json_.size() <= kLargestJson) json_.append(text).push_back('\n');
+    }
+  }
+
+  void take_model_config() {
+    ModelCalls model;
+    try {
+      if (json_.size() > kLargestJson) refuse("it holds no GEMM call, and is too large for a model's config");
+      model = parse_model_config(json_, options_);
+    } catch (const Error& error) {
+      const std::string message = fmt::format("{}: {}", lines_.name(), error.what());
+      if (!contains(json_, "\"hidden_size\"")) throw ForeignFile(message);
+      throw InputError(message);
+    }
+    reading_ = {.formats = {"model config"}};
+    line_ = {.number = 1};
+    for (const Call& call : model.calls) tally(interpret([&] { return call; }));
+    if (model.grouped_calls > 0) {
+      list_unsupported("grouped GEMMs (the routed experts) are not supported", model.grouped_calls);
+    }
+  }
+
+  LineReader lines_;
+  const ReadOptions& options_;
+  Reading reading_;
+  Line line_;
+
+  std::unordered_map<std::string, Outcome, TextHash, std::equal_to<>> cache_;
+  std::size_t cached_bytes_ = 0;
+  std::string latest_call_;
+
+  std::optional<CsvHeader> header_;
+
+  std::vector<std::pair<std::string, std::string>> entry_;
+  std::int64_t entry_line_ = 0;
+  bool entry_ended_ = true;
+
+  std::string json_;
+  bool is_first_line_ = true;
+};
+
+}  // namespace
+
+Reading read_stream(std::istream& input, const std::string& name, const ReadOptions& options) {
+  return Scanner(input, name, options).scan();
+}
+
+}  // namespace gemmsmith::formats

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "gemmsmith/plan.hpp"
+
+namespace gemmsmith::formats {
+
+/// What ran a call. Only our own call log records it.
+struct Served {
+  std::string device;
+  std::string solution;
+  Source source = Source::model;
+  std::string passed_over;
+
+  auto operator<=>(const Served&) const = default;
+};
+
+/// Distinct problems with their call counts, in the order in which they first appeared.
+class Workload {
+ public:
+  static constexpr std::size_t kMostProblems = 1'000'000;
+
+  struct Entry {
+    Problem problem;
+    std::int64_t count = 0;
+    std::map<Served, std::int64_t> served = {};
+  };
+
+  /// The problem's index among the entries; a new one starts with no calls. Throws InputError past
+  /// `kMostProblems`.
+  std::size_t index_of(const Problem& problem);
+  /// Counts stop at INT64_MAX.
+  void add(std::size_t index, std::int64_t count, const Served* served = nullptr);
+  void add(const Problem& problem, std::int64_t count) { add(index_of(problem), count); }
+  void add(const Workload& other);
+
+  [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
+  [[nodiscard]] std::int64_t calls() const { return calls_; }
+
+ private:
+  std::vector<Entry> entries_;
+  std::map<Problem, std::size_t> indices_;
+  std::int64_t calls_ = 0;
+};
+
+}  // namespace gemmsmith::formats
