@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gemmsmith/error.hpp"
 #include "runtime/platforms.hpp"
 
 namespace gemmsmith::tune {
@@ -25,6 +26,15 @@ bool Testbed::is_vendors(const Solution& solution) const {
   return std::ranges::any_of(platform_->backends(), [&](const Backend* backend) {
     return backend->is_vendor() && backend->name() == solution.backend;
   });
+}
+
+bool Testbed::is_broken() const {
+  try {
+    platform_->synchronize();
+    return false;
+  } catch (const Error&) {
+    return true;
+  }
 }
 
 std::shared_ptr<const Input> Testbed::input(const InputSpec& spec) {

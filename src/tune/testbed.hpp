@@ -39,6 +39,8 @@ class Testbed {
   [[nodiscard]] const Device& device() const { return platform_->device(); }
   [[nodiscard]] bool is_gpu() const { return device().kind != DeviceKind::cpu; }
   [[nodiscard]] bool is_vendors(const Solution& solution) const;
+  /// A GPU stays unusable for the rest of the process once a kernel has crashed.
+  [[nodiscard]] bool is_broken() const;
 
   /// Inputs that were used lately are kept for the next problem.
   std::shared_ptr<const Input> input(const InputSpec& spec);

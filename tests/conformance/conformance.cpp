@@ -1,12 +1,40 @@
 #include "conformance/conformance.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <csignal>
 #include <exception>
 
 namespace gemmsmith::conformance {
 namespace {
 
 constexpr int kMostFailures = 12;
+
+/// Names the step that is running if the process crashes, or hangs and is ended.
+class LastWords {
+ public:
+  explicit LastWords(const std::string& step) : text_("\nEnded during " + step + "\n"), outer_(current) {
+    current = this;
+    for (const int signal : kSignals) std::signal(signal, speak);
+  }
+  ~LastWords() { current = outer_; }
+  LastWords(const LastWords&) = delete;
+  LastWords& operator=(const LastWords&) = delete;
+
+ private:
+  static constexpr std::array kSignals{SIGTERM, SIGINT, SIGSEGV, SIGABRT};
+
+  static void speak(int signal) {
+    if (current != nullptr) std::ignore = write(STDERR_FILENO, current->text_.data(), current->text_.size());
+    std::signal(signal, SIG_DFL);
+    std::raise(signal);
+  }
+
+  static inline const LastWords* current = nullptr;
+  std::string text_;
+  const LastWords* outer_;
+};
 
 /// The kernel, and the kernel with each of its knobs.
 std::vector<std::string> features_of(const Solution& solution, bool with_values) {
@@ -33,6 +61,7 @@ void Conformance::SetUp() {
   // Never destroyed, since a GPU's runtime may be gone by then.
   static auto& testbeds = *new std::map<DeviceKind, tune::Testbed>;
   testbed_ = &testbeds.try_emplace(GetParam(), *device).first->second;
+  if (testbed_->is_broken()) GTEST_SKIP() << "a kernel of an earlier test crashed; run this one on its own";
   random_.seed(seed());
 }
 
@@ -99,6 +128,8 @@ void Conformance::run(const Case& test, int more) {
 void Conformance::attempt(const Case& test, const std::string& what,
                           const std::function<std::string()>& step) {
   if (failures_ >= kMostFailures) return;
+  const std::string description = to_string(test) + "\n  " + what;
+  const LastWords last_words(description);
   std::string fault;
   try {
     fault = step();
@@ -106,8 +137,9 @@ void Conformance::attempt(const Case& test, const std::string& what,
     fault = error.what();
   }
   if (fault.empty()) return;
-  ADD_FAILURE() << to_string(test) << "\n  " << what << ": " << fault
-                << (++failures_ == kMostFailures ? "\nThe rest of this test is left out." : "");
+  failures_ = testbed_->is_broken() ? kMostFailures : failures_ + 1;
+  ADD_FAILURE() << description << ": " << fault
+                << (failures_ == kMostFailures ? "\nThe rest of this test is left out." : "");
 }
 
 }  // namespace gemmsmith::conformance
