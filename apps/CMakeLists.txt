@@ -1,4 +1,5 @@
 add_executable(gemmsmith-cli
+  bench.cpp
   command_line.cpp
   devices.cpp
   input_flags.cpp

@@ -50,6 +50,7 @@ class Command {
 };
 
 std::unique_ptr<Command> shapes_command();
+std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> devices_command();
 
 }  // namespace gemmsmith::cli

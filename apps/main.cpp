@@ -17,6 +17,7 @@ Exit run(int argc, const char* const* argv) {
   try {
     const std::array commands{
         shapes_command(),
+        bench_command(),
         devices_command(),
     };
     Command* command = parse_command_line(commands, argc, argv);

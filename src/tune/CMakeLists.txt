@@ -1,5 +1,10 @@
 target_sources(gemmsmith_internal PRIVATE
   arena.cpp
+  bench.cpp
+  bench_json.cpp
+  bench_peer.cpp
+  bench_report.cpp
+  bench_suite.cpp
   fixture.cpp
   guarded_buffer.cpp
   test_data.cpp

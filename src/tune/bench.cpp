@@ -1,0 +1,242 @@
+#include "tune/bench.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <list>
+
+#include "gemmsmith/error.hpp"
+#include "tune/bench_peer.hpp"
+#include "tune/bench_report.hpp"
+#include "tune/timer.hpp"
+
+namespace gemmsmith::tune {
+namespace {
+
+/// Picking needs less care than reporting.
+constexpr TimerOptions kFirstPass{.rounds = 3, .round_us = 500};
+/// Beyond this a kernel hides the host's time anyway.
+constexpr double kLongestLaunchForHostTimeUs = 100;
+
+double limit_us(const Device& device, const Fixture& fixture) {
+  const Problem& problem = fixture.problem();
+  double tflops = bits_of(problem.a.type) == 16 ? device.tflops_16bit : device.tflops_8bit;
+  if (problem.a.type == DType::f64) tflops = device.tflops_f64;
+  if (problem.a.type == DType::f32 || problem.b.type == DType::f32)
+    tflops = problem.numerics.tf32 ? std::max(device.tflops_f32, device.tflops_16bit / 2) : device.tflops_f32;
+  double flops = 2;
+  for (const std::int64_t size : {problem.m, problem.n, problem.k, problem.batch})
+    flops *= static_cast<double>(size);
+  return std::max(
+      tflops > 0 ? flops / tflops / 1e6 : 0,
+      device.memory_gbps > 0 ? static_cast<double>(fixture.weight_bytes()) / device.memory_gbps / 1e3 : 0);
+}
+
+class Bench {
+ public:
+  Bench(Testbed& testbed, const BenchOptions& options, BenchResult& result)
+      : testbed_(testbed), options_(options), result_(result), problem_(result.problem) {}
+
+  void run() {
+    Fixture& fixture = fixture_for(problem_);
+    result_.limit_us = limit_us(testbed_.device(), fixture);
+    enter_own(Column::tuned, fixture, problem_);
+    if (!options_.brief) enter_with_promises(fixture);
+    enter_peer(fixture);
+
+    const std::vector<Timing> first_pass = time_in_turn(testbed_, contenders_, kFirstPass);
+    for (std::size_t i = 0; i < entrants_.size(); ++i) {
+      Entrant& entrant = entrants_[i];
+      entrant.measurement.timing = first_pass[i];
+      if (!first_pass[i].error.empty()) {
+        complain(entrant.column, entrant.measurement.solution, first_pass[i].error);
+        if (testbed_.is_broken())
+          throw Error("the device is of no use after " + entrant.measurement.solution.name());
+      }
+      if (entrant.column == Column::tuned || entrant.column == Column::peer_best)
+        result_.first_pass.push_back(entrant.measurement);
+    }
+    report(pick_finalists());
+  }
+
+ private:
+  /// Stands beside the contender with the same index.
+  struct Entrant {
+    Column column;
+    Measurement measurement;
+    std::optional<bool> passed = std::nullopt;
+  };
+  using Finalists = std::map<Column, std::size_t>;
+
+  Fixture& fixture_for(const Problem& problem) {
+    return fixtures_.emplace_back(
+        testbed_, problem,
+        FixtureOptions{.for_timing = true,
+                       .oracle_work = options_.thorough_check ? std::int64_t{1} << 32 : 0});
+  }
+
+  void complain(Column column, const Solution& solution, const std::string& reason) {
+    (column < Column::peer_default ? result_.faults : result_.notes)
+        .push_back(fmt::format("{} ({}): {}", solution.name(), name_of(column), reason));
+  }
+
+  void enter(Column column, Fixture& fixture, const Problem& problem, const Candidate& candidate,
+             const std::function<void(Stream)>& follower = nullptr) {
+    try {
+      contenders_.push_back(
+          {&fixture, Plan(problem, testbed_.device(), {.solution = candidate.solution}), follower});
+      entrants_.push_back({column,
+                           {.solution = candidate.solution,
+                            .predicted_us = candidate.predicted_us,
+                            .stream_k = candidate.stream_k}});
+    } catch (const Unsupported& error) {
+      complain(column, candidate.solution, error.what());
+    }
+  }
+
+  void enter_own(Column column, Fixture& fixture, const Problem& problem) {
+    std::vector<Candidate> own = candidates(problem, testbed_.device(), {.vendor = false});
+    if (options_.solution) {
+      const auto listed = std::ranges::find(own, *options_.solution, &Candidate::solution);
+      enter(column, fixture, problem, listed != own.end() ? *listed : Candidate{*options_.solution});
+      enter(Column::untuned, fixture, problem, own.at(0));
+      return;
+    }
+    if (!options_.sweep || column != Column::tuned) own.resize(std::min(own.size(), options_.top));
+    for (const Candidate& candidate : own) enter(column, fixture, problem, candidate);
+  }
+
+  void enter_with_promises(Fixture& fixture) {
+    if (options_.solution || problem_.b.order == Order::packed) return;
+    Problem promised = problem_;
+    promised.constant_weights = true;
+    if (testbed_.is_gpu() && !problem_.constant_weights) enter_own(Column::constant, fixture, promised);
+    promised = problem_;
+    promised.numerics.batch_invariant = true;
+    if (!problem_.numerics.batch_invariant) enter_own(Column::invariant, fixture, promised);
+    promised = problem_;
+    promised.b = {.type = problem_.b.type, .order = Order::packed, .batch_stride = problem_.b.batch_stride};
+    enter_own(Column::packed, fixture_for(promised), promised);
+  }
+
+  void enter_peer(Fixture& ours) {
+    const std::optional<Peer> peer = find_peer(testbed_, problem_);
+    if (!peer) {
+      if (testbed_.is_gpu()) result_.notes.emplace_back("the vendor's library offers no kernel");
+      return;
+    }
+    result_.notes = peer->notes;
+    Fixture& fixture = peer->problem == problem_ ? ours : fixture_for(peer->problem);
+    const auto follower =
+        problem_.gated() && peer->problem.d.type == problem_.d.type ? gating_of(fixture) : nullptr;
+    for (const Candidate& candidate : peer->candidates)
+      enter(Column::peer_best, fixture, peer->problem, candidate, follower);
+  }
+
+  std::function<void(Stream)> gating_of(const Fixture& fixture) {
+    const Problem& product = fixture.problem();
+    const std::int64_t rows = product.batch * product.m;
+    const std::int64_t columns = product.n / 2;
+    const auto gated = testbed_.platform().allocate(bytes_of(product.d.type, rows * columns));
+    return [&platform = testbed_.platform(), d = product.d, sums = fixture.operands().d, gated, rows,
+            columns](Stream stream) {
+      platform.silu_and_mul(d.type, rows, columns, sums, d.ld, gated.get(), columns, stream);
+    };
+  }
+
+  /// A vendor's kernel that fails the check is still what its users get, so it stays, with a note.
+  bool is_fit(std::size_t index) {
+    Entrant& entrant = entrants_[index];
+    if (!entrant.measurement.timing.error.empty()) return false;
+    if (!entrant.passed) {
+      const Verdict verdict = contenders_[index].fixture->check(contenders_[index].plan);
+      if (!verdict.passed) complain(entrant.column, entrant.measurement.solution, verdict.reason);
+      entrant.passed = verdict.passed;
+    }
+    return *entrant.passed || entrant.column == Column::peer_best;
+  }
+
+  Finalists pick_finalists() {
+    std::map<Column, std::vector<std::size_t>> fields;
+    for (std::size_t i = 0; i < entrants_.size(); ++i) fields[entrants_[i].column].push_back(i);
+    Finalists finalists;
+    const auto pick_first = [&](Column column, Column field) {
+      if (fields.contains(field) && is_fit(fields[field].front())) finalists[column] = fields[field].front();
+    };
+    if (!options_.solution) pick_first(Column::untuned, Column::tuned);
+    pick_first(Column::peer_default, Column::peer_best);
+    for (auto& [column, field] : fields) {
+      std::ranges::sort(field, {}, [&](std::size_t i) { return entrants_[i].measurement.timing.us; });
+      const auto winner = std::ranges::find_if(field, [&](std::size_t i) { return is_fit(i); });
+      if (winner != field.end()) finalists[column] = *winner;
+    }
+    if (testbed_.is_gpu() && band_of(problem_.m) == Band::decode && !options_.brief) {
+      if (finalists.contains(Column::tuned)) finalists[Column::spaced] = finalists[Column::tuned];
+      if (finalists.contains(Column::peer_best))
+        finalists[Column::peer_spaced] = finalists[Column::peer_best];
+    }
+    return finalists;
+  }
+
+  void report(const Finalists& finalists) {
+    std::vector<Contender> contenders;
+    for (const auto& [column, index] : finalists) {
+      Contender& contender = contenders.emplace_back(contenders_[index]);
+      if (column != Column::spaced && column != Column::peer_spaced) continue;
+      contender.follower = [first = contender.follower, spacer = spacer_of(testbed_)](Stream stream) {
+        if (first) first(stream);
+        spacer(stream);
+      };
+    }
+    const std::vector<Timing> timings = time_in_turn(testbed_, contenders, {.rounds = options_.rounds});
+    std::size_t next = 0;
+    for (const auto& [column, index] : finalists) {
+      const Measurement& first = entrants_[index].measurement;
+      const Timing& timing = timings[next++];
+      if (!timing.error.empty()) {
+        complain(column, first.solution, timing.error);
+        continue;
+      }
+      result_.columns[column] = {first.solution, timing, first.predicted_us, first.stream_k};
+      warn_if_too_fast(*contenders_[index].fixture, result_.columns[column]);
+      if (column == Column::tuned) result_.repeat_difference = std::abs(first.timing.us / timing.us - 1);
+      if (!testbed_.is_gpu() || timing.us > kLongestLaunchForHostTimeUs) continue;
+      if (column == Column::tuned) result_.host_us = host_launch_us(testbed_, contenders_[index]);
+      if (column == Column::peer_best) result_.peer_host_us = host_launch_us(testbed_, contenders_[index]);
+    }
+  }
+
+  /// A CPU's bandwidth is only an estimate, so it proves nothing.
+  void warn_if_too_fast(const Fixture& fixture, const Measurement& measurement) {
+    const double gbps = static_cast<double>(fixture.weight_bytes()) / measurement.timing.us / 1e3;
+    if (!testbed_.is_gpu() || gbps <= testbed_.device().memory_gbps) return;
+    result_.notes.push_back(
+        fmt::format("warning: {} seems to read {:.0f} GB/s, more than the memory can deliver, so this "
+                    "measurement is at fault",
+                    measurement.solution.name(), gbps));
+  }
+
+  Testbed& testbed_;
+  const BenchOptions& options_;
+  BenchResult& result_;
+  const Problem& problem_;
+  std::list<Fixture> fixtures_;
+  std::vector<Contender> contenders_;
+  std::vector<Entrant> entrants_;
+};
+
+}  // namespace
+
+BenchResult bench(Testbed& testbed, const Problem& problem, const BenchOptions& options) {
+  validate(problem);
+  BenchResult result{problem};
+  try {
+    Bench(testbed, options, result).run();
+  } catch (const Error& error) {
+    result.faults.emplace_back(error.what());
+  }
+  return result;
+}
+
+}  // namespace gemmsmith::tune

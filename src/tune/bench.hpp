@@ -1,0 +1,71 @@
+// Times our kernels beside the vendor's. Winners are picked in one pass, checked, and reported from another.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tune/arena.hpp"
+
+namespace gemmsmith::tune {
+
+/// What is reported of one problem. Those before the peer's are our own kernels.
+enum class Column : std::uint8_t {
+  tuned,      ///< The fastest of the model's first few, on the problem as it was given.
+  untuned,    ///< The model's first.
+  constant,   ///< The fastest with `constant_weights`.
+  packed,     ///< The fastest on packed weights.
+  invariant,  ///< The fastest with `batch_invariant`.
+  spaced,     ///< `tuned` with a small ordinary kernel after each product.
+  peer_default,
+  peer_best,
+  peer_spaced
+};
+
+enum class Band : std::uint8_t { decode, middle, prefill };
+
+constexpr Band band_of(std::int64_t m) {
+  if (m < 64) return Band::decode;
+  return m < 1024 ? Band::middle : Band::prefill;
+}
+
+struct BenchOptions {
+  std::optional<Solution> solution = std::nullopt;  ///< Takes the place of our candidates.
+  std::size_t top = 5;                              ///< How many of the model's first candidates compete.
+  bool sweep = false;                               ///< All candidates compete for `tuned`.
+  bool brief = false;                               ///< Leaves out the columns from `constant` to `spaced`.
+  bool thorough_check = false;                      ///< The oracle covers some 30 times as much.
+  int rounds = 7;
+};
+
+struct Measurement {
+  Solution solution;
+  Timing timing{};
+  double predicted_us = 0;
+  bool stream_k = false;
+};
+
+struct BenchResult {
+  Problem problem;
+  std::map<Column, Measurement> columns{};
+  std::vector<Measurement> first_pass{};  ///< All that competed for `tuned` and `peer_best`.
+  double limit_us = 0;              ///< The weights' bytes or the arithmetic, at the device's peak rates.
+  double repeat_difference = 0;     ///< Between the two passes' times for `tuned`, as a share.
+  std::optional<double> host_us{};  ///< The host's time in one launch.
+  std::optional<double> peer_host_us{};
+  std::vector<std::string> notes{};
+  std::vector<std::string> faults{};  ///< Own kernels that failed to run or gave wrong results.
+
+  [[nodiscard]] const Measurement* find(Column column) const {
+    const auto found = columns.find(column);
+    return found != columns.end() ? &found->second : nullptr;
+  }
+  [[nodiscard]] bool verified() const { return faults.empty() && columns.contains(Column::tuned); }
+};
+
+/// Whatever goes wrong with a valid problem becomes one of the result's faults.
+BenchResult bench(Testbed& testbed, const Problem& problem, const BenchOptions& options = {});
+
+}  // namespace gemmsmith::tune

@@ -1,0 +1,65 @@
+#include "tune/bench_peer.hpp"
+
+#include "gemmsmith/stages/portable.hpp"
+
+namespace gemmsmith::tune {
+namespace {
+
+/// Takes away what the vendor has no kernels for.
+Peer simplified(const Problem& problem) {
+  Peer peer{reference::with_plain_weights(problem)};
+  Problem& theirs = peer.problem;
+  theirs.constant_weights = false;
+  theirs.numerics.batch_invariant = false;
+  if (problem.gated()) {
+    theirs.epilogue.activation = Activation::none;
+    peer.notes.emplace_back("the peer's product is followed by our silu_and_mul");
+  }
+  if (problem.b.type == DType::e2m1) {
+    theirs.a.type = theirs.b.type = problem.a.type == DType::f16 ? DType::f16 : DType::bf16;
+    theirs.a_scales = theirs.b_scales = {};
+    peer.notes.push_back("the peer multiplies " + std::string(name_of(theirs.a.type)));
+  }
+  if (problem.a.type == DType::i8 && problem.d.type != DType::i32) {
+    theirs.a_scales = theirs.b_scales = {};
+    theirs.epilogue = {};
+    theirs.c.type = theirs.d.type = DType::i32;
+    theirs.d.alignment = 16;
+    peer.notes.emplace_back("the peer writes bare INT32 sums");
+  }
+  if (!peer.notes.empty()) theirs = with_dense_strides(theirs);
+  return peer;
+}
+
+void lay_out_block_scales(Problem& problem) {
+  if (problem.a_scales.kind != Scaling::block) return;
+  problem.a_scales.order = Order::col_major;
+  problem.b_scales.order = Order::row_major;
+  const Problem dense = with_dense_strides(problem);
+  problem.a_scales = dense.a_scales;
+  problem.b_scales = dense.b_scales;
+  if (problem.batch == 1) problem.b_scales.ld = stages::round_up<std::int64_t>(dense.b_scales.ld, 4);
+}
+
+}  // namespace
+
+std::optional<Peer> find_peer(const Testbed& testbed, const Problem& problem) {
+  Peer peer = simplified(problem);
+  const auto is_accepted = [&] {
+    lay_out_block_scales(peer.problem);
+    peer.candidates = candidates(peer.problem, testbed.device(), {.vendor = true});
+    std::erase_if(peer.candidates, [&](const Candidate& each) { return !testbed.is_vendors(each.solution); });
+    return !peer.candidates.empty();
+  };
+  if (problem.a_scales.kind == Scaling::block && problem.a_scales.order != Order::col_major)
+    peer.notes.emplace_back("the peer is given A's scales column-major");
+  if (is_accepted()) return peer;
+
+  if (problem.m % 4 == 0) return std::nullopt;
+  peer.problem.m = stages::round_up<std::int64_t>(problem.m, 4);
+  peer.problem = with_dense_strides(peer.problem);
+  peer.notes.emplace_back("M is padded to a multiple of 4 for the peer");
+  return is_accepted() ? std::optional(peer) : std::nullopt;
+}
+
+}  // namespace gemmsmith::tune
