@@ -13,7 +13,13 @@ namespace gemmsmith::stages {
 template <typename Real>
 GEMMSMITH_HD Real sigmoid(Real x) {
 #ifdef __CUDA_ARCH__
-  if constexpr (sizeof(Real) == sizeof(float)) return __fdividef(1.0F, 1.0F + __expf(-x));
+  if constexpr (sizeof(Real) == sizeof(float)) {
+    float result;
+    asm("{ex2.approx.ftz.f32 %0, %1; add.f32 %0, %0, 0f3F800000; rcp.approx.ftz.f32 %0, %0;}"
+        : "=f"(result)
+        : "f"(x * -1.44269504F));
+    return result;
+  }
 #endif
   return 1 / (1 + std::exp(-x));
 }

@@ -20,6 +20,13 @@ struct Work {
   std::uint32_t slot = 0;   ///< Where part 0 keeps its partial sums; part p keeps them at `slot + p`.
 };
 
+/// One of `count` even slices of a whole tile's steps, for a cluster that splits K among its blocks.
+GEMMSMITH_HD constexpr Work slice_of(Work work, std::uint32_t index, std::uint32_t count) {
+  work.k_begin = index * work.k_end / count;
+  work.k_end = (index + 1) * work.k_end / count;
+  return work;
+}
+
 /// The first `shared_tiles` tiles form one line of K steps, cut evenly among the first `sharers` workers.
 /// The other tiles are dealt out whole. That one rule gives persistent tiles (none shared), Stream-K (the
 /// ragged wave shared) and split-K (all shared, with `sharers` a multiple of their number).

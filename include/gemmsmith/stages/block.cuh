@@ -1,0 +1,125 @@
+// A block's place in the grid, its shared memory and its barriers.
+#pragma once
+
+#include <cstdint>
+
+#include "gemmsmith/stages/params.hpp"
+#include "gemmsmith/stages/ptx/barrier.cuh"
+#include "gemmsmith/stages/ptx/cluster.cuh"
+#include "gemmsmith/stages/ptx/control.cuh"
+#include "gemmsmith/stages/ptx/tma.cuh"
+
+namespace gemmsmith::stages {
+
+extern __shared__ __align__(1024) std::uint8_t shared_memory[];
+
+/// A piece of the schedule as this block sees it.
+struct Job {
+  Work work;            ///< Of the whole cluster, but with this block's K steps.
+  std::uint32_t token;  ///< The tile's first.
+  std::uint32_t line;   ///< The tile's first column of D.
+};
+
+/// A place in the ring of stages.
+struct Cursor {
+  std::uint32_t stage = 0;
+  std::uint32_t phase = 0;
+
+  GEMMSMITH_DEVICE void advance(std::uint32_t stages) {
+    if (++stage == stages) {
+      stage = 0;
+      phase ^= 1;
+    }
+  }
+};
+
+template <Tile T>
+class Block {
+ public:
+  const Params& params;
+  const std::uint32_t warp = __shfl_sync(~0U, threadIdx.x / 32, 0);  // The shuffle makes it a uniform register.
+  const std::uint32_t lane = threadIdx.x % 32;
+  const dim3 in_cluster = __clusterRelativeBlockIdx();  ///< Along M, N and K.
+  const std::uint32_t rank = __clusterRelativeBlockRank();
+
+  /// Every thread of the block makes one, first thing.
+  GEMMSMITH_DEVICE explicit Block(const Params& kernel_params) : params(kernel_params) {
+    const std::uint32_t thread = threadIdx.x;
+    if (thread == 32) ptx::prefetch_map(&params.b_map);
+    if (thread == 64) ptx::prefetch_map(&params.a_map);
+    if (thread < static_cast<std::uint32_t>(params.tuning.stages)) {
+      // Two loaders, and each lane of the warp that copies scales.
+      ptx::barrier_init(full(thread), params.scale_blocks != 0 ? 2 + 32 : 2);
+      ptx::barrier_init(empty(thread), T.warps() * params.tuning.sharing_blocks());
+    }
+    if (thread < T.warps()) ptx::barrier_init(exchanged(thread), 1);
+    if (thread == 0) {
+      ptx::barrier_init(terms_full(), 32);
+      ptx::barrier_init(terms_empty(), 32 * T.warps());
+    }
+    if (warp == 0) ptx::publish_barriers();
+    __syncthreads();
+    if (params.tuning.cluster_blocks() > 1) ptx::cluster_sync();
+  }
+
+  [[nodiscard]] GEMMSMITH_DEVICE bool is_producer() const { return warp >= T.warps(); }
+  [[nodiscard]] GEMMSMITH_DEVICE bool gated() const { return T.can_gate() && params.formula.gated(); }
+
+  [[nodiscard]] GEMMSMITH_DEVICE WorkQueue queue() const { return {params.schedule, __clusterIdx().x}; }
+
+  GEMMSMITH_DEVICE Job pop(WorkQueue& from) const {
+    const Tuning& tuning = params.tuning;
+    Work work = from.pop();
+    if (tuning.cluster_k > 1) work = slice_of(work, in_cluster.z, tuning.cluster_k);
+    return {work, (work.tile_m * tuning.cluster_m + in_cluster.x) * T.m,
+            (work.tile_n * tuning.cluster_n + in_cluster.y) * (gated() ? T.n / 2 : T.n)};
+  }
+
+  /// The line of B behind line `index` of a tile. A gated tile is half gate and half up.
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t weight_line(const Job& job, std::uint32_t index) const {
+    return job.line + index + (gated() && index >= T.n / 2 ? params.lines / 2 - T.n / 2 : 0);
+  }
+
+  /// The first of this warp's 16 rows in one of its slabs.
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t first_row(std::uint32_t slab) const {
+    return 16 * (slab * T.warps() + warp);
+  }
+
+  [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t address(std::uint32_t offset) {
+    return static_cast<std::uint32_t>(__cvta_generic_to_shared(shared_memory)) + offset;
+  }
+  template <typename Type>
+  [[nodiscard]] GEMMSMITH_DEVICE static Type* pointer(std::uint32_t offset) {
+    return reinterpret_cast<Type*>(shared_memory + offset);
+  }
+
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t weights_of(std::uint32_t stage) const {
+    return params.shared.ring + stage * params.shared.stage_bytes;
+  }
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t tokens_of(std::uint32_t stage) const {
+    return weights_of(stage) + params.tuning.panels * T.n * kPanelBytes;
+  }
+  /// A scale for each token, then one for each granule of weights.
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t scales_of(std::uint32_t stage, std::uint32_t panel) const {
+    return params.shared.scales + (stage * params.tuning.panels + panel) * kScaleBytes;
+  }
+  /// Scale and bias.
+  [[nodiscard]] GEMMSMITH_DEVICE static float2* line_terms() { return pointer<float2>(SharedLayout::kTerms); }
+  [[nodiscard]] GEMMSMITH_DEVICE static float* token_factors() {
+    return pointer<float>(SharedLayout::kTerms + 8 * T.n);
+  }
+
+  [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t full(std::uint32_t stage) { return address(8 * stage); }
+  [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t empty(std::uint32_t stage) { return full(kMaxStages + stage); }
+  [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t terms_full() { return empty(kMaxStages); }
+  [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t terms_empty() { return terms_full() + 8; }
+  [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t exchanged(std::uint32_t of_warp) {
+    return terms_empty() + 8 + 8 * of_warp;
+  }
+
+ private:
+  static constexpr int kScaleBytes = T.scale_bytes_per_panel();
+  static_assert(8 * (2 * kMaxStages + 2 + T.warps()) <= SharedLayout::kTerms);
+};
+
+}  // namespace gemmsmith::stages

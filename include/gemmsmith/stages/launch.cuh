@@ -1,0 +1,176 @@
+// Host side: binds a kernel made of the stages to a problem, and launches it.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "gemmsmith/stages/fit.hpp"
+#include "gemmsmith/stages/tensor_map.cuh"
+
+namespace gemmsmith::stages {
+
+/// Immutable, like a Plan. It belongs to the device that was current when it was made.
+class Launch {
+ public:
+  /// `kernel` was compiled for `tile`, and takes a `Params` first. Throws Unsupported with the reason.
+  Launch(const void* kernel, const Problem& problem, const Tile& tile, const Tuning& tuning)
+      : kernel_(kernel), problem_(problem), tile_(tile) {
+    const int shared_limit = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+    refuse(why_not(problem, tile.math));
+    refuse(why_not(problem, tile));
+    refuse(why_not(problem, tile, tuning, shared_limit));
+    require(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit));
+    require(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, 100));
+
+    params_.tuning = tuning;
+    params_.shared = fit_shared_layout(tile, tuning, block_scaled(problem), shared_limit);
+    params_.schedule = make_schedule(problem, tile, tuning, count_seats(shared_limit));
+    if (!params_.schedule.valid()) refuse("the problem has too many K steps to share out");
+    params_.early_weights = problem.weights_are_fixed();
+    params_.lines = static_cast<std::uint32_t>(problem.n);
+    params_.scale_blocks = block_scaled(problem) ? ceil_div<std::uint32_t>(problem.k, 128) : 0;
+    describe_input(false, params_.a, params_.a_map);
+    describe_input(true, params_.b, params_.b_map);
+    describe_output();
+  }
+
+  /// To be zeroed once. Nothing unless K is split through the workspace.
+  [[nodiscard]] std::size_t workspace_bytes() const {
+    return stages::workspace_bytes(params_.schedule, tile_, params_.tuning);
+  }
+
+  /// `more` are the kernel's further arguments.
+  template <typename... More>
+  void operator()(const Operands& operands, const Scalars& scalars, void* workspace, Stream stream,
+                  More... more) const {
+    Params params = params_;
+    set_address(params.a_map, operands.a);
+    set_address(params.b_map, operands.b);
+    if (params.output == OutputPath::tma) set_address(params.d_map, operands.d);
+    params.a_scales = make_block_scale_view(operands.a_scales, problem_.a_scales);
+    params.b_scales = make_block_scale_view(operands.b_scales, problem_.b_scales);
+    params.exact_alpha = scalars.alpha;
+    const Formula<float>& formula = params.formula = make_formula(problem_, operands, scalars);
+    params.has_terms = formula.alpha != 1 || formula.bias.data != nullptr || formula.a_scale.data != nullptr ||
+                       formula.b_scale.data != nullptr;
+    params.simple = params.output == OutputPath::tma && formula.c.data == nullptr &&
+                    formula.activation == Activation::none && formula.d_scale == nullptr;
+    if (params.schedule.shared_tiles != 0) {
+      params.counters = static_cast<std::uint32_t*>(workspace);
+      params.partial_sums = static_cast<std::byte*>(workspace) + kCounterBytes;
+    }
+    Attributes attributes{};
+    cudaLaunchConfig_t config = configure(attributes, params.schedule.workers, params.shared.bytes);
+    config.stream = static_cast<cudaStream_t>(stream);
+    std::array<void*, 1 + sizeof...(More)> arguments = {&params, &more...};
+    require(cudaLaunchKernelExC(&config, kernel_, arguments.data()));
+  }
+
+ private:
+  using Attributes = std::array<cudaLaunchAttribute, 2>;
+
+  static void refuse(const char* reason) {
+    if (reason != nullptr) throw Unsupported(reason);
+  }
+  static void require(cudaError_t status) {
+    if (status != cudaSuccess) throw Error(std::string("CUDA refused a Hopper kernel: ") + cudaGetErrorString(status));
+  }
+  static int device_attribute(cudaDeviceAttr attribute) {
+    int device = 0;
+    int value = 0;
+    require(cudaGetDevice(&device));
+    require(cudaDeviceGetAttribute(&value, attribute, device));
+    return value;
+  }
+
+  cudaLaunchConfig_t configure(Attributes& attributes, unsigned clusters, std::size_t shared_bytes) const {
+    const Tuning& tuning = params_.tuning;
+    const dim3 cluster(tuning.cluster_m, tuning.cluster_n, tuning.cluster_k);
+    attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[0].val.programmaticStreamSerializationAllowed = tuning.serial ? 0 : 1;
+    attributes[1].id = cudaLaunchAttributeClusterDimension;
+    attributes[1].val.clusterDim = {cluster.x, cluster.y, cluster.z};
+    return {.gridDim = dim3(clusters * cluster.x, cluster.y, cluster.z),
+            .blockDim = dim3(tile_.threads()),
+            .dynamicSmemBytes = shared_bytes,
+            .stream = nullptr,
+            .attrs = attributes.data(),
+            .numAttrs = tuning.cluster_blocks() > 1 ? 2U : 1U};
+  }
+
+  /// Clusters cannot span groups of multiprocessors, so large ones leave some idle.
+  [[nodiscard]] std::uint32_t count_seats(int shared_limit) const {
+    if (params_.tuning.cluster_blocks() == 1) return device_attribute(cudaDevAttrMultiProcessorCount);
+    Attributes attributes{};
+    const cudaLaunchConfig_t config = configure(attributes, 1, shared_limit);
+    int seats = 0;
+    require(cudaOccupancyMaxActiveClusters(&seats, kernel_, &config));
+    if (seats == 0) refuse("its cluster does not fit the device");
+    return seats;
+  }
+
+  void describe_input(bool weights, Feed& feed, TensorMap& map) const {
+    const Tuning& tuning = params_.tuning;
+    const Matrix& matrix = weights ? problem_.b : problem_.a;
+    const std::int64_t extent = weights ? problem_.n : problem_.m;
+    const std::uint32_t sharers = weights ? tuning.cluster_m : tuning.cluster_n;
+    const std::uint32_t panel_k = tile_.panel_k();
+    const bool gated = weights && problem_.gated();
+    std::uint32_t lines = weights ? tile_.n : tile_.m;
+    feed = {.type = matrix.type,
+            .transposed = weights ? weights_transposed(problem_) : tokens_transposed(problem_),
+            .packed = matrix.order == Order::packed,
+            .batched = problem_.batch > 1 && matrix.batch_stride != 0,
+            .evict_first = weights && tuning.evict_first};
+    BoxedArray array = {.element_bytes = bits_of(matrix.type) / 8,
+                        .extents = {problem_.k, extent, 1, feed.batched ? problem_.batch : 1},
+                        .strides = {matrix.ld, 0, matrix.batch_stride}};
+    if (feed.transposed) {
+      feed.boxes = lines / 64;
+      feed.box_lines = 64;
+      feed.share_k = panel_k / sharers;
+      array.extents = {extent, problem_.k, 1, array.extents[3]};
+      array.box = {64, feed.share_k};
+    } else {
+      // Lines that do not exist need no zeros, since their sums are never stored.
+      if (!weights && sharers == 1 && extent < lines) lines = static_cast<std::uint32_t>(extent);
+      feed.boxes = gated && sharers == 1 ? 2 : 1;
+      feed.share_lines = lines / sharers;
+      feed.box_lines = feed.share_lines / feed.boxes;
+      array.box = {panel_k, feed.box_lines};
+    }
+    if (feed.packed) {
+      const std::int64_t panels = ceil_div<std::int64_t>(problem_.k, panel_k);
+      array.extents = {panel_k, extent, panels, array.extents[3]};
+      array.strides = {panel_k, extent * panel_k, extent * panel_k * panels};
+    }
+    for (std::uint32_t i = 0; i < sharers && sharers > 1; ++i) feed.sharers |= 1U << (i * (weights ? 1 : tuning.cluster_m));
+    feed.stage_bytes = lines * kPanelBytes * tuning.panels;
+    map = make_tensor_map(array);
+  }
+
+  void describe_output() {
+    const Matrix& d = problem_.d;
+    const std::int64_t columns = problem_.output_columns();
+    const bool by_tma = tile_.stages_output() && is_half(d.type) && tma_can_address(d, problem_.batch);
+    params_.output = by_tma ? OutputPath::tma : OutputPath::threads;
+    params_.paired_output = d.alignment >= 8 && (d.ld | d.batch_stride | columns) % 2 == 0;
+    if (!by_tma) return;
+    const auto width = static_cast<std::uint32_t>(tile_.window());
+    params_.d_map = make_tensor_map({.extents = {columns, problem_.m, 1, problem_.batch},
+                                     .strides = {d.ld, 0, d.batch_stride},
+                                     .box = {tile_.swapped ? 16 : width, tile_.swapped ? width : 16},
+                                     .swizzled = !tile_.swapped && width == 64});
+  }
+
+  Params params_;
+  const void* kernel_;
+  Problem problem_;
+  Tile tile_;
+};
+
+}  // namespace gemmsmith::stages

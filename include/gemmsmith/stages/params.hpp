@@ -1,0 +1,60 @@
+// The one argument of a Hopper kernel.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "gemmsmith/stages/formula.hpp"
+#include "gemmsmith/stages/schedule.hpp"
+#include "gemmsmith/stages/tile.hpp"
+
+namespace gemmsmith::stages {
+
+/// A CUtensorMap.
+struct alignas(128) TensorMap {
+  std::array<std::uint64_t, 16> opaque{};
+};
+
+/// How one block fetches its share of an input's panels. A "line" is a token or an output channel.
+struct Feed {
+  DType type = DType::bf16;
+  bool transposed = false;  ///< Lines are contiguous instead of K.
+  bool packed = false;
+  bool batched = false;
+  bool evict_first = false;
+  std::uint32_t boxes = 1;  ///< That this block fetches of each panel.
+  std::uint32_t box_lines = 0;
+  std::uint32_t share_lines = 0;  ///< Blocks that multicast divide a panel by lines,
+  std::uint32_t share_k = 0;      ///< or along K if it is transposed.
+  std::uint32_t sharers = 0;      ///< Their ranks as a mask, from the first; 0 without multicast.
+  std::uint32_t stage_bytes = 0;  ///< That arrive from all of them.
+};
+
+/// Who writes D. TMA takes aligned 16-bit outputs.
+enum class OutputPath : std::uint8_t { tma, threads };
+
+struct Params {
+  TensorMap a_map;
+  TensorMap b_map;
+  TensorMap d_map;
+  Feed a;
+  Feed b;
+  Schedule schedule;  ///< Its tiles and workers are whole clusters.
+  Tuning tuning;
+  SharedLayout shared;
+  OutputPath output = OutputPath::tma;
+  bool paired_output = false;  ///< Neighbours in D can be written as one.
+  bool early_weights = false;  ///< B may be read before the previous kernel has finished.
+  bool has_terms = false;      ///< There is an alpha, a bias or a scale to apply to the sums.
+  bool simple = false;         ///< Nothing else stands between them and `OutputPath::tma`.
+  std::uint32_t lines = 0;     ///< N.
+  std::uint32_t scale_blocks = 0;  ///< Along K; 0 without block scales.
+  InputView a_scales;
+  InputView b_scales;
+  Formula<float> formula;
+  double exact_alpha = 1;  ///< For INT32 outputs.
+  std::uint32_t* counters = nullptr;
+  void* partial_sums = nullptr;
+};
+
+}  // namespace gemmsmith::stages

@@ -1,0 +1,31 @@
+// Dependent launch, and the division of registers and roles among warps.
+#pragma once
+
+#include "gemmsmith/stages/portable.hpp"
+
+namespace gemmsmith::stages::ptx {
+
+/// Returns when the stream's previous kernel has finished and its writes are visible.
+GEMMSMITH_DEVICE void wait_for_previous_kernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+
+/// The next kernel may start once every block has said so.
+GEMMSMITH_DEVICE void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
+
+template <int Registers>
+GEMMSMITH_DEVICE void shrink_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
+template <int Registers>
+GEMMSMITH_DEVICE void grow_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
+/// True in one lane of the warp. Unlike a test of the lane number, it lets ptxas use uniform registers.
+GEMMSMITH_DEVICE bool elect_one() {
+  int elected;
+  asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p;}" : "=r"(elected));
+  return elected != 0;
+}
+
+}  // namespace gemmsmith::stages::ptx

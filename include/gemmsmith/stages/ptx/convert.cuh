@@ -1,0 +1,43 @@
+// Conversions. Of two floats, the first lands in the low half.
+#pragma once
+
+#include <cstdint>
+
+#include "gemmsmith/stages/portable.hpp"
+
+namespace gemmsmith::stages::ptx {
+
+/// A cast that the optimiser cannot see through. If it could, it would carry wgmma's sums as integers and
+/// convert them inside the main loop, which makes ptxas serialise the loop.
+GEMMSMITH_DEVICE std::uint32_t bits_of_sum(float sum) {
+  std::uint32_t bits;
+  asm("mov.b32 %0, %1;" : "=r"(bits) : "f"(sum));
+  return bits;
+}
+GEMMSMITH_DEVICE std::uint32_t bits_of_sum(int sum) { return sum; }
+
+GEMMSMITH_DEVICE std::uint32_t pack_bf16(float low, float high) {
+  std::uint32_t pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+GEMMSMITH_DEVICE std::uint32_t pack_f16(float low, float high) {
+  std::uint32_t pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+GEMMSMITH_DEVICE std::uint16_t pack_e4m3(float low, float high) {
+  std::uint16_t pair;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+GEMMSMITH_DEVICE std::uint16_t pack_e5m2(float low, float high) {
+  std::uint16_t pair;
+  asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+}  // namespace gemmsmith::stages::ptx

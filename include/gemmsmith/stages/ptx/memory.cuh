@@ -1,0 +1,46 @@
+// Loads, stores and atomics that C++ cannot spell.
+#pragma once
+
+#include <cstdint>
+
+#include "gemmsmith/stages/portable.hpp"
+
+namespace gemmsmith::stages::ptx {
+
+GEMMSMITH_DEVICE void prefetch_line(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+/// Copies 4 bytes to shared memory, or writes zero without reading.
+GEMMSMITH_DEVICE void copy_word_async(std::uint32_t to, const void* from, bool read) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(from), "r"(read ? 4 : 0) : "memory");
+}
+
+/// Writes four 8x8 matrices of 16-bit fragments. Lane i gives the address of row i % 8 of matrix i / 8.
+template <bool Transposed>
+GEMMSMITH_DEVICE void store_matrices(std::uint32_t row, const std::uint32_t* words) {
+  if constexpr (Transposed) {
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(row), "r"(words[0]),
+                 "r"(words[1]), "r"(words[2]), "r"(words[3])
+                 : "memory");
+  } else {
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(row), "r"(words[0]),
+                 "r"(words[1]), "r"(words[2]), "r"(words[3])
+                 : "memory");
+  }
+}
+
+GEMMSMITH_DEVICE std::uint32_t load_acquire(const std::uint32_t* address) {
+  std::uint32_t value;
+  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(address) : "memory");
+  return value;
+}
+
+/// Publishes earlier writes, adds one, and sees the writes of those who came before.
+GEMMSMITH_DEVICE std::uint32_t count_arrival(std::uint32_t* counter) {
+  std::uint32_t before;
+  asm volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], 1;" : "=r"(before) : "l"(counter) : "memory");
+  return before;
+}
+
+}  // namespace gemmsmith::stages::ptx

@@ -1,0 +1,142 @@
+// What a Hopper kernel fixes when it is compiled, what it leaves to the launch, and the memory they need.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+
+#include "gemmsmith/stages/portable.hpp"
+
+namespace gemmsmith::stages {
+
+/// Inputs move in panels that are this many bytes deep along K: one line of the 128-byte swizzle.
+inline constexpr int kPanelBytes = 128;
+inline constexpr int kMaxStages = 24;
+inline constexpr int kMaxClusterBlocks = 8;
+
+/// The main loop.
+enum class Math : std::uint8_t {
+  half,      ///< bf16 or f16.
+  fp8,       ///< Promoted to FP32 after each panel, times the block scales if there are any.
+  fp8_fast,  ///< Summed in the matrix unit alone.
+  int8,
+};
+
+/// One block's share of D: `m` tokens by `n` lines of weights. wgmma takes 64 "rows" at a time and any
+/// multiple of 8 "columns", so a tile with few tokens is `swapped`: its rows are the weights.
+struct Tile {
+  Math math = Math::half;
+  int m = 128;
+  int n = 128;
+  int warpgroups = 2;  ///< That multiply. One more loads.
+  bool swapped = false;
+
+  [[nodiscard]] constexpr int rows() const { return swapped ? n : m; }
+  [[nodiscard]] constexpr int columns() const { return swapped ? m : n; }
+  /// Runs of 64 rows that each warpgroup holds.
+  [[nodiscard]] constexpr int slabs() const { return rows() / (64 * warpgroups); }
+  [[nodiscard]] constexpr int warps() const { return 4 * warpgroups; }
+  [[nodiscard]] constexpr int threads() const { return 128 * (warpgroups + 1); }
+  [[nodiscard]] constexpr int sums_per_thread() const { return slabs() * columns() / 2; }
+  [[nodiscard]] constexpr int sum_bytes_per_warp() const { return sums_per_thread() * 32 * 4; }
+  [[nodiscard]] constexpr int panel_k() const { return math == Math::half ? kPanelBytes / 2 : kPanelBytes; }
+
+  /// With two, the next launch can start beside this one and fetch its weights early.
+  [[nodiscard]] constexpr int blocks_per_sm() const {
+    if (warpgroups == 1) return math == Math::fp8 && sums_per_thread() > 64 ? 1 : 2;
+    return warpgroups == 2 && sums_per_thread() <= 16 ? 2 : 1;
+  }
+  [[nodiscard]] constexpr int launch_registers() const {
+    return std::min(168, 65536 / (threads() * blocks_per_sm()) / 8 * 8);
+  }
+  [[nodiscard]] constexpr int producer_registers() const { return 40; }
+  [[nodiscard]] constexpr int consumer_registers() const {
+    return std::min(232, (launch_registers() * (warpgroups + 1) - producer_registers()) / warpgroups / 8 * 8);
+  }
+
+  /// The epilogue takes a warp's 16 rows through windows this many columns wide. Where that does not divide
+  /// the tile, the last window overlaps its neighbour.
+  [[nodiscard]] constexpr int window() const { return std::min(columns(), swapped ? 32 : 64); }
+  [[nodiscard]] constexpr int windows_per_slab() const { return ceil_div(columns(), window()); }
+  [[nodiscard]] constexpr int window_bytes() const { return 16 * window() * 2; }
+  /// A few tokens go straight from registers to D.
+  [[nodiscard]] constexpr bool stages_output() const { return !swapped || m > 32; }
+  /// SwiGLU needs gate and up in one thread: in two slabs, or in two halves of the columns.
+  [[nodiscard]] constexpr bool can_gate() const { return swapped ? slabs() == 2 : n % 128 == 0; }
+
+  /// Lines of weights that always lie within one block of scales.
+  [[nodiscard]] constexpr int scale_granule() const { return std::gcd(n, 64); }
+  [[nodiscard]] constexpr int scale_bytes_per_panel() const { return round_up(4 * (m + n / scale_granule()), 16); }
+
+  bool operator==(const Tile&) const = default;
+};
+
+/// The choices that are made at run time.
+struct Tuning {
+  int stages = 4;
+  int panels = 1;     ///< In one stage.
+  int cluster_m = 1;  ///< Blocks that share their weights by multicast.
+  int cluster_n = 1;  ///< Blocks that share their tokens.
+  int cluster_k = 1;  ///< Blocks that split K and add up in each other's shared memory.
+  int split_k = 1;    ///< Workers that split K and add up in the workspace.
+  int stream_k = 0;   ///< Waves, counted from the ragged one, whose K steps are shared out evenly.
+  int group = 8;      ///< See Schedule.
+  bool along_m = false;
+  int prefetch = 0;          ///< Steps of weights that are drawn into L2 while the previous kernel ends.
+  int lead = 0;              ///< The next kernel may start this many steps before the last load.
+  bool evict_first = false;  ///< Weights leave L2 first.
+  bool serial = false;       ///< No dependent launch.
+
+  [[nodiscard]] constexpr int sharing_blocks() const { return cluster_m * cluster_n; }
+  [[nodiscard]] constexpr int cluster_blocks() const { return sharing_blocks() * cluster_k; }
+};
+
+/// Offsets into a block's shared memory. Barriers come first, then the epilogue's terms.
+struct SharedLayout {
+  static constexpr std::uint32_t kTerms = 512;
+  std::uint32_t ring = 0;  ///< Each stage holds its panels of weights, then its panels of tokens.
+  std::uint32_t stage_bytes = 0;
+  std::uint32_t windows = 0;  ///< Finished outputs on their way to D.
+  std::uint32_t windows_per_warp = 0;
+  std::uint32_t exchange = 0;  ///< Partial sums from the cluster. It is `ring` when there is no other room.
+  std::uint32_t scales = 0;
+  std::uint32_t bytes = 0;
+};
+
+/// What is left of `budget` after the ring goes to the exchange, then to more windows. If the least that the
+/// kernel needs does not fit, `bytes` exceeds the budget.
+constexpr SharedLayout shared_layout(const Tile& tile, const Tuning& tuning, bool block_scaled, int budget) {
+  const int ring = round_up<int>(SharedLayout::kTerms + 4 * tile.m + 8 * tile.n, 1024);
+  const int stage_bytes = tuning.panels * (tile.m + tile.n) * kPanelBytes;
+  const int scale_bytes = block_scaled ? tuning.stages * tuning.panels * tile.scale_bytes_per_panel() : 0;
+  const int window_set = tile.stages_output() ? tile.warps() * tile.window_bytes() : 0;
+  const int exchange_bytes =
+      ceil_div(tile.warps(), tuning.cluster_k) * (tuning.cluster_k - 1) * tile.sum_bytes_per_warp();
+
+  const int ring_end = ring + std::max(tuning.stages * stage_bytes, exchange_bytes);
+  const bool exchange_apart = ring_end + scale_bytes + window_set + exchange_bytes <= budget;
+  const int rest = scale_bytes + (exchange_apart ? exchange_bytes : 0);
+  const int windows = window_set == 0 ? 0
+                                      : std::clamp((budget - ring_end - rest) / window_set, 1,
+                                                   tile.slabs() * tile.windows_per_slab());
+  const int windows_end = ring_end + windows * window_set;
+  const auto offset = [](int bytes) { return static_cast<std::uint32_t>(bytes); };
+  return {.ring = offset(ring),
+          .stage_bytes = offset(stage_bytes),
+          .windows = offset(ring_end),
+          .windows_per_warp = offset(windows),
+          .exchange = offset(exchange_apart ? windows_end : ring),
+          .scales = offset(windows_end + rest - scale_bytes),
+          .bytes = offset(windows_end + rest)};
+}
+
+/// A kernel that fits half a multiprocessor keeps to that half. The driver reserves 1 KB for each block.
+constexpr SharedLayout fit_shared_layout(const Tile& tile, const Tuning& tuning, bool block_scaled,
+                                         int block_limit) {
+  const int half = (block_limit - 1024) / 2;
+  const SharedLayout layout = shared_layout(tile, tuning, block_scaled, half);
+  if (tile.blocks_per_sm() == 2 && static_cast<int>(layout.bytes) <= half) return layout;
+  return shared_layout(tile, tuning, block_scaled, block_limit);
+}
+
+}  // namespace gemmsmith::stages
