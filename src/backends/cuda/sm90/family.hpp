@@ -1,0 +1,11 @@
+// The Hopper kernels as a family of the CUDA back end.
+#pragma once
+
+#include "backends/backend.hpp"
+
+namespace gemmsmith::cuda::sm90 {
+
+std::vector<Candidate> candidates(const Problem& problem, const Device& device);
+std::unique_ptr<const Launcher> bind(const Problem& problem, const Solution& solution, const Device& device);
+
+}  // namespace gemmsmith::cuda::sm90

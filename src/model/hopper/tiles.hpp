@@ -1,0 +1,46 @@
+// The Hopper kernels that are built. This one list drives the build, the search and the tests.
+#pragma once
+
+#include <array>
+
+#include "gemmsmith/stages/tile.hpp"
+
+namespace gemmsmith::model::hopper {
+
+using stages::Math;
+using stages::Tile;
+
+/// Weights take wgmma's fixed side, so a tile can be as low as 8 tokens.
+constexpr Tile streaming(Math math, int m, int n, int warpgroups) { return {math, m, n, warpgroups, true}; }
+constexpr Tile tiled(Math math, int m, int n) { return {math, m, n, 2, false}; }
+
+// clang-format off
+inline constexpr std::array kTiles = {
+    streaming(Math::half, 8, 64, 1),   streaming(Math::half, 8, 128, 1),  streaming(Math::half, 8, 128, 2),
+    streaming(Math::half, 16, 64, 1),  streaming(Math::half, 16, 128, 1),
+    streaming(Math::half, 32, 64, 1),  streaming(Math::half, 32, 128, 1), streaming(Math::half, 32, 128, 2),
+    streaming(Math::half, 64, 64, 1),  streaming(Math::half, 64, 128, 1), streaming(Math::half, 64, 128, 2),
+    streaming(Math::half, 128, 64, 1), streaming(Math::half, 256, 64, 1),
+    tiled(Math::half, 128, 48),  tiled(Math::half, 128, 64),  tiled(Math::half, 128, 80),
+    tiled(Math::half, 128, 96),  tiled(Math::half, 128, 112), tiled(Math::half, 128, 128),
+    tiled(Math::half, 128, 160), tiled(Math::half, 128, 192), tiled(Math::half, 128, 224),
+    tiled(Math::half, 128, 256), tiled(Math::half, 256, 128),
+
+    streaming(Math::fp8, 8, 64, 1),   streaming(Math::fp8, 8, 128, 1),
+    streaming(Math::fp8, 32, 64, 1),  streaming(Math::fp8, 32, 128, 1), streaming(Math::fp8, 32, 128, 2),
+    streaming(Math::fp8, 64, 64, 1),  streaming(Math::fp8, 64, 128, 1), streaming(Math::fp8, 64, 128, 2),
+    streaming(Math::fp8, 128, 64, 1),
+    tiled(Math::fp8, 128, 64),  tiled(Math::fp8, 128, 96),  tiled(Math::fp8, 128, 128),
+    tiled(Math::fp8, 128, 160), tiled(Math::fp8, 128, 192), tiled(Math::fp8, 256, 128),
+    tiled(Math::fp8_fast, 128, 128), tiled(Math::fp8_fast, 128, 256),
+
+    streaming(Math::int8, 8, 64, 1),   streaming(Math::int8, 8, 128, 1),
+    streaming(Math::int8, 32, 64, 1),  streaming(Math::int8, 32, 128, 1),
+    streaming(Math::int8, 64, 64, 1),  streaming(Math::int8, 64, 128, 1),
+    streaming(Math::int8, 128, 64, 1),
+    tiled(Math::int8, 128, 96),  tiled(Math::int8, 128, 128), tiled(Math::int8, 128, 160),
+    tiled(Math::int8, 128, 192), tiled(Math::int8, 128, 224), tiled(Math::int8, 128, 256),
+};
+// clang-format on
+
+}  // namespace gemmsmith::model::hopper
