@@ -23,6 +23,10 @@ class Launch {
     refuse(why_not(problem, tile.math));
     refuse(why_not(problem, tile));
     refuse(why_not(problem, tile, tuning, shared_limit));
+    // With fewer, the consumers would wait for ever for the registers that they ask for.
+    cudaFuncAttributes compiled{};
+    require(cudaFuncGetAttributes(&compiled, kernel));
+    if (compiled.numRegs < tile.launch_registers()) refuse("its launch bounds are not those of its tile");
     require(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit));
     require(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, 100));
 

@@ -43,15 +43,15 @@ struct Tile {
 
   /// With two, the next launch can start beside this one and fetch its weights early.
   [[nodiscard]] constexpr int blocks_per_sm() const {
-    if (warpgroups == 1) return math == Math::fp8 && sums_per_thread() > 64 ? 1 : 2;
+    if (warpgroups == 1) return sums_per_thread() > 64 ? 1 : 2;
     return warpgroups == 2 && sums_per_thread() <= 16 ? 2 : 1;
   }
   [[nodiscard]] constexpr int launch_registers() const {
     return std::min(168, 65536 / (threads() * blocks_per_sm()) / 8 * 8);
   }
-  [[nodiscard]] constexpr int producer_registers() const { return 40; }
+  [[nodiscard]] constexpr int producer_registers() const { return sums_per_thread() > 96 && math != Math::fp8 ? 24 : 40; }
   [[nodiscard]] constexpr int consumer_registers() const {
-    return std::min(232, (launch_registers() * (warpgroups + 1) - producer_registers()) / warpgroups / 8 * 8);
+    return std::min(240, (launch_registers() * (warpgroups + 1) - producer_registers()) / warpgroups / 8 * 8);
   }
 
   /// The epilogue takes a warp's 16 rows through windows this many columns wide. Where that does not divide

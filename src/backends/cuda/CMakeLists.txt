@@ -1,4 +1,6 @@
 target_link_libraries(gemmsmith_internal PUBLIC CUDA::cudart_static)
+set_property(TARGET gemmsmith_internal PROPERTY CUDA_COMPILER_LAUNCHER ${PROJECT_SOURCE_DIR}/cmake/strict-ptxas
+                                               ${CMAKE_CUDA_COMPILER_LAUNCHER})
 
 # gemmsmith_kernels(SOURCES a.cu ... OPTIONS -gencode=...): each family names its own architectures.
 function(gemmsmith_kernels)
@@ -8,6 +10,8 @@ function(gemmsmith_kernels)
   set_source_files_properties(${arg_SOURCES} TARGET_DIRECTORY gemmsmith_internal
                               PROPERTIES COMPILE_OPTIONS "${arg_OPTIONS};-Xptxas=--warn-on-spills")
 endfunction()
+
+add_subdirectory(sm90)
 
 target_sources(gemmsmith_internal PRIVATE backend.cpp cuda_platform.cpp recording.cpp restage.cpp runtime.cpp
                                           workspaces.cpp)

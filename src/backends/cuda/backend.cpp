@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "backends/cuda/runtime.hpp"
+#include "backends/cuda/sm90/family.hpp"
 #include "gemmsmith/error.hpp"
 
 namespace gemmsmith::cuda {
@@ -17,7 +18,7 @@ struct KernelFamily {
 };
 
 // The most specialised comes first.
-const std::initializer_list<KernelFamily> kFamilies = {};
+const std::initializer_list<KernelFamily> kFamilies = {{sm90::candidates, sm90::bind}};
 
 class CudaBackend final : public Backend {
  public:

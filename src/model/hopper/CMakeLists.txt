@@ -1,0 +1,1 @@
+target_sources(gemmsmith_internal PRIVATE config.cpp cost.cpp space.cpp)
