@@ -37,7 +37,8 @@ template <Tile T>
 class Block {
  public:
   const Params& params;
-  const std::uint32_t warp = __shfl_sync(~0U, threadIdx.x / 32, 0);  // The shuffle makes it a uniform register.
+  const std::uint32_t warp =
+      __shfl_sync(~0U, threadIdx.x / 32, 0);  // The shuffle makes it a uniform register.
   const std::uint32_t lane = threadIdx.x % 32;
   const dim3 in_cluster = __clusterRelativeBlockIdx();  ///< Along M, N and K.
   const std::uint32_t rank = __clusterRelativeBlockRank();
@@ -110,7 +111,9 @@ class Block {
   }
 
   [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t full(std::uint32_t stage) { return address(8 * stage); }
-  [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t empty(std::uint32_t stage) { return full(kMaxStages + stage); }
+  [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t empty(std::uint32_t stage) {
+    return full(kMaxStages + stage);
+  }
   [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t terms_full() { return empty(kMaxStages); }
   [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t terms_empty() { return terms_full() + 8; }
   [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t exchanged(std::uint32_t of_warp) {

@@ -69,7 +69,8 @@ class TileEpilogue {
 #pragma unroll 1
     for (int index = 0; index < kWindows; ++index) {
       const Window<T> window(block_, index);
-      if (job.token + window.corner_token >= formula_.d.rows || (gated && window.corner_line >= T.n / 2)) continue;
+      if (job.token + window.corner_token >= formula_.d.rows || (gated && window.corner_line >= T.n / 2))
+        continue;
       Raw raw;
       select(sums, index, raw);
       if constexpr (T.math == Math::int8) {
@@ -88,7 +89,8 @@ class TileEpilogue {
         apply_terms(Window<T>(block_, index + kToUp), raw, up);
         map(values, [&](int i, float gate) { return gate * up[i]; });
       }
-      if (formula_.d_scale != nullptr) map(values, [scale = *formula_.d_scale](int, float x) { return x * scale; });
+      if (formula_.d_scale != nullptr)
+        map(values, [scale = *formula_.d_scale](int, float x) { return x * scale; });
       apply_step(job, window, values, last_step);
       output_.store(job, window, values);
     }
@@ -133,12 +135,15 @@ class TileEpilogue {
     const auto lines_left = static_cast<int>(block_.params.lines - line);
     std::uint32_t words[kCount] = {};
     const auto load = [&](const auto* data) {
-      Window<T>::for_each(data + first, c.row_stride, tokens_left, lines_left, [&](int i, auto word) { words[i] = word; });
+      Window<T>::for_each(data + first, c.row_stride, tokens_left, lines_left,
+                          [&](int i, auto word) { words[i] = word; });
     };
-    c.type == DType::f32 ? load(static_cast<const std::uint32_t*>(c.data)) : load(static_cast<const std::uint16_t*>(c.data));
+    c.type == DType::f32 ? load(static_cast<const std::uint32_t*>(c.data))
+                         : load(static_cast<const std::uint16_t*>(c.data));
     const int shift = c.type == DType::bf16 ? 16 : 0;
     map(values, [&](int i, float value) {
-      return fmaf(formula_.beta, c.type == DType::f16 ? decode_f16(words[i]) : __uint_as_float(words[i] << shift), value);
+      return fmaf(formula_.beta,
+                  c.type == DType::f16 ? decode_f16(words[i]) : __uint_as_float(words[i] << shift), value);
     });
   }
 
@@ -155,7 +160,8 @@ class TileEpilogue {
   }
 
   template <typename Step>
-  GEMMSMITH_DEVICE static void apply_step(const Job& job, const Window<T>& window, Values& values, Step step) {
+  GEMMSMITH_DEVICE static void apply_step(const Job& job, const Window<T>& window, Values& values,
+                                          Step step) {
     map(values, [&](int i, float value) {
       return step(value, job.work.batch, job.token + window.token + Window<T>::token_of(i),
                   job.line + window.line + Window<T>::line_of(i));

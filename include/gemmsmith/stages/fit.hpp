@@ -54,7 +54,8 @@ constexpr const char* why_not(const Problem& problem, Math math) {
   const bool bare = !epilogue.reads_c && !epilogue.has_bias && !epilogue.scales_d &&
                     epilogue.activation == Activation::none && problem.a_scales.kind == Scaling::none &&
                     problem.b_scales.kind == Scaling::none;
-  if (!is_float(d) && !(is_ocp_fp8(d) && math != Math::half) && !(d == DType::i32 && math == Math::int8 && bare)) {
+  if (!is_float(d) && !(is_ocp_fp8(d) && math != Math::half) &&
+      !(d == DType::i32 && math == Math::int8 && bare)) {
     return "it cannot write this type";
   }
   if (epilogue.has_bias && !is_float(epilogue.bias_type)) return "it cannot read this type of bias";
@@ -92,7 +93,8 @@ constexpr Schedule tile_problem(const Problem& problem, const Tile& tile, const 
 }
 
 /// `seats` is the number of clusters that the device holds at one block a multiprocessor.
-constexpr Schedule make_schedule(const Problem& problem, const Tile& tile, const Tuning& tuning, std::uint32_t seats) {
+constexpr Schedule make_schedule(const Problem& problem, const Tile& tile, const Tuning& tuning,
+                                 std::uint32_t seats) {
   Schedule schedule = tile_problem(problem, tile, tuning);
   const std::uint32_t tiles = schedule.tiles();
   if (tuning.cluster_k > 1) {
@@ -104,7 +106,8 @@ constexpr Schedule make_schedule(const Problem& problem, const Tile& tile, const
     // Below a few steps, a part costs more to add up than it saves.
     constexpr std::uint32_t kLeastSteps = 2;
     schedule.shared_tiles = std::min(tiles, tiles % seats + (tuning.stream_k - 1) * seats);
-    schedule.sharers = std::min(seats, std::max(schedule.shared_tiles, schedule.shared_steps() / kLeastSteps));
+    schedule.sharers =
+        std::min(seats, std::max(schedule.shared_tiles, schedule.shared_steps() / kLeastSteps));
     schedule.workers = schedule.shared_tiles < tiles ? seats : schedule.sharers;
   } else {
     schedule.workers = ceil_div(tiles, ceil_div(tiles, seats));
@@ -120,12 +123,14 @@ constexpr std::int64_t workspace_bytes(const Schedule& schedule, const Tile& til
   return kCounterBytes + std::int64_t{schedule.slots()} * tuning.sharing_blocks() * tile.m * tile.n * 4;
 }
 
-constexpr const char* why_not(const Problem& problem, const Tile& tile, const Tuning& tuning, int shared_limit) {
+constexpr const char* why_not(const Problem& problem, const Tile& tile, const Tuning& tuning,
+                              int shared_limit) {
   const auto within = [](int value, int least, int most) { return least <= value && value <= most; };
-  if (!within(tuning.stages, 2, kMaxStages) || !within(tuning.panels, 1, 8) || !within(tuning.group, 1, 1024) ||
-      !within(tuning.split_k, 1, 64) || !within(tuning.stream_k, 0, 2) || !within(tuning.prefetch, 0, 256) ||
-      !within(tuning.lead, 0, 1 << 20) || !within(tuning.cluster_m, 1, 8) || !within(tuning.cluster_n, 1, 8) ||
-      !within(tuning.cluster_k, 1, 8) || tuning.cluster_blocks() > kMaxClusterBlocks) {
+  if (!within(tuning.stages, 2, kMaxStages) || !within(tuning.panels, 1, 8) ||
+      !within(tuning.group, 1, 1024) || !within(tuning.split_k, 1, 64) || !within(tuning.stream_k, 0, 2) ||
+      !within(tuning.prefetch, 0, 256) || !within(tuning.lead, 0, 1 << 20) ||
+      !within(tuning.cluster_m, 1, 8) || !within(tuning.cluster_n, 1, 8) || !within(tuning.cluster_k, 1, 8) ||
+      tuning.cluster_blocks() > kMaxClusterBlocks) {
     return "a knob is out of range";
   }
   const auto divides = [](int lines, int sharers) {
@@ -137,7 +142,8 @@ constexpr const char* why_not(const Problem& problem, const Tile& tile, const Tu
   const int splits = int{tuning.cluster_k > 1} + int{tuning.split_k > 1} + int{tuning.stream_k > 0};
   if (splits > 1) return "K can be split in one way only";
   if (splits > 0 && problem.numerics.batch_invariant) return "a split of K is not batch invariant";
-  if (static_cast<int>(fit_shared_layout(tile, tuning, block_scaled(problem), shared_limit).bytes) > shared_limit) {
+  if (static_cast<int>(fit_shared_layout(tile, tuning, block_scaled(problem), shared_limit).bytes) >
+      shared_limit) {
     return "its stages do not fit shared memory";
   }
   const Schedule schedule = tile_problem(problem, tile, tuning);

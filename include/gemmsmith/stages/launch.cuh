@@ -59,8 +59,8 @@ class Launch {
     params.b_scales = make_block_scale_view(operands.b_scales, problem_.b_scales);
     params.exact_alpha = scalars.alpha;
     const Formula<float>& formula = params.formula = make_formula(problem_, operands, scalars);
-    params.has_terms = formula.alpha != 1 || formula.bias.data != nullptr || formula.a_scale.data != nullptr ||
-                       formula.b_scale.data != nullptr;
+    params.has_terms = formula.alpha != 1 || formula.bias.data != nullptr ||
+                       formula.a_scale.data != nullptr || formula.b_scale.data != nullptr;
     params.simple = params.output == OutputPath::tma && formula.c.data == nullptr &&
                     formula.activation == Activation::none && formula.d_scale == nullptr;
     if (params.schedule.shared_tiles != 0) {
@@ -81,7 +81,8 @@ class Launch {
     if (reason != nullptr) throw Unsupported(reason);
   }
   static void require(cudaError_t status) {
-    if (status != cudaSuccess) throw Error(std::string("CUDA refused a Hopper kernel: ") + cudaGetErrorString(status));
+    if (status != cudaSuccess)
+      throw Error(std::string("CUDA refused a Hopper kernel: ") + cudaGetErrorString(status));
   }
   static int device_attribute(cudaDeviceAttr attribute) {
     int device = 0;
@@ -152,7 +153,8 @@ class Launch {
       array.extents = {panel_k, extent, panels, array.extents[3]};
       array.strides = {panel_k, extent * panel_k, extent * panel_k * panels};
     }
-    for (std::uint32_t i = 0; i < sharers && sharers > 1; ++i) feed.sharers |= 1U << (i * (weights ? 1 : tuning.cluster_m));
+    for (std::uint32_t i = 0; i < sharers && sharers > 1; ++i)
+      feed.sharers |= 1U << (i * (weights ? 1 : tuning.cluster_m));
     feed.stage_bytes = lines * kPanelBytes * tuning.panels;
     map = make_tensor_map(array);
   }

@@ -42,7 +42,9 @@ class Loader {
   static constexpr std::uint32_t kLines = Weights ? T.n : T.m;
   static constexpr std::uint32_t kPanelK = T.panel_k();
 
-  [[nodiscard]] GEMMSMITH_DEVICE const Feed& feed() const { return Weights ? block_.params.b : block_.params.a; }
+  [[nodiscard]] GEMMSMITH_DEVICE const Feed& feed() const {
+    return Weights ? block_.params.b : block_.params.a;
+  }
   [[nodiscard]] GEMMSMITH_DEVICE const TensorMap* map() const {
     return Weights ? &block_.params.b_map : &block_.params.a_map;
   }
@@ -86,8 +88,8 @@ class Loader {
     const std::uint32_t full = block_.full(cursor_.stage);
     const std::uint32_t stage =
         block_.address(Weights ? block_.weights_of(cursor_.stage) : block_.tokens_of(cursor_.stage));
-    const auto sharers =
-        static_cast<std::uint16_t>(feed().sharers << (block_.rank - share() * (Weights ? 1 : tuning.cluster_m)));
+    const auto sharers = static_cast<std::uint16_t>(
+        feed().sharers << (block_.rank - share() * (Weights ? 1 : tuning.cluster_m)));
     ptx::wait(block_.empty(cursor_.stage), cursor_.phase ^ 1);
     ptx::arrive_expecting(full, feed().stage_bytes);
     for_each_box(job, step, [&](uint4 at, std::uint32_t offset) {

@@ -37,8 +37,12 @@ class MainLoop {
   static constexpr std::uint32_t kColumnPanel = T.columns() * kPanelBytes;
   static constexpr std::uint32_t kSlab = T.warpgroups * 64 * kPanelBytes;
 
-  [[nodiscard]] GEMMSMITH_DEVICE const Feed& rows() const { return T.swapped ? block_.params.b : block_.params.a; }
-  [[nodiscard]] GEMMSMITH_DEVICE const Feed& columns() const { return T.swapped ? block_.params.a : block_.params.b; }
+  [[nodiscard]] GEMMSMITH_DEVICE const Feed& rows() const {
+    return T.swapped ? block_.params.b : block_.params.a;
+  }
+  [[nodiscard]] GEMMSMITH_DEVICE const Feed& columns() const {
+    return T.swapped ? block_.params.a : block_.params.b;
+  }
 
   template <class Type>
   GEMMSMITH_DEVICE void run_half(std::uint32_t steps, Sums<T>& sums) {
@@ -83,7 +87,8 @@ class MainLoop {
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
       Wgmma::template run<Op>(slab, rows_at + k * (Op::kRowsTransposed ? kTransposedStep : 32),
-                              columns_at + k * (Op::kColumnsTransposed ? kTransposedStep : 32), k > 0 ? 1 : keep);
+                              columns_at + k * (Op::kColumnsTransposed ? kTransposedStep : 32),
+                              k > 0 ? 1 : keep);
     }
   }
 
@@ -141,8 +146,9 @@ class MainLoop {
       const std::uint32_t row = block.first_row(slab) + block.lane / 4;
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
-        values[i] = T.swapped ? scales[i / 2 * 8 + 2 * (block.lane % 4) + i % 2] * scales[T.m + row / kGranule]
-                              : scales[row + i % 2 * 8] * scales[T.m + i / 2];
+        values[i] = T.swapped
+                        ? scales[i / 2 * 8 + 2 * (block.lane % 4) + i % 2] * scales[T.m + row / kGranule]
+                        : scales[row + i % 2 * 8] * scales[T.m + i / 2];
       }
     }
   };
@@ -192,13 +198,15 @@ class MainLoop {
 
   const Block<T>& block_;
   const Tuning& tuning_;
-  const Descriptor rows_ = Descriptor::at(
-      block_.address(T.swapped ? block_.weights_of(0) : block_.tokens_of(0)) + block_.warp / 4 * 64 * kPanelBytes);
-  const Descriptor columns_ = Descriptor::at(block_.address(T.swapped ? block_.tokens_of(0) : block_.weights_of(0)));
+  const Descriptor rows_ =
+      Descriptor::at(block_.address(T.swapped ? block_.weights_of(0) : block_.tokens_of(0)) +
+                     block_.warp / 4 * 64 * kPanelBytes);
+  const Descriptor columns_ =
+      Descriptor::at(block_.address(T.swapped ? block_.tokens_of(0) : block_.weights_of(0)));
   /// Lane i answers to the i-th block that this one shares inputs with.
   const bool releases_ = block_.lane < static_cast<std::uint32_t>(tuning_.sharing_blocks());
   const std::uint32_t first_empty_ =
-      ptx::address_in_block(block_.empty(0), block_.in_cluster.z * tuning_.sharing_blocks() +
+      ptx::address_in_block(block_.empty(0), block_.in_cluster.z* tuning_.sharing_blocks() +
                                                  min(block_.lane, tuning_.sharing_blocks() - 1));
   Cursor cursor_;
 };

@@ -33,11 +33,13 @@ class Output {
     if constexpr (T.math != Math::half) {
       if (is_fp8(d_.type)) return store_fp8(job, window, values);
     }
-    if (T.stages_output() && block_.params.output == OutputPath::tma) return store_by_tma(job, window, values);
+    if (T.stages_output() && block_.params.output == OutputPath::tma)
+      return store_by_tma(job, window, values);
     if constexpr (T.swapped) {
       std::uint32_t pairs[kCount / 2];
       pack(values, pairs);
-      for_each<std::uint16_t>(job, window, [&](int i, std::uint16_t& to) { to = pairs[i / 2] >> (i % 2 * 16); });
+      for_each<std::uint16_t>(job, window,
+                              [&](int i, std::uint16_t& to) { to = pairs[i / 2] >> (i % 2 * 16); });
     } else {
       store_by_rows(job, window, values);
     }
@@ -62,7 +64,8 @@ class Output {
 
   /// For f32 and i32. Four lanes fill a 32-byte sector, so shared memory would add nothing.
   template <typename Word>
-  GEMMSMITH_DEVICE void store_words(const Job& job, const Window<T>& window, const Word (&values)[kCount]) const {
+  GEMMSMITH_DEVICE void store_words(const Job& job, const Window<T>& window,
+                                    const Word (&values)[kCount]) const {
     const auto bits = [&](int i) { return ptx::bits_of_sum(values[i]); };
     if (!T.swapped && block_.params.paired_output) {
       for_each<std::uint32_t, 2>(job, window, [&](int i, std::uint32_t& to) {
@@ -81,8 +84,9 @@ class Output {
   GEMMSMITH_DEVICE void for_each(const Job& job, const Window<T>& window, Visit visit) const {
     const std::uint32_t token = job.token + window.token;
     const std::uint32_t line = job.line + window.line;
-    Window<T>::template for_each<Stride>(static_cast<Element*>(d_.data) + d_.index(job.work.batch, token, line), d_.ld,
-                                         static_cast<int>(d_.rows - token), static_cast<int>(d_.columns - line), visit);
+    Window<T>::template for_each<Stride>(
+        static_cast<Element*>(d_.data) + d_.index(job.work.batch, token, line), d_.ld,
+        static_cast<int>(d_.rows - token), static_cast<int>(d_.columns - line), visit);
   }
 
   GEMMSMITH_DEVICE void pack(const Values& values, std::uint32_t (&pairs)[kCount / 2]) const {
@@ -104,7 +108,8 @@ class Output {
   /// Rounds to 16 bits and writes the window to shared memory, token by token. Returns where.
   GEMMSMITH_DEVICE std::uint32_t stage(const Values& values) const {
     const SharedLayout& shared = block_.params.shared;
-    const std::uint32_t staged = shared.windows + (block_.warp * shared.windows_per_warp + buffer_) * kWindowBytes;
+    const std::uint32_t staged =
+        shared.windows + (block_.warp * shared.windows_per_warp + buffer_) * kWindowBytes;
     const std::uint32_t lane = block_.lane;
     std::uint32_t pairs[kCount / 2];
     pack(values, pairs);
@@ -132,7 +137,8 @@ class Output {
       std::uint16_t codes[16];
 #pragma unroll
       for (int row = 0; row < 16; ++row) {
-        codes[row] = block_.template pointer<std::uint16_t>(staged + staged_offset(row, column / 8))[column % 8];
+        codes[row] =
+            block_.template pointer<std::uint16_t>(staged + staged_offset(row, column / 8))[column % 8];
       }
 #pragma unroll
       for (int row = 0; row < 16; ++row, to += d_.ld) {

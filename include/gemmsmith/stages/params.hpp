@@ -43,11 +43,11 @@ struct Params {
   Tuning tuning;
   SharedLayout shared;
   OutputPath output = OutputPath::tma;
-  bool paired_output = false;  ///< Neighbours in D can be written as one.
-  bool early_weights = false;  ///< B may be read before the previous kernel has finished.
-  bool has_terms = false;      ///< There is an alpha, a bias or a scale to apply to the sums.
-  bool simple = false;         ///< Nothing else stands between them and `OutputPath::tma`.
-  std::uint32_t lines = 0;     ///< N.
+  bool paired_output = false;      ///< Neighbours in D can be written as one.
+  bool early_weights = false;      ///< B may be read before the previous kernel has finished.
+  bool has_terms = false;          ///< There is an alpha, a bias or a scale to apply to the sums.
+  bool simple = false;             ///< Nothing else stands between them and `OutputPath::tma`.
+  std::uint32_t lines = 0;         ///< N.
   std::uint32_t scale_blocks = 0;  ///< Along K; 0 without block scales.
   InputView a_scales;
   InputView b_scales;

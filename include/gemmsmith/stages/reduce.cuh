@@ -16,7 +16,8 @@ template <Tile T, typename Store>
 GEMMSMITH_DEVICE void send_sums(Sums<T>& sums, Store store) {
   const auto word = [&](int i) { return ptx::bits_of_sum(sums[i]); };
 #pragma unroll
-  for (int i = 0; i < Sums<T>::kCount; i += 4) store(8 * i, uint4{word(i), word(i + 1), word(i + 2), word(i + 3)});
+  for (int i = 0; i < Sums<T>::kCount; i += 4)
+    store(8 * i, uint4{word(i), word(i + 1), word(i + 2), word(i + 3)});
 }
 
 template <Tile T, typename Load>
@@ -40,7 +41,8 @@ GEMMSMITH_DEVICE bool reduce_in_cluster(const Block<T>& block, Sums<T>& sums) {
   const std::uint32_t parts = params.tuning.cluster_k;
   const std::uint32_t part = block.in_cluster.z;
   const std::uint32_t owner = block.warp % parts;
-  const std::uint32_t inbox = params.shared.exchange + block.warp / parts * (parts - 1) * kBytes + 16 * block.lane;
+  const std::uint32_t inbox =
+      params.shared.exchange + block.warp / parts * (parts - 1) * kBytes + 16 * block.lane;
   const std::uint32_t barrier = block.exchanged(block.warp);
   if (params.shared.exchange == params.shared.ring) ptx::cluster_sync();
 
@@ -72,7 +74,8 @@ GEMMSMITH_DEVICE bool reduce_in_workspace(const Block<T>& block, const Work& wor
   const std::uint32_t warp = block.rank * T.warps() + block.warp;
   std::uint32_t* counter = params.counters + work.tile * warps + warp;
   const auto slot = [&](std::uint32_t part) {
-    return static_cast<uint4*>(params.partial_sums) + (((work.slot + part) * warps + warp) * kQuads + block.lane);
+    return static_cast<uint4*>(params.partial_sums) +
+           (((work.slot + part) * warps + warp) * kQuads + block.lane);
   };
 
   // Part 0 usually ends last, and then its sums never leave their registers.

@@ -1,4 +1,5 @@
-// A block's last warpgroup produces: it fetches inputs and gives its registers to the consumers, who multiply.
+// A block's last warpgroup produces: it fetches inputs and gives its registers to the consumers, who
+// multiply.
 #pragma once
 
 #include "gemmsmith/stages/load.cuh"

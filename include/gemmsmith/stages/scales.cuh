@@ -19,7 +19,9 @@ class ScaleLoader {
     std::uint32_t phase = 0;
     for (WorkQueue queue = block_.queue(); !queue.empty(); phase ^= 1) {
       const Job job = block_.pop(queue);
-      if (block_scaled) ptx::prefetch_line(weight_scales(job) + job.work.k_begin * params_.tuning.panels * params_.b_scales.column_stride);
+      if (block_scaled)
+        ptx::prefetch_line(weight_scales(job) +
+                           job.work.k_begin * params_.tuning.panels * params_.b_scales.column_stride);
       ptx::wait_for_previous_kernel();
       if (block_scaled) load_block_scales(job);
       if (params_.has_terms) load_terms(job, phase);
@@ -34,7 +36,8 @@ class ScaleLoader {
   /// The scales of the granule that this lane copies.
   [[nodiscard]] GEMMSMITH_DEVICE const float* weight_scales(const Job& job) const {
     const std::uint32_t line = min(block_.weight_line(job, block_.lane * kGranule), params_.lines - 1);
-    return static_cast<const float*>(params_.b_scales.data) + params_.b_scales.index(job.work.batch, line / 128, 0);
+    return static_cast<const float*>(params_.b_scales.data) +
+           params_.b_scales.index(job.work.batch, line / 128, 0);
   }
 
   /// Word by word, which suits any layout: a gather from row-major scales finds its neighbours in L1.

@@ -7,7 +7,8 @@
 
 namespace gemmsmith::stages {
 
-/// Where element `i` of a slab lies, counted from the thread's first: row `lane / 4`, column `2 * (lane % 4)`.
+/// Where element `i` of a slab lies, counted from the thread's first: row `lane / 4`, column `2 * (lane %
+/// 4)`.
 GEMMSMITH_HD constexpr int row_of_element(int i) { return 8 * (i / 2 % 2); }
 GEMMSMITH_HD constexpr int column_of_element(int i) { return 8 * (i / 4) + i % 2; }
 

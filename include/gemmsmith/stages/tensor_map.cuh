@@ -43,18 +43,21 @@ inline TensorMap make_tensor_map(const BoxedArray& array) {
   TensorMap map;
   const CUresult status =
       encode(reinterpret_cast<CUtensorMap*>(&map),
-             array.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT8, 4, &map,
-             extents.data(), strides.data(), box.data(), dense.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+             array.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT8, 4,
+             &map, extents.data(), strides.data(), box.data(), dense.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
              array.swizzled ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_NONE,
              CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  if (status != CUDA_SUCCESS) throw Error("cuTensorMapEncodeTiled failed with status " + std::to_string(status));
+  if (status != CUDA_SUCCESS)
+    throw Error("cuTensorMapEncodeTiled failed with status " + std::to_string(status));
   return map;
 }
 
 inline void set_address(TensorMap& map, const void* data) {
-  static auto* const replace = driver_function<decltype(cuTensorMapReplaceAddress)>("cuTensorMapReplaceAddress");
+  static auto* const replace =
+      driver_function<decltype(cuTensorMapReplaceAddress)>("cuTensorMapReplaceAddress");
   const CUresult status = replace(reinterpret_cast<CUtensorMap*>(&map), const_cast<void*>(data));
-  if (status != CUDA_SUCCESS) throw Error("cuTensorMapReplaceAddress failed with status " + std::to_string(status));
+  if (status != CUDA_SUCCESS)
+    throw Error("cuTensorMapReplaceAddress failed with status " + std::to_string(status));
 }
 
 }  // namespace gemmsmith::stages

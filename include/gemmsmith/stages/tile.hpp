@@ -49,7 +49,9 @@ struct Tile {
   [[nodiscard]] constexpr int launch_registers() const {
     return std::min(168, 65536 / (threads() * blocks_per_sm()) / 8 * 8);
   }
-  [[nodiscard]] constexpr int producer_registers() const { return sums_per_thread() > 96 && math != Math::fp8 ? 24 : 40; }
+  [[nodiscard]] constexpr int producer_registers() const {
+    return sums_per_thread() > 96 && math != Math::fp8 ? 24 : 40;
+  }
   [[nodiscard]] constexpr int consumer_registers() const {
     return std::min(240, (launch_registers() * (warpgroups + 1) - producer_registers()) / warpgroups / 8 * 8);
   }
@@ -66,7 +68,9 @@ struct Tile {
 
   /// Lines of weights that always lie within one block of scales.
   [[nodiscard]] constexpr int scale_granule() const { return std::gcd(n, 64); }
-  [[nodiscard]] constexpr int scale_bytes_per_panel() const { return round_up(4 * (m + n / scale_granule()), 16); }
+  [[nodiscard]] constexpr int scale_bytes_per_panel() const {
+    return round_up(4 * (m + n / scale_granule()), 16);
+  }
 
   bool operator==(const Tile&) const = default;
 };

@@ -39,15 +39,21 @@ struct Window {
     return index / kPerSlab * Sums<T>::kPerSlab + first_column(index) / 2;
   }
   /// How far element `i` lies from element 0.
-  GEMMSMITH_DEVICE static constexpr int token_of(int i) { return T.swapped ? column_of_element(i) : row_of_element(i); }
-  GEMMSMITH_DEVICE static constexpr int line_of(int i) { return T.swapped ? row_of_element(i) : column_of_element(i); }
+  GEMMSMITH_DEVICE static constexpr int token_of(int i) {
+    return T.swapped ? column_of_element(i) : row_of_element(i);
+  }
+  GEMMSMITH_DEVICE static constexpr int line_of(int i) {
+    return T.swapped ? row_of_element(i) : column_of_element(i);
+  }
 
   /// Calls `visit(i, element)` for the thread's elements that lie inside a row-major matrix.
   template <int Stride = 1, typename Element, typename Visit>
-  GEMMSMITH_DEVICE static void for_each(Element* first, std::int64_t ld, int tokens_left, int lines_left, Visit visit) {
+  GEMMSMITH_DEVICE static void for_each(Element* first, std::int64_t ld, int tokens_left, int lines_left,
+                                        Visit visit) {
 #pragma unroll
     for (int i = 0; i < kCount; i += Stride) {
-      if (token_of(i) < tokens_left && line_of(i) < lines_left) visit(i, first[token_of(i) * ld + line_of(i)]);
+      if (token_of(i) < tokens_left && line_of(i) < lines_left)
+        visit(i, first[token_of(i) * ld + line_of(i)]);
     }
   }
 };

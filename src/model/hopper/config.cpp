@@ -54,7 +54,8 @@ void apply(const Knob& knob, Config& config) {
   } else if (knob.name == kRowMajorScales && !knob.value) {
     config.row_major_scales = true;
   } else {
-    throw Unsupported("it has no " + std::string(knob.value ? "numbered knob '" : "switch '") + knob.name + "'");
+    throw Unsupported("it has no " + std::string(knob.value ? "numbered knob '" : "switch '") + knob.name +
+                      "'");
   }
 }
 
@@ -64,7 +65,8 @@ Solution to_solution(const Config& config) {
   constexpr Tuning kDefaults;
   Solution solution{"cuda", kernel_names().at(config.instance)};
   for (const auto& [name, field] : kNumbers) {
-    if (config.tuning.*field != kDefaults.*field) solution.knobs.push_back({std::string(name), config.tuning.*field});
+    if (config.tuning.*field != kDefaults.*field)
+      solution.knobs.push_back({std::string(name), config.tuning.*field});
   }
   for (const auto& [name, field] : kSwitches) {
     if (config.tuning.*field) solution.knobs.push_back({std::string(name)});

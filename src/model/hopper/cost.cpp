@@ -27,17 +27,23 @@ double predict_us(const Problem& problem, const Config& config, const Device& de
   const double matrix_clocks = tile.m * tile.n / 32.0 * (tile.math == Math::fp8 ? 1.2 : 1);
   const double shared_clocks = tile.rows() / 64.0 * (64 + tile.columns()) + 0.5 * (tile.m + tile.n);
   const double fetched_lines = 1.0 * tile.m / tuning.cluster_n + 1.0 * tile.n / tuning.cluster_m;
-  const double panel_clocks = std::max({matrix_clocks, shared_clocks, fetched_lines * stages::kPanelBytes / 36});
+  const double panel_clocks =
+      std::max({matrix_clocks, shared_clocks, fetched_lines * stages::kPanelBytes / 36});
 
-  const double whole_tiles = ceil_div(schedule.tiles() - schedule.shared_tiles, std::min(schedule.workers, places));
+  const double whole_tiles =
+      ceil_div(schedule.tiles() - schedule.shared_tiles, std::min(schedule.workers, places));
   const double shared_steps = schedule.sharers == 0 ? 0 : ceil_div(schedule.shared_steps(), schedule.sharers);
-  const double steps = whole_tiles * ceil_div<std::uint32_t>(schedule.k_steps, tuning.cluster_k) + shared_steps;
+  const double steps =
+      whole_tiles * ceil_div<std::uint32_t>(schedule.k_steps, tuning.cluster_k) + shared_steps;
   const double tile_clocks = tile.m * tile.n / 24.0;
-  const double split_clocks = schedule.sharers != 0 ? 2500 + 6 * tile_clocks : tuning.cluster_k > 1 ? 800 + tile_clocks : 0;
+  const double split_clocks = schedule.sharers != 0  ? 2500 + 6 * tile_clocks
+                              : tuning.cluster_k > 1 ? 800 + tile_clocks
+                                                     : 0;
   const double busy_us = (steps * tuning.panels * panel_clocks + whole_tiles * tile_clocks) / clocks_per_us;
 
   const auto bytes = [&](const Matrix& matrix, std::int64_t rows, std::int64_t columns) {
-    return static_cast<double>(rows * columns) * static_cast<double>(problem.batch) * bits_of(matrix.type) / 8;
+    return static_cast<double>(rows * columns) * static_cast<double>(problem.batch) * bits_of(matrix.type) /
+           8;
   };
   const double memory_us = (bytes(problem.a, problem.m, problem.k) + bytes(problem.b, problem.n, problem.k) +
                             bytes(problem.d, problem.m, problem.output_columns())) /

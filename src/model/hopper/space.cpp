@@ -12,11 +12,13 @@ namespace {
 using stages::ceil_div;
 
 bool suits(const Problem& problem, const Tile& tile) {
-  if (stages::why_not(problem, tile.math) != nullptr || stages::why_not(problem, tile) != nullptr) return false;
+  if (stages::why_not(problem, tile.math) != nullptr || stages::why_not(problem, tile) != nullptr)
+    return false;
   // Tiles of few tokens exist only for promoted sums, so those are the ones that every M can have.
   if (tile.math == Math::fp8_fast && problem.numerics.batch_invariant) return false;
   const int lowest = stages::tokens_transposed(problem) ? 64 : 32;
-  const bool too_high = tile.m > lowest ? problem.m <= tile.m / 2 : problem.m <= tile.m / 4 && tile.m > 8 && lowest == 32;
+  const bool too_high =
+      tile.m > lowest ? problem.m <= tile.m / 2 : problem.m <= tile.m / 4 && tile.m > 8 && lowest == 32;
   const bool too_low = tile.swapped && problem.m > (tile.m < 64 ? 2 : 8) * std::int64_t{tile.m};
   return !too_high && !too_low;
 }
@@ -52,13 +54,15 @@ class SpaceBuilder {
       add_rings(config);
     };
     const std::int64_t blocks =
-        std::int64_t{stages::tile_problem(problem_, whole.tile(), whole.tuning).tiles()} * whole.tuning.sharing_blocks();
+        std::int64_t{stages::tile_problem(problem_, whole.tile(), whole.tuning).tiles()} *
+        whole.tuning.sharing_blocks();
     const std::int64_t units = device_.compute_units;
     const std::int64_t room = units * whole.tile().blocks_per_sm();
     for (const int parts : {2, 3, 4, 6, 8}) {
       if (blocks * parts <= room) with(&Tuning::cluster_k, parts);
     }
-    if (blocks * 8 < units) with(&Tuning::split_k, static_cast<int>(std::min<std::int64_t>(units / blocks, 32)));
+    if (blocks * 8 < units)
+      with(&Tuning::split_k, static_cast<int>(std::min<std::int64_t>(units / blocks, 32)));
     if (blocks % units != 0 && blocks < 16 * units) {
       with(&Tuning::stream_k, 1);
       if (blocks > units) with(&Tuning::stream_k, 2);
@@ -78,10 +82,12 @@ class SpaceBuilder {
       const int budget = (limit - (blocks - 1) * 1024) / blocks;
       tuning.stages = std::min(stages::kMaxStages, budget / (panel_bytes * tuning.panels));
       while (tuning.stages >= 3 &&
-             std::cmp_greater(stages::shared_layout(tile, tuning, stages::block_scaled(problem_), budget).bytes, budget)) {
+             std::cmp_greater(
+                 stages::shared_layout(tile, tuning, stages::block_scaled(problem_), budget).bytes, budget)) {
         --tuning.stages;
       }
-      if (tuning.stages >= 3 && stages::why_not(problem_, tile, tuning, limit) == nullptr) configs_.push_back(config);
+      if (tuning.stages >= 3 && stages::why_not(problem_, tile, tuning, limit) == nullptr)
+        configs_.push_back(config);
     }
   }
 

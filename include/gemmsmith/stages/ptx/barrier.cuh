@@ -25,7 +25,8 @@ GEMMSMITH_DEVICE void arrive_remote(std::uint32_t barrier) {
 }
 
 GEMMSMITH_DEVICE void arrive_expecting(std::uint32_t barrier, std::uint32_t bytes) {
-  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+               : "memory");
 }
 
 /// Arrives once this thread's `copy_word_async` calls have landed.

@@ -20,9 +20,11 @@ GEMMSMITH_DEVICE void cluster_sync() {
 
 /// Writes 16 bytes to another block, and counts them on a barrier there.
 GEMMSMITH_DEVICE void store_remote(std::uint32_t address, uint4 words, std::uint32_t barrier) {
-  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1,%2,%3,%4}, [%5];" ::"r"(address),
-               "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w), "r"(barrier)
-               : "memory");
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1,%2,%3,%4}, [%5];" ::"r"(
+          address),
+      "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w), "r"(barrier)
+      : "memory");
 }
 
 }  // namespace gemmsmith::stages::ptx

@@ -13,15 +13,16 @@ GEMMSMITH_DEVICE void prefetch_line(const void* address) {
 
 /// Copies 4 bytes to shared memory, or writes zero without reading.
 GEMMSMITH_DEVICE void copy_word_async(std::uint32_t to, const void* from, bool read) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(from), "r"(read ? 4 : 0) : "memory");
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(from), "r"(read ? 4 : 0)
+               : "memory");
 }
 
 /// Writes four 8x8 matrices of 16-bit fragments. Lane i gives the address of row i % 8 of matrix i / 8.
 template <bool Transposed>
 GEMMSMITH_DEVICE void store_matrices(std::uint32_t row, const std::uint32_t* words) {
   if constexpr (Transposed) {
-    asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(row), "r"(words[0]),
-                 "r"(words[1]), "r"(words[2]), "r"(words[3])
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(row),
+                 "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
                  : "memory");
   } else {
     asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(row), "r"(words[0]),

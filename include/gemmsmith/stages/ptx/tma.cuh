@@ -18,8 +18,8 @@ GEMMSMITH_DEVICE std::uint64_t cache_policy(bool evict_first) {
 GEMMSMITH_DEVICE void prefetch_map(const void* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
 
 GEMMSMITH_DEVICE void prefetch_box(const void* map, uint4 at) {
-  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1,%2,%3,%4}];" ::"l"(map), "r"(at.x), "r"(at.y),
-               "r"(at.z), "r"(at.w));
+  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1,%2,%3,%4}];" ::"l"(map), "r"(at.x),
+               "r"(at.y), "r"(at.z), "r"(at.w));
 }
 
 GEMMSMITH_DEVICE void load_box(std::uint32_t to, const void* map, uint4 at, std::uint32_t barrier,

@@ -20,7 +20,8 @@ template <class Type, bool RowsTransposed, bool ColumnsTransposed>
 struct HalfOp : Type {
   static constexpr bool kRowsTransposed = RowsTransposed;
   static constexpr bool kColumnsTransposed = ColumnsTransposed;
-  static constexpr char kTail[] = {',', '1', ',', '1', ',', '0' + RowsTransposed, ',', '0' + ColumnsTransposed, 0};
+  static constexpr char kTail[] = {
+      ',', '1', ',', '1', ',', '0' + RowsTransposed, ',', '0' + ColumnsTransposed, 0};
 };
 
 /// 16-bit inputs whose rows come from registers.
@@ -37,9 +38,24 @@ struct ByteOp {
 /// Each input is E4M3 or E5M2, told apart by its exponent bits.
 template <int RowExponent, int ColumnExponent>
 struct Fp8Op : ByteOp {
-  static constexpr char kTypes[] = {'k', '3', '2', '.', 'f', '3', '2',
-                                    '.', 'e', '0' + RowExponent, 'm', '7' - RowExponent,
-                                    '.', 'e', '0' + ColumnExponent, 'm', '7' - ColumnExponent, 0};
+  static constexpr char kTypes[] = {'k',
+                                    '3',
+                                    '2',
+                                    '.',
+                                    'f',
+                                    '3',
+                                    '2',
+                                    '.',
+                                    'e',
+                                    '0' + RowExponent,
+                                    'm',
+                                    '7' - RowExponent,
+                                    '.',
+                                    'e',
+                                    '0' + ColumnExponent,
+                                    'm',
+                                    '7' - ColumnExponent,
+                                    0};
   static constexpr char kTail[] = ",1,1";
 };
 

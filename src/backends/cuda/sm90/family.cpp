@@ -54,7 +54,8 @@ Problem staged_problem(Problem problem, bool row_major_scales) {
   if (has_row_major_scales(problem) && !row_major_scales) {
     const std::int64_t ld = stages::round_up<std::int64_t>(problem.m, 32);
     const bool shared = problem.batch == 1 || problem.a_scales.batch_stride == 0;
-    problem.a_scales = {Scaling::block, Order::col_major, ld, shared ? 0 : ld * stages::ceil_div<std::int64_t>(problem.k, 128)};
+    problem.a_scales = {Scaling::block, Order::col_major, ld,
+                        shared ? 0 : ld * stages::ceil_div<std::int64_t>(problem.k, 128)};
   }
   return problem;
 }
@@ -73,7 +74,8 @@ class HopperLauncher final : public Launcher {
 
   [[nodiscard]] std::size_t workspace_bytes() const override { return launch_.workspace_bytes(); }
 
-  void launch(const Operands& operands, const Scalars& scalars, void* workspace, Stream stream) const override {
+  void launch(const Operands& operands, const Scalars& scalars, void* workspace,
+              Stream stream) const override {
     const DeviceGuard guard(device_);
     launch_(operands, scalars, workspace, stream);
   }
@@ -95,7 +97,8 @@ std::vector<Candidate> candidates(const Problem& problem, const Device& device) 
     const double before_us = configs.empty() ? 0 : restaging_us(problem, staged, device);
     for (Config& config : configs) {
       config.row_major_scales = row_major_scales;
-      all.push_back({to_solution(config), before_us + predict_us(staged, config, device), config.tuning.stream_k > 0});
+      all.push_back(
+          {to_solution(config), before_us + predict_us(staged, config, device), config.tuning.stream_k > 0});
     }
   }
   return all;

@@ -1,4 +1,5 @@
-// The Hopper kernel. Its two families differ only in the Tile: `streaming` ones are swapped, `tiled` ones not.
+// The Hopper kernel. Its two families differ only in the Tile: `streaming` ones are swapped, `tiled` ones
+// not.
 #pragma once
 
 #include "gemmsmith/stages/epilogue.cuh"
@@ -10,7 +11,8 @@ namespace gemmsmith::cuda::sm90 {
 
 /// `Of::kTile` is the Tile, which nvcc cannot pass to a kernel template directly.
 template <class Of>
-__global__ __launch_bounds__(Of::kTile.threads(), Of::kTile.blocks_per_sm()) void gemm(const __grid_constant__ stages::Params params) {
+__global__ __launch_bounds__(Of::kTile.threads(), Of::kTile.blocks_per_sm()) void gemm(
+    const __grid_constant__ stages::Params params) {
   constexpr stages::Tile T = Of::kTile;
   const stages::Block<T> block(params);
   if (block.is_producer()) {
