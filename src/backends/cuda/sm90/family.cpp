@@ -7,8 +7,7 @@
 #include "backends/cuda/runtime.hpp"
 #include "backends/cuda/sm90/instances.hpp"
 #include "gemmsmith/stages/launch.cuh"
-#include "model/hopper/cost.hpp"
-#include "model/hopper/space.hpp"
+#include "model/hopper/config.hpp"
 
 namespace gemmsmith::cuda::sm90 {
 namespace {
@@ -22,49 +21,6 @@ const void* kernel_of(std::size_t instance) {
     return std::array{&kernel_in_shard<Shard>...};
   }(std::make_index_sequence<kShards>{});
   return kFinders.at(instance % kShards)(instance / kShards);
-}
-
-bool is_hopper(const Device& device) { return device.arch == "sm_90"; }
-
-bool has_row_major_scales(const Problem& problem) {
-  return stages::block_scaled(problem) && problem.a_scales.order == Order::row_major;
-}
-
-/// The type in which wgmma takes one input. What it cannot multiply is widened, which is exact.
-DType multiplied_type(const Problem& problem, Side side) {
-  const DType own = matrix_of(problem, side).type;
-  const DType other = matrix_of(problem, side == Side::a ? Side::b : Side::a).type;
-  const bool native = stages::is_ocp_fp8(own) && stages::is_ocp_fp8(other);
-  if (own == DType::e2m1) return DType::bf16;
-  return is_fp8(own) && !native ? DType::bf16 : own;
-}
-
-/// The problem after the pre-passes that bring its inputs within reach of TMA and wgmma.
-Problem staged_problem(Problem problem, bool row_major_scales) {
-  const Problem original = problem;
-  for (const Side side : {Side::a, Side::b}) {
-    const Matrix& matrix = matrix_of(original, side);
-    const DType type = multiplied_type(original, side);
-    const bool keeps_order = type == matrix.type && (is_16bit(type) || matrix.order == Order::packed);
-    const Order order = keeps_order ? matrix.order : k_major_order(side);
-    if (type != matrix.type || order != matrix.order || !stages::tma_can_address(matrix, problem.batch)) {
-      problem = with_staged_input(problem, side, type, order);
-    }
-  }
-  if (has_row_major_scales(problem) && !row_major_scales) {
-    const std::int64_t ld = stages::round_up<std::int64_t>(problem.m, 32);
-    const bool shared = problem.batch == 1 || problem.a_scales.batch_stride == 0;
-    problem.a_scales = {Scaling::block, Order::col_major, ld,
-                        shared ? 0 : ld * stages::ceil_div<std::int64_t>(problem.k, 128)};
-  }
-  return problem;
-}
-
-double restaging_us(const Problem& problem, const Problem& staged, const Device& device) {
-  constexpr double kLaunchUs = 1.5;
-  constexpr double kBytesPerUsAtOneGbps = 0.75e3;
-  const double bytes = restaging_traffic(problem, staged);
-  return bytes == 0 ? 0 : kLaunchUs + bytes / (kBytesPerUsAtOneGbps * device.memory_gbps);
 }
 
 class HopperLauncher final : public Launcher {
@@ -86,23 +42,6 @@ class HopperLauncher final : public Launcher {
 };
 
 }  // namespace
-
-std::vector<Candidate> candidates(const Problem& problem, const Device& device) {
-  std::vector<Candidate> all;
-  if (!is_hopper(device)) return all;
-  for (const bool row_major_scales : {false, true}) {
-    if (row_major_scales && !has_row_major_scales(problem)) break;
-    const Problem staged = staged_problem(problem, row_major_scales);
-    std::vector<Config> configs = model::hopper::search_space(staged, device);
-    const double before_us = configs.empty() ? 0 : restaging_us(problem, staged, device);
-    for (Config& config : configs) {
-      config.row_major_scales = row_major_scales;
-      all.push_back(
-          {to_solution(config), before_us + predict_us(staged, config, device), config.tuning.stream_k > 0});
-    }
-  }
-  return all;
-}
 
 std::unique_ptr<const Launcher> bind(const Problem& problem, const Solution& solution, const Device& device) {
   const std::optional<Config> config = model::hopper::to_config(solution);

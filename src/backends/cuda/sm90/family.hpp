@@ -2,10 +2,10 @@
 #pragma once
 
 #include "backends/backend.hpp"
+#include "backends/cuda/sm90/candidates.hpp"
 
 namespace gemmsmith::cuda::sm90 {
 
-std::vector<Candidate> candidates(const Problem& problem, const Device& device);
 std::unique_ptr<const Launcher> bind(const Problem& problem, const Solution& solution, const Device& device);
 
 }  // namespace gemmsmith::cuda::sm90

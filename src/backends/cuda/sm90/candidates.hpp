@@ -1,0 +1,17 @@
+// What the Hopper kernels offer for a problem. This needs neither a GPU nor CUDA.
+#pragma once
+
+#include <vector>
+
+#include "gemmsmith/plan.hpp"
+
+namespace gemmsmith::cuda::sm90 {
+
+inline bool is_hopper(const Device& device) { return device.arch == "sm_90"; }
+
+/// The problem after the pre-passes that bring its inputs within reach of TMA and wgmma.
+Problem staged_problem(Problem problem, bool row_major_scales);
+
+std::vector<Candidate> candidates(const Problem& problem, const Device& device);
+
+}  // namespace gemmsmith::cuda::sm90
