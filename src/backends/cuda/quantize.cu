@@ -35,7 +35,7 @@ GEMMSMITH_DEVICE void for_each_part(std::int64_t blocks, int team, const Visit& 
 }
 
 /// The tensor's scale holds the largest magnitude until `finish_tensor_scale`, so no workspace is needed.
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 1)
     find_largest(const Quantizer quantizer, std::int64_t blocks, int team) {
   std::uint32_t largest = 0;
   for_each_part(blocks, team, [&](const Quantizer::Part& part) {
@@ -49,7 +49,7 @@ __global__ void finish_tensor_scale(const Quantizer quantizer) {
   *quantizer.tensor_scale = quantizer.tensor_scale_for(__float_as_uint(*quantizer.tensor_scale));
 }
 
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 1)
     encode_blocks(const Quantizer quantizer, std::int64_t blocks, int team) {
   for_each_part(blocks, team, [&](const Quantizer::Part& part) {
     const bool inside = part.block < blocks;
