@@ -19,3 +19,4 @@ gemmsmith_kernels(
   SOURCES convert.cu quantize.cu small_kernels.cu
   OPTIONS -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90
           -gencode=arch=compute_90,code=compute_90)
+add_subdirectory(generic)

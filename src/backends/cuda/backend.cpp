@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "backends/cuda/generic/family.hpp"
 #include "backends/cuda/runtime.hpp"
 #include "backends/cuda/sm90/family.hpp"
 #include "gemmsmith/error.hpp"
@@ -18,7 +19,10 @@ struct KernelFamily {
 };
 
 // The most specialised comes first.
-const std::initializer_list<KernelFamily> kFamilies = {{sm90::candidates, sm90::bind}};
+const std::initializer_list<KernelFamily> kFamilies = {
+    {sm90::candidates, sm90::bind},
+    {generic::candidates, generic::bind},
+};
 
 class CudaBackend final : public Backend {
  public:

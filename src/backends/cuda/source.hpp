@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "backends/cuda/lines.hpp"
+#include "gemmsmith/operands.hpp"
 #include "gemmsmith/stages/views.hpp"
 
 namespace gemmsmith::cuda {

@@ -1,0 +1,118 @@
+#include "backends/cuda/generic/setup.hpp"
+
+#include <algorithm>
+
+#include "backends/cuda/restage.hpp"
+#include "core/extent.hpp"
+
+namespace gemmsmith::cuda::generic {
+namespace {
+
+using stages::ceil_div;
+
+/// Tiles of M in a band: with it, the tiles of a wave form about a square.
+constexpr std::uint32_t kBand = 8;
+constexpr std::uint32_t kMostSharedTiles = kWorkspaceCounterBytes / sizeof(std::uint32_t);
+
+Input make_input(const Problem& problem, const Operands& operands, Side side) {
+  const Source source = make_source(problem, operands, side);
+  return {.source = source,
+          .route = route_for(problem, side),
+          .line_bytes = bytes_of(source.lines.type, source.lines.index(0, 1, 0)),
+          .block_scales = stages::make_block_scale_view(
+              side == Side::a ? operands.a_scales : operands.b_scales, scales_of(problem, side))};
+}
+
+}  // namespace
+
+Arithmetic arithmetic_for(const Problem& problem) {
+  const DType a = problem.a.type;
+  const DType b = problem.b.type;
+  if (a == DType::f64) return Arithmetic::f64;
+  if (a == DType::i8) return Arithmetic::i8;
+  // Not by type, since restaging widens FP8 and leaves its scales.
+  if (problem.a_scales.kind == Scaling::block) return Arithmetic::f16_blocks;
+  if (is_fp8(a)) return Arithmetic::f16;
+  if (a == DType::f32 || b == DType::f32) return problem.numerics.tf32 ? Arithmetic::tf32 : Arithmetic::f32;
+  if (a != DType::f16 && b != DType::f16) return Arithmetic::bf16;
+  if (a == b || problem.b_scales.kind == Scaling::nv) return Arithmetic::f16;
+  // f16 with bf16 or with mx scales: TF32 has the fraction of the one and the range of the other.
+  return Arithmetic::tf32;
+}
+
+Route route_for(const Problem& problem, Side side) {
+  const Lines lines = lines_of(problem, side);
+  const bool aligned =
+      matrix_of(problem, side).alignment >= kChunkBytes && lines.strides_divide_by(kChunkBits);
+  if (!aligned || lines.type != operand_type(arithmetic_for(problem))) return Route::converted;
+  if (lines.runs_along_k()) return Route::copied;
+  const bool halves_aligned = !problem.gated() || problem.output_columns() % 8 == 0;
+  const bool turns = side == Side::b && lines.layout == Layout::line_major && is_16bit(lines.type);
+  return turns && halves_aligned ? Route::transposed : Route::converted;
+}
+
+Problem staged_form(const Problem& problem) {
+  const DType type = operand_type(arithmetic_for(problem));
+  Problem staged = problem;
+  for (const Side side : {Side::a, Side::b}) {
+    const bool reachable = is_16bit(type) || matrix_of(problem, side).type == type;
+    if (reachable && route_for(problem, side) == Route::converted) {
+      staged = with_staged_input(staged, side, type, k_major_order(side));
+    }
+  }
+  return staged;
+}
+
+std::optional<stages::Schedule> schedule_for(const Problem& problem, const Config& config,
+                                             const Device& device) {
+  const auto tiles_m = ceil_div<std::int64_t>(problem.m, config.tile.m);
+  const auto tiles_n = ceil_div<std::int64_t>(problem.n, config.tile.n);
+  const auto steps = ceil_div<std::int64_t>(problem.k, step_length(arithmetic_for(problem)));
+  // An empty problem is never launched, but still binds.
+  const std::int64_t tiles =
+      std::max<std::int64_t>(saturating_fma(saturating_fma(tiles_m, tiles_n), problem.batch), 1);
+  if (config.split_k < 1 || std::max(saturating_fma(tiles, config.split_k), steps) > INT32_MAX)
+    return std::nullopt;
+
+  stages::Schedule schedule{.tiles_m = static_cast<std::uint32_t>(problem.empty() ? 1 : tiles_m),
+                            .tiles_n = static_cast<std::uint32_t>(problem.empty() ? 1 : tiles_n),
+                            .batches = static_cast<std::uint32_t>(problem.empty() ? 1 : problem.batch),
+                            .k_steps = static_cast<std::uint32_t>(steps),
+                            .workers = static_cast<std::uint32_t>(tiles * config.split_k)};
+  schedule.group = std::min(kBand, schedule.tiles_m);
+  if (config.stream_k || config.split_k > 1) {
+    if (problem.numerics.batch_invariant || steps == 0 || (config.stream_k && config.split_k > 1))
+      return std::nullopt;
+    schedule.shared_tiles = schedule.tiles();
+    if (config.stream_k) {
+      // The last wave is shared, and with it the one before, so that no share is much shorter than a tile.
+      schedule.workers = static_cast<std::uint32_t>(
+          std::min<std::int64_t>(std::int64_t{device.compute_units} * config.tile.resident, tiles * steps));
+      schedule.shared_tiles =
+          std::min(schedule.tiles(), schedule.workers + schedule.tiles() % schedule.workers);
+    }
+    schedule.sharers = schedule.workers;
+  }
+  if (!schedule.valid() || schedule.shared_tiles > kMostSharedTiles) return std::nullopt;
+  return schedule;
+}
+
+std::size_t workspace_bytes(const Problem& problem, const Tile& tile, const stages::Schedule& schedule) {
+  if (schedule.slots() == 0) return 0;
+  return kWorkspaceCounterBytes +
+         std::size_t{schedule.slots()} * tile.m * tile.n * sum_bytes(arithmetic_for(problem));
+}
+
+Params make_params(const Problem& problem, const stages::Schedule& schedule, const Operands& operands,
+                   const Scalars& scalars, void* workspace) {
+  return {.a = make_input(problem, operands, Side::a),
+          .b = make_input(problem, operands, Side::b),
+          .schedule = schedule,
+          .formula = stages::make_formula<float>(problem, operands, scalars),
+          .wide_formula = stages::make_formula<double>(problem, operands, scalars),
+          .arrivals = static_cast<std::uint32_t*>(workspace),
+          .partial_sums =
+              schedule.slots() == 0 ? nullptr : static_cast<std::byte*>(workspace) + kWorkspaceCounterBytes};
+}
+
+}  // namespace gemmsmith::cuda::generic
