@@ -1,5 +1,6 @@
 add_executable(gemmsmith-cli
   bench.cpp
+  bench_problems.cpp
   command_line.cpp
   devices.cpp
   input_flags.cpp

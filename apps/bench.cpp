@@ -1,17 +1,26 @@
 #include "tune/bench.hpp"
 
+#include <algorithm>
 #include <iostream>
 
-#include "command.hpp"
+#include "bench_problems.hpp"
 #include "core/files.hpp"
 #include "core/refuse.hpp"
-#include "problem_flags.hpp"
 #include "tune/bench_report.hpp"
-#include "tune/bench_suite.hpp"
+#include "tune/efficiency.hpp"
 #include "tune/testbed.hpp"
 
 namespace gemmsmith::cli {
 namespace {
+
+/// A long run should not end in a file that cannot be written.
+void check_destination(std::string_view flag, const std::filesystem::path& path) {
+  std::error_code error;
+  if (std::filesystem::is_directory(path, error))
+    refuse("{} is {}, which is a folder", flag, excerpt(path.string()));
+  if (path.has_parent_path() && !std::filesystem::is_directory(path.parent_path(), error))
+    refuse("{} is {}, whose folder does not exist", flag, excerpt(path.string()));
+}
 
 class Bench final : public Command {
  public:
@@ -19,80 +28,119 @@ class Bench final : public Command {
   [[nodiscard]] std::string summary() const override { return "Time our kernels beside the vendor's"; }
 
   Options options() override {
-    return flags_.options() +
-           Options{{"--suite", &suite_, "The shapes of a suite (llm); -m, -n and -k then select among them"},
-                   {"--band", &band_, "Only decode (M under 64), middle (under 1024) or prefill"},
-                   {"--solution", &solution_, "Time this solution in place of the model's first few"},
+    return problems_.options() +
+           Options{{"--solution", &solution_, "Time this solution in place of the model's first few"},
                    {"--top", &top_, "How many of the model's first candidates compete (default 5)"},
-                   {"--sweep", &options_.sweep, "Let all candidates compete, and list their times"},
+                   {"--sweep", &options_.sweep, "Let all candidates compete, and score the model's pick"},
                    {"--brief", &options_.brief,
                     "Leave out constant and packed weights, batch invariance and the spacer"},
+                   {"--no-peers", &no_peers_, "Leave out other libraries"},
                    {"--rounds", &rounds_, "Rounds behind each reported median (default 7)"},
                    {"--verify", &options_.thorough_check,
-                    "Compare many more elements with the oracle than usual"},
+                    "Check every candidate that competes, and on more elements"},
+                   {"--budget", &budget_seconds_, "Start no further problem after this many seconds"},
+                   {"--record", &record_, "Write a sweep's times to this file, for --replay"},
+                   {"--replay", &replay_, "Score the model on recorded sweeps, and measure nothing"},
                    {"-o,--output", &output_, "Also write the JSON to this file"},
                    device_option(device_),
                    json_option(json_)};
   }
 
   Exit run() override {
-    if (top_ < 1) refuse("--top is {}, but must be at least 1", top_);
-    if (rounds_ < 1 || rounds_ > 10'000) refuse("--rounds is {}, but must lie between 1 and 10000", rounds_);
-    options_.top = top_;
-    options_.rounds = static_cast<int>(rounds_);
-    if (!solution_.empty()) options_.solution = Solution::parse(solution_);
-    const std::vector<Problem> problems = selected_problems();
-    const Device& device = find_device(device_);
-
-    tune::Testbed testbed(device);
-    std::vector<tune::BenchResult> results;
-    bool verified = true;
-    for (const Problem& problem : problems) {
-      results.push_back(tune::bench(testbed, problem, options_));
-      verified &= results.back().verified();
-      if (problems.size() > 1)
-        std::cerr << tune::bench_progress(results.back(), results.size(), problems.size());
-      if (testbed.is_broken()) break;
-    }
-    const std::string json = tune::bench_json(device, results, options_.sweep);
-    std::cout << (json_ ? json : tune::bench_text(device, results, options_.sweep));
-    if (!output_.empty()) write_file(output_, json);
-    return verified ? Exit::done : Exit::failed;
+    settle_options();
+    return replay_.empty() ? measure() : replay();
   }
 
  private:
-  [[nodiscard]] std::vector<Problem> selected_problems() const {
-    std::vector<Problem> problems = suite_.empty() ? std::vector{flags_.problem()} : suite_problems();
-    std::erase_if(problems, [](const Problem& problem) { return problem.empty(); });
-    if (!band_.empty()) {
-      const tune::Band band = tune::parse_band(band_);
-      std::erase_if(problems, [&](const Problem& problem) { return tune::band_of(problem.m) != band; });
-    }
-    if (problems.empty()) refuse("there is nothing to time: every problem is empty or left out by the flags");
-    return problems;
+  void settle_options() {
+    if (top_ < 1) refuse("--top is {}, but must be at least 1", top_);
+    if (rounds_ < 1 || rounds_ > 10'000) refuse("--rounds is {}, but must lie between 1 and 10000", rounds_);
+    if (budget_seconds_ && *budget_seconds_ <= 0)
+      refuse("--budget is {}, but must be more than 0", *budget_seconds_);
+    options_.top = top_;
+    options_.rounds = static_cast<int>(rounds_);
+    options_.peers = !no_peers_;
+    options_.sweep |= problems_.is_selection_suite() || !record_.empty();
+    options_.brief |= problems_.is_selection_suite();
+    if (!solution_.empty()) options_.solution = Solution::parse(solution_);
+    if (options_.solution && options_.sweep)
+      refuse("--solution times one solution, and a sweep times them all; choose one");
+    if (!replay_.empty() && (problems_.given() || options_.solution))
+      refuse("--replay takes its problems and solutions from the recorded sweeps");
+    check_destination("--output", output_);
+    check_destination("--record", record_);
   }
 
-  [[nodiscard]] std::vector<Problem> suite_problems() const {
-    ProblemFlags flags = flags_;
-    // Models keep 4-bit weights packed.
-    flags.packed |= parse_precision(flags.dtype) == Precision::mxfp4_weight;
-    std::vector<Problem> problems;
-    for (const auto [m, n, k] : tune::suite_shapes(suite_)) {
-      if (flags.m.value_or(m) == m && flags.n.value_or(n) == n && flags.k.value_or(k) == k)
-        problems.push_back(flags.problem(m, n, k));
-    }
-    return problems;
+  [[nodiscard]] Exit measure() const {
+    const Device& device = find_device(device_);
+    const std::vector<Problem> problems = problems_.list(device);
+    const auto start = std::chrono::steady_clock::now();
+    const auto is_late = [&] {
+      return budget_seconds_ &&
+             std::chrono::steady_clock::now() - start > std::chrono::duration<double>(*budget_seconds_);
+    };
+
+    tune::Testbed testbed(device);
+    std::vector<tune::BenchResult> results;
+    do {
+      results.push_back(tune::bench(testbed, problems[results.size()], options_));
+      if (problems.size() > 1)
+        std::cerr << tune::bench_progress(results.back(), results.size(), problems.size());
+    } while (results.size() < problems.size() && !is_late() && !testbed.is_broken());
+    if (results.size() < problems.size())
+      std::cerr << "gemmsmith: " << problems.size() - results.size() << " of " << problems.size()
+                << " problems were not reached\n";
+
+    print(tune::bench_text(device, results, options_.sweep),
+          tune::bench_json(device, results, options_.sweep));
+    if (!record_.empty()) record(tune::sweep_of(device, results), device);
+    return std::ranges::all_of(results, &tune::BenchResult::verified) ? Exit::done : Exit::failed;
   }
 
-  ProblemFlags flags_;
+  [[nodiscard]] Exit replay() const {
+    formats::Sweep all;
+    for (const std::string& path : replay_) {
+      std::ifstream input = open_input(path);
+      const formats::Sweep sweep = formats::read_sweep(input, path);
+      if (!all.device.empty() && sweep.device != all.device)
+        refuse("{} was recorded on {}, and the sweeps before it on {}", path, excerpt(sweep.device),
+               excerpt(all.device));
+      all.device = sweep.device;
+      all.problems.insert(all.problems.end(), sweep.problems.begin(), sweep.problems.end());
+    }
+    const Device& device = device_ == "auto" ? tune::device_of(all) : find_device(device_);
+    const std::vector<tune::Pick> picks = tune::replay(all, device, options_.top);
+    print(fmt::format("Replayed from times that were recorded on {}\n\n{}", all.device,
+                      tune::picks_text(picks)),
+          formats::to_json(
+              {{"version", std::int64_t{1}}, {"device", all.device}, {"replayed", true}},
+              {{"problems", tune::list_picks(picks)}, {"selection", tune::summarize_picks(picks)}}));
+    if (!record_.empty()) record(all, device);
+    return Exit::done;
+  }
+
+  void print(const std::string& text, const std::string& json) const {
+    std::cout << (json_ ? json : text) << std::flush;
+    if (!output_.empty()) write_file(output_, json);
+  }
+
+  void record(formats::Sweep sweep, const Device& device) const {
+    if (sweep.problems.empty()) throw Error("no candidate was timed, so there is no sweep to record");
+    sweep.efficiency = tune::mean_efficiency(tune::replay(sweep, device, options_.top));
+    write_file(record_, formats::write_sweep(sweep));
+  }
+
+  BenchProblems problems_;
   tune::BenchOptions options_;
-  std::string suite_;
-  std::string band_;
   std::string solution_;
   std::string output_;
+  std::string record_;
+  std::vector<std::string> replay_;
   std::string device_ = "auto";
   std::int64_t top_ = static_cast<std::int64_t>(options_.top);
   std::int64_t rounds_ = options_.rounds;
+  std::optional<double> budget_seconds_;
+  bool no_peers_ = false;
   bool json_ = false;
 };
 

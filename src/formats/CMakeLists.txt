@@ -14,6 +14,7 @@ target_sources(gemmsmith_internal PRIVATE
   scanner.cpp
   shape_list.cpp
   sheet.cpp
+  sweep_file.cpp
   tunableop.cpp
   type_names.cpp
   workload.cpp

@@ -5,6 +5,7 @@ target_sources(gemmsmith_internal PRIVATE
   bench_peer.cpp
   bench_report.cpp
   bench_suite.cpp
+  efficiency.cpp
   fixture.cpp
   guarded_buffer.cpp
   test_data.cpp

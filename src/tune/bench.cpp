@@ -1,21 +1,21 @@
 #include "tune/bench.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 #include <list>
+#include <utility>
 
-#include "gemmsmith/error.hpp"
+#include "core/refuse.hpp"
 #include "tune/bench_peer.hpp"
-#include "tune/bench_report.hpp"
 #include "tune/timer.hpp"
 
 namespace gemmsmith::tune {
 namespace {
 
-/// Picking needs less care than reporting.
+/// Picking needs less care than reporting, and a launch that takes long has little noise.
 constexpr TimerOptions kFirstPass{.rounds = 3, .round_us = 500};
+constexpr TimerOptions kFirstPassOfLongLaunches{.rounds = 1};
+constexpr double kLongLaunchUs = 50'000;
 /// Beyond this a kernel hides the host's time anyway.
 constexpr double kLongestLaunchForHostTimeUs = 100;
 
@@ -43,21 +43,18 @@ class Bench {
     result_.limit_us = limit_us(testbed_.device(), fixture);
     enter_own(Column::tuned, fixture, problem_);
     if (!options_.brief) enter_with_promises(fixture);
-    enter_peer(fixture);
+    if (options_.peers) enter_peer(fixture);
 
-    const std::vector<Timing> first_pass = time_in_turn(testbed_, contenders_, kFirstPass);
-    for (std::size_t i = 0; i < entrants_.size(); ++i) {
-      Entrant& entrant = entrants_[i];
-      entrant.measurement.timing = first_pass[i];
-      if (!first_pass[i].error.empty()) {
-        complain(entrant.column, entrant.measurement.solution, first_pass[i].error);
-        if (testbed_.is_broken())
-          throw Error("the device is of no use after " + entrant.measurement.solution.name());
-      }
-      if (entrant.column == Column::tuned || entrant.column == Column::peer_best)
-        result_.first_pass.push_back(entrant.measurement);
+    time_first_pass();
+    if (options_.thorough_check) {
+      for (std::size_t i = 0; i < entrants_.size(); ++i) is_fit(i);
     }
-    report(pick_finalists());
+    const Finalists finalists = pick_finalists();
+    for (const Entrant& entrant : entrants_) {
+      if (entrant.column == Column::tuned) result_.own_candidates.push_back(entrant.measurement);
+      if (entrant.column == Column::peer_best) result_.peer_candidates.push_back(entrant.measurement);
+    }
+    time_second_pass(finalists);
   }
 
  private:
@@ -65,7 +62,7 @@ class Bench {
   struct Entrant {
     Column column;
     Measurement measurement;
-    std::optional<bool> passed = std::nullopt;
+    bool checked = false;
   };
   using Finalists = std::map<Column, std::size_t>;
 
@@ -79,6 +76,7 @@ class Bench {
   void complain(Column column, const Solution& solution, const std::string& reason) {
     (column < Column::peer_default ? result_.faults : result_.notes)
         .push_back(fmt::format("{} ({}): {}", solution.name(), name_of(column), reason));
+    if (testbed_.is_broken()) throw Error("the device is of no use after " + solution.name());
   }
 
   void enter(Column column, Fixture& fixture, const Problem& problem, const Candidate& candidate,
@@ -145,32 +143,53 @@ class Bench {
     };
   }
 
+  void time_first_pass() {
+    const std::vector<Timing> timings = time_in_turn(
+        testbed_, contenders_, result_.limit_us > kLongLaunchUs ? kFirstPassOfLongLaunches : kFirstPass);
+    for (std::size_t i = 0; i < entrants_.size(); ++i) {
+      Entrant& entrant = entrants_[i];
+      entrant.measurement.timing = timings[i];
+      if (!timings[i].error.empty()) complain(entrant.column, entrant.measurement.solution, timings[i].error);
+    }
+  }
+
   /// A vendor's kernel that fails the check is still what its users get, so it stays, with a note.
   bool is_fit(std::size_t index) {
     Entrant& entrant = entrants_[index];
-    if (!entrant.measurement.timing.error.empty()) return false;
-    if (!entrant.passed) {
+    std::string& error = entrant.measurement.timing.error;
+    if (error.empty() && !std::exchange(entrant.checked, true)) {
       const Verdict verdict = contenders_[index].fixture->check(contenders_[index].plan);
       if (!verdict.passed) complain(entrant.column, entrant.measurement.solution, verdict.reason);
-      entrant.passed = verdict.passed;
+      if (entrant.column != Column::peer_best) error = verdict.reason;
     }
-    return *entrant.passed || entrant.column == Column::peer_best;
+    return error.empty();
+  }
+
+  /// The entrants that compete for each column.
+  [[nodiscard]] std::map<Column, std::vector<std::size_t>> fields() const {
+    std::map<Column, std::vector<std::size_t>> all;
+    for (std::size_t i = 0; i < entrants_.size(); ++i) {
+      const Column column = entrants_[i].column;
+      const std::size_t rank = all[column].size();
+      all[column].push_back(i);
+      if (column == Column::peer_best && rank == 0) all[Column::peer_default].push_back(i);
+      if (column != Column::tuned || options_.solution) continue;
+      if (rank == 0) all[Column::untuned].push_back(i);
+      if (options_.sweep && rank < options_.top) all[Column::top].push_back(i);
+      if (options_.sweep && !entrants_[i].measurement.stream_k) all[Column::no_stream_k].push_back(i);
+    }
+    return all;
   }
 
   Finalists pick_finalists() {
-    std::map<Column, std::vector<std::size_t>> fields;
-    for (std::size_t i = 0; i < entrants_.size(); ++i) fields[entrants_[i].column].push_back(i);
     Finalists finalists;
-    const auto pick_first = [&](Column column, Column field) {
-      if (fields.contains(field) && is_fit(fields[field].front())) finalists[column] = fields[field].front();
-    };
-    if (!options_.solution) pick_first(Column::untuned, Column::tuned);
-    pick_first(Column::peer_default, Column::peer_best);
-    for (auto& [column, field] : fields) {
+    for (auto& [column, field] : fields()) {
       std::ranges::sort(field, {}, [&](std::size_t i) { return entrants_[i].measurement.timing.us; });
       const auto winner = std::ranges::find_if(field, [&](std::size_t i) { return is_fit(i); });
       if (winner != field.end()) finalists[column] = *winner;
     }
+    if (finalists.contains(Column::tuned) && !entrants_[finalists[Column::tuned]].measurement.stream_k)
+      finalists.erase(Column::no_stream_k);
     if (testbed_.is_gpu() && band_of(problem_.m) == Band::decode && !options_.brief) {
       if (finalists.contains(Column::tuned)) finalists[Column::spaced] = finalists[Column::tuned];
       if (finalists.contains(Column::peer_best))
@@ -179,32 +198,40 @@ class Bench {
     return finalists;
   }
 
-  void report(const Finalists& finalists) {
+  [[nodiscard]] Contender with_spacer(Contender contender) const {
+    contender.follower = [first = contender.follower, spacer = spacer_of(testbed_)](Stream stream) {
+      if (first) first(stream);
+      spacer(stream);
+    };
+    return contender;
+  }
+
+  /// An entrant that wins several columns is timed once, so that noise does not tell them apart.
+  void time_second_pass(const Finalists& finalists) {
+    const auto run_of = [](Column column, std::size_t index) {
+      return std::pair(index, column == Column::spaced || column == Column::peer_spaced);
+    };
+    std::map<std::pair<std::size_t, bool>, std::size_t> places;
     std::vector<Contender> contenders;
     for (const auto& [column, index] : finalists) {
-      Contender& contender = contenders.emplace_back(contenders_[index]);
-      if (column != Column::spaced && column != Column::peer_spaced) continue;
-      contender.follower = [first = contender.follower, spacer = spacer_of(testbed_)](Stream stream) {
-        if (first) first(stream);
-        spacer(stream);
-      };
+      const auto run = run_of(column, index);
+      if (places.emplace(run, contenders.size()).second)
+        contenders.push_back(run.second ? with_spacer(contenders_[index]) : contenders_[index]);
     }
     const std::vector<Timing> timings = time_in_turn(testbed_, contenders, {.rounds = options_.rounds});
-    std::size_t next = 0;
-    for (const auto& [column, index] : finalists) {
-      const Measurement& first = entrants_[index].measurement;
-      const Timing& timing = timings[next++];
-      if (!timing.error.empty()) {
-        complain(column, first.solution, timing.error);
-        continue;
-      }
-      result_.columns[column] = {first.solution, timing, first.predicted_us, first.stream_k};
-      warn_if_too_fast(*contenders_[index].fixture, result_.columns[column]);
-      if (column == Column::tuned) result_.repeat_difference = std::abs(first.timing.us / timing.us - 1);
-      if (!testbed_.is_gpu() || timing.us > kLongestLaunchForHostTimeUs) continue;
-      if (column == Column::tuned) result_.host_us = host_launch_us(testbed_, contenders_[index]);
-      if (column == Column::peer_best) result_.peer_host_us = host_launch_us(testbed_, contenders_[index]);
-    }
+    for (const auto& [column, index] : finalists)
+      report(column, index, timings[places[run_of(column, index)]]);
+  }
+
+  void report(Column column, std::size_t index, const Timing& timing) {
+    const Measurement& first = entrants_[index].measurement;
+    if (!timing.error.empty()) return complain(column, first.solution, timing.error);
+    result_.columns[column] = {first.solution, timing, first.predicted_us, first.stream_k};
+    warn_if_too_fast(*contenders_[index].fixture, result_.columns[column]);
+    if (column == Column::tuned) result_.repeat_difference = std::abs(first.timing.us / timing.us - 1);
+    if (!testbed_.is_gpu() || timing.us > kLongestLaunchForHostTimeUs) return;
+    if (column == Column::tuned) result_.host_us = host_launch_us(testbed_, contenders_[index]);
+    if (column == Column::peer_best) result_.peer_host_us = host_launch_us(testbed_, contenders_[index]);
   }
 
   /// A CPU's bandwidth is only an estimate, so it proves nothing.
@@ -227,6 +254,24 @@ class Bench {
 };
 
 }  // namespace
+
+std::string_view name_of(Column column) {
+  constexpr std::array kNames{"tuned",     "untuned", "top",          "no_stream_k", "constant",   "packed",
+                              "invariant", "spaced",  "peer_default", "peer_best",   "peer_spaced"};
+  return kNames.at(static_cast<std::size_t>(column));
+}
+
+std::string_view name_of(Band band) {
+  constexpr std::array kNames{"decode", "middle", "prefill"};
+  return kNames.at(static_cast<std::size_t>(band));
+}
+
+Band parse_band(std::string_view name) {
+  for (const Band band : kBands) {
+    if (name == name_of(band)) return band;
+  }
+  refuse("there is no band {}; the bands are: decode, middle, prefill", excerpt(name));
+}
 
 BenchResult bench(Testbed& testbed, const Problem& problem, const BenchOptions& options) {
   validate(problem);

@@ -1,10 +1,12 @@
 // Times our kernels beside the vendor's. Winners are picked in one pass, checked, and reported from another.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tune/arena.hpp"
@@ -13,12 +15,14 @@ namespace gemmsmith::tune {
 
 /// What is reported of one problem. Those before the peer's are our own kernels.
 enum class Column : std::uint8_t {
-  tuned,      ///< The fastest of the model's first few, on the problem as it was given.
-  untuned,    ///< The model's first.
-  constant,   ///< The fastest with `constant_weights`.
-  packed,     ///< The fastest on packed weights.
-  invariant,  ///< The fastest with `batch_invariant`.
-  spaced,     ///< `tuned` with a small ordinary kernel after each product.
+  tuned,        ///< The fastest of the model's first few, or of all in a sweep, on the problem as given.
+  untuned,      ///< The model's first.
+  top,          ///< In a sweep: the fastest of the model's first few.
+  no_stream_k,  ///< In a sweep that Stream-K wins: the fastest without it.
+  constant,     ///< The fastest with `constant_weights`.
+  packed,       ///< The fastest on packed weights.
+  invariant,    ///< The fastest with `batch_invariant`.
+  spaced,       ///< `tuned` with a small ordinary kernel after each product.
   peer_default,
   peer_best,
   peer_spaced
@@ -26,17 +30,25 @@ enum class Column : std::uint8_t {
 
 enum class Band : std::uint8_t { decode, middle, prefill };
 
+inline constexpr std::array kBands{Band::decode, Band::middle, Band::prefill};
+
 constexpr Band band_of(std::int64_t m) {
   if (m < 64) return Band::decode;
   return m < 1024 ? Band::middle : Band::prefill;
 }
+
+std::string_view name_of(Column column);
+std::string_view name_of(Band band);
+/// Throws InputError for an unknown name.
+Band parse_band(std::string_view name);
 
 struct BenchOptions {
   std::optional<Solution> solution = std::nullopt;  ///< Takes the place of our candidates.
   std::size_t top = 5;                              ///< How many of the model's first candidates compete.
   bool sweep = false;                               ///< All candidates compete for `tuned`.
   bool brief = false;                               ///< Leaves out the columns from `constant` to `spaced`.
-  bool thorough_check = false;                      ///< The oracle covers some 30 times as much.
+  bool peers = true;
+  bool thorough_check = false;  ///< Checks every candidate that competes, on some 30 times as many elements.
   int rounds = 7;
 };
 
@@ -50,7 +62,9 @@ struct Measurement {
 struct BenchResult {
   Problem problem;
   std::map<Column, Measurement> columns{};
-  std::vector<Measurement> first_pass{};  ///< All that competed for `tuned` and `peer_best`.
+  /// The first pass, in the model's order and the vendor's. One that failed its check has that as its error.
+  std::vector<Measurement> own_candidates{};
+  std::vector<Measurement> peer_candidates{};
   double limit_us = 0;              ///< The weights' bytes or the arithmetic, at the device's peak rates.
   double repeat_difference = 0;     ///< Between the two passes' times for `tuned`, as a share.
   std::optional<double> host_us{};  ///< The host's time in one launch.

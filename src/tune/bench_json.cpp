@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tune/bench_report.hpp"
+#include "tune/efficiency.hpp"
 
 namespace gemmsmith::tune {
 namespace {
@@ -25,7 +26,7 @@ Json json_of(const Measurement& measurement) {
   return json;
 }
 
-Json json_of(const BenchResult& result, bool with_candidates) {
+Json json_of(const BenchResult& result, bool swept) {
   const Measurement* tuned = result.find(Column::tuned);
   Json json{{"m", result.problem.m},
             {"n", result.problem.n},
@@ -49,9 +50,9 @@ Json json_of(const BenchResult& result, bool with_candidates) {
     if (column == Column::peer_default)
       json["peers"][measurement.solution.backend + "_default"] = measurement.timing.us;
   }
-  if (with_candidates) {
-    Json& all = json["candidates"] = Json::array();
-    for (const Measurement& measurement : result.first_pass) all.push_back(json_of(measurement));
+  if (swept) {
+    for (const Measurement& each : result.own_candidates) json["candidates"].push_back(json_of(each));
+    for (const Measurement& each : result.peer_candidates) json["peer_candidates"].push_back(json_of(each));
   }
   return json;
 }
@@ -68,10 +69,12 @@ Json json_of(const formats::Record& record) {
 
 }  // namespace
 
-std::string bench_json(const Device& device, std::span<const BenchResult> results, bool with_candidates) {
-  Json json{{"device", device.name}, {"problems", Json::array()}, {"bands", Json::array()}};
-  for (const BenchResult& result : results) json["problems"].push_back(json_of(result, with_candidates));
+std::string bench_json(const Device& device, std::span<const BenchResult> results, bool swept) {
+  Json json{{"version", 1}, {"device", device.name}, {"problems", Json::array()}, {"bands", Json::array()}};
+  for (const BenchResult& result : results) json["problems"].push_back(json_of(result, swept));
   for (const formats::Record& record : summarize_bands(results)) json["bands"].push_back(json_of(record));
+  for (const formats::Record& record : summarize_picks(picks_of(results)))
+    json["selection"].push_back(json_of(record));
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 

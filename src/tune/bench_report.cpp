@@ -3,10 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
-#include "core/refuse.hpp"
+#include "tune/efficiency.hpp"
 #include "tune/timer.hpp"
 
 namespace gemmsmith::tune {
@@ -15,8 +14,6 @@ namespace {
 using formats::Cell;
 using formats::Record;
 using formats::Sheet;
-
-constexpr std::array kBands{Band::decode, Band::middle, Band::prefill};
 
 std::string shape_of(const Problem& problem) {
   return fmt::format("{}x{}x{}", problem.m, problem.n, problem.k);
@@ -33,7 +30,7 @@ std::optional<double> ratio(std::optional<double> above, std::optional<double> b
   return above && below && *below > 0 ? std::optional(*above / *below) : std::nullopt;
 }
 
-double median_of(const std::vector<double>& numbers) { return summarize(numbers).us; }
+double median_of(const std::vector<double>& numbers) { return quantile(numbers, 0.5); }
 
 /// Adds nothing if no problem of the band has both times.
 template <typename Time>
@@ -77,7 +74,8 @@ Record row_of(const BenchResult& result) {
 
 /// All that competed for one problem, fastest first.
 std::string describe_candidates(const BenchResult& result) {
-  std::vector<Measurement> timed = result.first_pass;
+  std::vector<Measurement> timed = result.own_candidates;
+  timed.insert(timed.end(), result.peer_candidates.begin(), result.peer_candidates.end());
   std::erase_if(timed, [](const Measurement& each) { return !each.timing.error.empty(); });
   std::ranges::sort(timed, {}, [](const Measurement& each) { return each.timing.us; });
   Sheet sheet;
@@ -134,24 +132,6 @@ std::string describe_remarks(std::span<const BenchResult> results) {
 
 }  // namespace
 
-std::string_view name_of(Column column) {
-  constexpr std::array kNames{"tuned",  "untuned",      "constant",  "packed",     "invariant",
-                              "spaced", "peer_default", "peer_best", "peer_spaced"};
-  return kNames.at(static_cast<std::size_t>(column));
-}
-
-std::string_view name_of(Band band) {
-  constexpr std::array kNames{"decode", "middle", "prefill"};
-  return kNames.at(static_cast<std::size_t>(band));
-}
-
-Band parse_band(std::string_view name) {
-  for (const Band band : kBands) {
-    if (name == name_of(band)) return band;
-  }
-  refuse("there is no band {}; the bands are: decode, middle, prefill", excerpt(name));
-}
-
 Sheet summarize_bands(std::span<const BenchResult> results) {
   const bool has_peer = std::ranges::any_of(
       results, [](const BenchResult& each) { return each.columns.contains(Column::peer_best); });
@@ -182,19 +162,20 @@ std::string bench_progress(const BenchResult& result, std::size_t done, std::siz
   return line + (result.faults.empty() ? "" : "  FAILED " + result.faults.front()) + '\n';
 }
 
-std::string bench_text(const Device& device, std::span<const BenchResult> results, bool with_candidates) {
+std::string bench_text(const Device& device, std::span<const BenchResult> results, bool swept) {
   Sheet rows;
   for (const BenchResult& result : results) rows.push_back(row_of(result));
-  std::string text = with_candidates && results.size() == 1 ? describe_candidates(results[0]) : "";
+  std::string text = swept && results.size() == 1 ? describe_candidates(results[0]) : "";
   text += fmt::format("{}, microseconds a launch on cold weights\n", device.name);
   text += formats::to_text(
-      rows, {"m", "n", "k", "tuned", "untuned", "constant", "packed", "invariant", "peer_default",
-             "peer_best", "speed", "spaced", "peer_spaced", "limit", "check", "solution"});
+      rows, {"m", "n", "k", "tuned", "untuned", "no_stream_k", "constant", "packed", "invariant",
+             "peer_default", "peer_best", "speed", "spaced", "peer_spaced", "limit", "check", "solution"});
   if (results.size() > 1) {
     text += "\nRelative speed, as geometric means\n" +
             formats::to_text(summarize_bands(results),
                              {"band", "column", "against", "problems", "mean", "worst", "worst_shape"});
   }
+  if (const std::vector<Pick> picks = picks_of(results); picks.size() > 1) text += "\n" + picks_text(picks);
   return text + "\n" + describe_noise(results) + describe_host_time(results) + describe_remarks(results);
 }
 

@@ -1,8 +1,8 @@
 #include "tune/bench_suite.hpp"
 
 #include <array>
-
-#include "core/refuse.hpp"
+#include <cmath>
+#include <random>
 
 namespace gemmsmith::tune {
 namespace {
@@ -28,10 +28,35 @@ constexpr std::array<Weights, 10> kLlmWeights{{
 }};
 constexpr std::array<std::int64_t, 9> kLlmTokens{1, 8, 32, 64, 128, 256, 512, 1024, 4096};
 
+/// Uses the generator's own bits, since the standard's distributions differ between libraries.
+std::int64_t log_uniform(std::mt19937_64& random, double lowest, double beyond) {
+  const double share = std::ldexp(static_cast<double>(random() >> 11), -53);
+  return static_cast<std::int64_t>(lowest * std::pow(beyond / lowest, share));
+}
+
 }  // namespace
 
-std::vector<SuiteShape> suite_shapes(std::string_view name) {
-  if (name != "llm") refuse("there is no suite {}; the suites are: llm", excerpt(name));
+std::vector<SuiteShape> selection_suite(DeviceKind device, std::uint64_t seed, std::size_t count) {
+  // Past these sizes only the peak rates matter, and a sweep takes long.
+  const bool is_cpu = device == DeviceKind::cpu;
+  const std::int64_t most_products = std::int64_t{1} << (is_cpu ? 30 : 37);
+  const std::int64_t most_weights = std::int64_t{1} << (is_cpu ? 24 : 28);
+  std::mt19937_64 random(seed);
+  std::vector<SuiteShape> shapes;
+  while (shapes.size() < count) {
+    SuiteShape shape{shapes.size() % 2 == 0 ? log_uniform(random, 1, 128) : log_uniform(random, 128, 8192),
+                     128 * log_uniform(random, 4, 400), 128 * log_uniform(random, 4, 200)};
+    if (shapes.size() % 5 == 4) {
+      std::int64_t& size = random() % 2 == 0 ? shape.n : shape.k;
+      size += 1 + static_cast<std::int64_t>(random() % 15);
+    }
+    if (shape.n * shape.k <= most_weights && shape.m * shape.n * shape.k <= most_products)
+      shapes.push_back(shape);
+  }
+  return shapes;
+}
+
+std::vector<SuiteShape> llm_suite() {
   std::vector<SuiteShape> shapes;
   for (const Weights& weights : kLlmWeights) {
     for (const std::int64_t m : kLlmTokens) shapes.push_back({m, weights.n, weights.k});

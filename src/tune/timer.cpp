@@ -157,17 +157,18 @@ double host_launch_us(Testbed& testbed, const Contender& contender) {
   return summarize(samples_us).us;
 }
 
-Timing summarize(std::vector<double> samples_us) {
-  std::sort(samples_us.begin(), samples_us.end());
-  const auto quantile = [&](double share) {
-    const double place = share * static_cast<double>(samples_us.size() - 1);
-    const double below = std::floor(place);
-    return std::lerp(samples_us[static_cast<std::size_t>(below)],
-                     samples_us[static_cast<std::size_t>(std::ceil(place))], place - below);
-  };
-  const double median = quantile(0.5);
+double quantile(std::vector<double> numbers, double share) {
+  std::sort(numbers.begin(), numbers.end());
+  const double place = share * static_cast<double>(numbers.size() - 1);
+  const double below = std::floor(place);
+  return std::lerp(numbers[static_cast<std::size_t>(below)],
+                   numbers[static_cast<std::size_t>(std::ceil(place))], place - below);
+}
+
+Timing summarize(const std::vector<double>& samples_us) {
+  const double median = quantile(samples_us, 0.5);
   return {.us = median,
-          .spread = median > 0 ? (quantile(0.75) - quantile(0.25)) / median : 0,
+          .spread = median > 0 ? (quantile(samples_us, 0.75) - quantile(samples_us, 0.25)) / median : 0,
           .rounds = static_cast<int>(samples_us.size())};
 }
 

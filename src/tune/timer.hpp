@@ -38,7 +38,10 @@ std::vector<Timing> time_in_turn(Testbed& testbed, std::span<Contender> contende
 /// The host's time in one `Plan::launch` while the device's queue has room: a median, in microseconds.
 double host_launch_us(Testbed& testbed, const Contender& contender);
 
+/// Of at least one number, interpolated between neighbours.
+double quantile(std::vector<double> numbers, double share);
+
 /// The median and the spread of at least one sample.
-Timing summarize(std::vector<double> samples_us);
+Timing summarize(const std::vector<double>& samples_us);
 
 }  // namespace gemmsmith::tune

@@ -1,0 +1,83 @@
+#include "bench_problems.hpp"
+
+#include "core/refuse.hpp"
+#include "tune/bench.hpp"
+#include "tune/bench_suite.hpp"
+
+namespace gemmsmith::cli {
+namespace {
+
+constexpr std::int64_t kUsualShapes = 100;
+constexpr std::int64_t kMostShapes = 100'000;
+
+}  // namespace
+
+Options BenchProblems::options() {
+  Options of_workload = workload_.options();
+  std::erase_if(of_workload, [](const Option& option) { return option.names == "--dtype"; });
+  for (Option& option : of_workload) option.required = false;
+  return flags_.options() + of_workload +
+         Options{
+             {"--suite", &suite_, "llm or selection. With a suite or INPUT, -m, -n and -k select problems"},
+             {"--band", &band_, "Only decode (M under 64), middle (under 1024) or prefill"},
+             {"--seed", &seed_, "Of the selection suite's random shapes (default 0)"},
+             {"--count", &count_, "Shapes in the selection suite (default 100)"}};
+}
+
+std::vector<Problem> BenchProblems::list(const Device& device) const {
+  if (!given()) refuse("give a problem (-m, -n and -k), --suite, or a workload's files");
+  if (!suite_.empty() && !workload_.inputs.empty()) refuse("give --suite or a workload's files, not both");
+  if ((seed_ || count_) && !is_selection_suite()) refuse("--seed and --count apply to --suite selection");
+  if (workload_.inputs.empty() && (workload_.tensor_parallel != 1 || !workload_.tokens.empty()))
+    refuse("--tp and --tokens apply to a model's config.json, and none is given");
+
+  ProblemFlags flags = flags_;
+  if (flags.dtype.empty()) flags.dtype = ProblemFlags{}.dtype;
+  std::vector<Problem> problems;
+  if (!workload_.inputs.empty()) {
+    problems = of_workload(flags);
+  } else {
+    problems = suite_.empty() ? std::vector{flags.problem()} : of_suite(flags, device);
+  }
+
+  const std::optional<tune::Band> band =
+      band_.empty() ? std::nullopt : std::optional(tune::parse_band(band_));
+  std::erase_if(problems, [&](const Problem& p) {
+    return p.empty() || flags.m.value_or(p.m) != p.m || flags.n.value_or(p.n) != p.n ||
+           flags.k.value_or(p.k) != p.k || (band && tune::band_of(p.m) != *band);
+  });
+  if (problems.empty()) refuse("there is nothing to time: every problem is empty or left out by the flags");
+  return problems;
+}
+
+std::vector<Problem> BenchProblems::of_suite(ProblemFlags flags, const Device& device) const {
+  if (suite_ != "llm" && !is_selection_suite())
+    refuse("there is no suite {}; the suites are: llm, selection", excerpt(suite_));
+  const std::int64_t count = count_.value_or(kUsualShapes);
+  if (count < 1 || count > kMostShapes)
+    refuse("--count is {}, but must lie between 1 and {}", count, kMostShapes);
+  // Models keep 4-bit weights packed.
+  flags.packed |= parse_precision(flags.dtype) == Precision::mxfp4_weight;
+
+  std::vector<Problem> problems;
+  for (const auto [m, n, k] : is_selection_suite()
+                                  ? tune::selection_suite(device.kind, seed_.value_or(0), count)
+                                  : tune::llm_suite()) {
+    const bool gated = parse_activation(flags.activation) == Activation::swiglu;
+    problems.push_back(flags.problem(m, gated ? n + n % 2 : n, k));
+  }
+  return problems;
+}
+
+std::vector<Problem> BenchProblems::of_workload(const ProblemFlags& flags) const {
+  if (flags.problem(2, 2, 2) != make_problem(2, 2, 2, parse_precision(flags.dtype)))
+    refuse("a workload spells out its own problems; only --dtype, -m, -n and -k apply to it");
+  InputFlags workload = workload_;
+  workload.dtype = flags_.dtype;
+  const formats::Reading reading = workload.read();
+  std::vector<Problem> problems;
+  for (const auto& entry : reading.workload.entries()) problems.push_back(entry.problem);
+  return problems;
+}
+
+}  // namespace gemmsmith::cli

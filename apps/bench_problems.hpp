@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gemmsmith/device.hpp"
+#include "input_flags.hpp"
+#include "problem_flags.hpp"
+
+namespace gemmsmith::cli {
+
+/// The arguments that say what `bench` times: one problem, a suite or a workload.
+class BenchProblems {
+ public:
+  Options options();
+
+  [[nodiscard]] bool is_selection_suite() const { return suite_ == "selection"; }
+  /// Whether there is a suite, a workload or a size.
+  [[nodiscard]] bool given() const {
+    return !suite_.empty() || !workload_.inputs.empty() || flags_.has_sizes();
+  }
+  /// At least one, and none empty. Throws InputError otherwise.
+  [[nodiscard]] std::vector<Problem> list(const Device& device) const;
+
+ private:
+  [[nodiscard]] std::vector<Problem> of_suite(ProblemFlags flags, const Device& device) const;
+  [[nodiscard]] std::vector<Problem> of_workload(const ProblemFlags& flags) const;
+
+  ProblemFlags flags_{.dtype = ""};  ///< A workload needs to know whether a type was given.
+  InputFlags workload_;
+  std::string suite_;
+  std::string band_;
+  std::optional<std::int64_t> seed_;
+  std::optional<std::int64_t> count_;
+};
+
+}  // namespace gemmsmith::cli
