@@ -11,5 +11,6 @@
 #include "gemmsmith/plan.hpp"
 #include "gemmsmith/problem.hpp"
 #include "gemmsmith/quantize.hpp"
+#include "gemmsmith/scales.hpp"
 #include "gemmsmith/solution.hpp"
 #include "gemmsmith/table.hpp"

@@ -1,2 +1,2 @@
 target_sources(gemmsmith_internal PRIVATE extent.cpp files.cpp names.cpp problem.cpp problem_text.cpp
-                                          solution.cpp validate.cpp)
+                                          scales.cpp solution.cpp validate.cpp)

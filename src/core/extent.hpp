@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
 #include "gemmsmith/problem.hpp"
 
@@ -37,10 +36,6 @@ struct Extent {
 /// blocks of K], which is [1,1] for a tensor's and [lines,1] for rowwise ones. An operand not in use is
 /// [0,0].
 Extent extent_of(const Problem& problem, Operand operand);
-
-/// Throws InputError if the strides are too short for the sizes, or the whole is too large. `name` ends in
-/// the character that joins it to a field's name, as in "a.".
-void validate_strides(std::string_view name, const Extent& extent);
 
 /// Lines that share a scale which varies along K.
 constexpr int scale_block_lines(Scaling kind, bool weights) {

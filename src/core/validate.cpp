@@ -1,8 +1,9 @@
 // The one place that decides which problems are valid.
+#include "core/validate.hpp"
+
 #include <bit>
 #include <utility>
 
-#include "core/extent.hpp"
 #include "core/refuse.hpp"
 
 namespace gemmsmith {
@@ -44,21 +45,13 @@ void check_input_types(DType a, DType b) {
 }
 
 void check_scaling(char input, DType type, Scaling kind) {
-  const auto expect = [&](bool holds, std::string_view expected) {
-    if (holds) return;
-    refuse("{0}_scales.kind is {1}, but must be {2} when {0}.type is {3}", input, name_of(kind), expected,
-           name_of(type));
-  };
-  if (type == DType::e2m1) {
-    expect(kind == Scaling::mx || kind == Scaling::nv,
-           "mx (an e8m0 scale for 32 elements) or nv (an e4m3 for 16)");
-  } else if (is_fp8(type)) {
-    expect(kind <= Scaling::block, "none, tensor, rowwise or block (all with f32 scales)");
-  } else if (type == DType::i8) {
-    expect(kind <= Scaling::rowwise, "none, tensor or rowwise (all with f32 scales)");
-  } else {
-    expect(kind == Scaling::none, "none");
-  }
+  if (takes_scaling(type, kind)) return;
+  std::string_view expected = "none";
+  if (type == DType::e2m1) expected = "mx (an e8m0 scale for 32 elements) or nv (an e4m3 for 16)";
+  if (is_fp8(type)) expected = "none, tensor, rowwise or block (all with f32 scales)";
+  if (type == DType::i8) expected = "none, tensor or rowwise (all with f32 scales)";
+  refuse("{0}_scales.kind is {1}, but must be {2} when {0}.type is {3}", input, name_of(kind), expected,
+         name_of(type));
 }
 
 void check_scalings(const Problem& problem) {

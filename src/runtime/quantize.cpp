@@ -1,8 +1,8 @@
 #include "gemmsmith/quantize.hpp"
 
 #include "backends/quantizer.hpp"
-#include "core/extent.hpp"
 #include "core/refuse.hpp"
+#include "core/validate.hpp"
 #include "runtime/operand_check.hpp"
 #include "runtime/platforms.hpp"
 
