@@ -5,3 +5,5 @@ target_include_directories(gemmsmith-tests PRIVATE .)
 target_link_libraries(gemmsmith-tests PRIVATE gemmsmith_internal GTest::gmock GTest::gtest_main)
 target_compile_options(gemmsmith-tests PRIVATE -O0)
 add_test(NAME gemmsmith-tests COMMAND gemmsmith-tests)
+set_source_files_properties(tune/efficiency_test.cpp PROPERTIES
+                            COMPILE_DEFINITIONS GEMMSMITH_SWEEPS="${CMAKE_CURRENT_SOURCE_DIR}/tune/sweeps")

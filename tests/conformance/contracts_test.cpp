@@ -1,7 +1,9 @@
-// What holds between launches: batch invariance, stream order and shared workspaces.
+// What holds between launches: batch invariance, stream order, shared workspaces and threads.
 #include <algorithm>
+#include <future>
 
 #include "conformance/conformance.hpp"
+#include "gemmsmith/buffer.hpp"
 
 namespace gemmsmith::conformance {
 namespace {
@@ -142,6 +144,42 @@ TEST_P(Conformance, DifferentPlansShareOneWorkspace) {
     attempt(tests[0], names, [&] { return sequence.find_fault(); });
     for (std::size_t i = 0; i < tests.size(); ++i)
       attempt(tests[i], names, [&] { return fixtures[i].judge().reason; });
+  }
+}
+
+// The launches compete for the compute units, so none may count on having them all.
+TEST_P(Conformance, OnePlanRunsOnSeveralThreadsAndStreamsAtOnce) {
+  const auto stream_of_this_thread = reinterpret_cast<Stream>(0x2);  // cudaStreamPerThread
+  const std::vector<Shape> shapes = on_gpu() ? std::vector<Shape>{{4, 2320, 8192}, {520, 4400, 2048}}
+                                             : std::vector<Shape>{{4, 80, 4096}, {70, 144, 256}};
+  for (const Shape shape : shapes) {
+    std::vector<tune::Fixture> fixtures;
+    Case test = dense_case(shape, Precision::bf16);
+    for (test.options.seed = 0; test.options.seed < 3; ++test.options.seed)
+      fixtures.push_back(fixture_for(test));
+    for (const Solution& solution : choose(test, 2)) {
+      attempt(test, solution.name(), [&] {
+        const Plan plan = plan_for(test, solution);
+        std::vector<Buffer> workspaces;
+        for (tune::Fixture& fixture : fixtures) {
+          fixture.reset_output();
+          workspaces.emplace_back(testbed().device(), plan.workspace_bytes());
+        }
+        std::vector<std::future<void>> threads;
+        for (std::size_t i = 0; i < fixtures.size(); ++i) {
+          threads.push_back(std::async(std::launch::async, [&, i] {
+            for (int launch = 0; launch < (on_gpu() ? 20 : 2); ++launch)
+              plan.launch(fixtures[i].operands(), fixtures[i].scalars(), workspaces[i].data(),
+                          stream_of_this_thread);
+          }));
+        }
+        for (std::future<void>& thread : threads) thread.get();
+        testbed().platform().synchronize();
+        std::string faults;
+        for (tune::Fixture& fixture : fixtures) faults += fixture.judge().reason;
+        return faults;
+      });
+    }
   }
 }
 

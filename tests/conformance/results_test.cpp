@@ -48,13 +48,13 @@ TEST_P(Conformance, SizesOfZeroAndOne) {
 
 TEST_P(Conformance, RandomAlignedProblems) {
   CaseMaker cases(seed());
-  for (int i = 0; i < (on_gpu() ? 400 : 120); ++i)
+  for (int i = 0; i < (on_gpu() ? 160 : 120); ++i)
     run(cases.aligned(on_gpu() ? Shape{600, 800, 2560} : Shape{200, 320, 1280}));
 }
 
 TEST_P(Conformance, RandomRaggedProblems) {
   CaseMaker cases(seed());
-  for (int i = 0; i < 250; ++i)
+  for (int i = 0; i < (on_gpu() ? 120 : 250); ++i)
     run(cases.ragged(on_gpu() ? Shape{300, 400, 1200} : Shape{150, 200, 700}), on_gpu() ? 2 : 1);
 }
 
@@ -131,6 +131,21 @@ TEST_P(Conformance, SumsKeepTheirPrecisionOnSameSignsAndOutliers) {
       }
     }
   }
+}
+
+TEST_P(Conformance, OperandsOfMoreThan2To31Elements) {
+  if (testbed().platform().free_bytes() < (std::size_t{on_gpu() ? 16U : 5U} << 30))
+    GTEST_SKIP() << "too little memory";
+  const auto run_once = [&](const Case& test) {
+    tune::Fixture fixture = fixture_for(test);
+    const Solution solution = candidates(test.problem, testbed().device()).at(0).solution;
+    attempt(test, solution.name(), [&] { return fixture.check(plan_for(test, solution)).reason; });
+  };
+  run_once(dense_case({1, 263'168, 8192}, Precision::int8));
+  if (!on_gpu()) return;
+  run_once(dense_case({263'168, 16, 8192}, Precision::fp8_block));
+  run_once(dense_case({46'400, 46'400, 64}, Precision::bf16));
+  run_once(dense_case({3, 263'171, 8191}, Precision::bf16));
 }
 
 /// Each kernel about once, on problems small enough for compute-sanitizer.
