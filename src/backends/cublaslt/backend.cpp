@@ -6,6 +6,7 @@
 
 #include "backends/cublaslt/algorithm.hpp"
 #include "backends/cuda/runtime.hpp"
+#include "backends/cuda/small_kernels.hpp"
 #include "core/extent.hpp"
 #include "gemmsmith/error.hpp"
 #include "gemmsmith/stages/portable.hpp"
@@ -23,8 +24,6 @@ union Scalar {
 Scalar make_scalar(cudaDataType type, double value) {
   if (type == CUDA_R_32F) return {.f32 = static_cast<float>(value)};
   if (type == CUDA_R_64F) return {.f64 = value};
-  // Any other factor would be rounded, and its product would wrap where ours saturates.
-  if (value != 0 && value != 1) throw Unsupported("cuBLASLt's i32 output needs an alpha of 0 or 1");
   return {.i32 = static_cast<std::int32_t>(value)};
 }
 
@@ -44,6 +43,7 @@ class VendorLauncher final : public Launcher {
         handle_(handle),
         operation_(std::move(operation)),
         algorithm_(algorithm),
+        d_(extent_of(problem, Operand::d)),
         may_read_c_(problem.epilogue.reads_c) {
     const auto add = [&](Operand operand, cublasLtMatmulDescAttributes_t attribute,
                          const void* Operands::* pointer) {
@@ -64,7 +64,9 @@ class VendorLauncher final : public Launcher {
     const cuda::DeviceGuard guard(device_);
     auto* const scratch = static_cast<std::byte*>(workspace);
     const bool reads_c = may_read_c_ && scalars.beta != 0;
-    const Scalar alpha = make_scalar(operation_.scalar_type, scalars.alpha);
+    // The library would round an integer product's alpha, and wrap where we saturate.
+    const bool scales_afterwards = d_.type == DType::i32 && scalars.alpha != 1;
+    const Scalar alpha = make_scalar(operation_.scalar_type, scales_afterwards ? 1 : scalars.alpha);
     const Scalar beta = make_scalar(operation_.scalar_type, reads_c ? scalars.beta : 0);
 
     std::unique_lock lock(description_mutex_, std::defer_lock);
@@ -85,6 +87,7 @@ class VendorLauncher final : public Launcher {
                            operands.d, operation_.d.get(), &algorithm_, scratch + kWorkspaceCounterBytes,
                            kWorkspaceBytes, cuda::native(stream)),
           "launching");
+    if (scales_afterwards) cuda::launch_scale_integers(d_, operands.d, scalars.alpha, cuda::native(stream));
   }
 
  private:
@@ -92,6 +95,7 @@ class VendorLauncher final : public Launcher {
   cublasLtHandle_t handle_;
   Operation operation_;
   cublasLtMatmulAlgo_t algorithm_;
+  Extent d_;
   bool may_read_c_;
   std::vector<SideInput> side_inputs_;
   std::size_t workspace_bytes_ = kWorkspaceCounterBytes + kWorkspaceBytes;

@@ -63,6 +63,10 @@ Obstacle epilogue_obstacle(const Problem& problem) {
   if (epilogue.reads_c && problem.c.type != d) return "it needs C of D's type";
   if (epilogue.has_bias && epilogue.bias_type != d && !is_fp8(problem.a.type))
     return "it needs a bias of D's type";
+  if (epilogue.has_bias && problem.batch > 1 &&
+      bytes_of(epilogue.bias_type, epilogue.bias_batch_stride) % 16 != 0) {
+    return "it needs every bias of a batch aligned to 16 bytes";
+  }
   // Its GELU is the tanh form too, but no accuracy is promised for it.
   const bool same_gelu = epilogue.activation == Activation::gelu && is_16bit(d);
   return epilogue.activation <= Activation::relu || same_gelu ? Obstacle() : "it lacks this activation";

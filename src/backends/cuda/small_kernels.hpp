@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "backends/cuda/runtime.hpp"
-#include "gemmsmith/dtype.hpp"
+#include "core/extent.hpp"
 
 namespace gemmsmith::cuda {
 
@@ -13,6 +13,9 @@ void launch_spacer(cudaStream_t stream);
 
 /// Holds the stream until the host sets `*open`, which is pinned memory, or a few milliseconds have passed.
 void launch_gate(const std::uint32_t* open, cudaStream_t stream);
+
+/// Multiplies a row-major matrix of i32 in place, rounding and saturating as the formula does.
+void launch_scale_integers(const Extent& extent, void* data, double factor, cudaStream_t stream);
 
 void launch_silu_and_mul(DType type, std::int64_t rows, std::int64_t columns, const void* in,
                          std::int64_t in_ld, void* out, std::int64_t out_ld, cudaStream_t stream);
