@@ -13,8 +13,8 @@ endfunction()
 
 add_subdirectory(sm90)
 
-target_sources(gemmsmith_internal PRIVATE backend.cpp cuda_platform.cpp recording.cpp restage.cpp runtime.cpp
-                                          workspaces.cpp)
+target_sources(gemmsmith_internal PRIVATE backend.cpp conversion.cpp cuda_platform.cpp recording.cpp restage.cpp
+                                          runtime.cpp staging.cpp workspaces.cpp)
 gemmsmith_kernels(
   SOURCES convert.cu quantize.cu small_kernels.cu
   OPTIONS -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90

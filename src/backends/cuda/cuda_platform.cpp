@@ -120,14 +120,15 @@ class CudaPlatform final : public Platform {
 
   void pack(const Problem& problem, const void* plain, void* packed, Stream stream) override {
     const DeviceGuard guard(device_.index);
-    convert(make_source(lines_of(problem, Side::b), plain), packed_lines(problem), packed, native(stream));
+    convert(plan_conversion(make_source(lines_of(problem, Side::b), plain), packed_lines(problem), packed),
+            native(stream));
     check(cudaStreamSynchronize(native(stream)), "packing the weights");
   }
 
   void unpack(const Problem& problem, const void* packed, void* plain, Stream stream) override {
     const DeviceGuard guard(device_.index);
-    copy_elements(make_source(packed_lines(problem), packed), lines_of(problem, Side::b), plain,
-                  native(stream));
+    convert(plan_element_copy(make_source(packed_lines(problem), packed), lines_of(problem, Side::b), plain),
+            native(stream));
     check(cudaStreamSynchronize(native(stream)), "unpacking the weights");
   }
 

@@ -30,6 +30,12 @@ struct Lines {
     return origin + (layout == Layout::k_major ? line * ld + depth : depth * ld + line);
   }
 
+  /// From an element to the one at the same depth in the next line.
+  [[nodiscard]] GEMMSMITH_HD constexpr std::int64_t line_stride() const {
+    if (layout == Layout::packed) return panel_elements(type);
+    return layout == Layout::k_major ? ld : 1;
+  }
+
   /// From the first byte to just past the last.
   [[nodiscard]] constexpr std::int64_t bytes() const {
     if (count == 0 || length == 0 || batches == 0) return 0;

@@ -2,159 +2,49 @@
 
 #include <algorithm>
 #include <utility>
-#include <vector>
 
 #include "backends/cuda/convert.hpp"
 #include "backends/cuda/small_kernels.hpp"
-#include "core/extent.hpp"
-#include "gemmsmith/error.hpp"
 
 namespace gemmsmith::cuda {
 namespace {
 
-constexpr std::size_t kWorkspaceAlignment = 256;
-
-/// One pre-pass: an input, or its scales.
-struct Pass {
-  Side side;
-  bool scales;
-  Lines from;
-  Lines to;
-  std::size_t offset = 0;  ///< Of its result in the workspace.
-};
-
-Lines scale_lines(const Problem& problem, Side side) {
-  const Extent extent = extent_of(problem, side == Side::a ? Operand::a_scales : Operand::b_scales);
-  const bool shared = extent.batch == 1 || extent.batch_stride == 0;
-  return {.type = extent.type,
-          .layout = extent.order == Order::row_major ? Layout::k_major : Layout::line_major,
-          .count = extent.rows,
-          .length = extent.columns,
-          .ld = extent.ld,
-          .batches = shared ? 1 : extent.batch,
-          .batch_stride = shared ? 0 : extent.batch_stride};
-}
-
-/// What is left of a scaling once e2m1 has been widened.
-Scales after_widening(const Scales& scales) {
-  return {scales.kind == Scaling::nv ? Scaling::tensor : Scaling::none};
-}
-
-bool folds_scales(const Problem& original, const Problem& staged, Side side) {
-  return matrix_of(original, side).type == DType::e2m1 && matrix_of(staged, side).type != DType::e2m1;
-}
-
-std::vector<Pass> passes_between(const Problem& original, const Problem& staged) {
-  std::vector<Pass> passes;
-  for (const Side side : {Side::b, Side::a}) {
-    const Scales& before = scales_of(original, side);
-    const Scales& after = scales_of(staged, side);
-    if (matrix_of(original, side) != matrix_of(staged, side)) {
-      passes.push_back({side, false, lines_of(original, side), lines_of(staged, side)});
-    }
-    if (folds_scales(original, staged, side)) {
-      const bool loses_batches = scale_lines(original, side).batches > passes.back().to.batches;
-      if (after.kind != after_widening(before).kind || after.batch_stride != 0 || loses_batches) {
-        throw Unsupported("restaging e2m1 multiplies its block scales in, and leaves only the global one");
-      }
-    } else if (before != after) {
-      if (before.kind != after.kind || !varies_along_k(after.kind)) {
-        throw Unsupported("restaging can only reorder scales that vary along K");
-      }
-      passes.push_back({side, true, scale_lines(original, side), scale_lines(staged, side)});
-    }
-  }
-  return passes;
-}
-
-const void*& pointer_to(Operands& operands, Side side, bool scales) {
-  if (scales) return side == Side::a ? operands.a_scales : operands.b_scales;
-  return side == Side::a ? operands.a : operands.b;
-}
-
 class RestagingLauncher final : public Launcher {
  public:
-  RestagingLauncher(const Problem& original, const Problem& staged, std::vector<Pass> passes,
-                    std::unique_ptr<const Launcher> inner)
-      : original_(original),
-        passes_(std::move(passes)),
+  RestagingLauncher(Staging staging, const Problem& staged, std::unique_ptr<const Launcher> inner)
+      : staging_(std::move(staging)),
         inner_(std::move(inner)),
-        workspace_bytes_(std::max(inner_->workspace_bytes(), kWorkspaceCounterBytes)) {
+        inner_reads_early_(staged.weights_are_fixed() &&
+                           std::ranges::count(staging_.passes(), Side::b, &Staging::Pass::side) != 0) {
     check(cudaGetDevice(&device_), "asking for the current GPU");
-    for (Pass& pass : passes_) {
-      if (!can_convert(pass.from, pass.to))
-        throw Unsupported("restaging cannot make this change of type or strides");
-      pass.offset = stages::round_up(workspace_bytes_, kWorkspaceAlignment);
-      workspace_bytes_ = pass.offset + stages::round_up<std::size_t>(pass.to.bytes(), kWorkspaceAlignment);
-      inner_reads_early_ |= pass.side == Side::b && staged.weights_are_fixed();
-    }
   }
 
-  [[nodiscard]] std::size_t workspace_bytes() const override { return workspace_bytes_; }
+  [[nodiscard]] std::size_t workspace_bytes() const override { return staging_.workspace_bytes(); }
 
   void launch(const Operands& operands, const Scalars& scalars, void* workspace,
               Stream stream) const override {
     const DeviceGuard guard(device_);
-    Operands staged = operands;
-    for (const Pass& pass : passes_) {
-      const void*& pointer = pointer_to(staged, pass.side, pass.scales);
-      void* const result = static_cast<std::byte*>(workspace) + pass.offset;
-      convert(pass.scales ? make_source(pass.from, pointer) : make_source(original_, operands, pass.side),
-              pass.to, result, native(stream));
-      pointer = result;
-      if (pass.from.type == DType::e2m1 && pass.to.type != DType::e2m1) {
-        pointer_to(staged, pass.side, true) =
-            pass.side == Side::a ? operands.a_global_scale : operands.b_global_scale;
-      }
+    for (const Staging::Pass& pass : staging_.passes()) {
+      convert(staging_.conversion(pass, operands, workspace), native(stream));
     }
     if (inner_reads_early_) launch_spacer(native(stream));
-    inner_->launch(staged, scalars, workspace, stream);
+    inner_->launch(staging_.staged_operands(operands, workspace), scalars, workspace, stream);
   }
 
  private:
-  Problem original_;
-  std::vector<Pass> passes_;
+  Staging staging_;
   std::unique_ptr<const Launcher> inner_;
-  std::size_t workspace_bytes_;
+  bool inner_reads_early_;
   int device_ = 0;
-  bool inner_reads_early_ = false;
 };
 
 }  // namespace
 
 std::unique_ptr<const Launcher> with_restaging(const Problem& original, const Problem& staged,
                                                std::unique_ptr<const Launcher> inner) {
-  std::vector<Pass> passes = passes_between(original, staged);
-  if (passes.empty()) return inner;
-  return std::make_unique<RestagingLauncher>(original, staged, std::move(passes), std::move(inner));
-}
-
-Problem with_staged_input(Problem problem, Side side, DType type, Order order) {
-  const Lines lines = lines_of(problem, side);
-  Matrix& matrix = side == Side::a ? problem.a : problem.b;
-  bool shared = lines.batches == 1;
-  if (matrix.type == DType::e2m1 && type != DType::e2m1) {
-    Scales& scales = side == Side::a ? problem.a_scales : problem.b_scales;
-    shared = shared && scale_lines(problem, side).batches == 1;
-    scales = after_widening(scales);
-  }
-  const bool k_major = order == k_major_order(side);
-  const std::int64_t ld = stages::round_up(k_major ? lines.length : lines.count, panel_elements(type));
-  matrix = {.type = type,
-            .order = order,
-            .ld = ld,
-            .batch_stride = shared ? 0 : ld * (k_major ? lines.count : lines.length)};
-  if (side == Side::b) problem.constant_weights = false;
-  return problem;
-}
-
-double restaging_traffic(const Problem& original, const Problem& staged) {
-  double bits = 0;
-  for (const Pass& pass : passes_between(original, staged)) {
-    const auto elements = static_cast<double>(pass.to.batches * pass.to.count * pass.to.length);
-    bits += elements * (bits_of(pass.from.type) + bits_of(pass.to.type));
-  }
-  return bits / 8;
+  Staging staging(original, staged, inner->workspace_bytes());
+  if (staging.passes().empty()) return inner;
+  return std::make_unique<RestagingLauncher>(std::move(staging), staged, std::move(inner));
 }
 
 }  // namespace gemmsmith::cuda

@@ -8,6 +8,12 @@
 #include "gemmsmith/operands.hpp"
 #include "gemmsmith/stages/views.hpp"
 
+#ifdef __CUDA_ARCH__
+#define GEMMSMITH_ROLLED _Pragma("unroll 1")
+#else
+#define GEMMSMITH_ROLLED
+#endif
+
 namespace gemmsmith::cuda {
 
 inline constexpr int kChunkBytes = 16;
@@ -70,22 +76,49 @@ GEMMSMITH_HD constexpr std::uint64_t lowest_bits(std::uint64_t word, int count) 
   return count < 64 ? word & ((std::uint64_t{1} << count) - 1) : word;
 }
 
-/// `count` bits from byte `offset` on. Aligned loads, except where they would leave the operand.
-GEMMSMITH_HD Chunk load_run(const Source& source, std::int64_t offset, int count) {
-  const std::uint8_t* const start = source.data + offset;
-  const int skip = static_cast<int>(reinterpret_cast<std::uintptr_t>(start) % kChunkBytes);
-  const bool straddles = skip * 8 + count > kChunkBits;
-  Chunk run{};
-  if (offset >= skip && offset - skip + (straddles ? 2 : 1) * kChunkBytes <= source.bytes) {
-    const auto* const aligned = reinterpret_cast<const Chunk*>(start - skip);
-    const Chunk first = aligned[0];
-    run = funnel(first, straddles ? aligned[1] : Chunk{}, skip);
-  } else {
-    for (int position = 0; position < count; position += 8) run.insert(position, start[position / 8]);
+}  // namespace detail
+
+/// Up to 128 adjacent bits, from any byte on. Nothing waits for memory until `value` is called, so a thread
+/// can have several on their way.
+class Run {
+ public:
+  Run() = default;
+  /// Aligned loads, except where they would leave the operand.
+  GEMMSMITH_HD Run(const Source& source, std::int64_t offset, int bits) : bits_(bits) {
+    const std::uint8_t* const start = source.data + offset;
+    const int skip = static_cast<int>(reinterpret_cast<std::uintptr_t>(start) % kChunkBytes);
+    const bool straddles = skip * 8 + bits > kChunkBits;
+    if (offset >= skip && offset - skip + (straddles ? 2 : 1) * kChunkBytes <= source.bytes) {
+      const auto* const aligned = reinterpret_cast<const Chunk*>(start - skip);
+      first_ = aligned[0];
+      if (straddles) second_ = aligned[1];
+      skip_ = skip;
+    } else {
+      GEMMSMITH_ROLLED
+      for (int position = 0; position < bits; position += 8) first_.insert(position, start[position / 8]);
+    }
   }
-  return {lowest_bits(run.low, count), lowest_bits(run.high, count - 64)};
+
+  [[nodiscard]] GEMMSMITH_HD Chunk value() const {
+    const Chunk run = detail::funnel(first_, second_, skip_);
+    if (bits_ == kChunkBits) return run;
+    return {detail::lowest_bits(run.low, bits_), detail::lowest_bits(run.high, bits_ - 64)};
+  }
+
+ private:
+  Chunk first_{};
+  Chunk second_{};
+  int skip_ = 0;
+  int bits_ = kChunkBits;
+};
+
+/// How many of `count` elements from `depth` on lie inside a line.
+GEMMSMITH_HD int elements_inside(const Lines& lines, std::int64_t depth, int count) {
+  if (depth >= lines.length) return 0;
+  return lines.length - depth < count ? static_cast<int>(lines.length - depth) : count;
 }
 
+/// The element at `index`, as it is stored.
 GEMMSMITH_HD std::uint64_t load_code(const Source& source, std::int64_t index) {
   switch (source.bits) {
     case 64: return reinterpret_cast<const std::uint64_t*>(source.data)[index];
@@ -96,6 +129,28 @@ GEMMSMITH_HD std::uint64_t load_code(const Source& source, std::int64_t index) {
   }
 }
 
+/// The mx or nv scale whose code is `code`.
+GEMMSMITH_HD float decode_scale(const Source& source, std::uint8_t code) {
+  return source.scales.type == DType::e8m0 ? stages::decode_e8m0(code)
+                                           : stages::decode_fp8(DType::e4m3, code);
+}
+
+GEMMSMITH_HD std::uint8_t load_scale_code(const Source& source, std::int64_t batch, std::int64_t line,
+                                          std::int64_t depth) {
+  const stages::InputView& scales = source.scales;
+  return static_cast<const std::uint8_t*>(
+      scales.data)[scales.index(batch, line, depth >> source.scale_shift)];
+}
+
+namespace detail {
+
+/// With its bits set into a float's lowest exponents, an e2m1 is 2^-126 of its value, subnormal or not.
+GEMMSMITH_HD float decode_e2m1_by_shifts(std::uint32_t codes, int index) {
+  const std::uint32_t top = codes << (28 - 4 * index);
+  const auto spread = static_cast<std::uint32_t>(static_cast<std::int32_t>(top) >> 6);
+  return stages::float_from_bits(spread & 0x81C00000U) * 0x1p126F;
+}
+
 /// The first `kCount` elements of `codes`, which are 16 bits wide or less.
 template <int kCount>
 GEMMSMITH_HD void decode(DType type, std::uint64_t codes, float (&values)[kCount]) {
@@ -103,7 +158,7 @@ GEMMSMITH_HD void decode(DType type, std::uint64_t codes, float (&values)[kCount
     for (int i = 0; i < kCount; ++i) values[i] = value_of(codes >> (i * bits));
   };
   if (type == DType::e2m1) {
-    each(4, [](std::uint8_t code) { return stages::decode_e2m1(code & 15); });
+    for (int i = 0; i < kCount; ++i) values[i] = decode_e2m1_by_shifts(static_cast<std::uint32_t>(codes), i);
   } else if (is_fp8(type)) {
     each(8, [type](std::uint8_t code) { return stages::decode_fp8(type, code); });
   } else if constexpr (kCount * 16 <= 64) {
@@ -120,43 +175,45 @@ GEMMSMITH_HD void decode(DType type, std::uint64_t codes, float (&values)[kCount
 GEMMSMITH_HD Chunk load_codes(const Source& source, std::int64_t batch, std::int64_t line, std::int64_t depth,
                               int count) {
   const Lines& lines = source.lines;
-  if (depth >= lines.length) return {};
-  if (lines.length - depth < count) count = static_cast<int>(lines.length - depth);
+  count = elements_inside(lines, depth, count);
+  if (count == 0) return {};
   if (source.runs_along_k) {
-    return detail::load_run(source, lines.index(batch, line, depth) * source.bits >> 3, count * source.bits);
+    return Run(source, lines.index(batch, line, depth) * source.bits >> 3, count * source.bits).value();
   }
   Chunk codes{};
   for (int i = 0; i < count; ++i) {
-    codes.insert(i * source.bits, detail::load_code(source, lines.index(batch, line, depth + i)));
+    codes.insert(i * source.bits, load_code(source, lines.index(batch, line, depth + i)));
   }
   return codes;
 }
 
-/// A chunk of the wider type `target`, of `kBits` bits: FP8 and e2m1 as f16 or bf16, or those and the 16-bit
-/// types as f32. Exact, unless an mx scale carries a value out of the target's range.
+/// The first elements of `codes`, times `scale`, as a chunk of the wider type `target` of `kBits` bits: FP8
+/// and e2m1 as f16 or bf16, or those and the 16-bit types as f32. Exact, unless an mx scale carries a value
+/// out of range.
 template <int kBits>
-GEMMSMITH_HD Chunk load_widened(const Source& source, DType target, std::int64_t batch, std::int64_t line,
-                                std::int64_t depth) {
+GEMMSMITH_HD Chunk widen(DType type, DType target, std::uint64_t codes, float scale) {
   constexpr int kCount = kChunkBits / kBits;
-  if (depth >= source.lines.length) return {};
   float values[kCount] = {};
-  detail::decode(source.lines.type, load_codes(source, batch, line, depth, kCount).low, values);
-  if (source.scales.data != nullptr) {
-    const auto* const codes = static_cast<const std::uint8_t*>(source.scales.data);
-    const std::uint8_t code = codes[source.scales.index(batch, line, depth >> source.scale_shift)];
-    const float scale =
-        source.scales.type == DType::e8m0 ? stages::decode_e8m0(code) : stages::decode_fp8(DType::e4m3, code);
-    for (float& value : values) value *= scale;
-  }
+  detail::decode(type, codes, values);
   Chunk wide{};
   if (kBits == 16 && target == DType::f16) {
-    for (int i = 0; i < kCount; ++i) wide.insert(i * kBits, stages::encode_f16(values[i]));
+    for (int i = 0; i < kCount; ++i) wide.insert(i * kBits, stages::encode_f16(values[i] * scale));
   } else {
     // No value has more than six significant bits where bf16 is asked for, so the upper half is all of it.
     for (int i = 0; i < kCount; ++i)
-      wide.insert(i * kBits, stages::bits_from_float(values[i]) >> (32 - kBits));
+      wide.insert(i * kBits, stages::bits_from_float(values[i] * scale) >> (32 - kBits));
   }
   return wide;
+}
+
+template <int kBits>
+GEMMSMITH_HD Chunk load_widened(const Source& source, DType target, std::int64_t batch, std::int64_t line,
+                                std::int64_t depth) {
+  if (depth >= source.lines.length) return {};
+  const std::uint64_t codes = load_codes(source, batch, line, depth, kChunkBits / kBits).low;
+  const bool scaled = source.scales.data != nullptr;
+  return widen<kBits>(source.lines.type, target, codes,
+                      scaled ? decode_scale(source, load_scale_code(source, batch, line, depth)) : 1.0F);
 }
 
 }  // namespace gemmsmith::cuda

@@ -1,10 +1,11 @@
-// The sm_80 instructions of the generic kernels.
+// The sm_80 instructions of the generic kernels. The tests bring their own, to run the kernels on the host.
 #pragma once
 
 #include <cstdint>
 
 #include "backends/cuda/generic/kernels.hpp"
 
+#ifdef __CUDACC__
 namespace gemmsmith::cuda::generic {
 
 GEMMSMITH_DEVICE std::uint32_t shared_address(const Chunk* chunk) {
@@ -25,8 +26,8 @@ GEMMSMITH_DEVICE void await_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kStillPending) : "memory");
 }
 
-/// Four 8 x 16-byte matrices. Lane l names row l % 8 of matrix l / 8, and gets word l % 4 of each one's row l
-/// / 4.
+/// Four matrices of 8 x 16 bytes.
+/// Lane l names row l % 8 of matrix l / 8, and gets word l % 4 of row l / 4 of each.
 GEMMSMITH_DEVICE void load_matrices(std::uint32_t (&words)[4], const Chunk* row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
@@ -65,3 +66,4 @@ GEMMSMITH_DEVICE void mma(Sum (&sums)[4], const std::uint32_t (&a)[4], std::uint
 #undef GEMMSMITH_MMA
 
 }  // namespace gemmsmith::cuda::generic
+#endif

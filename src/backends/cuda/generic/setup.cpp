@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "backends/cuda/restage.hpp"
+#include "backends/backend.hpp"
+#include "backends/cuda/staging.hpp"
 #include "core/extent.hpp"
 
 namespace gemmsmith::cuda::generic {
@@ -18,7 +19,7 @@ Input make_input(const Problem& problem, const Operands& operands, Side side) {
   const Source source = make_source(problem, operands, side);
   return {.source = source,
           .route = route_for(problem, side),
-          .line_bytes = bytes_of(source.lines.type, source.lines.index(0, 1, 0)),
+          .line_bytes = bytes_of(source.lines.type, source.lines.line_stride()),
           .block_scales = stages::make_block_scale_view(
               side == Side::a ? operands.a_scales : operands.b_scales, scales_of(problem, side))};
 }

@@ -1,6 +1,6 @@
 #include "backends/cuda/sm90/candidates.hpp"
 
-#include "backends/cuda/restage.hpp"
+#include "backends/cuda/staging.hpp"
 #include "gemmsmith/stages/fit.hpp"
 #include "model/hopper/cost.hpp"
 #include "model/hopper/space.hpp"

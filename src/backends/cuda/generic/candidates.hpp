@@ -1,0 +1,22 @@
+// What the generic kernels offer for a problem: `cuda.generic_128x128` and `cuda.generic_32x64`, with the
+// knobs `splitkN`, `streamk` and `restaged`. This needs neither a GPU nor CUDA.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "backends/cuda/generic/setup.hpp"
+#include "gemmsmith/plan.hpp"
+
+namespace gemmsmith::cuda::generic {
+
+/// In any order.
+std::vector<Candidate> candidates(const Problem& problem, const Device& device);
+
+/// The fastest of them, without naming the others. Empty only if no grid holds the problem.
+std::optional<Candidate> best(const Problem& problem, const Device& device);
+
+/// Empty if the kernel is not one of these. Throws Unsupported for a knob that they lack.
+std::optional<Config> to_config(const Solution& solution);
+
+}  // namespace gemmsmith::cuda::generic
