@@ -1,0 +1,74 @@
+#include "cuda/emulation.hpp"
+
+#include "backends/backend.hpp"
+#include "backends/cuda/staging.hpp"
+#include "cuda/emulated_instructions.hpp"
+#include "runtime/platforms.hpp"
+#include "tune/guarded_buffer.hpp"
+
+// These compile only after the emulation's definitions.
+#include "backends/cuda/convert_tile.cuh"
+#include "backends/cuda/generic/gemm.cuh"
+
+namespace gemmsmith::cuda {
+namespace {
+
+using generic::Arithmetic;
+
+template <int... kMethod>
+auto body_of(Method method, std::integer_sequence<int, kMethod...> /*methods*/) {
+  return std::array{convert_tile<static_cast<Method>(kMethod)>...}[static_cast<int>(method)];
+}
+
+template <Arithmetic kArithmetic>
+auto instance(const generic::Tile& tile) {
+  if constexpr (exists(kArithmetic, generic::kLargeTile)) {
+    if (tile == generic::kLargeTile) return generic::run_block<kArithmetic, generic::kLargeTile>;
+  }
+  return generic::run_block<kArithmetic, generic::kSmallTile>;
+}
+
+auto body_of(Arithmetic arithmetic, const generic::Tile& tile) {
+  switch (arithmetic) {
+    case Arithmetic::f16: return instance<Arithmetic::f16>(tile);
+    case Arithmetic::f16_blocks: return instance<Arithmetic::f16_blocks>(tile);
+    case Arithmetic::bf16: return instance<Arithmetic::bf16>(tile);
+    case Arithmetic::i8: return instance<Arithmetic::i8>(tile);
+    case Arithmetic::tf32: return instance<Arithmetic::tf32>(tile);
+    case Arithmetic::f32: return instance<Arithmetic::f32>(tile);
+    default: return instance<Arithmetic::f64>(tile);
+  }
+}
+
+}  // namespace
+
+void emulate(const Conversion& conversion) {
+  const auto kernel = body_of(conversion.method, std::make_integer_sequence<int, kMethods>());
+  simt::run_grid(conversion.blocks(), kConversionThreads, [&] { kernel(conversion); });
+}
+
+void emulate(const Problem& problem, const generic::Config& config, const Device& device,
+             const Operands& operands, const Scalars& scalars) {
+  constexpr std::byte kPoison{generic::kPoison};
+  const Problem staged = config.restaged ? generic::staged_form(problem) : problem;
+  const stages::Schedule schedule = schedule_for(problem, config, device).value();
+  const Staging staging(problem, staged, workspace_bytes(staged, config.tile, schedule));
+  Platform& host = platform_of(find_device("cpu"));
+  const tune::GuardedBuffer workspace(host, staging.workspace_bytes(), kPoison);
+  const tune::GuardedBuffer shared(host, config.tile.shared_bytes(), kPoison);
+  host.fill(workspace.data(), std::byte{0}, kWorkspaceCounterBytes);
+
+  for (const Staging::Pass& pass : staging.passes())
+    emulate(staging.conversion(pass, operands, workspace.data()));
+  const generic::Params params = generic::make_params(
+      staged, schedule, staging.staged_operands(operands, workspace.data()), scalars, workspace.data());
+  const auto kernel = body_of(generic::arithmetic_for(staged), config.tile);
+  simt::run_grid(schedule.workers, config.tile.threads(),
+                 [&] { kernel(params, reinterpret_cast<Chunk*>(shared.data())); });
+
+  EXPECT_TRUE(tune::holds_only(host, workspace.data(), kWorkspaceCounterBytes, std::byte{0}));
+  EXPECT_TRUE(workspace.guards_are_intact());
+  EXPECT_TRUE(shared.guards_are_intact());
+}
+
+}  // namespace gemmsmith::cuda

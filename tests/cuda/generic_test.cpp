@@ -1,0 +1,191 @@
+// The generic kernels on the host. On a GPU the conformance tests take over.
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <set>
+
+#include "backends/cuda/generic/candidates.hpp"
+#include "backends/cuda/staging.hpp"
+#include "conformance/cases.hpp"
+#include "cuda/emulation.hpp"
+#include "gemmsmith/pack.hpp"
+#include "support.hpp"
+
+namespace gemmsmith::cuda::generic {
+namespace {
+
+using conformance::Case;
+using conformance::dense_case;
+
+/// So small that small problems have several waves.
+Device small_gpu() {
+  return {.kind = DeviceKind::cuda,
+          .compute_units = 3,
+          .memory_bytes = std::int64_t{1} << 36,
+          .memory_gbps = 50,
+          .tflops_f64 = 1,
+          .tflops_f32 = 2,
+          .tflops_16bit = 20,
+          .tflops_8bit = 40};
+}
+
+class EmulatedGeneric : public testing::Test {
+ protected:
+  /// Checks the output against the oracle, and returns it.
+  std::string run(const Case& test, const Config& config) {
+    const Problem plain = reference::with_plain_weights(test.problem);
+    tune::Fixture fixture(testbed_, plain, test.options);
+    fixture.reset_output();
+    Operands operands = fixture.operands();
+    const Staging packing(plain, test.problem, 0);
+    const Buffer packed(testbed_.device(), packing.workspace_bytes());
+    for (const Staging::Pass& pass : packing.passes())
+      emulate(packing.conversion(pass, operands, packed.data()));
+    emulate(test.problem, config, small_gpu(), packing.staged_operands(operands, packed.data()),
+            fixture.scalars());
+    EXPECT_EQ(fixture.judge().reason, "")
+        << to_string(test) << "\n  tile " << config.tile.m << ", split " << config.split_k
+        << (config.stream_k ? ", Stream-K" : "") << (config.restaged ? ", restaged" : "");
+    return fixture.output();
+  }
+
+ private:
+  tune::Testbed testbed_{find_device("cpu")};
+};
+
+TEST_F(EmulatedGeneric, RandomProblemsMatchTheOracle) {
+  conformance::CaseMaker cases(GTEST_FLAG_GET(random_seed));
+  for (std::size_t i = 0; i < 90 && !HasFailure(); ++i) {
+    const Case test = i % 3 == 0 ? cases.aligned({40, 80, 300}) : cases.ragged({40, 80, 300});
+    const std::vector<Candidate> all = generic::candidates(test.problem, small_gpu());
+    run(test, *to_config(all.at(all.size() - 1 - i % std::min<std::size_t>(all.size(), 5)).solution));
+  }
+}
+
+TEST_F(EmulatedGeneric, BitsDependOnNeitherTheTileNorRestaging) {
+  for (const Precision precision : conformance::kPrecisions) {
+    Case test = dense_case({5, 130, 134}, precision);
+    if (precision != Precision::f64) test.problem.d.type = DType::f32;
+    const Tile other = precision == Precision::f64 ? kSmallTile : kLargeTile;
+    EXPECT_TRUE(run(test, {kSmallTile}) == run(test, {.tile = other, .restaged = true})) << to_string(test);
+  }
+}
+
+TEST_F(EmulatedGeneric, GatedWeightsStoredByDepthAreTurnedRoundInSharedMemory) {
+  Problem problem = make_problem(130, 144, 70, Precision::bf16, Order::row_major);
+  problem.epilogue = {.has_bias = true, .activation = Activation::swiglu};
+  const Case test = dense_case(problem);
+  ASSERT_EQ(route_for(test.problem, Side::b), Route::transposed);
+  for (const Tile& tile : {kSmallTile, kLargeTile}) run(test, {tile});
+}
+
+TEST_F(EmulatedGeneric, SplitsOfKMayFallInsideABlockOfScales) {
+  const Case test = dense_case({33, 136, 300}, Precision::fp8_block);
+  run(test, {.tile = kSmallTile, .split_k = 5});
+  run(test, {.tile = kLargeTile, .stream_k = true});
+}
+
+TEST_F(EmulatedGeneric, AnEmptySumLeavesTheBias) {
+  Problem problem = make_problem(3, 70, 0, Precision::f16);
+  problem.epilogue.has_bias = true;
+  run(dense_case(problem), {kSmallTile});
+}
+
+TEST(GenericCandidates, EveryValidProblemHasSomeAndTheBestIsAmongThem) {
+  conformance::CaseMaker cases(GTEST_FLAG_GET(random_seed));
+  for (int i = 0; i < 500; ++i) {
+    const Problem problem = cases.ragged({70000, 200000, 70000}).problem;
+    SCOPED_TRACE(to_string(problem));
+    const std::vector<Candidate> all = generic::candidates(problem, small_gpu());
+    ASSERT_FALSE(all.empty());
+    EXPECT_EQ(best(problem, small_gpu())->solution,
+              std::ranges::min(all, {}, &Candidate::predicted_us).solution);
+    EXPECT_EQ(arithmetic_for(staged_form(problem)), arithmetic_for(problem));
+    for (const Candidate& candidate : all) {
+      const Config config = *to_config(Solution::parse(candidate.solution.name()));
+      const auto schedule = schedule_for(problem, config, small_gpu());
+      ASSERT_TRUE(schedule.has_value());
+      EXPECT_FALSE(problem.numerics.batch_invariant && schedule->shared_tiles > 0);
+      EXPECT_GT(candidate.predicted_us, 0);
+    }
+  }
+}
+
+TEST(GenericCandidates, ForeignNamesAreToldApartFromUnknownKnobs) {
+  EXPECT_FALSE(to_config(Solution::parse("cuda.generic_1x1")).has_value());
+  EXPECT_TRUE(test::refuses<Unsupported>([] { to_config(Solution::parse("cuda.generic_32x64.stages2")); },
+                                         "no knob named 'stages'"));
+}
+
+/// Rows so far apart that most of the memory is never touched.
+class FarApart : public test::OnDevice {
+ protected:
+  static constexpr std::int64_t kSide = 40;
+  static constexpr std::int64_t kRowBytes = 2 * kSide;
+  static constexpr std::int64_t kLd = std::int64_t{1} << 26;
+  static constexpr std::size_t kBytes = 2 * kSide * kLd;
+  static_assert((kSide - 1) * kLd > INT32_MAX);
+
+  static std::shared_ptr<std::byte> reserve(Platform& platform) {
+    if (GetParam() != DeviceKind::cpu)
+      return platform.free_bytes() > 2 * kBytes ? platform.allocate(kBytes) : nullptr;
+    void* const data =
+        mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (data == MAP_FAILED) return nullptr;
+    return {static_cast<std::byte*>(data), [](std::byte* start) { munmap(start, kBytes); }};
+  }
+
+  /// The model's choice on a GPU, and both ways for a generic kernel to load.
+  static std::set<Solution> solutions(const Problem& problem) {
+    std::set<Solution> all{Solution::parse("cuda.generic_32x64"),
+                           Solution::parse("cuda.generic_128x128.restaged")};
+    if (GetParam() != DeviceKind::cpu) all.insert(Plan(problem, device()).solution());
+    return all;
+  }
+
+  static void launch(const Problem& problem, const Solution& solution, const Operands& operands) {
+    if (GetParam() == DeviceKind::cpu)
+      return emulate(problem, *to_config(solution), small_gpu(), operands, {});
+    const Plan plan(problem, device(), {.solution = solution});
+    const Buffer workspace(device(), plan.workspace_bytes());
+    plan.launch(operands, {}, workspace.data());
+    synchronize(device());
+  }
+};
+
+TEST_P(FarApart, OperandsSpanMoreThan2To31Elements) {
+  tune::Testbed testbed(device());
+  Platform& platform = testbed.platform();
+  const std::shared_ptr<std::byte> memory = reserve(platform);
+  if (!memory) GTEST_SKIP() << "no room for 5 GB of addresses";
+  const auto copy_rows = [&](void* to, std::int64_t to_ld, const void* from, std::int64_t from_ld) {
+    for (std::int64_t row = 0; row < kSide; ++row) {
+      platform.copy(static_cast<std::byte*>(to) + 2 * row * to_ld,
+                    static_cast<const std::byte*>(from) + 2 * row * from_ld, kRowBytes);
+    }
+  };
+  std::byte* const a = memory.get();
+  std::byte* const b = a + kRowBytes;
+  std::byte* const d = b + kRowBytes;
+  for (const Order order : {Order::col_major, Order::row_major}) {
+    Problem problem = make_problem(kSide, kSide, kSide, Precision::bf16, order);
+    tune::Fixture dense(testbed, problem);
+    for (const std::int64_t ld : {kLd, kLd + 1}) {
+      problem.a.ld = problem.b.ld = problem.d.ld = ld;
+      copy_rows(a, ld, dense.operands().a, kSide);
+      copy_rows(b, ld, dense.operands().b, kSide);
+      for (const Solution& solution : solutions(problem)) {
+        dense.reset_output();
+        copy_rows(d, ld, dense.operands().d, kSide);
+        launch(problem, solution, {a, b, d});
+        copy_rows(dense.operands().d, kSide, d, ld);
+        EXPECT_EQ(dense.judge().reason, "") << to_string(problem) << ": " << solution.name();
+      }
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, FarApart, test::kDevices, test::device_label);
+
+}  // namespace
+}  // namespace gemmsmith::cuda::generic

@@ -1,0 +1,167 @@
+// What the CUDA platform does around a product.
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "backends/cuda/runtime.hpp"
+
+#include "gemmsmith/gemmsmith.hpp"
+#include "reference/encoding.hpp"
+#include "support.hpp"
+#include "tune/fixture.hpp"
+
+namespace gemmsmith::cuda {
+namespace {
+
+using Graph = Owned<cudaGraph_t, cudaGraphDestroy>;
+using Executable = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+class GpuPlatform : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (devices().size() == 1) GTEST_SKIP() << "there is no GPU";
+    testbed.emplace(find_device("cuda"));
+  }
+
+  [[nodiscard]] const Device& device() const { return testbed->device(); }
+  [[nodiscard]] Platform& platform() const { return testbed->platform(); }
+
+  /// Unaligned, so that the inputs pass through the workspace.
+  tune::Fixture restaged_product(std::int64_t m, std::uint64_t seed = 0) {
+    const Problem problem = make_problem(m, 1031, 1027, Precision::bf16);
+    EXPECT_GT(Plan(problem, device()).workspace_bytes(), kWorkspaceCounterBytes);
+    return {*testbed, problem, {.seed = seed}};
+  }
+
+  void multiply(const tune::Fixture& fixture, cudaStream_t stream) const {
+    matmul(fixture.problem(), fixture.operands(), fixture.scalars(), device(), stream);
+  }
+
+  /// In the strictest mode, which forbids allocating.
+  static Executable capture(cudaStream_t stream, const std::function<void()>& launches) {
+    check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), "starting a capture");
+    EXPECT_NO_THROW(launches());
+    cudaGraph_t graph = nullptr;
+    check(cudaStreamEndCapture(stream, &graph), "ending a capture");
+    cudaGraphExec_t executable = nullptr;
+    check(cudaGraphInstantiateWithFlags(&executable, Graph(graph).get(), 0), "instantiating a graph");
+    return Executable(executable);
+  }
+
+  std::optional<tune::Testbed> testbed;
+};
+
+TEST_F(GpuPlatform, UnpackingRestoresTheWeightsAndLeavesTheirPadding) {
+  for (const Precision precision :
+       {Precision::f64, Precision::f32, Precision::bf16, Precision::int8, Precision::mxfp4}) {
+    for (const Order order : {Order::col_major, Order::row_major}) {
+      if (precision == Precision::mxfp4 && order == Order::row_major) continue;
+      Problem problem = make_problem(1, 133, 270, precision, order);
+      problem.batch = 2;
+      problem.b.ld += 6;
+      problem.b.batch_stride = problem.b.ld * 271;
+      problem.b.alignment = 8;
+      problem.d.batch_stride = problem.n;
+      const tune::Fixture fixture(*testbed, problem);
+      const std::size_t bytes = reference::layout_of(problem, reference::Role::b).bytes();
+      const Buffer packed(device(), packed_bytes(problem, device()));
+      const tune::GuardedBuffer restored(platform(), bytes, reference::poison_of(problem.b.type), 8);
+      pack(problem, fixture.operands().b, packed.data(), device());
+      unpack(problem, packed.data(), restored.data(), device());
+
+      std::vector<std::byte> original(bytes);
+      platform().copy(original.data(), fixture.operands().b, bytes);
+      EXPECT_TRUE(std::ranges::equal(original, std::span(testbed->download(restored), bytes)))
+          << to_string(problem);
+      EXPECT_TRUE(restored.guards_are_intact());
+    }
+  }
+}
+
+TEST_F(GpuPlatform, SiluAndMulRoundsOnceOnBothItsPaths) {
+  constexpr std::int64_t kRows = 3;
+  for (const DType type : {DType::f32, DType::f16, DType::bf16}) {
+    for (const std::int64_t columns : {2056, 301}) {
+      const auto in = testbed->input(
+          {.layout = {.type = type, .lines = kRows, .length = 2 * columns, .ld = 2 * columns}});
+      const std::int64_t ld = columns + 8;
+      const tune::GuardedBuffer out(platform(), bytes_of(type, kRows * ld), reference::poison_of(type));
+      silu_and_mul(type, kRows, columns, in->buffer.data(), 2 * columns, out.data(), ld, device());
+      const std::byte* const results = testbed->download(out);
+      const auto at = [type](const std::byte* data, std::int64_t index) {
+        return reference::decode(type, reference::load_code(type, data, index));
+      };
+      for (std::int64_t i = 0; i < kRows * ld; ++i) {
+        if (i % ld >= columns) {
+          ASSERT_TRUE(std::isnan(at(results, i))) << "padding was written";
+          continue;
+        }
+        const std::int64_t index = i / ld * 2 * columns + i % ld;
+        const double gate = at(in->image.bytes.data(), index);
+        const double exact = gate / (1 + std::exp(-gate)) * at(in->image.bytes.data(), index + columns);
+        // The exponential is good to 2 + 1.2 |x| last places; the sum, the division and the products add
+        // four.
+        const double error = (6 + 1.2 * std::abs(gate)) * 0x1p-23 * std::abs(exact);
+        ASSERT_GE(at(results, i), reference::round_to(type, exact - error)) << name_of(type) << ' ' << i;
+        ASSERT_LE(at(results, i), reference::round_to(type, exact + error)) << name_of(type) << ' ' << i;
+      }
+      EXPECT_TRUE(out.guards_are_intact());
+    }
+  }
+}
+
+TEST_F(GpuPlatform, EachStreamAndEachCaptureHasAWorkspaceOfItsOwn) {
+  constexpr std::size_t kBytes = 1 << 20;
+  const OwnedStream first = make_stream();
+  const OwnedStream second = make_stream();
+  void* const eager = platform().workspace_for(first.get(), kBytes);
+  EXPECT_EQ(reinterpret_cast<std::uintptr_t>(eager) % 256, 0U);
+  EXPECT_EQ(platform().workspace_for(first.get(), kBytes / 2), eager);
+  EXPECT_NE(platform().workspace_for(second.get(), kBytes), eager);
+
+  std::array<void*, 2> captured{};
+  const Executable one =
+      capture(first.get(), [&] { captured[0] = platform().workspace_for(first.get(), kBytes); });
+  const Executable two =
+      capture(first.get(), [&] { captured[1] = platform().workspace_for(first.get(), kBytes); });
+  EXPECT_NE(captured[0], captured[1]);
+  for (void* const workspace : captured) {
+    EXPECT_NE(workspace, eager);
+    EXPECT_TRUE(tune::holds_only(platform(), static_cast<std::byte*>(workspace), kWorkspaceCounterBytes,
+                                 std::byte{0}));
+  }
+}
+
+TEST_F(GpuPlatform, GraphsKeepTheirWorkspacesWhileOthersGrowAndGo) {
+  const OwnedStream stream = make_stream();
+  const OwnedStream beside = make_stream();
+  std::array products{restaged_product(520), restaged_product(2100, 1), restaged_product(1030, 2)};
+  // The second product outgrows the workspace of the first, and both plans are made during the capture.
+  const Executable graph = capture(stream.get(), [&] {
+    multiply(products[0], stream.get());
+    multiply(products[1], stream.get());
+  });
+  for (int round = 0; round < 3; ++round) {
+    for (tune::Fixture& product : products) product.reset_output();
+    const Executable brief = capture(stream.get(), [&] { multiply(products[2], stream.get()); });
+    check(cudaGraphLaunch(graph.get(), beside.get()), "launching a graph");
+    if (round == 1) {
+      multiply(products[2], stream.get());
+    } else {
+      check(cudaGraphLaunch(brief.get(), stream.get()), "launching a graph");
+    }
+    synchronize(device());
+    for (tune::Fixture& product : products) EXPECT_EQ(product.judge().reason, "") << "round " << round;
+  }
+}
+
+TEST_F(GpuPlatform, AFailedRecordingLeavesTheDeviceUsable) {
+  EXPECT_THROW(platform().record([](Stream) { throw Unsupported("no"); }), Unsupported);
+  tune::Fixture product = restaged_product(520);
+  product.reset_output();
+  EXPECT_GT(platform().record([&](Stream stream) { multiply(product, native(stream)); })->replay(), 0);
+  EXPECT_EQ(product.judge().reason, "");
+}
+
+}  // namespace
+}  // namespace gemmsmith::cuda
