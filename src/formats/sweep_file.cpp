@@ -43,7 +43,8 @@ class SweepParser {
       close_problem();
       ended_ = true;
     } else {
-      add_time(parse_number(word), Solution::parse(value));
+      const double us = parse_number(word);
+      add_time(us, Solution::parse(value));
     }
   }
 

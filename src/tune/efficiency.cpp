@@ -133,7 +133,7 @@ formats::Sheet summarize_picks(std::span<const Pick> picks) {
 std::string picks_text(std::span<const Pick> picks) {
   std::vector<Pick> worst(picks.begin(), picks.end());
   std::erase_if(worst, [](const Pick& pick) { return pick.efficiency() == 1; });
-  std::ranges::stable_sort(worst, {}, &Pick::efficiency);
+  std::ranges::sort(worst, {}, &Pick::efficiency);
   worst.resize(std::min(worst.size(), kWorstShown));
 
   std::string text = worst.empty()

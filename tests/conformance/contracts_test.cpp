@@ -131,7 +131,7 @@ TEST_P(Conformance, DifferentPlansShareOneWorkspace) {
   for (std::size_t i = 0; i < tests.size(); ++i) {
     fixtures.push_back(fixture_for(tests[i]));
     for (const Solution& solution : choose(tests[i], 12)) plans[i].push_back(plan_for(tests[i], solution));
-    std::ranges::stable_partition(plans[i], [](const Plan& plan) { return plan.workspace_bytes() > 0; });
+    std::ranges::partition(plans[i], [](const Plan& plan) { return plan.workspace_bytes() > 0; });
   }
   for (std::size_t round = 0; round < (on_gpu() ? 12U : 2U); ++round) {
     Sequence sequence(testbed());
