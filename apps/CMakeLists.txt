@@ -1,12 +1,17 @@
 add_executable(gemmsmith-cli
+  analyze.cpp
   bench.cpp
   bench_problems.cpp
   command_line.cpp
   devices.cpp
   input_flags.cpp
   main.cpp
+  merge.cpp
   problem_flags.cpp
   shapes.cpp
+  tune.cpp
+  verify.cpp
+  worker.cpp
 )
 set_target_properties(gemmsmith-cli PROPERTIES OUTPUT_NAME gemmsmith)
 target_link_libraries(gemmsmith-cli PRIVATE gemmsmith_internal CLI11::CLI11)

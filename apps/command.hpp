@@ -50,6 +50,11 @@ class Command {
 };
 
 std::unique_ptr<Command> shapes_command();
+std::unique_ptr<Command> tune_command();
+std::unique_ptr<Command> analyze_command();
+std::unique_ptr<Command> verify_command();
+std::unique_ptr<Command> merge_command();
+std::unique_ptr<Command> worker_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> devices_command();
 

@@ -80,6 +80,7 @@ Command* parse_command_line(std::span<const std::unique_ptr<Command>> commands, 
   Command* chosen = nullptr;
   for (const auto& command : commands) {
     CLI::App& parser = *app.add_subcommand(command->name(), command->summary());
+    if (command->summary().empty()) parser.group("");
     parser.callback([&chosen, &command] { chosen = command.get(); });
     for (const Option& option : command->options()) {
       std::visit(Binder(parser, option), option.target)->required(option.required);

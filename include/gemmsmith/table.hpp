@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -46,6 +47,9 @@ class GEMMSMITH_API Table {
   [[nodiscard]] std::vector<std::string> devices_with(const Problem& problem) const;
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] bool empty() const { return rows_.empty(); }
+
+  /// The parts of sharded tuning runs that the rows come from, so that a merge can tell which are missing.
+  std::set<std::string> shards;
 
  private:
   /// By device, key and M.

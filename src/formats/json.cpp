@@ -59,6 +59,10 @@ std::vector<std::pair<std::string, std::string>> flatten_json(std::string_view t
   }
 }
 
+std::string to_json_line(const Record& record) {
+  return to_object(record).dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
 std::string to_json(const Record& summary, const std::vector<std::pair<std::string, Sheet>>& sheets) {
   Json document = to_object(summary);
   for (const auto& [name, sheet] : sheets) {

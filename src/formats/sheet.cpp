@@ -19,11 +19,6 @@ std::string csv_field(const Cell& cell) {
   return field.find_first_of(",;\"\r\n") == std::string::npos ? field : '"' + field + '"';
 }
 
-bool is_empty(const Cell& cell) {
-  const auto* text = std::get_if<std::string>(&cell);
-  return text != nullptr ? text->empty() : std::holds_alternative<std::monostate>(cell);
-}
-
 /// Adds one column to `lines`, of which the first is the heading.
 void append_column(const Sheet& sheet, std::string_view name, std::vector<std::string>& lines) {
   std::vector<std::string> texts{std::string(name)};
@@ -46,6 +41,11 @@ void append_column(const Sheet& sheet, std::string_view name, std::vector<std::s
 
 }  // namespace
 
+bool is_empty(const Cell& cell) {
+  const auto* text = std::get_if<std::string>(&cell);
+  return text != nullptr ? text->empty() : std::holds_alternative<std::monostate>(cell);
+}
+
 Record joined(Record left, const Record& right) {
   left.insert(left.end(), right.begin(), right.end());
   return left;
@@ -62,7 +62,7 @@ std::string to_text(const Cell& cell) {
   return fmt::format("{:.{}f}", *number, decimals);
 }
 
-std::string to_text(const Sheet& sheet, std::initializer_list<std::string_view> columns) {
+std::string to_text(const Sheet& sheet, const std::vector<std::string_view>& columns) {
   if (sheet.empty()) return "";
   std::vector<std::string> lines(sheet.size() + 1);
   for (const std::string_view name : columns) append_column(sheet, name, lines);

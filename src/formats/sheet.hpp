@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <initializer_list>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,14 +16,17 @@ using Record = std::vector<std::pair<std::string, Cell>>;
 using Sheet = std::vector<Record>;
 
 Record joined(Record left, const Record& right);
+/// Whether it has no figure or no text.
+bool is_empty(const Cell& cell);
 
 /// A cell as people read it, with about four significant digits.
 std::string to_text(const Cell& cell);
 /// An aligned table of the named columns. One that is empty in every row is left out.
-std::string to_text(const Sheet& sheet, std::initializer_list<std::string_view> columns);
+std::string to_text(const Sheet& sheet, const std::vector<std::string_view>& columns);
 /// Text that a spreadsheet would run as a formula gets a leading apostrophe.
 std::string to_csv(const Sheet& sheet);
 /// One object: the summary's cells, then each sheet as an array of objects.
 std::string to_json(const Record& summary, const std::vector<std::pair<std::string, Sheet>>& sheets);
+std::string to_json_line(const Record& record);
 
 }  // namespace gemmsmith::formats

@@ -165,6 +165,8 @@ class TableReader final : public Json::json_sax_t {
     const std::string_view name = key_;
     if (depth_ == 1 && name == "format") read_into(format_, value);
     if (depth_ == 1 && name == "version") read_into(version_, value);
+    const auto* const text = std::get_if<std::string_view>(&value);
+    if (!in_rows_ && depth_ == 2 && name == "shards" && text != nullptr) table_.shards.emplace(*text);
     if (in_rows_ && depth_ == kRowDepth - 1) fault("a row must be an object");
     if (!in_rows_ || depth_ != kRowDepth) return true;
     if (name == "device") read_into(row_.device, value);
@@ -220,7 +222,9 @@ Table Table::load(const std::filesystem::path& path) {
 }
 
 void Table::save(const std::filesystem::path& path) const {
-  std::string text = fmt::format(R"({{"format": "{}", "version": {}, "rows": [)", kFormat, kVersion);
+  std::string text = fmt::format(R"({{"format": "{}", "version": {}, )", kFormat, kVersion);
+  if (!shards.empty()) text += fmt::format(R"("shards": {}, )", Json(shards).dump());
+  text += R"("rows": [)";
   const char* separator = "\n";
   for (const TableRow& row : rows()) {
     text += fmt::format(R"({}{{"device": {}, "key": {}, "m": {}, "m_min": {}, "m_max": {}, "solution": {}, )"

@@ -12,3 +12,27 @@ target_sources(gemmsmith_internal PRIVATE
   testbed.cpp
   timer.cpp
 )
+
+# The tuner. It spends its time waiting for workers, so it is built for a short build.
+set(tuner_sources
+  agenda.cpp
+  analysis.cpp
+  analysis_text.cpp
+  channel.cpp
+  charts.cpp
+  coverage.cpp
+  field.cpp
+  folder.cpp
+  job.cpp
+  journal.cpp
+  report.cpp
+  roofline.cpp
+  search.cpp
+  shard.cpp
+  station.cpp
+  tables.cpp
+  tuner.cpp
+  worker.cpp
+)
+target_sources(gemmsmith_internal PRIVATE ${tuner_sources})
+set_source_files_properties(${tuner_sources} TARGET_DIRECTORY gemmsmith_internal PROPERTIES COMPILE_OPTIONS -Og)

@@ -1,0 +1,34 @@
+#include <cstdlib>
+
+#include "command.hpp"
+#include "tune/station.hpp"
+
+namespace gemmsmith::cli {
+namespace {
+
+/// What `tune` starts for each device. It has no summary, and so no place in the help.
+class Worker final : public Command {
+ public:
+  [[nodiscard]] std::string name() const override { return "worker"; }
+  [[nodiscard]] std::string summary() const override { return ""; }
+  Options options() override {
+    return {device_option(device_), {"--round-us", &arena_.round_us, "See tune"}};
+  }
+
+  Exit run() override {
+    // That log may well be the tuner's input.
+    ::unsetenv("GEMMSMITH_LOG");
+    tune::serve(*tune::open_station(find_device(device_), arena_));
+    return Exit::done;
+  }
+
+ private:
+  std::string device_ = "auto";
+  tune::ArenaOptions arena_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> worker_command() { return std::make_unique<Worker>(); }
+
+}  // namespace gemmsmith::cli

@@ -1,0 +1,200 @@
+#include "tune/analysis.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+
+#include "core/text.hpp"
+#include "formats/problem_cells.hpp"
+#include "gemmsmith/table.hpp"
+#include "tune/bench.hpp"
+#include "tune/shard.hpp"
+
+namespace gemmsmith::tune {
+namespace {
+
+using formats::Cell;
+using formats::Record;
+using formats::Sheet;
+
+Cell time_cell(const Measured& measured) { return measured ? Cell(measured.us) : Cell(); }
+Cell ratio_cell(double above, double below) { return above > 0 && below > 0 ? Cell(above / below) : Cell(); }
+
+/// Shards may have run on devices of several names. The run's own is preferred, and then the latest.
+std::map<Problem, const Result*> current_results(const JobList& list, const JournalContents& journals) {
+  std::map<Problem, const Result*> current;
+  for (const Result& result : journals.results) {
+    if (result.method != list.method) continue;
+    const Result*& kept = current[result.problem];
+    if (kept == nullptr || kept->device != list.device || result.device == list.device) kept = &result;
+  }
+  return current;
+}
+
+void list_troubles(const Result& result, Sheet& troubles) {
+  const auto add = [&](std::string cause) {
+    troubles.push_back({{"problem", formats::label_of(result.problem)}, {"cause", std::move(cause)}});
+  };
+  if (!result.ok()) add("failed: " + result.failure);
+  for (std::string_view faults = result.faults; !faults.empty();)
+    add("skipped " + std::string(take_until(faults, '\n')));
+}
+
+const char* winning_layout(const Result& result) {
+  if (!result.scales_direct || !result.scales_transposed) return "";
+  return result.scales_direct.us <= result.scales_transposed.us ? "aqrm" : "transposed";
+}
+
+Record cells_of(const Finding& finding, double total_us) {
+  const Problem& problem = finding.job.problem;
+  const Result result = finding.result.value_or(Result{});
+  const Measured swizzled = finding.swizzled ? finding.swizzled->tuned : Measured{};
+  const double limit_us = result.roofline.limit_us(problem);
+  const char* const failure = finding.result ? "failed" : "not reached";
+  return formats::joined(formats::problem_cells(problem),
+                         {{"count", finding.job.count},
+                          {"status", finding.ok() ? "ok" : failure},
+                          {"baseline_us", time_cell(result.baseline)},
+                          {"tuned_us", time_cell(result.tuned)},
+                          {"speedup", ratio_cell(result.baseline.us, result.tuned.us)},
+                          {"share", ratio_cell(finding.calls() * result.tuned.us, total_us)},
+                          {"limit_us", finding.ok() ? Cell(limit_us) : Cell()},
+                          {"of_roofline", ratio_cell(limit_us, result.tuned.us)},
+                          {"tflops", ratio_cell(flops_of(problem) / 1e6, result.tuned.us)},
+                          {"own_us", time_cell(result.own)},
+                          {"vendor_us", time_cell(result.vendor)},
+                          {"own_vs_vendor", ratio_cell(result.vendor.us, result.own.us)},
+                          {"swizzled_us", time_cell(swizzled)},
+                          {"swizzled_speedup", ratio_cell(result.baseline.us, swizzled.us)},
+                          {"aqrm_us", time_cell(result.scales_direct)},
+                          {"transposed_us", time_cell(result.scales_transposed)},
+                          {"scale_layout", winning_layout(result)},
+                          {"spread", finding.ok() ? Cell(result.spread) : Cell()},
+                          {"timed", result.timed},
+                          {"candidates", result.candidates},
+                          {"solution", result.tuned.solution},
+                          {"baseline_solution", result.baseline.solution},
+                          {"own_solution", result.own.solution},
+                          {"vendor_solution", result.vendor.solution},
+                          {"swizzled_solution", swizzled.solution},
+                          {"reason", result.failure},
+                          {"problem", to_string(problem)}});
+}
+
+/// "1-8, 64" for the runs of tuned M, in order, that `wanted` wins.
+std::string runs_of(const std::map<std::int64_t, std::string_view>& winners, std::string_view wanted) {
+  std::string text;
+  for (auto first = winners.begin(); first != winners.end();) {
+    const auto end =
+        std::find_if(first, winners.end(), [&](const auto& each) { return each.second != first->second; });
+    if (first->second == wanted) {
+      text += fmt::format("{}{}", text.empty() ? "" : ", ", first->first);
+      if (std::next(first) != end) text += fmt::format("-{}", std::prev(end)->first);
+    }
+    first = end;
+  }
+  return text.empty() ? "none" : text;
+}
+
+}  // namespace
+
+Analysis::Analysis(const JobList& list, const JournalContents& journals)
+    : device(list.device), warnings(missing_shards(journals.finished_shards)) {
+  const std::map<Problem, const Result*> results = current_results(list, journals);
+  const auto result_of = [&](const Problem& problem) {
+    const auto found = results.find(problem);
+    return found != results.end() ? std::optional(*found->second) : std::nullopt;
+  };
+  std::int64_t unsteady = 0;
+  for (const Job& job : list.jobs) {
+    Finding finding{job, result_of(job.problem), std::nullopt};
+    if (finding.result) {
+      list_troubles(*finding.result, troubles);
+      failed += finding.ok() ? 0 : 1;
+      tuning_seconds += finding.result->seconds;
+    }
+    if (job.swizzled) continue;
+    not_reached += finding.result ? 0 : 1;
+    if (finding.ok()) {
+      ++measured;
+      unsteady += finding.result->spread > kUnsteadySpread ? 1 : 0;
+      baseline_us += finding.calls() * finding.result->baseline.us;
+      tuned_us += finding.calls() * finding.result->tuned.us;
+    }
+    if (list.swizzle) finding.swizzled = result_of(swizzled_twin(job.problem));
+    if (finding.swizzled && !finding.swizzled->ok()) finding.swizzled.reset();
+    findings.push_back(std::move(finding));
+  }
+  if (not_reached == 0) warnings.clear();
+  if (unsteady > 0) {
+    warnings.push_back(
+        fmt::format("the timings of {} of {} problems are unsteady, with a spread over {:.0f}%; is the "
+                    "device busy or throttled?",
+                    unsteady, measured, 100 * kUnsteadySpread));
+  }
+  if (!journals.damage.empty()) {
+    warnings.push_back(fmt::format("passed over {} damaged lines of journals, the first at {}",
+                                   journals.damage.size(), journals.damage.front()));
+  }
+}
+
+std::optional<double> Analysis::speedup() const {
+  return tuned_us > 0 ? std::optional(baseline_us / tuned_us) : std::nullopt;
+}
+
+std::optional<double> Analysis::swizzled_speedup() const {
+  double before = 0;
+  double after = 0;
+  for (const Finding& finding : findings) {
+    if (!finding.ok() || !finding.swizzled) continue;
+    before += finding.calls() * finding.result->baseline.us;
+    after += finding.calls() * finding.swizzled->tuned.us;
+  }
+  return after > 0 ? std::optional(before / after) : std::nullopt;
+}
+
+Sheet Analysis::sheet() const {
+  Sheet rows;
+  for (const Finding& finding : findings) rows.push_back(cells_of(finding, tuned_us));
+  return rows;
+}
+
+Sheet Analysis::own_against_vendor() const {
+  std::map<Band, std::vector<double>> bands;
+  for (const Finding& finding : findings) {
+    if (finding.ok() && finding.result->own && finding.result->vendor)
+      bands[band_of(finding.job.problem.m)].push_back(finding.result->vendor.us / finding.result->own.us);
+  }
+  Sheet rows;
+  for (const auto& [band, ratios] : bands) {
+    double logarithms = 0;
+    for (const double ratio : ratios) logarithms += std::log(ratio);
+    rows.push_back({{"band", std::array{"decode", "middle", "prefill"}[static_cast<std::size_t>(band)]},
+                    {"problems", std::ssize(ratios)},
+                    {"geometric_mean", std::exp(logarithms / static_cast<double>(ratios.size()))},
+                    {"worst", std::ranges::min(ratios)}});
+  }
+  return rows;
+}
+
+Sheet Analysis::scale_layouts() const {
+  std::map<std::pair<std::int64_t, std::int64_t>, std::map<std::int64_t, std::string_view>> shapes;
+  for (const Finding& finding : findings) {
+    const Problem& problem = finding.job.problem;
+    const std::string_view winner = finding.ok() ? winning_layout(*finding.result) : "";
+    if (!winner.empty()) shapes[{problem.n, problem.k}][problem.m] = winner;
+  }
+  Sheet rows;
+  for (const auto& [shape, winners] : shapes) {
+    rows.push_back({{"n", shape.first},
+                    {"k", shape.second},
+                    {"aqrm_wins_at_m", runs_of(winners, "aqrm")},
+                    {"transposed_wins_at_m", runs_of(winners, "transposed")}});
+  }
+  return rows;
+}
+
+}  // namespace gemmsmith::tune

@@ -1,0 +1,42 @@
+// A tuning run's folder. The list of jobs and the shards' journals are the record; the table, the CSV and the
+// report are made from them.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "gemmsmith/table.hpp"
+#include "tune/analysis.hpp"
+#include "tune/journal.hpp"
+#include "tune/shard.hpp"
+
+namespace gemmsmith::tune {
+
+class Folder {
+ public:
+  explicit Folder(std::filesystem::path path) : path_(std::move(path)) {}
+
+  [[nodiscard]] std::filesystem::path table() const { return path_ / "table.json"; }
+  [[nodiscard]] std::filesystem::path csv() const { return path_ / "result.csv"; }
+  [[nodiscard]] std::filesystem::path report() const { return path_ / "report.html"; }
+  [[nodiscard]] std::filesystem::path job_list() const { return path_ / "jobs.jsonl"; }
+  [[nodiscard]] std::filesystem::path journal(const Shard& shard) const;
+
+  /// Makes the folder. Throws InputError if tuning would replace an input, or a file that it did not write.
+  void prepare(const std::vector<std::string>& inputs) const;
+  /// Of all shards, the oldest result first.
+  [[nodiscard]] JournalContents read_journals() const;
+  /// Of the latest run, as far as it has come. Throws InputError if there was none.
+  [[nodiscard]] Analysis analyze() const;
+  /// Writes the table, the CSV and the report from all that any shard has journalled.
+  [[nodiscard]] Analysis publish(const JobList& list) const;
+
+  /// The shell words that apply the table to a program.
+  [[nodiscard]] std::string applying_line() const;
+
+ private:
+  std::filesystem::path path_;
+};
+
+}  // namespace gemmsmith::tune

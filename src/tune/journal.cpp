@@ -1,0 +1,188 @@
+#include "tune/journal.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <functional>
+
+#include "core/files.hpp"
+#include "core/refuse.hpp"
+#include "formats/fields.hpp"
+#include "formats/json.hpp"
+#include "formats/line_reader.hpp"
+#include "formats/sheet.hpp"
+#include "formats/text.hpp"
+
+namespace gemmsmith::tune {
+namespace {
+
+namespace fs = std::filesystem;
+using formats::Fields;
+using formats::Record;
+
+constexpr std::int64_t kVersion = 1;
+constexpr std::string_view kJobsFormat = "gemmsmith-jobs";
+constexpr std::string_view kJournalFormat = "gemmsmith-journal";
+
+Record header_of(std::string_view format) { return {{"format", std::string(format)}, {"version", kVersion}}; }
+
+/// Calls `visit(name, member)` for all of a result but its problem.
+template <typename AnyResult, typename Visit>
+void for_each_member(AnyResult& result, Visit visit) {
+  const auto visit_measured = [&](const std::string& name, auto& measured) {
+    visit(name, measured.solution);
+    visit(name + "_us", measured.us);
+  };
+  visit("failure", result.failure);
+  visit_measured("baseline", result.baseline);
+  visit_measured("tuned", result.tuned);
+  visit_measured("own", result.own);
+  visit_measured("vendor", result.vendor);
+  visit_measured("scales_direct", result.scales_direct);
+  visit_measured("scales_transposed", result.scales_transposed);
+  visit("spread", result.spread);
+  visit("candidates", result.candidates);
+  visit("timed", result.timed);
+  visit("faults", result.faults);
+  visit("device", result.device);
+  visit("peak_tflops", result.roofline.tflops);
+  visit("peak_gbps", result.roofline.memory_gbps);
+  visit("method", result.method);
+  visit("budget", result.budget);
+  visit("seconds", result.seconds);
+  visit("finished_at", result.finished_at);
+}
+
+void read_member(const Fields& line, std::string_view name, std::string& member) {
+  member = line.text({name});
+}
+void read_member(const Fields& line, std::string_view name, std::int64_t& member) {
+  member = line.size({name}, 0);
+}
+void read_member(const Fields& line, std::string_view name, double& member) {
+  member = line.number({name}, 0);
+  if (!std::isfinite(member) || member < 0)
+    refuse("{} is {}, but must be finite and not negative", name, member);
+}
+
+Problem problem_in(const Fields& line) {
+  const Problem problem = parse_problem(line.text({"problem"}));
+  validate(problem);
+  return problem;
+}
+
+Result result_in(const Fields& line) {
+  Result result{.problem = problem_in(line)};
+  for_each_member(result, [&](std::string_view name, auto& member) { read_member(line, name, member); });
+  if (result.ok() &&
+      (!result.tuned || !result.baseline || result.tuned.solution.empty() || result.device.empty()))
+    refuse("the result lacks its times, its solution or its device");
+  return result;
+}
+
+/// Calls `take` with each whole line after checking the first. `on_damage` gets what is wrong with a line.
+void read_lines(const fs::path& path, std::string_view format, const std::function<void(const Fields&)>& take,
+                const std::function<void(const std::string&)>& on_damage) {
+  std::ifstream stream = open_input(path);
+  formats::LineReader lines(stream, path.string());
+  while (const std::optional<formats::Line> line = lines.next()) {
+    if (!line->ended || strip_blanks(line->text).empty()) continue;
+    try {
+      const auto members = formats::flatten_json(line->text);
+      Fields fields;
+      for (const auto& [name, value] : members) fields.add(name, value);
+      if (line->number == 1 && fields.text({"format"}) != format) refuse("this is not a {} file", format);
+      if (line->number == 1 && fields.size({"version"}) != kVersion)
+        refuse("the version is {}, but this gemmsmith reads version {}", fields.size({"version"}), kVersion);
+      take(fields);
+    } catch (const InputError& error) {
+      const std::string message = fmt::format("{}:{}: {}", path.string(), line->number, error.what());
+      if (line->number == 1) throw InputError(message);
+      on_damage(message);
+    }
+  }
+}
+
+}  // namespace
+
+void JobList::save(const fs::path& path) const {
+  std::string text = formats::to_json_line(formats::joined(
+      header_of(kJobsFormat),
+      {{"device", device}, {"method", method}, {"swizzle", swizzle}, {"jobs", std::ssize(jobs)}}));
+  for (const Job& job : jobs)
+    text += formats::to_json_line(
+        {{"problem", to_string(job.problem)}, {"count", job.count}, {"swizzled", job.swizzled}});
+  write_file(path, text);
+}
+
+JobList JobList::load(const fs::path& path) {
+  JobList list;
+  std::int64_t expected = -1;
+  const auto take = [&](const Fields& line) {
+    if (expected >= 0)
+      return list.jobs.push_back({problem_in(line), line.size({"count"}), line.is_on({"swizzled"})});
+    list.device = line.text({"device"});
+    list.method = line.text({"method"});
+    list.swizzle = line.is_on({"swizzle"});
+    expected = line.size({"jobs"});
+  };
+  read_lines(path, kJobsFormat, take, [](const std::string& message) { throw InputError(message); });
+  if (expected != std::ssize(list.jobs)) refuse("{}: the file is empty or truncated", path.string());
+  return list;
+}
+
+void JournalContents::read(const fs::path& path) {
+  const auto take = [&](const Fields& line) {
+    if (line.has({"finished_shard"})) {
+      finished_shards.emplace(line.text({"finished_shard"}));
+    } else if (!line.has({"format"})) {
+      results.push_back(result_in(line));
+    }
+  };
+  read_lines(path, kJournalFormat, take, [&](const std::string& message) { damage.push_back(message); });
+}
+
+FileLock::FileLock(const fs::path& path, bool wait)
+    : descriptor_(::open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0)
+    throw Error(fmt::format("{}: cannot be written: {}", path.string(), last_system_error()));
+  // Some cluster file systems have no locks. Appending whole lines is still safe there.
+  if (::flock(descriptor_, wait ? LOCK_EX : LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    ::close(descriptor_);
+    refuse("another gemmsmith tune is already running in {}: it holds the lock on {}",
+           path.parent_path().string(), path.filename().string());
+  }
+}
+
+FileLock::~FileLock() { ::close(descriptor_); }
+
+JournalWriter::JournalWriter(const fs::path& path) : path_(path), lock_(path, false) {
+  const std::string text = read_file(path, std::size_t{4} << 30);
+  const std::string header = formats::to_json_line(header_of(kJournalFormat));
+  const std::size_t whole = text.rfind('\n') + 1;
+  if (!header.starts_with(text) && !formats::contains(text.substr(0, text.find('\n')), kJournalFormat))
+    refuse("{}: this is not a {} file", path.string(), kJournalFormat);
+  if (whole < text.size()) fs::resize_file(path, whole);
+  if (whole == 0) write(header);
+}
+
+void JournalWriter::append(const Result& result) {
+  Record record{{"problem", to_string(result.problem)}};
+  for_each_member(result, [&]<typename Member>(const std::string& name, const Member& member) {
+    if (member != Member{}) record.emplace_back(name, member);
+  });
+  write(formats::to_json_line(record));
+}
+
+void JournalWriter::append_finished_shard(const std::string& label) {
+  write(formats::to_json_line({{"finished_shard", label}}));
+}
+
+void JournalWriter::write(const std::string& text) {
+  if (!write_all(lock_.descriptor(), text))
+    throw Error(fmt::format("{}: cannot be written: {}", path_.string(), last_system_error()));
+}
+
+}  // namespace gemmsmith::tune

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "gemmsmith/problem.hpp"
+#include "tune/roofline.hpp"
+
+namespace gemmsmith::tune {
+
+/// A solution's name and its time in the last pass. Empty where there was no such solution.
+struct Measured {
+  std::string solution = {};
+  double us = 0;
+
+  explicit operator bool() const { return us > 0; }
+  bool operator==(const Measured&) const = default;
+};
+
+/// What tuning found out about one problem.
+struct Result {
+  Problem problem;
+  std::string failure = {};  ///< Empty if `tuned` was measured and passed the check.
+
+  Measured baseline = {};
+  Measured tuned = {};
+  Measured own = {};     ///< The fastest of our kernels that passed the check.
+  Measured vendor = {};  ///< The fastest of the vendor's.
+  /// Of our kernels that can take row-major activation scales either way, the fastest that reads them as they
+  /// are and the fastest that transposes them first.
+  Measured scales_direct = {};
+  Measured scales_transposed = {};
+
+  double spread = 0;  ///< The larger of the baseline's and the winner's `Timing::spread`.
+  std::int64_t candidates = 0;
+  std::int64_t timed = 0;
+  std::string faults = {};  ///< A line for each candidate that crashed, hung or gave a wrong result.
+
+  // Where and how. The search leaves these to its caller.
+  std::string device = {};
+  Roofline roofline = {};
+  std::string method = {};  ///< The build and the settings. A run reuses only results of its own method.
+  double budget = 0;        ///< Of the whole run, in seconds; 0 if it had none.
+  double seconds = 0;
+  double finished_at = 0;  ///< In seconds since 1970.
+
+  [[nodiscard]] bool ok() const { return failure.empty(); }
+};
+
+/// Timings that spread more than this are called unsteady.
+inline constexpr double kUnsteadySpread = 0.1;
+
+}  // namespace gemmsmith::tune

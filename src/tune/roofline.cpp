@@ -1,0 +1,40 @@
+#include "tune/roofline.hpp"
+
+#include <algorithm>
+
+#include "core/extent.hpp"
+
+namespace gemmsmith::tune {
+
+double flops_of(const Problem& problem) {
+  double flops = 2;
+  for (const std::int64_t size : {problem.m, problem.n, problem.k, problem.batch})
+    flops *= static_cast<double>(size);
+  return flops;
+}
+
+double traffic_bytes_of(const Problem& problem) {
+  using enum Operand;
+  double bytes = 0;
+  for (const Operand operand : {a, b, c, d, bias, a_scales, b_scales}) {
+    const Extent extent = extent_of(problem, operand);
+    const double matrices = extent.batch_stride == 0 ? 1 : static_cast<double>(extent.batch);
+    bytes += matrices * static_cast<double>(extent.rows) * static_cast<double>(extent.columns) *
+             bits_of(extent.type) / 8;
+  }
+  return bytes;
+}
+
+Roofline Roofline::of(const Device& device, const Problem& problem) {
+  double tflops = bits_of(problem.a.type) == 16 ? device.tflops_16bit : device.tflops_8bit;
+  if (problem.a.type == DType::f64) tflops = device.tflops_f64;
+  if (problem.a.type == DType::f32 || problem.b.type == DType::f32)
+    tflops = problem.numerics.tf32 ? std::max(device.tflops_f32, device.tflops_16bit / 2) : device.tflops_f32;
+  return {tflops, device.memory_gbps};
+}
+
+double Roofline::limit_us(double flops, double bytes) const {
+  return std::max(tflops > 0 ? flops / tflops / 1e6 : 0, memory_gbps > 0 ? bytes / memory_gbps / 1e3 : 0);
+}
+
+}  // namespace gemmsmith::tune

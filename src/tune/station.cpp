@@ -1,0 +1,111 @@
+#include "tune/station.hpp"
+
+#include <fmt/core.h>
+
+#include "gemmsmith/error.hpp"
+#include "runtime/platforms.hpp"
+#include "tune/channel.hpp"
+#include "tune/roofline.hpp"
+#include "tune/search.hpp"
+#include "tune/timer.hpp"
+
+namespace gemmsmith::tune {
+namespace {
+
+constexpr double kGigabyte = 1e9;
+
+class DeviceStation final : public Station {
+ public:
+  DeviceStation(const Device& device, const ArenaOptions& options)
+      : platform_(platform_of(device)),
+        free_bytes_(static_cast<double>(platform_.free_bytes())),
+        arenas_(device),
+        options_(options) {}
+
+  std::unique_ptr<Arena> open(const Problem& problem) override {
+    // A host promises memory that it does not have, and kills some process when that is touched.
+    if (const double bytes = traffic_bytes_of(problem); bytes > free_bytes_) {
+      throw Error(fmt::format("the operands need {:.1f} GB, but {:.1f} GB are free", bytes / kGigabyte,
+                              free_bytes_ / kGigabyte));
+    }
+    return arenas_.open(problem, options_);
+  }
+
+  void check_health() override { platform_.synchronize(); }
+
+  std::string why_busy() override {
+    if (platform_.device().kind == DeviceKind::cpu) return "";
+    // Processes take turns of a millisecond or more on a GPU, which a tiny kernel has to wait out.
+    const auto tiny_kernel = platform_.record([this](Stream stream) { platform_.launch_spacer(stream); });
+    std::vector<double> waits_us;
+    for (int i = 0; i < 25; ++i) {
+      const double start = seconds_now();
+      tiny_kernel->replay();
+      waits_us.push_back((seconds_now() - start) * 1e6);
+    }
+    if (const double wait_us = summarize(waits_us).us; wait_us > 700)
+      return fmt::format("a tiny kernel waits {:.1f} ms for its turn", wait_us / 1e3);
+    // Our own context takes up to a gigabyte.
+    const double used = static_cast<double>(platform_.device().memory_bytes) - free_bytes_;
+    return used > 2 * kGigabyte ? fmt::format("{:.1f} GB of its memory are in use", used / kGigabyte) : "";
+  }
+
+ private:
+  Platform& platform_;
+  double free_bytes_;
+  ArenaFactory arenas_;
+  ArenaOptions options_;
+};
+
+std::string word_of(double number) { return fmt::format("{}", number); }
+
+/// `Worker` reads what this writes.
+void answer(const Message& request, Station& station, std::unique_ptr<Arena>& arena, Message& reply) {
+  const std::string& verb = request.at(0);
+  if (verb == "busy") {
+    reply.push_back(station.why_busy());
+  } else if (verb == "open") {
+    arena.reset();
+    arena = station.open(parse_problem(request.at(1)));
+    reply.push_back(arena->baseline().name());
+    for (const Candidate& each : arena->candidates())
+      reply.insert(reply.end(), {each.solution.name(), word_of(each.predicted_us)});
+  } else if (verb == "time" && arena) {
+    std::vector<Solution> solutions;
+    for (std::size_t i = 2; i < request.size(); ++i) solutions.push_back(Solution::parse(request[i]));
+    for (const Timing& each : arena->time(solutions, std::stoi(request.at(1))))
+      reply.insert(reply.end(), {word_of(each.us), word_of(each.spread), each.error, word_of(each.rounds)});
+  } else if (verb == "check" && arena) {
+    const Verdict verdict = arena->check(Solution::parse(request.at(1)));
+    reply.insert(reply.end(), {verdict.passed ? "passed" : "failed", verdict.reason});
+  } else {
+    throw Error("the worker cannot answer " + verb);
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Station> open_station(const Device& device, const ArenaOptions& options) {
+  return std::make_unique<DeviceStation>(device, options);
+}
+
+void serve(Station& station) {
+  Channel channel(kWorkerSocket);
+  std::unique_ptr<Arena> arena;
+  while (const std::optional<Message> request = channel.receive()) {
+    Message reply{"ok"};
+    try {
+      answer(*request, station, arena, reply);
+    } catch (const std::exception& error) {
+      reply = {"error", error.what()};
+    }
+    try {
+      station.check_health();
+    } catch (const Error& error) {
+      return channel.send({"broken", error.what()});
+    }
+    channel.send(reply);
+  }
+}
+
+}  // namespace gemmsmith::tune

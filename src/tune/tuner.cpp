@@ -1,0 +1,174 @@
+#include "tune/tuner.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <exception>
+#include <mutex>
+#include <thread>
+
+#include "formats/problem_cells.hpp"
+#include "gemmsmith/error.hpp"
+#include "tune/agenda.hpp"
+
+namespace gemmsmith::tune {
+namespace {
+
+/// The part of a budget that is handed out. The rest covers searches that run over.
+constexpr double kPlannedShare = 0.92;
+
+std::string duration_text(double seconds) {
+  if (seconds < 100) return fmt::format("{:.0f} s", seconds);
+  return seconds < 6000 ? fmt::format("{:.0f} min", seconds / 60) : fmt::format("{:.1f} h", seconds / 3600);
+}
+
+std::string outcome_text(const Result& result) {
+  if (!result.ok()) return "failed: " + result.failure;
+  std::string text = fmt::format("{} -> {} us ({:.2f}x)", formats::to_text(result.baseline.us),
+                                 formats::to_text(result.tuned.us), result.baseline.us / result.tuned.us);
+  if (result.own && result.vendor)
+    text += fmt::format(", ours {:.2f}x the vendor's best", result.vendor.us / result.own.us);
+  return text;
+}
+
+/// A result that was found under a smaller budget than this run's is measured again, and so is a failure.
+void drop_finished(std::vector<Job>& jobs, const JournalContents& journals, const JobList& list,
+                   std::optional<double> budget) {
+  std::set<Problem> finished;
+  for (const Result& result : journals.results) {
+    const bool had_the_time = result.budget == 0 || (budget && *budget <= result.budget);
+    if (result.ok() && result.method == list.method && result.device == list.device && had_the_time)
+      finished.insert(result.problem);
+  }
+  std::erase_if(jobs, [&](const Job& job) { return finished.contains(job.problem); });
+}
+
+class Run {
+ public:
+  Run(const std::vector<Job>& jobs, const JobList& list, JournalWriter& journal, const TuneOptions& options)
+      : list_(list),
+        journal_(journal),
+        options_(options),
+        jobs_(jobs.size()),
+        agenda_(jobs, options.devices.front(), planned_seconds_left()) {}
+
+  /// Returns what stopped a device, if none of them could go on to the end.
+  std::exception_ptr run() {
+    std::vector<std::exception_ptr> errors(options_.devices.size());
+    std::vector<std::thread> threads;
+    for (std::size_t i = 0; i < errors.size(); ++i) {
+      threads.emplace_back([this, &device = options_.devices[i], &error = errors[i]] {
+        try {
+          work_on(device);
+        } catch (const std::exception& cause) {
+          error = std::current_exception();
+          const std::scoped_lock lock(mutex_);
+          options_.say(fmt::format("warning: {} has stopped: {}", id_of(device), cause.what()));
+        }
+      });
+    }
+    for (std::thread& thread : threads) thread.join();
+    return std::ranges::count(errors, nullptr) == 0 ? errors.front() : nullptr;
+  }
+
+ private:
+  [[nodiscard]] double workers() const { return static_cast<double>(options_.devices.size()); }
+  [[nodiscard]] double elapsed() const { return seconds_now() - options_.start; }
+
+  [[nodiscard]] std::optional<double> planned_seconds_left() const {
+    if (!options_.budget) return std::nullopt;
+    return std::max(0.0, *options_.budget - elapsed()) * kPlannedShare * workers();
+  }
+
+  std::optional<Turn> next_turn() {
+    const std::scoped_lock lock(mutex_);
+    return agenda_.next(planned_seconds_left());
+  }
+
+  void work_on(const Device& device) {
+    const auto should_stop = [this] {
+      return options_.is_interrupted() || (options_.budget && elapsed() > *options_.budget);
+    };
+    Worker worker({options_.worker_body(device), options_.timeout_seconds, should_stop});
+    try {
+      if (const std::string signs = worker.why_busy(); !signs.empty()) {
+        const std::scoped_lock lock(mutex_);
+        options_.say(fmt::format("warning: {} is busy, so timings may mislead: {}", id_of(device), signs));
+      }
+      while (const std::optional<Turn> turn = next_turn()) record(measure(worker, device, *turn));
+    } catch (const Stopped&) {
+      return;
+    }
+  }
+
+  Result measure(Worker& worker, const Device& device, const Turn& turn) const {
+    const Problem& problem = turn.job.problem;
+    const double start = seconds_now();
+    Result result{.problem = problem};
+    try {
+      const std::unique_ptr<Arena> arena = worker.open(problem);
+      SearchOptions settings = options_.search;
+      settings.seconds = turn.seconds - (seconds_now() - start);
+      settings.strict = options_.budget.has_value();
+      if (settings.strict)
+        settings.seconds = std::min(settings.seconds, (*options_.budget - elapsed()) * kPlannedShare);
+      result = search(*arena, problem, settings);
+    } catch (const Error& error) {
+      result.failure = error.what();
+    }
+    result.device = device.name;
+    result.roofline = Roofline::of(device, problem);
+    result.method = list_.method;
+    result.budget = options_.budget.value_or(0);
+    result.seconds = seconds_now() - start;
+    result.finished_at =
+        std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+    return result;
+  }
+
+  void record(const Result& result) {
+    const std::scoped_lock lock(mutex_);
+    journal_.append(result);
+    agenda_.learn_from(result);
+    double left = agenda_.seconds_to_go() / workers();
+    if (options_.budget) left = std::min(left, std::max(0.0, *options_.budget - elapsed()));
+    options_.say(fmt::format("[{}/{}, {} left] {}: {}", ++done_, jobs_, duration_text(left),
+                             formats::label_of(result.problem), outcome_text(result)));
+  }
+
+  const JobList& list_;
+  JournalWriter& journal_;
+  const TuneOptions& options_;
+  std::size_t jobs_;
+  std::size_t done_ = 0;
+  std::mutex mutex_;
+  Agenda agenda_;
+};
+
+}  // namespace
+
+Analysis tune(const JobList& list, const Folder& folder, const TuneOptions& options) {
+  const Shard& shard = options.shard;
+  JournalWriter journal(folder.journal(shard));
+  std::vector<Job> jobs = jobs_of(shard, list.jobs, options.devices.front().kind);
+  const std::size_t assigned = jobs.size();
+  drop_finished(jobs, folder.read_journals(), list, options.budget);
+  list.save(folder.job_list());
+
+  std::string plan = fmt::format("tuning {} problems on {}", jobs.size(), list.device);
+  if (options.devices.size() > 1) plan += fmt::format(" ({} of them)", options.devices.size());
+  if (shard.count > 1)
+    plan += fmt::format(", as shard {}/{} of {} problems", shard.index, shard.count, list.jobs.size());
+  if (jobs.size() < assigned) plan += fmt::format("; resuming, with {} already done", assigned - jobs.size());
+  options.say(plan);
+
+  const std::exception_ptr error = jobs.empty() ? nullptr : Run(jobs, list, journal, options).run();
+  if (shard.count > 1 && !error && !options.is_interrupted())
+    journal.append_finished_shard(shard_label(shard, list.jobs));
+  Analysis analysis = folder.publish(list);
+  if (error) std::rethrow_exception(error);
+  return analysis;
+}
+
+}  // namespace gemmsmith::tune

@@ -1,0 +1,33 @@
+// A tuning run: one worker process for each device, a journal, and the files that users take away.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tune/folder.hpp"
+#include "tune/search.hpp"
+#include "tune/worker.hpp"
+
+namespace gemmsmith::tune {
+
+struct TuneOptions {
+  std::vector<Device> devices;  ///< At least one, and all of one name.
+  /// See WorkerOptions::body.
+  std::function<std::function<void()>(const Device&)> worker_body;
+  Shard shard = {};
+  std::optional<double> budget = std::nullopt;  ///< In seconds from `start`.
+  double start = seconds_now();
+  SearchOptions search = {};  ///< The agenda sets its time.
+  double timeout_seconds = WorkerOptions{}.timeout_seconds;
+  std::function<bool()> is_interrupted = [] { return false; };
+  /// Gets progress and warnings, a line at a time and from one thread at a time.
+  std::function<void(const std::string&)> say = [](const std::string&) {};
+};
+
+/// Measures the shard's jobs that the folder has no result for, and publishes what the folder then holds,
+/// also when it is interrupted. The folder has been prepared.
+Analysis tune(const JobList& list, const Folder& folder, const TuneOptions& options);
+
+}  // namespace gemmsmith::tune
