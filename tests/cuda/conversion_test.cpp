@@ -8,6 +8,7 @@
 #include "backends/cuda/convert.hpp"
 #include "backends/cuda/staging.hpp"
 #include "cuda/emulation.hpp"
+#include "gemmsmith/pack.hpp"
 #include "reference/encoding.hpp"
 #include "runtime/platforms.hpp"
 #include "support.hpp"
@@ -21,12 +22,18 @@ using stages::round_up;
 
 constexpr std::byte kUnwritten{0xA5};
 
+std::int64_t panel_of(DType type) { return type == DType::e2m1 ? 128 : 1024 / bits_of(type); }
+
 /// The layouts once more, from their descriptions.
 std::int64_t position(const Lines& lines, std::int64_t batch, std::int64_t line, std::int64_t depth) {
-  const std::int64_t panel = 1024 / bits_of(lines.type);
   const std::int64_t origin = batch * lines.batch_stride;
-  if (lines.layout == Layout::packed)
-    return origin + (depth / panel * lines.count + line) * panel + depth % panel;
+  if (lines.layout == Layout::packed) {
+    const std::int64_t panel = panel_of(lines.type);
+    const std::int64_t k = depth % panel;
+    const std::int64_t nibble =
+        32 * (k % 8 / 2) + 8 * (k / 32) + 4 * (k % 2) + 2 * (k % 32 / 16) + k % 16 / 8;
+    return origin + (depth / panel * lines.count + line) * panel + (lines.type == DType::e2m1 ? nibble : k);
+  }
   return origin + (lines.layout == Layout::k_major ? line * lines.ld + depth : depth * lines.ld + line);
 }
 
@@ -122,7 +129,7 @@ TEST_P(Converting, RestagesPacksAndUnpacksEveryWidthAndLayout) {
       if (type == DType::e2m1 && layout == Layout::line_major) continue;
       const Lines plain = make_lines(type, layout, any_shape(), byte, byte * up_to(3));
       const Lines packed = make_lines(type, Layout::packed, plain, 1);
-      check_copy(plain, packed, plan_conversion, 8 * chunk);
+      check_copy(plain, packed, plan_conversion, panel_of(type));
       check_copy(packed, plain, plan_element_copy, byte);
       check_copy(plain, make_lines(type, Layout::k_major, plain, chunk, chunk), plan_conversion, chunk);
       if (type == DType::e2m1) continue;
@@ -131,7 +138,7 @@ TEST_P(Converting, RestagesPacksAndUnpacksEveryWidthAndLayout) {
       check_copy(plain, by_depth, plan_element_copy, 1);
     }
   }
-  EXPECT_EQ(methods.size(), kMethods - 2U);
+  EXPECT_EQ(methods.size(), kMethods - 3U);
 }
 
 TEST_P(Converting, WidensEveryCodeExactly) {
@@ -193,7 +200,7 @@ TEST_P(Converting, WidensEveryCodeExactly) {
       ASSERT_EQ(got, wanted) << describe(from) << ", element " << i;
     }
   }
-  EXPECT_EQ(methods, (std::set{Method::widened, Method::widened_e2m1}));
+  EXPECT_EQ(methods, (std::set{Method::widened, Method::widened_plain_e2m1, Method::widened_packed_e2m1}));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Converting, test::kDevices, test::device_label);
@@ -209,6 +216,17 @@ TEST(Staging, TransposesActivationScalesInOneSmallPass) {
   EXPECT_EQ(restaging_traffic(problem, staged), 2 * 30 * 56 * 4);
   Bytes workspace(staging.workspace_bytes());
   EXPECT_EQ(staging.conversion(staging.passes()[0], {}, workspace.data()).blocks(), 2);
+}
+
+TEST(Staging, PacksE2m1WeightsAndLeavesTheirScales) {
+  Problem problem = make_problem(4, 40, 160, Precision::mxfp4_weight);
+  problem.batch = 2;
+  problem = with_dense_strides(problem);
+  const Problem staged = with_staged_input(problem, Side::b, DType::e2m1, Order::packed);
+  EXPECT_TRUE(staged == with_packed_weights(problem));
+  const Staging staging(problem, staged, 0);
+  ASSERT_EQ(staging.passes().size(), 1U);
+  EXPECT_EQ(staging.workspace_bytes() - staging.passes()[0].offset, 2U * 2 * 40 * 64);
 }
 
 TEST(Staging, RefusesWhatItCannotConvert) {

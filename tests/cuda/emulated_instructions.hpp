@@ -45,27 +45,14 @@ void await_copies() {
   }
 }
 
-/// Every lane's `value`. With two buffers in turn, one barrier is enough.
-template <typename Value>
-const Value* share_with_warp(const Value& value) {
-  static Value buffers[2][simt::kWarpSize];
-  static bool turns[simt::kWarpSize];
-  const unsigned lane = threadIdx.x % simt::kWarpSize;
-  turns[lane] = !turns[lane];
-  Value* const shared = buffers[turns[lane] ? 1 : 0];
-  shared[lane] = value;
-  __syncwarp();
-  return shared;
-}
-
 inline void load_matrices(std::uint32_t (&words)[4], const Chunk* row) {
-  const auto* const rows = share_with_warp(std::bit_cast<std::array<std::uint32_t, 4>>(*row));
+  const auto* const rows = simt::share_with_warp(std::bit_cast<std::array<std::uint32_t, 4>>(*row));
   const unsigned lane = threadIdx.x % simt::kWarpSize;
   for (int matrix = 0; matrix < 4; ++matrix) words[matrix] = rows[8 * matrix + lane / 4][lane % 4];
 }
 
 inline void load_matrices_transposed(std::uint32_t (&words)[4], const Chunk* row) {
-  const auto* const rows = share_with_warp(std::bit_cast<std::array<std::uint16_t, 8>>(*row));
+  const auto* const rows = simt::share_with_warp(std::bit_cast<std::array<std::uint16_t, 8>>(*row));
   const unsigned lane = threadIdx.x % simt::kWarpSize;
   for (int matrix = 0; matrix < 4; ++matrix) {
     const auto* const pair = rows + 8 * matrix + lane % 4 * 2;
@@ -88,7 +75,7 @@ void mma(Sum (&sums)[4], const std::uint32_t (&a)[4], std::uint32_t b_low, std::
     const std::uint32_t bits = words[word] & kBitsRead;
     for (int i = 0; i < kPerWord; ++i) own.words[word][i] = stages::load_element<Sum>(&bits, kType, i);
   }
-  const Fragments* const lanes = share_with_warp(own);
+  const Fragments* const lanes = simt::share_with_warp(own);
   const unsigned lane = threadIdx.x % simt::kWarpSize;
   for (int place = 0; place < 4; ++place) {
     const Fragments* const row = lanes + lane / 4 * 4;

@@ -85,6 +85,15 @@ TEST_F(EmulatedGeneric, SplitsOfKMayFallInsideABlockOfScales) {
   run(test, {.tile = kLargeTile, .stream_k = true});
 }
 
+TEST_F(EmulatedGeneric, PackedE2m1IsReadAsEitherWidth) {
+  for (const DType tokens : {DType::bf16, DType::f16}) {
+    Problem problem = make_problem(3, 20, 203, Precision::mxfp4_weight, Order::packed);
+    problem.a.type = tokens;
+    for (const bool restaged : {false, true})
+      run(dense_case(problem), {.tile = kSmallTile, .restaged = restaged});
+  }
+}
+
 TEST_F(EmulatedGeneric, AnEmptySumLeavesTheBias) {
   Problem problem = make_problem(3, 70, 0, Precision::f16);
   problem.epilogue.has_bias = true;

@@ -42,4 +42,21 @@ inline constexpr int kMostThreads = 256;
 /// Blocks run one at a time, odd ones first. Each warp runs as far ahead of the next as the barriers let it.
 void run_grid(std::int64_t blocks, int threads, const std::function<void()>& kernel);
 
+/// Every lane's `value`. With two buffers in turn, one barrier is enough.
+template <typename Value>
+const Value* share_with_warp(const Value& value) {
+  static Value buffers[2][kWarpSize];
+  static bool turns[kWarpSize];
+  const unsigned lane = threadIdx.x % kWarpSize;
+  turns[lane] = !turns[lane];
+  Value* const shared = buffers[turns[lane] ? 1 : 0];
+  shared[lane] = value;
+  __syncwarp();
+  return shared;
+}
+
 }  // namespace gemmsmith::simt
+
+inline std::uint32_t __shfl_xor_sync(unsigned /*mask*/, std::uint32_t value, int distance) {
+  return gemmsmith::simt::share_with_warp(value)[(threadIdx.x ^ distance) % gemmsmith::simt::kWarpSize];
+}

@@ -3,7 +3,6 @@
 namespace gemmsmith::cuda {
 namespace {
 
-/// `count` is the elements in one store.
 Conversion cut_into_tiles(Method method, const Source& from, const Lines& to, void* out, int count) {
   const bool square = method >= Method::transposed_8;
   const int tile_lines = square ? square_side(from.bits) : kConversionThreads / kLanes * kLinesPerWarp;
@@ -14,6 +13,7 @@ Conversion cut_into_tiles(Method method, const Source& from, const Lines& to, vo
           .from = from,
           .to = to,
           .out = static_cast<std::uint8_t*>(out),
+          .count = count,
           .padded_length = padded_length,
           .tiles_along = stages::ceil_div<std::int64_t>(padded_length, tile_length),
           .tiles_across = stages::ceil_div<std::int64_t>(to.count, tile_lines)};
@@ -35,18 +35,24 @@ Method transposing(int bits) {
   }
 }
 
-bool is_scaled_e2m1_in_words(const Source& from) {
+Method widening(const Source& from) {
   const Lines& lines = from.lines;
-  return lines.type == DType::e2m1 && from.scales.data != nullptr && from.runs_along_k &&
-         lines.length % 8 == 0 && lines.strides_divide_by(32) &&
-         reinterpret_cast<std::uintptr_t>(from.data) % 4 == 0;
+  if (lines.type != DType::e2m1 || from.scales.data == nullptr) return Method::widened;
+  if (lines.layout == Layout::packed) return Method::widened_packed_e2m1;
+  const bool in_words = lines.length % 8 == 0 && lines.strides_divide_by(32) &&
+                        reinterpret_cast<std::uintptr_t>(from.data) % 4 == 0;
+  return in_words ? Method::widened_plain_e2m1 : Method::widened;
+}
+
+bool is_shuffled(const Lines& lines) {
+  return lines.layout == Layout::packed && !panel_keeps_order(lines.type);
 }
 
 }  // namespace
 
 bool can_convert(const Lines& from, const Lines& to) {
   if (to.batches < from.batches) return false;
-  if (from.type == to.type) return true;
+  if (from.type == to.type) return !is_shuffled(to) || from.runs_along_k();
   const bool widens = (is_fp8(from.type) || from.type == DType::e2m1) && is_16bit(to.type);
   return widens && to.layout != Layout::line_major && to.strides_divide_by(kChunkBits);
 }
@@ -59,10 +65,8 @@ Conversion plan_element_copy(const Source& from, const Lines& to, void* out) {
 Conversion plan_conversion(const Source& from, const Lines& to, void* out) {
   if (turns_round(from, to)) return plan_conversion(transposed(from), to.transposed(), out);
   const int count = kChunkBits / bits_of(to.type);
-  if (from.lines.type != to.type) {
-    return cut_into_tiles(is_scaled_e2m1_in_words(from) ? Method::widened_e2m1 : Method::widened, from, to,
-                          out, count);
-  }
+  if (from.lines.type != to.type) return cut_into_tiles(widening(from), from, to, out, count);
+  if (is_shuffled(to)) return cut_into_tiles(Method::packed_e2m1, from, to, out, count);
   if (to.runs_along_k() && to.strides_divide_by(kChunkBits)) {
     if (from.runs_along_k) return cut_into_tiles(Method::chunks, from, to, out, count);
     if (from.lines.layout == Layout::line_major) {

@@ -8,10 +8,12 @@
 namespace gemmsmith::cuda {
 
 enum class Method : std::uint8_t {
-  elements,      ///< One at a time, between any layouts and alignments.
-  chunks,        ///< 16 bytes at a time.
-  widened,       ///< FP8 or e2m1 to 16 bits.
-  widened_e2m1,  ///< The same, but quick: from aligned words of eight e2m1.
+  elements,            ///< One at a time, between any layouts and alignments.
+  chunks,              ///< 16 bytes at a time.
+  packed_e2m1,         ///< The same, into the order of a panel of e2m1.
+  widened,             ///< FP8 or e2m1 to 16 bits.
+  widened_plain_e2m1,  ///< The same, but quick: from aligned words.
+  widened_packed_e2m1,
   transposed_8,  ///< Through shared memory. The lines of the source are the depths of the target.
   transposed_16,
   transposed_32,
@@ -36,6 +38,7 @@ struct Conversion {
   Source from;
   Lines to;
   std::uint8_t* out = nullptr;
+  int count = 0;                   ///< Elements in one store.
   std::int64_t padded_length = 0;  ///< Of the lines that are written.
   std::int64_t tiles_along = 0;
   std::int64_t tiles_across = 0;
@@ -51,7 +54,7 @@ bool can_convert(const Lines& from, const Lines& to);
 Conversion plan_conversion(const Source& from, const Lines& to, void* out);
 
 /// Slower, but takes any alignment and leaves the padding bytes of a plain `to` alone. The types must be
-/// equal.
+/// equal, and `to` is not packed e2m1.
 Conversion plan_element_copy(const Source& from, const Lines& to, void* out);
 
 }  // namespace gemmsmith::cuda

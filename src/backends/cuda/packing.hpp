@@ -1,5 +1,6 @@
-// Packed weights on CUDA: [batch][ceil(K / P)][N][P], where a panel's P elements fill 128 bytes and K is
-// padded with zeros. One K step of any run of output channels is then contiguous. Scales stay as they are.
+// Packed weights on CUDA: [batch][ceil(K / P)][N][P], where a panel's P elements fill 128 bytes, or 64 of
+// e2m1, and K is padded with zeros. One K step of any run of output channels is then contiguous. Scales stay
+// as they are.
 #pragma once
 
 #include <cstdint>
@@ -9,16 +10,13 @@
 
 namespace gemmsmith::cuda {
 
-inline constexpr int kPanelBytes = 128;
-
 /// log2 of P, since a division by a run-time value is slow on a GPU.
 GEMMSMITH_HD constexpr int panel_shift(DType type) {
   switch (bits_of(type)) {
     case 64: return 4;
     case 32: return 5;
     case 16: return 6;
-    case 8: return 7;
-    default: return 8;
+    default: return 7;
   }
 }
 
@@ -31,14 +29,44 @@ GEMMSMITH_HD constexpr std::int64_t packed_elements(DType type, std::int64_t n, 
   return n * stages::round_up(k, panel_elements(type));
 }
 
+/// Whether a panel keeps the order of K, so that readers may take 16 bytes at a time.
+GEMMSMITH_HD constexpr bool panel_keeps_order(DType type) { return type != DType::e2m1; }
+
+/// In a panel of e2m1, element 32b + 8w + 2q + e is nibble 32q + 8b + 4e + w, for b, w and q below 4 and e
+/// below 2. Lane q of a wgmma fragment then loads its share of the panel at once, and each word of that has
+/// one mx scale.
+GEMMSMITH_HD constexpr int e2m1_nibble(int element) {
+  return (element >> 1 & 3) * 32 + (element >> 5) * 8 + (element & 1) * 4 + (element >> 3 & 3);
+}
+
+/// Word b of lane q, from the four plain words of elements 32b to 32b + 31.
+GEMMSMITH_HD constexpr std::uint32_t packed_e2m1_word(const std::uint32_t (&plain)[4], int q) {
+  std::uint32_t word = 0;
+  for (int w = 0; w < 4; ++w) word |= (plain[w] >> 8 * q & 0xFFU) << 8 * w;
+  // Two exchanges bring the even nibbles into the lower half.
+  const std::uint32_t nibbles = (word ^ word >> 4) & 0x00F000F0U;
+  word ^= nibbles | nibbles << 4;
+  const std::uint32_t bytes = (word ^ word >> 8) & 0x0000FF00U;
+  return word ^ (bytes | bytes << 8);
+}
+
+/// The plain word of elements 32b + 8w to 32b + 8w + 7, from word b of the four lanes.
+GEMMSMITH_HD constexpr std::uint32_t plain_e2m1_word(const std::uint32_t (&packed)[4], int w) {
+  std::uint32_t word = 0;
+  for (int q = 0; q < 4; ++q) {
+    const std::uint32_t pair = packed[q] >> 4 * w & 0x000F000FU;
+    word |= ((pair | pair >> 12) & 0xFFU) << 8 * q;
+  }
+  return word;
+}
+
 /// Where element `depth` of output channel `line` lies in a packed matrix of `n` channels.
 GEMMSMITH_HD constexpr std::int64_t packed_index(DType type, std::int64_t n, std::int64_t line,
                                                  std::int64_t depth) {
   const int shift = panel_shift(type);
-  return (((depth >> shift) * n + line) << shift) + (depth & (panel_elements(type) - 1));
+  const auto element = static_cast<int>(depth & (panel_elements(type) - 1));
+  return (((depth >> shift) * n + line) << shift) +
+         (panel_keeps_order(type) ? element : e2m1_nibble(element));
 }
-
-/// Whether `packed_index` keeps the order of K inside a panel, so that readers may take 16 bytes at a time.
-GEMMSMITH_HD constexpr bool panel_keeps_order(DType /*type*/) { return true; }
 
 }  // namespace gemmsmith::cuda

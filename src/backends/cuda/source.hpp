@@ -129,6 +129,12 @@ GEMMSMITH_HD std::uint64_t load_code(const Source& source, std::int64_t index) {
   }
 }
 
+/// Word b of the four lanes of a panel of e2m1, given the index of one of their elements in the first.
+GEMMSMITH_HD void load_e2m1_lanes(const Source& source, std::int64_t index, std::uint32_t (&words)[4]) {
+  const auto* const first = reinterpret_cast<const std::uint32_t*>(source.data) + (index >> 3);
+  for (int q = 0; q < 4; ++q) words[q] = first[4 * q];
+}
+
 /// The mx or nv scale whose code is `code`.
 GEMMSMITH_HD float decode_scale(const Source& source, std::uint8_t code) {
   return source.scales.type == DType::e8m0 ? stages::decode_e8m0(code)
@@ -175,8 +181,13 @@ GEMMSMITH_HD void decode(DType type, std::uint64_t codes, float (&values)[kCount
 GEMMSMITH_HD Chunk load_codes(const Source& source, std::int64_t batch, std::int64_t line, std::int64_t depth,
                               int count) {
   const Lines& lines = source.lines;
+  if (depth >= lines.length) return {};
+  if (lines.layout == Layout::packed && lines.type == DType::e2m1 && count == 8) {
+    std::uint32_t words[4];
+    load_e2m1_lanes(source, lines.index(batch, line, depth), words);
+    return {plain_e2m1_word(words, static_cast<int>(depth >> 3 & 3)), 0};
+  }
   count = elements_inside(lines, depth, count);
-  if (count == 0) return {};
   if (source.runs_along_k) {
     return Run(source, lines.index(batch, line, depth) * source.bits >> 3, count * source.bits).value();
   }

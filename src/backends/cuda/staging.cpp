@@ -73,12 +73,12 @@ Problem with_staged_input(Problem problem, Side side, DType type, Order order) {
     shared = shared && scale_lines(problem, side).batches == 1;
     scales = after_widening(scales);
   }
-  const bool k_major = order == k_major_order(side);
-  const std::int64_t ld = stages::round_up(k_major ? lines.length : lines.count, panel_elements(type));
-  matrix = {.type = type,
-            .order = order,
-            .ld = ld,
-            .batch_stride = shared ? 0 : ld * (k_major ? lines.count : lines.length)};
+  matrix = {.type = type, .order = order, .batch_stride = shared ? 0 : 1};
+  if (order != Order::packed) {
+    const bool k_major = order == k_major_order(side);
+    matrix.ld = stages::round_up(k_major ? lines.length : lines.count, panel_elements(type));
+    matrix.batch_stride *= matrix.ld * (k_major ? lines.count : lines.length);
+  }
   if (side == Side::b) problem.constant_weights = false;
   return problem;
 }

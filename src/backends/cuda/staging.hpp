@@ -8,7 +8,7 @@
 
 namespace gemmsmith::cuda {
 
-/// `problem` with one input as `type` in the plain `order`, in rows padded to 128 bytes. Widening e2m1
+/// `problem` with one input as `type` in `order`: packed, or in rows padded to whole panels. Widening e2m1
 /// multiplies its mx or nv scales in; all other scales stay.
 Problem with_staged_input(Problem problem, Side side, DType type, Order order);
 
