@@ -1,5 +1,8 @@
 #include "model/cpu_config.hpp"
 
+#include <numeric>
+
+#include "core/extent.hpp"
 #include "gemmsmith/stages/portable.hpp"
 
 namespace gemmsmith::cpu {
@@ -16,15 +19,19 @@ Cut cut(std::int64_t length, std::int64_t unit, std::int64_t limit) {
 
 Grid make_grid(const Problem& problem, const Config& config, int available_threads) {
   const int threads = config.threads == 0 ? available_threads : std::min(config.threads, available_threads);
-  Grid grid{cut(problem.m, config.mr, config.mc),
+  Grid grid{cut(problem.m, config.path == Path::turned ? 2 * kGroup : config.mr, config.mc),
             cut(problem.output_columns(), kStrip, problem.gated() ? config.nc / 2 : config.nc)};
-  const auto tiles = [&] { return problem.batch * grid.rows.parts * grid.columns.parts; };
-  // A ragged last wave leaves threads idle, which matters while the waves are few.
-  const auto ragged = [&] { return tiles() % threads != 0 && tiles() < 8 * std::int64_t{threads}; };
   Cut& preferred = config.split_m ? grid.rows : grid.columns;
   Cut& other = config.split_m ? grid.columns : grid.rows;
-  while (ragged() && preferred.parts < preferred.units()) ++preferred.parts;
-  while (tiles() < threads && other.parts < other.units() && !problem.empty()) ++other.parts;
+  const auto tiles = [&] {
+    return saturating_fma(saturating_fma(problem.batch, other.parts), preferred.parts);
+  };
+  // A ragged last wave leaves threads idle, which matters while the waves are few.
+  if (!problem.empty() && tiles() < 8 * std::int64_t{threads}) {
+    const std::int64_t whole_waves = threads / std::gcd<std::int64_t>(problem.batch * other.parts, threads);
+    preferred.parts = std::min(stages::round_up(preferred.parts, whole_waves), preferred.units());
+    other.parts = std::clamp(threads / (problem.batch * preferred.parts), other.parts, other.units());
+  }
   grid.threads = static_cast<int>(std::clamp<std::int64_t>(tiles(), 1, threads));
   return grid;
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <compare>
 #include <cstdint>
 #include <string_view>
@@ -11,13 +12,12 @@
 
 namespace gemmsmith::cpu {
 
-/// Columns that the kernels take at a time, and the width of packed weights.
+/// Columns of the widest register tile. Threads take whole strips.
 inline constexpr std::int64_t kStrip = 64;
-/// Columns whose dot products are formed together.
-inline constexpr int kDotColumns = 4;
+/// Columns that lie side by side in a panel of B.
+inline constexpr std::int64_t kGroup = 16;
 inline constexpr int kMaxTileRows = 12;
-/// The most of K that a panel holds, unless it feeds dot products.
-inline constexpr int kMaxPanelDepth = 512;
+inline constexpr int kMaxDepth = 16384;  ///< Of a panel.
 
 struct InstructionSet {
   std::string_view name;
@@ -35,22 +35,61 @@ inline constexpr std::array kInstructionSets{kAvx512, kAvx2, kNeon, kPortable};
 enum class Path : std::uint8_t {
   blocked,  ///< Converts both inputs into panels that stay in the caches.
   stream,   ///< Reads the weights where they lie, and converts them in registers.
+  turned,   ///< Computes the transpose of D, so that the few tokens are transposed and not the many weights.
 };
 
-/// Weights stored along K are streamed through dot products; all else goes through outer products.
+inline constexpr std::array kPaths{Path::blocked, Path::stream, Path::turned};
+
+/// Whether a column of B is one run in memory. Packing keeps the narrow types so, which convert fastest that
+/// way.
+constexpr bool lies_along_k(const Matrix& b) {
+  return b.order == Order::col_major || (b.order == Order::packed && bits_of(b.type) <= 8);
+}
+
+/// Weights that lie along K are streamed through dot products; all else goes through outer products.
 constexpr bool uses_dots(const Problem& problem, Path path) {
-  return path == Path::stream && problem.b.order == Order::col_major;
+  return path == Path::stream && lies_along_k(problem.b);
 }
 
-/// Whether a register tile of this height exists. Three quarters of the registers hold sums.
-constexpr bool has_tile(const InstructionSet& isa, bool dots, int rows) {
-  const int tallest = isa.registers * 3 / 4 / (dots ? kDotColumns : 2);
-  return rows == tallest || (rows >= 1 && rows < tallest && rows != 10 && (rows == 1 || rows % 2 == 0));
+/// Why a path cannot run a problem; empty if it can.
+constexpr std::string_view objection_to(const Problem& problem, Path path) {
+  if (path == Path::turned && !lies_along_k(problem.b))
+    return "it needs weights that lie along K, as those stored [N,K] do";
+  // Outer products sum in the order of K whatever the settings. Dot products do not, which only integers
+  // hide.
+  if (problem.numerics.batch_invariant && uses_dots(problem, path) && problem.a.type != DType::i8)
+    return "streaming weights that lie along K is not batch-invariant";
+  return {};
 }
 
-/// Vectors across a register tile of outer products.
-constexpr int tile_vectors(const InstructionSet& isa, int rows) {
-  return rows * 4 <= isa.registers * 3 / 4 ? 4 : 2;
+/// Vectors that one load of this type yields. AVX2 converts the narrowest types in bulk.
+constexpr int vectors_per_load(const InstructionSet& isa, DType type) {
+  if (isa.name != kAvx2.name) return 1;
+  if (type == DType::e2m1) return 4;
+  return is_fp8(type) && type != DType::e5m2_fnuz ? 2 : 1;
+}
+
+/// Vectors of sums across a register tile of outer products, or 0 if none has this height. Up to three
+/// quarters of the registers hold sums.
+constexpr int outer_tile_vectors(const InstructionSet& isa, int rows) {
+  const int sums = isa.registers * 3 / 4;
+  if (rows < 1 || rows * 2 > sums || rows == 10 || (rows > 1 && rows % 2 != 0)) return 0;
+  return std::min(static_cast<int>(std::bit_floor(static_cast<unsigned>(sums / rows))),
+                  std::min(8, static_cast<int>(kStrip) / isa.lanes));
+}
+
+/// Columns of a register tile of dot products, or 0 if none has this height.
+constexpr int dot_tile_columns(const InstructionSet& isa, DType type, int rows) {
+  if (rows < 1 || (rows > 4 && rows != 8)) return 0;
+  int columns = std::min(isa.registers * 3 / 4 / rows, rows == 3 ? 3 : 4);
+  // Conversion in bulk needs half of the registers.
+  if (vectors_per_load(isa, type) > 1) columns = std::min(8 / rows, 8 / vectors_per_load(isa, type));
+  return columns > 1 ? columns : 0;
+}
+
+constexpr bool has_tile(const InstructionSet& isa, const Problem& problem, Path path, int rows) {
+  return (uses_dots(problem, path) ? dot_tile_columns(isa, problem.b.type, rows)
+                                   : outer_tile_vectors(isa, rows)) > 0;
 }
 
 /// Bytes of one sum, which is also the size of the words that panels are made of.
@@ -59,21 +98,29 @@ constexpr int word_bytes(DType input) { return input == DType::f64 ? 8 : 4; }
 /// Block sizes are upper limits, so one Config serves any M.
 struct Config {
   Path path = Path::blocked;
-  int mr = 0;            ///< Rows of the register tile.
-  int mc = 0;            ///< Rows of the tile that a thread takes.
-  int nc = 0;            ///< Its columns.
-  int kc = 0;            ///< The part of K that is converted at a time.
-  int nb = 0;            ///< Blocked: columns of B that are converted at a time, to stay in L2.
-  int ks = 0;            ///< Streamed outer products: rows of B that are read side by side.
+  int mr = 0;  ///< Rows of the register tile.
+  int mc = 0;  ///< Rows of the tile that a thread takes.
+  int nc = 0;  ///< Its columns.
+  int kc = 0;  ///< The part of K over which A is converted at a time.
+  int nb = 0;  ///< Columns of a block of B, which stays in the cache while all rows pass over it.
+  int ks = 0;  ///< The block's part of K, where weights stored [K,N] want it shallow and wide; 0 for `kc`.
   int threads = 0;       ///< At most this many; 0 for all.
   bool split_m = false;  ///< Where threads lack tiles, M is cut further in preference to N.
 
   auto operator<=>(const Config&) const = default;
 };
 
+/// A single streaming pass keeps the memory busy by itself, and the hardware then prefetches better than we
+/// do.
+constexpr bool prefetches(const Config& config, std::int64_t rows) {
+  return config.path != Path::stream || rows > config.mr;
+}
+
 struct Range {
   std::int64_t first = 0;
   std::int64_t count = 0;
+
+  [[nodiscard]] constexpr std::int64_t end() const { return first + count; }
 };
 
 /// A length cut into nearly equal parts, at multiples of `unit`.

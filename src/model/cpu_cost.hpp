@@ -1,9 +1,7 @@
-// The CPU's analytical model: which settings are worth trying, and how long each should take.
+// The CPU's analytical model: how long a problem takes with given settings.
 #pragma once
 
-#include <vector>
-
-#include "gemmsmith/device.hpp"
+#include "gemmsmith/plan.hpp"
 #include "model/cpu_config.hpp"
 
 namespace gemmsmith::cpu {
@@ -11,16 +9,15 @@ namespace gemmsmith::cpu {
 /// Fills in `arch` and the rates of a device whose clock is known, for `cores` physical cores.
 void estimate_rates(Device& device, const InstructionSet& best, int cores);
 
-double predict_us(const Problem& problem, const Device& device, const InstructionSet& isa,
-                  const Config& config);
-
-struct RankedConfig {
-  Config config;
-  double predicted_us = 0;
+struct Prediction {
+  double us = 0;
+  TimeParts parts;
 };
 
-/// Settings for one path that differ on this problem, fastest first.
-std::vector<RankedConfig> rank_configs(const Problem& problem, const Device& device,
-                                       const InstructionSet& isa, Path path);
+Prediction predict(const Problem& problem, const Device& device, const InstructionSet& isa,
+                   const Config& config);
+
+/// No prediction for this instruction set is less.
+double least_us(const Problem& problem, const Device& device, const InstructionSet& isa);
 
 }  // namespace gemmsmith::cpu

@@ -3,16 +3,18 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
+#include <map>
 #include <string>
 
 #include "backends/cpu/launcher.hpp"
 #include "gemmsmith/error.hpp"
-#include "model/cpu_cost.hpp"
+#include "model/cpu_search.hpp"
 
 namespace gemmsmith::cpu {
 namespace {
 
-constexpr std::array kPaths{Path::blocked, Path::stream};
+constexpr std::array<std::string_view, kPaths.size()> kPathNames{"blocked_", "stream_", "turned_"};
 constexpr std::string_view kSplitM = "splitm";
 
 struct NumericKnob {
@@ -29,7 +31,7 @@ constexpr std::array<NumericKnob, 7> kKnobs{{{"mr", &Config::mr},
                                              {"threads", &Config::threads}}};
 
 std::string kernel_name(Path path, const InstructionSet& isa) {
-  return (path == Path::blocked ? "blocked_" : "stream_") + std::string(isa.name);
+  return std::string(kPathNames.at(static_cast<std::size_t>(path))).append(isa.name);
 }
 
 Solution solution_of(const Config& config, const InstructionSet& isa) {
@@ -58,74 +60,85 @@ Config config_of(const Solution& solution, Path path) {
   return config;
 }
 
-/// Outer products sum in the order of K whatever the settings. Dot products do not, which only integers hide.
-bool breaks_invariance(const Problem& problem, Path path) {
-  return problem.numerics.batch_invariant && uses_dots(problem, path) && problem.a.type != DType::i8;
-}
-
 void check(const Problem& problem, const Config& config, const InstructionSet& isa) {
-  constexpr int kMaxDotDepth = 16384;
   const auto expect = [](bool holds, const std::string& knob, int value, const std::string& rule) {
     if (holds) return;
     throw Unsupported("the knob " + knob + " is " + (value == 0 ? "missing" : std::to_string(value)) +
                       ", but must be " + rule);
   };
-  if (breaks_invariance(problem, config.path)) {
-    throw Unsupported("streaming weights that are stored [N,K] is not batch-invariant");
-  }
-  const bool dots = uses_dots(problem, config.path);
-  const bool blocked = config.path == Path::blocked;
-  const int max_depth = dots ? kMaxDotDepth : kMaxPanelDepth;
+  if (const std::string_view objection = objection_to(problem, config.path); !objection.empty())
+    throw Unsupported(std::string(objection));
   std::string heights = "one of";
   for (int rows = 1; rows <= kMaxTileRows; ++rows) {
-    if (has_tile(isa, dots, rows)) heights += " " + std::to_string(rows);
+    if (has_tile(isa, problem, config.path, rows)) heights += " " + std::to_string(rows);
   }
-  expect(has_tile(isa, dots, config.mr), "mr", config.mr, heights);
+  expect(has_tile(isa, problem, config.path, config.mr), "mr", config.mr, heights);
   expect(config.mc >= config.mr, "mc", config.mc, "at least mr");
   expect(config.nc > 0 && config.nc % kStrip == 0, "nc", config.nc, "a multiple of 64");
   // No stretch of K may start within one scale's elements and end within another's.
-  expect(config.kc > 0 && config.kc % 128 == 0 && config.kc <= max_depth, "kc", config.kc,
-         "a multiple of 128 up to " + std::to_string(max_depth));
-  expect(blocked ? config.nb > 0 && config.nb % kStrip == 0 : config.nb == 0, "nb", config.nb,
-         blocked ? "a multiple of 64" : "left out when streaming");
-  const bool sweeps = !blocked && !dots;
-  expect(sweeps ? config.ks >= 8 && std::has_single_bit(static_cast<unsigned>(config.ks)) : config.ks == 0,
-         "ks", config.ks,
-         sweeps ? "a power of two from 8" : "left out unless weights stored [K,N] or packed are streamed");
+  expect(config.kc > 0 && config.kc % 128 == 0 && config.kc <= kMaxDepth, "kc", config.kc,
+         "a multiple of 128 up to " + std::to_string(kMaxDepth));
+  const bool by_strips = config.path != Path::turned && !uses_dots(problem, config.path);
+  expect(config.nb > 0 && (!by_strips || config.nb % kStrip == 0), "nb", config.nb,
+         by_strips ? "a multiple of 64" : "positive");
+  const bool by_rows = problem.b.order == Order::row_major;
+  expect(
+      config.ks == 0 || (by_rows && config.ks >= 4 && std::has_single_bit(static_cast<unsigned>(config.ks))),
+      "ks", config.ks, by_rows ? "a power of two from 4" : "left out unless the weights are stored [K,N]");
+}
+
+/// A table may give each M another candidate, so under `batch_invariant` all of them must round alike.
+bool is_offered(const Problem& problem, const InstructionSet& isa) {
+  return !problem.numerics.batch_invariant || isa.has_fma == supported_kernels().front().isa.has_fma;
+}
+
+double time_of(const RatedConfig& rated) { return rated.prediction.us; }
+
+std::pair<InstructionSet, RatedConfig> fastest(const Problem& problem, const Device& device) {
+  std::pair<InstructionSet, RatedConfig> best{{}, {.prediction = {std::numeric_limits<double>::infinity()}}};
+  for (const Kernels& kernels : supported_kernels()) {
+    if (!is_offered(problem, kernels.isa) || least_us(problem, device, kernels.isa) > time_of(best.second))
+      continue;
+    for (const Path path : kPaths) {
+      for (const RatedConfig& rated : rate_configs(problem, device, kernels.isa, path)) {
+        if (time_of(rated) < time_of(best.second)) best = {kernels.isa, rated};
+      }
+    }
+  }
+  return best;
 }
 
 class CpuBackend final : public Backend {
  public:
   [[nodiscard]] std::string_view name() const override { return "cpu"; }
 
-  /// Several settings of each path for the best instruction set, and one for each of the others.
+  /// All settings of the paths that stand a chance, and the best one of each other kernel.
   [[nodiscard]] std::vector<Candidate> candidates(const Problem& problem,
                                                   const Device& device) const override {
-    constexpr std::size_t kPerPath = 10;
-    constexpr double kHopeless = 1.5;
-    const InstructionSet& best = supported_kernels().front().isa;
-    std::vector<Candidate> list;
+    constexpr double kHopeless = 1.3;
+    const double fastest_us = time_of(fastest(problem, device).second);
+    // Equal times keep their order, as they do in `fastest`.
+    std::multimap<double, Candidate> ranked;
     for (const Kernels& kernels : supported_kernels()) {
-      const InstructionSet& isa = kernels.isa;
-      // A table may give each M another candidate, so all of them must round alike.
-      if (problem.numerics.batch_invariant && isa.has_fma != best.has_fma) continue;
-      std::vector<std::vector<RankedConfig>> paths;
-      double fastest = std::numeric_limits<double>::infinity();
+      if (!is_offered(problem, kernels.isa)) continue;
       for (const Path path : kPaths) {
-        if (breaks_invariance(problem, path)) continue;
-        paths.push_back(rank_configs(problem, device, isa, path));
-        fastest = std::min(fastest, paths.back().front().predicted_us);
-      }
-      for (const std::vector<RankedConfig>& ranked : paths) {
-        const bool contends = isa.name == best.name && ranked.front().predicted_us <= kHopeless * fastest;
-        for (const auto& [config, us] :
-             std::span(ranked).first(std::min(contends ? kPerPath : 1, ranked.size()))) {
-          list.push_back({solution_of(config, isa), us});
-        }
+        std::vector<RatedConfig> settings = rate_configs(problem, device, kernels.isa, path);
+        if (settings.empty()) continue;
+        const RatedConfig first = std::ranges::min(settings, {}, time_of);
+        if (time_of(first) > kHopeless * fastest_us) settings = {first};
+        for (const auto& [config, prediction] : settings)
+          ranked.emplace(prediction.us,
+                         Candidate{solution_of(config, kernels.isa), prediction.us, false, prediction.parts});
       }
     }
-    std::ranges::stable_sort(list, {}, &Candidate::predicted_us);
+    std::vector<Candidate> list;
+    for (auto& [us, candidate] : ranked) list.push_back(std::move(candidate));
     return list;
+  }
+
+  [[nodiscard]] Solution best(const Problem& problem, const Device& device) const override {
+    const auto [isa, rated] = fastest(problem, device);
+    return solution_of(rated.config, isa);
   }
 
   [[nodiscard]] std::unique_ptr<const Launcher> bind(const Problem& problem, const Solution& solution,

@@ -3,111 +3,81 @@
 #include <algorithm>
 #include <bit>
 
-#include "backends/cpu/packing.hpp"
-
 namespace gemmsmith::cpu {
 
-const float* code_values(DType type) {
-  constexpr std::size_t kTypes = static_cast<std::size_t>(DType::e8m0) + 1;
-  static const auto tables = [] {
-    std::array<std::array<float, 256>, kTypes> values{};
-    for (const DType each : {DType::e4m3, DType::e5m2, DType::e4m3_fnuz, DType::e5m2_fnuz, DType::e8m0}) {
-      for (std::size_t index = 0; index < 256; ++index) {
-        const auto code = static_cast<std::uint8_t>(index);
-        values[static_cast<std::size_t>(each)][index] =
-            each == DType::e8m0 ? stages::decode_e8m0(code) : stages::decode_fp8(each, code);
-      }
-    }
-    return values;
-  }();
-  return tables[static_cast<std::size_t>(type)].data();
-}
+Input::Input(const void* data, DType type, const Layout& layout, const void* scale_data, const Scales& scales,
+             std::int64_t batch, const Kernels& kernels)
+    : kernels_(&kernels.for_input(type, scales.kind)),
+      type_(type),
+      layout_(layout),
+      data_(static_cast<const std::uint8_t*>(data) + bytes_of(type, batch * layout.batch_stride)),
+      batch_(batch),
+      scaling_(scales.kind),
+      scales_(stages::make_block_scale_view(scale_data, scales)) {}
 
-Input::Input(const void* data, const Matrix& matrix, std::int64_t origin, const TypeKernels& kernels)
-    : kernels_(&kernels),
-      data_(static_cast<const std::uint8_t*>(data) + bytes_of(matrix.type, origin)),
-      bits_(bits_of(matrix.type)),
-      ld_(matrix.ld) {}
-
-Input Input::a(const Problem& problem, const Operands& operands, std::int64_t batch,
-               const TypeKernels& kernels) {
-  Input input(operands.a, problem.a, batch * problem.a.batch_stride, kernels);
-  input.along_k_ = problem.a.order == Order::row_major;
-  input.batch_ = batch;
-  input.scaling_ = problem.a_scales.kind;
-  input.scales_ = stages::make_block_scale_view(operands.a_scales, problem.a_scales);
-  input.lines_share_scales_ = !varies_along_k(input.scaling_);
+Input Input::a(const Problem& problem, const Operands& operands, std::int64_t batch, const Kernels& kernels) {
+  const Layout layout{problem.a.order == Order::row_major, problem.a.ld, kGroup, problem.a.batch_stride};
+  Input input(operands.a, problem.a.type, layout, operands.a_scales, problem.a_scales, batch, kernels);
+  // A carries both units, which spares the weights a multiplication.
+  input.constant_scale_ =
+      input.kernels_->unit * kernels.for_input(problem.b.type, problem.b_scales.kind).unit;
+  input.scales_rows_ = input.scaling_ == Scaling::block;
   return input;
 }
 
-Input Input::b(const Problem& problem, const Operands& operands, std::int64_t batch,
-               const TypeKernels& kernels) {
-  const bool packed = problem.b.order == Order::packed;
-  const bool own_packing = packed && problem.b.batch_stride != 0;
-  Input input(operands.b, problem.b,
-              batch * (own_packing ? packed_elements(problem) : problem.b.batch_stride), kernels);
-  input.along_k_ = problem.b.order == Order::col_major;
-  if (packed) {
-    input.ld_ = kStrip;
-    input.strip_stride_ = packed_index(problem.k, 0, kStrip);
-  }
-  input.batch_ = batch;
-  input.scaling_ = problem.b_scales.kind;
-  input.scales_ = stages::make_block_scale_view(operands.b_scales, problem.b_scales);
-  input.lines_share_scales_ = input.scaling_ <= Scaling::block;
-  return input;
+Input Input::b(const Problem& problem, const Operands& operands, std::int64_t batch, const Kernels& kernels) {
+  return {operands.b, problem.b.type, weight_layout(problem), operands.b_scales, problem.b_scales,
+          batch,      kernels};
 }
 
-std::int64_t Input::offset(std::int64_t line, std::int64_t k) const {
-  return (along_k_ ? line * ld_ + k : line / kStrip * strip_stride_ + line % kStrip + k * ld_) * bits_ / 8;
-}
-
-Block Input::block(Range lines, Range depth, float* scales) const {
-  Block block{.data = data_ + offset(lines.first, depth.first),
-              .stride = ld_ * bits_ / 8,
+Block Input::block(Range lines, Range depth) const {
+  Block block{.data = data_ + bytes_of(type_, layout_.index(lines.first, depth.first)),
+              .stride = bytes_of(type_, layout_.ld),
+              .group_stride = bytes_of(type_, layout_.group_stride),
               .lines = static_cast<int>(lines.count),
               .depth = static_cast<int>(depth.count),
-              .scales = scales};
-  if (kernels_->scale_unit != 0) read_scales(lines, depth, scales, block);
+              .scales = reinterpret_cast<const std::uint8_t*>(&constant_scale_),
+              .first_line = lines.first};
+  if (varies_along_k(scaling_) && !scales_rows_) {
+    const std::int64_t first = scales_.index(batch_, 0, depth.first / scale_block_k(scaling_));
+    block.scales = static_cast<const std::uint8_t*>(scales_.data) + bytes_of(scales_.type, first);
+    block.scale_line_stride = bytes_of(scales_.type, scales_.row_stride);
+    block.scale_depth_stride = bytes_of(scales_.type, scales_.column_stride);
+  }
   return block;
 }
 
-void Input::read_scales(Range lines, Range depth, float* scales, Block& block) const {
-  constexpr int kLinesPerBlockScale = 128;
-  constexpr int kWholeDepth = 30;
-  const bool varies = varies_along_k(scaling_);
-  const float unit = kernels_->scale_unit;
-  block.scale_shift = varies ? std::countr_zero(static_cast<unsigned>(scale_block_k(scaling_))) : kWholeDepth;
-  const std::int64_t first = depth.first >> block.scale_shift;
-  const std::int64_t steps = ((depth.count - 1) >> block.scale_shift) + 1;
-  const std::int64_t line_step = along_k_ ? steps : 1;
-  const std::int64_t depth_step = along_k_ ? 1 : kStrip;
-
-  if (lines_share_scales_) {
-    block.scale_stride = along_k_ ? 0 : kStrip;
-    for (std::int64_t step = 0; step < steps; ++step) {
-      const float scale = varies ? scales_.at(batch_, lines.first / kLinesPerBlockScale, first + step) : 1;
-      std::fill_n(scales + step * depth_step, depth_step, unit * scale);
-    }
-    return;
+Prefetcher Input::prefetcher(Range lines, Range depth, std::int64_t rows) const {
+  constexpr std::int64_t kPace = Prefetcher::kPaceProducts / 8;
+  if (depth.count == 0) return {};
+  const bool by_groups = !layout_.along_k && layout_.group_stride != kGroup;
+  std::int64_t run = layout_.along_k ? depth.count : lines.count;
+  std::int64_t runs = layout_.along_k ? lines.count : depth.count;
+  if (by_groups) {
+    run = depth.count * kGroup;
+    runs = stages::ceil_div(lines.count, kGroup);
   }
+  const auto address =
+      std::bit_cast<std::uintptr_t>(data_) + bytes_of(type_, layout_.index(lines.first, depth.first));
+  return {.address = address,
+          .run_end = address + bytes_of(type_, run),
+          .run_bytes = bytes_of(type_, run),
+          .stride = bytes_of(type_, by_groups ? layout_.group_stride : layout_.ld),
+          .runs_left = runs,
+          .pace = stages::ceil_div(kPace * bits_of(type_), rows)};
+}
 
-  block.scale_stride = static_cast<int>(along_k_ ? steps : kStrip);
-  if (!along_k_ && lines.count < kStrip) std::fill_n(scales, steps * kStrip, 0.0F);
-  const auto copy = [&](const auto* stored, const auto& value_of) {
-    const std::int64_t stride = scales_.column_stride;
-    for (std::int64_t line = 0; line < lines.count; ++line) {
-      const auto* from = stored + scales_.index(batch_, lines.first + line, first);
-      float* to = scales + line * line_step;
-      for (std::int64_t step = 0; step < steps; ++step) to[step * depth_step] = value_of(from[step * stride]);
+void Input::apply_row_scales(Range rows, Range depth, const Words& panel) const {
+  constexpr std::int64_t kSpan = scale_block_k(Scaling::block);
+  if (!scales_rows_) return;
+  for (std::int64_t row = 0; row < rows.count; ++row) {
+    auto* words = panel.row<float>(row);
+    for (std::int64_t first = 0; first < depth.count; first += kSpan) {
+      const float scale = scales_.at(batch_, rows.first + row, (depth.first + first) / kSpan);
+      const std::int64_t end = std::min(first + kSpan, depth.count);
+#pragma omp simd
+      for (std::int64_t k = first; k < end; ++k) words[k] *= scale;
     }
-  };
-  if (scales_.type == DType::f32) {
-    copy(static_cast<const float*>(scales_.data), [unit](float scale) { return unit * scale; });
-  } else {
-    // Only FP4 has these scales, and its unit is 1.
-    copy(static_cast<const std::uint8_t*>(scales_.data),
-         [values = code_values(scales_.type)](std::uint8_t code) { return values[code]; });
   }
 }
 

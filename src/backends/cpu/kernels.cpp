@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "backends/cpu/input.hpp"
+#include "backends/cpu/code_tables.hpp"
 
 // A few targets keep the build short. Other processors than x86 get their baseline alone.
 #if defined(__x86_64__)
@@ -21,6 +21,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/simd/epilogue-inl.hpp"
+#include "backends/cpu/simd/fp4-inl.hpp"
 #include "backends/cpu/simd/panels-inl.hpp"
 #include "backends/cpu/simd/products-inl.hpp"
 
@@ -28,30 +29,35 @@ HWY_BEFORE_NAMESPACE();
 namespace gemmsmith::cpu::HWY_NAMESPACE {
 namespace {
 
-template <typename Decoder, int kRows = kMaxTileRows>
-constexpr TypeKernels instantiate() {
-  using Word = typename Decoder::Word;
+template <typename Decoder, typename DotDecoder = Decoder, int kRows = kMaxTileRows>
+constexpr TypeKernels instantiate(const TypeKernels* words) {
+  constexpr bool kLiesAcross = Decoder::kType != DType::e2m1;
   if constexpr (kRows == 0) {
-    return {.word_depth = Decoder::kWordDepth,
-            .scale_unit = Decoder::kScaleUnit,
-            .read_along = read_along<Decoder>,
-            .read_across = read_across<Decoder>,
-            .transpose = transpose<Word>};
+    TypeKernels kernels{.word_depth = Decoder::kWordDepth,
+                        .unit = Decoder::kUnit,
+                        .step = kStep<DotDecoder>,
+                        .read_along = read_along<Decoder>,
+                        .transpose = transpose<typename Decoder::Word>,
+                        .words = words};
+    if constexpr (kLiesAcross) kernels.read_across = read_across<Decoder>;
+    if constexpr (DotDecoder::kLoadsPerStep > 1) kernels.step_order = DotDecoder::kOrder;
+    return kernels;
   } else {
-    TypeKernels kernels = instantiate<Decoder, kRows - 1>();
-    if constexpr (has_tile(kIsa, false, kRows)) {
-      kernels.panel[kRows] = outer_products<Verbatim<Word>, kRows, true>;
-      kernels.outer[kRows] = outer_products<Decoder, kRows, false>;
-    }
-    if constexpr (has_tile(kIsa, true, kRows)) kernels.dot[kRows] = dot_products<Decoder, kRows>;
+    TypeKernels kernels = instantiate<Decoder, DotDecoder, kRows - 1>(words);
+    if constexpr (kLiesAcross && outer_tile_vectors(kIsa, kRows) > 0)
+      kernels.outer[kRows] = outer_products<Decoder, kRows>;
+    if constexpr (dot_tile_columns(kIsa, Decoder::kType, kRows) > 0)
+      kernels.dot[kRows] = dot_products<DotDecoder, kRows>;
     return kernels;
   }
 }
 
-template <typename Decoder>
-constexpr TypeKernels kInstances = instantiate<Decoder>();
+template <typename Word>
+constexpr TypeKernels kWordInstances = instantiate<Verbatim<Word>>(nullptr);
+template <typename Decoder, typename DotDecoder = Decoder>
+constexpr TypeKernels kInstances = instantiate<Decoder, DotDecoder>(&kWordInstances<typename Decoder::Word>);
 
-const TypeKernels& for_type(DType type) {
+const TypeKernels& for_input(DType type, Scaling scaling) {
   switch (type) {
     case DType::f64: return kInstances<Verbatim<double>>;
     case DType::f16: return kInstances<F16>;
@@ -61,12 +67,14 @@ const TypeKernels& for_type(DType type) {
     case DType::e4m3_fnuz: return kInstances<Fp8<DType::e4m3_fnuz>>;
     case DType::e5m2_fnuz: return kInstances<Fp8<DType::e5m2_fnuz>>;
     case DType::i8: return kInstances<Int8>;
-    case DType::e2m1: return kInstances<Fp4>;
+    case DType::e2m1:
+      return scaling == Scaling::mx ? kInstances<Fp4<Scaling::mx>, Mxfp4ForDots>
+                                    : kInstances<Fp4<Scaling::nv>>;
     default: return kInstances<Verbatim<float>>;
   }
 }
 
-constexpr Kernels kKernels{kIsa, for_type, finish, finish_wide, silu_and_mul};
+constexpr Kernels kKernels{kIsa, for_input, finish, finish_wide, silu_and_mul};
 
 }  // namespace
 }  // namespace gemmsmith::cpu::HWY_NAMESPACE

@@ -4,7 +4,9 @@
 // A "line" is a row of A or a column of B.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -15,23 +17,21 @@
 namespace gemmsmith::cpu {
 
 inline constexpr int kCacheLine = 64;
-/// The widest vector, in words. Buffers are padded to it.
-inline constexpr std::int64_t kMaxLanes = 16;
-/// Words between rows of A for outer products: a constant, so that one register addresses a whole tile,
-/// and an odd number of vectors, so that the rows spread over the cache's sets.
-inline constexpr std::int64_t kPanelStride = kMaxPanelDepth + kMaxLanes;
+/// The most words in one step along K. Buffers are padded to it.
+inline constexpr std::int64_t kMaxStep = 64;
 
-/// At most kStrip lines of an input over a stretch of K, as runs of adjacent elements.
+/// Some lines of an input over a stretch of K, as runs of adjacent elements. Distances are in bytes.
 struct Block {
   const std::uint8_t* data = nullptr;
-  std::int64_t stride = 0;  ///< Bytes from run to run.
+  std::int64_t stride = 0;        ///< From run to run.
+  std::int64_t group_stride = 0;  ///< From kGroup lines to the next, where the runs lie across K.
   int lines = 0;
   int depth = 0;
-  /// For FP8 and FP4. With s = k >> scale_shift, the factor is `scales[line * scale_stride + s]` where the
-  /// runs lie along K, and `scales[s * scale_stride + line]` where they lie across.
-  const float* scales = nullptr;
-  int scale_stride = 0;
-  int scale_shift = 0;
+  /// For FP8 and FP4: the stored scales at the block's depth, of the matrix's first line.
+  const std::uint8_t* scales = nullptr;
+  std::int64_t scale_line_stride = 0;
+  std::int64_t scale_depth_stride = 0;
+  std::int64_t first_line = 0;
 };
 
 /// A matrix of words in scratch memory.
@@ -49,38 +49,63 @@ struct Words {
   }
 };
 
+/// Walks through the memory of the next block while the kernels work on this one, so that memory and
+/// arithmetic are busy at the same time. By default it stands still.
+struct Prefetcher {
+  std::uintptr_t address = 0;
+  std::uintptr_t run_end = UINTPTR_MAX;
+  std::int64_t run_bytes = 0;
+  std::int64_t stride = 0;
+  std::int64_t runs_left = 0;
+  std::int64_t pace = 0;  ///< Bytes for each kPaceProducts multiplications.
+
+  static constexpr std::int64_t kPaceProducts = 65536;
+
+  [[nodiscard]] std::int64_t step_for(std::int64_t products) const {
+    return std::min<std::int64_t>(stages::ceil_div(pace * products, kPaceProducts), kCacheLine);
+  }
+
+  [[gnu::always_inline]] void advance(std::int64_t& step) {
+    __builtin_prefetch(std::bit_cast<const void*>(address), 0, 2);
+    address += step;
+    if (address < run_end) [[likely]]
+      return;
+    if (--runs_left > 0) {
+      run_end += stride;
+      address = run_end - run_bytes;
+    } else {
+      run_end = UINTPTR_MAX;
+      step = pace = 0;
+    }
+  }
+};
+
 /// One register tile's way through a Block of B.
 struct Pass {
   Words a;
   Words sums;
   bool first = false;  ///< The sums start from zero.
-  /// What to prefetch meanwhile. A streaming kernel goes through it as through its Block, but 2^spread times
-  /// more slowly, so that the passes over one Block can share the fetching of the next.
-  const void* ahead = nullptr;
-  int spread = 0;
+  Prefetcher* prefetcher = nullptr;
 };
 
-/// Bytes that a kernel on panels prefetches for each word of depth.
-inline constexpr std::int64_t kPanelPrefetchStep = 16;
-
-/// Indexed by the rows of the register tile; null where `has_tile` says no.
+/// Indexed by the rows of the register tile; null where there is no such tile.
 using Multipliers = std::array<void (*)(const Block& b, const Pass& pass), kMaxTileRows + 1>;
 
 /// The loops for one stored type.
 struct TypeKernels {
-  int word_depth = 1;  ///< Elements in a word.
-  /// What a Block's scales must be multiplied by, since conversion may leave a power of two out. 0 if the
-  /// type takes no scales.
-  float scale_unit = 0;
-  /// Both convert a Block without turning it, fill the last vector of each run with zeros, and prefetch
-  /// what lies `ahead` bytes further on.
-  void (*read_along)(const Block& block, const Words& by_line, std::int64_t ahead) = nullptr;
-  void (*read_across)(const Block& block, const Words& by_depth, std::int64_t ahead) = nullptr;
-  /// Works in whole squares of vectors.
+  int word_depth = 1;                        ///< Elements in a word.
+  float unit = 1;                            ///< A power of two that conversion leaves out.
+  int step = 1;                              ///< Elements in one step of `dot`.
+  std::span<const std::uint8_t> step_order;  ///< The order in which `dot` takes them, unless it is theirs.
+  /// Both convert a Block without turning it, and fill the last load of each run with zeros. In `by_group`,
+  /// each row is a matrix [depth, kGroup].
+  void (*read_along)(const Block& block, const Words& by_line) = nullptr;
+  void (*read_across)(const Block& block, const Words& by_group) = nullptr;
+  /// Rounds both sizes up to whole vectors.
   void (*transpose)(const Words& from, int rows, int columns, const Words& to) = nullptr;
-  Multipliers panel{};  ///< B is a strip of words, and its depth counts words.
-  Multipliers outer{};  ///< B is a whole strip as stored, of whole words.
-  Multipliers dot{};    ///< B is up to kDotColumns runs along K, as stored.
+  Multipliers outer{};                 ///< B lies across K, and can be read in whole strips and whole words.
+  Multipliers dot{};                   ///< B lies along K, in whole steps.
+  const TypeKernels* words = nullptr;  ///< The loops for what `read_along` and `read_across` write.
 };
 
 /// A tile's finished sums and their place in D.
@@ -95,7 +120,7 @@ struct TileSums {
 
 struct Kernels {
   InstructionSet isa;
-  const TypeKernels& (*for_type)(DType type) = nullptr;
+  const TypeKernels& (*for_input)(DType type, Scaling scaling) = nullptr;
   void (*finish)(const stages::Formula<float>& formula, const TileSums& tile) = nullptr;
   void (*finish_wide)(const stages::Formula<double>& formula, const TileSums& tile) = nullptr;
   void (*silu_and_mul)(DType type, const void* gate, const void* up, void* out, std::int64_t count) = nullptr;

@@ -12,11 +12,11 @@ namespace {
 
 stages::Schedule schedule_of(const Grid& grid) {
   // Threads that run at the same time work on neighbouring tiles, and share their inputs in L3.
-  constexpr std::uint32_t kGroup = 4;
+  constexpr std::uint32_t kTileGroup = 4;
   const auto narrow = [](std::int64_t count) {
     return static_cast<std::uint32_t>(std::min<std::int64_t>(count, UINT32_MAX));
   };
-  return {.tiles_m = narrow(grid.rows.parts), .tiles_n = narrow(grid.columns.parts), .group = kGroup};
+  return {.tiles_m = narrow(grid.rows.parts), .tiles_n = narrow(grid.columns.parts), .group = kTileGroup};
 }
 
 /// Each thread takes whole tiles and converts the inputs that they need itself, so none waits for another.
@@ -59,8 +59,8 @@ class TiledLauncher final : public Launcher {
  private:
   [[nodiscard]] TileSums sum(const Operands& operands, std::int64_t batch, const stages::Work& work,
                              const Scratch& scratch) const {
-    const Input a = Input::a(problem_, operands, batch, kernels_.for_type(problem_.a.type));
-    const Input b = Input::b(problem_, operands, batch, kernels_.for_type(problem_.b.type));
+    const Input a = Input::a(problem_, operands, batch, kernels_);
+    const Input b = Input::b(problem_, operands, batch, kernels_);
     const TileProduct product(problem_, config_, a, b, scratch);
     TileSums tile{.input = problem_.a.type,
                   .batch = batch,

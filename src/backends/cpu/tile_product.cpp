@@ -1,7 +1,6 @@
 #include "backends/cpu/tile_product.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 namespace gemmsmith::cpu {
@@ -10,25 +9,51 @@ namespace {
 using stages::ceil_div;
 using stages::round_up;
 
-/// Calls `body` on the consecutive pieces of `range`, each at most `size` long.
+/// The piece of `range` that starts at `first` and is at most `size` long.
+Range piece_at(std::int64_t first, std::int64_t size, Range range) {
+  return {first, std::min(size, range.end() - first)};
+}
+
 template <typename Body>
 void for_pieces(Range range, std::int64_t size, const Body& body) {
-  for (std::int64_t done = 0; done < range.count; done += size) {
-    body(Range{range.first + done, std::min(size, range.count - done)});
+  for (std::int64_t first = range.first; first < range.end(); first += size)
+    body(piece_at(first, size, range));
+}
+
+/// An odd number of cache lines, so that rows do not compete for the same cache sets.
+std::int64_t odd_stride(std::int64_t words) { return (ceil_div(words, kGroup) | 1) * kGroup; }
+
+void clear(const Words& words, std::int64_t rows, std::int64_t columns) {
+  for (std::int64_t row = 0; row < rows && columns > 0; ++row)
+    std::memset(words.from(row, 0).data, 0, static_cast<std::size_t>(columns * words.word_bytes));
+}
+
+/// Shuffles each whole step of each row.
+void reorder_steps(const Words& panel, std::int64_t rows, std::int64_t words,
+                   std::span<const std::uint8_t> order) {
+  const std::int64_t step = std::ssize(order);
+  for (std::int64_t row = 0; row < rows && step > 0; ++row) {
+    for (std::int64_t first = 0; first + step <= words; first += step) {
+      float* tokens = panel.row<float>(row) + first;
+      std::array<float, kMaxStep> before{};
+      std::copy_n(tokens, step, before.begin());
+      std::ranges::transform(order, tokens, [&](std::uint8_t source) { return before[source]; });
+    }
   }
 }
 
-/// An odd number of vectors, so that rows do not compete for the same cache sets.
-std::int64_t odd_stride(std::int64_t words) { return (ceil_div(words, kMaxLanes) | 1) * kMaxLanes; }
-
-void clear(const Words& words, std::int64_t rows) {
-  std::memset(words.data, 0, static_cast<std::size_t>(rows * words.stride * words.word_bytes));
+/// One row of a panel of B, as the matrix [depth, kGroup] that it is.
+Words group_of(const Words& panel, std::int64_t group) {
+  return {panel.from(group, 0).data, kGroup, panel.word_bytes};
 }
 
-Block as_block(const Words& panel, std::int64_t columns, std::int64_t words) {
-  return {.data = panel.row<const std::uint8_t>(0),
-          .lines = static_cast<int>(columns),
-          .depth = static_cast<int>(words)};
+Block as_block(const Words& words, std::int64_t lines, std::int64_t depth, bool along_k) {
+  const std::int64_t stride = words.stride * words.word_bytes;
+  return {.data = words.row<const std::uint8_t>(0),
+          .stride = along_k ? stride : kGroup * words.word_bytes,
+          .group_stride = stride,
+          .lines = static_cast<int>(lines),
+          .depth = static_cast<int>(depth)};
 }
 
 }  // namespace
@@ -37,17 +62,23 @@ ScratchLayout::ScratchLayout(const Problem& problem, const Config& config, const
     : word_bytes_(word_bytes(problem.a.type)) {
   const bool dots = uses_dots(problem, config.path);
   const std::int64_t rows = grid.rows.longest();
-  const std::int64_t columns = round_up(grid.columns.longest(), kStrip);
-  const std::int64_t depth = round_up(std::min<std::int64_t>(config.kc, problem.k), kMaxLanes);
-  sums_ = reserve(rows, odd_stride(columns));
-  // The up columns may start within a strip, and the epilogue reads whole vectors.
-  up_sums_ = reserve(problem.gated() ? rows : 0, odd_stride(columns + kStrip + kMaxLanes));
-  a_ = reserve(round_up(rows, kMaxLanes), dots ? odd_stride(depth) : kPanelStride);
-  const std::int64_t strips =
-      config.path == Path::blocked ? std::min<std::int64_t>(config.nb, columns + kStrip) / kStrip : 1;
-  b_ = reserve(dots ? 0 : strips * depth, kStrip);
-  staging_ = reserve(dots && problem.a.order == Order::row_major ? 0 : depth, kStrip);
-  scales_ = reserve(depth / scale_block_k(Scaling::nv), kStrip);
+  // The up columns may start within a strip.
+  const std::int64_t columns = round_up(grid.columns.longest(), kStrip) + (problem.gated() ? kStrip : 0);
+  const std::int64_t depth = round_up(std::min<std::int64_t>(config.kc, problem.k), kMaxStep);
+  const std::int64_t block_depth =
+      config.ks == 0 ? depth : std::min(depth, round_up<std::int64_t>(config.ks, kMaxStep));
+  const bool turned = config.path == Path::turned;
+  std::int64_t panel_columns =
+      config.path == Path::blocked ? std::min<std::int64_t>(config.nb, columns) : kStrip;
+  if (turned) panel_columns = round_up(rows, kStrip);
+  // The epilogue reads whole vectors, and transposing writes whole groups.
+  sums_ = reserve(round_up(rows, kGroup), odd_stride(columns + 1));
+  up_sums_ = reserve(problem.gated() ? round_up(rows, kGroup) : 0, sums_.stride);
+  turned_sums_ = reserve(turned ? columns : 0, odd_stride(panel_columns));
+  a_ = reserve(round_up<std::int64_t>(std::max<std::int64_t>(rows, turned ? config.nb : 0), kGroup),
+               odd_stride(depth));
+  b_ = reserve(dots ? 0 : panel_columns / kGroup, odd_stride(block_depth * kGroup));
+  staging_ = reserve(kStrip / kGroup, odd_stride(std::max(depth, kMaxStep) * kGroup));
 }
 
 ScratchLayout::Area ScratchLayout::reserve(std::int64_t rows, std::int64_t stride) {
@@ -58,144 +89,172 @@ ScratchLayout::Area ScratchLayout::reserve(std::int64_t rows, std::int64_t strid
 
 Scratch ScratchLayout::at(std::byte* memory) const {
   const auto words = [&](const Area& area) { return Words{memory + area.offset, area.stride, word_bytes_}; };
-  return {words(sums_), words(up_sums_), words(a_), words(b_), words(staging_), words(scales_).row<float>(0)};
+  return {words(sums_), words(up_sums_), words(turned_sums_), words(a_), words(b_), words(staging_)};
 }
 
-Words TileProduct::sum(Range rows, Range columns, const Words& buffer) const {
-  const std::int64_t lead = columns.first % kStrip;
-  if (problem_.k == 0) clear(buffer, rows.count);
-  for_pieces({0, problem_.k}, config_.kc, [&](Range depth) {
-    convert_a(rows, depth);
-    const Slice slice{rows.count, {columns.first - lead, columns.count + lead}, depth, buffer};
-    if (config_.path == Path::blocked) {
-      multiply_blocked(slice);
-    } else if (b_.along_k()) {
-      stream_along(slice);
-    } else {
-      stream_across(slice);
-    }
-  });
+Words TileProduct::sum(Range rows, Range wanted, const Words& buffer) const {
+  const std::int64_t lead = wanted.first % kStrip;
+  const Range columns{wanted.first - lead, wanted.count + lead};
+  if (problem_.k == 0) {
+    clear(buffer, rows.count, columns.count);
+  } else if (config_.path == Path::turned) {
+    sum_turned(rows, columns, buffer);
+  } else {
+    sum_straight(rows, columns, buffer);
+  }
   return buffer.from(0, lead);
+}
+
+void TileProduct::sum_straight(Range rows, Range columns, const Words& sums) const {
+  for_pieces({0, problem_.k}, config_.kc, [&](Range panel_depth) {
+    convert_a(rows, panel_depth);
+    for_pieces(panel_depth, block_depth(), [&](Range depth) {
+      for_pieces(columns, config_.nb, [&](Range lines) {
+        Prefetcher prefetcher = prefetches(config_, rows.count)
+                                    ? prefetcher_after(lines, depth, columns, rows.count)
+                                    : Prefetcher{};
+        const Slice whole{rows.count, {scratch_.a, sums, panel_depth.first == 0, &prefetcher}};
+        multiply_block(whole.from(words_in(depth.first - panel_depth.first), lines.first - columns.first),
+                       lines, depth);
+      });
+    });
+  });
+}
+
+/// The tokens take the place of B's panel, and a few lines of B at a time take that of A's.
+void TileProduct::sum_turned(Range rows, Range columns, const Words& sums) const {
+  const TypeKernels& kernels = b_.kernels();
+  const std::int64_t groups = ceil_div(rows.count, kGroup);
+  for_pieces({0, problem_.k}, config_.kc, [&](Range depth) {
+    const std::int64_t words = words_in(depth.count);
+    convert_a(rows, depth);
+    clear(scratch_.a.from(rows.count, 0), groups * kGroup - rows.count, words);
+    for (std::int64_t group = 0; group < groups; ++group)
+      kernels.transpose(scratch_.a.from(group * kGroup, 0), kGroup, static_cast<int>(words),
+                        group_of(scratch_.b, group));
+    const Block tokens = finish_panel(rows.count, words);
+    for_pieces(columns, config_.nb, [&](Range lines) {
+      Prefetcher prefetcher = prefetcher_after(lines, depth, columns, groups * kGroup);
+      const Words weights = as_words(b_.block(lines, depth));
+      pass_rows(kernels.words->outer, tokens,
+                {lines.count,
+                 {weights, scratch_.turned_sums.from(lines.first - columns.first, 0), depth.first == 0,
+                  &prefetcher}});
+    });
+  });
+  kernels.transpose(scratch_.turned_sums, static_cast<int>(columns.count), static_cast<int>(rows.count),
+                    sums);
+}
+
+Words TileProduct::as_words(const Block& lines) const {
+  const int word_bytes = scratch_.a.word_bytes;
+  if (bytes_of(problem_.b.type, 1) == word_bytes) {
+    return {reinterpret_cast<std::byte*>(const_cast<std::uint8_t*>(lines.data)), lines.stride / word_bytes,
+            word_bytes};
+  }
+  b_.kernels().read_along(lines, scratch_.a);
+  return scratch_.a;
+}
+
+Prefetcher TileProduct::prefetcher_after(Range lines, Range depth, Range columns, std::int64_t rows) const {
+  if (lines.end() < columns.end())
+    return b_.prefetcher(piece_at(lines.end(), config_.nb, columns), depth, rows);
+  return b_.prefetcher(piece_at(columns.first, config_.nb, columns),
+                       piece_at(depth.end(), block_depth(), {0, problem_.k}), rows);
+}
+
+std::int64_t TileProduct::block_depth() const {
+  return config_.ks == 0 ? config_.kc : std::min(config_.ks, config_.kc);
 }
 
 std::int64_t TileProduct::words_in(std::int64_t depth) const {
   return b_.kernels().word_depth == 1 ? depth : ceil_div<std::int64_t>(depth, 2);
 }
 
-int TileProduct::tile_rows(const Multipliers& multipliers, std::int64_t rows_left) const {
-  auto rows = static_cast<int>(std::min<std::int64_t>(rows_left, config_.mr));
-  while (multipliers[rows] == nullptr) --rows;
-  return rows;
-}
-
 void TileProduct::convert_a(Range rows, Range depth) const {
   const TypeKernels& kernels = a_.kernels();
   const std::int64_t words = words_in(depth.count);
-  for_pieces(rows, kStrip, [&](Range lines) {
-    const Block block = a_.block(lines, depth, scratch_.scales);
-    const Words panel = scratch_.a.from(lines.first - rows.first, 0);
-    if (a_.along_k()) {
-      kernels.read_along(block, panel, a_.distance(4));
-    } else {
-      // Dot products run on to the end of the last vector.
-      clear(scratch_.staging.from(words, 0), round_up(words, kMaxLanes) - words);
-      kernels.read_across(block, scratch_.staging, a_.distance(kStrip));
-      kernels.transpose(scratch_.staging, static_cast<int>(words), block.lines, panel);
-    }
-  });
+  if (a_.along_k()) {
+    kernels.read_along(a_.block(rows, depth), scratch_.a);
+  } else {
+    for_pieces(rows, kStrip, [&](Range lines) {
+      kernels.read_across(a_.block(lines, depth), scratch_.staging);
+      for_pieces({0, lines.count}, kGroup, [&](Range group) {
+        kernels.transpose(group_of(scratch_.staging, group.first / kGroup), static_cast<int>(words),
+                          static_cast<int>(group.count),
+                          scratch_.a.from(lines.first - rows.first + group.first, 0));
+      });
+    });
+  }
+  a_.apply_row_scales(rows, depth, scratch_.a);
+  // Dot products run on to the end of the last load.
+  clear(scratch_.a.from(0, words), rows.count, round_up(words, kMaxStep) - words);
+  if (uses_dots(problem_, config_.path))
+    reorder_steps(scratch_.a, rows.count, words, b_.kernels().step_order);
 }
 
-Block TileProduct::convert_strip(Range columns, Range depth, const Words& panel) const {
+Block TileProduct::convert_b(Range columns, Range depth) const {
   const TypeKernels& kernels = b_.kernels();
   const std::int64_t words = words_in(depth.count);
-  // The sums of missing columns are never used, but stale subnormals would slow the others down.
-  if (columns.count < kStrip) clear(panel, words);
   if (b_.along_k()) {
-    const Words staging{scratch_.staging.data, odd_stride(words), panel.word_bytes};
-    for_pieces(columns, kMaxLanes, [&](Range lines) {
-      const Block block = b_.block(lines, depth, scratch_.scales);
-      if (lines.count < kMaxLanes) clear(staging, kMaxLanes);
-      kernels.read_along(block, staging, b_.distance(kMaxLanes));
-      kernels.transpose(staging, block.lines, static_cast<int>(words),
-                        panel.from(0, lines.first - columns.first));
+    const Words by_line{scratch_.staging.data, odd_stride(round_up(words, kMaxStep)), scratch_.b.word_bytes};
+    for_pieces(columns, kGroup, [&](Range lines) {
+      kernels.read_along(b_.block(lines, depth), by_line);
+      clear(by_line.from(lines.count, 0), kGroup - lines.count, words);
+      kernels.transpose(by_line, kGroup, static_cast<int>(words),
+                        group_of(scratch_.b, (lines.first - columns.first) / kGroup));
     });
   } else {
-    kernels.read_across(b_.block(columns, depth, scratch_.scales), panel, b_.distance(kStrip));
+    kernels.read_across(b_.block(columns, depth), scratch_.b);
   }
-  return as_block(panel, columns.count, words);
+  return finish_panel(columns.count, words);
 }
 
-/// A panel of B stays in L2 while all rows pass over it, and one register tile's rows of A stay in L1.
-void TileProduct::multiply_blocked(const Slice& slice) const {
-  const Multipliers& multipliers = b_.kernels().panel;
-  const std::int64_t words = words_in(slice.depth.count);
-  for_pieces(slice.columns, config_.nb, [&](Range columns) {
-    const auto index_of = [&](Range strip) { return (strip.first - columns.first) / kStrip; };
-    const auto panel_of = [&](Range strip) {
-      return scratch_.b.from(index_of(strip) * round_up(words, kMaxLanes), 0);
-    };
-    for (std::int64_t row = 0; row < slice.rows;) {
-      const int rows = tile_rows(multipliers, slice.rows - row);
-      const std::byte* next_rows = scratch_.a.from(row + rows, 0).data;
-      for_pieces(columns, kStrip, [&](Range strip) {
-        const Block block = row == 0 ? convert_strip(strip, slice.depth, panel_of(strip))
-                                     : as_block(panel_of(strip), strip.count, words);
-        multipliers[rows](block, {.a = scratch_.a.from(row, 0),
-                                  .sums = slice.sums.from(row, strip.first - slice.columns.first),
-                                  .first = slice.depth.first == 0,
-                                  .ahead = next_rows + index_of(strip) * words * kPanelPrefetchStep});
-      });
-      row += rows;
-    }
-  });
+Block TileProduct::finish_panel(std::int64_t lines, std::int64_t words) const {
+  // The sums of missing lines are never used, but stale subnormals would slow the others down.
+  const std::int64_t groups = ceil_div(lines, kGroup);
+  clear(scratch_.b.from(groups, 0), round_up(lines, kStrip) / kGroup - groups, words * kGroup);
+  return as_block(scratch_.b, lines, words, false);
 }
 
-/// Takes all rows through one block. The passes share the prefetching of the block `next_block` bytes further
-/// on, which extends over `next_bytes`, so that memory is busy throughout.
-void TileProduct::stream_rows(const Multipliers& multipliers, std::int64_t rows, const Block& block,
-                              Pass pass, std::int64_t next_block, std::int64_t next_bytes) const {
-  constexpr int kMaxSpread = 3;
-  while (pass.spread < kMaxSpread && rows > config_.mr * ((std::int64_t{2} << pass.spread) - 1))
-    ++pass.spread;
-  for (std::int64_t share = 0; rows > 0; ++share) {
-    const int height = tile_rows(multipliers, rows);
-    pass.ahead =
-        block.data + (share >> pass.spread == 0 ? next_block + share * (next_bytes >> pass.spread) : 0);
-    multipliers[height](block, pass);
-    pass.a = pass.a.from(height, 0);
-    pass.sums = pass.sums.from(height, 0);
-    rows -= height;
-  }
-}
-
-/// A few rows of B at a time are read from side to side, which keeps the runs in memory long.
-void TileProduct::stream_across(const Slice& slice) const {
+void TileProduct::multiply_block(const Slice& slice, Range columns, Range depth) const {
   const TypeKernels& kernels = b_.kernels();
-  for_pieces(slice.depth, config_.ks, [&](Range depth) {
-    const bool whole_words = words_in(depth.count) * kernels.word_depth == depth.count;
-    for_pieces(slice.columns, kStrip, [&](Range strip) {
-      const Pass pass{.a = scratch_.a.from(0, words_in(depth.first - slice.depth.first)),
-                      .sums = slice.sums.from(0, strip.first - slice.columns.first),
-                      .first = depth.first == 0};
-      if (whole_words && strip.count == kStrip) {
-        const Block block = b_.block(strip, depth, scratch_.scales);
-        stream_rows(kernels.outer, slice.rows, block, pass, config_.ks * block.stride,
-                    config_.ks * block.stride);
-      } else {
-        stream_rows(kernels.panel, slice.rows, convert_strip(strip, depth, scratch_.b), pass, 0, 0);
-      }
-    });
+  if (config_.path == Path::blocked) return pass_rows(kernels.words->outer, convert_b(columns, depth), slice);
+  if (b_.along_k()) return multiply_dots(slice, columns, depth);
+
+  // What a register tile cannot load whole is converted first.
+  const std::int64_t whole = depth.count % kernels.word_depth == 0 ? columns.count / kStrip * kStrip : 0;
+  if (whole > 0) pass_rows(kernels.outer, b_.block({columns.first, whole}, depth), slice);
+  for_pieces({columns.first + whole, columns.count - whole}, kStrip, [&](Range strip) {
+    pass_rows(kernels.words->outer, convert_b(strip, depth), slice.from(0, strip.first - columns.first));
   });
 }
 
-void TileProduct::stream_along(const Slice& slice) const {
-  for_pieces(slice.columns, kDotColumns, [&](Range columns) {
-    const Pass pass{.a = scratch_.a,
-                    .sums = slice.sums.from(0, columns.first - slice.columns.first),
-                    .first = slice.depth.first == 0};
-    stream_rows(b_.kernels().dot, slice.rows, b_.block(columns, slice.depth, scratch_.scales), pass,
-                b_.distance(kDotColumns), bytes_of(problem_.b.type, slice.depth.count));
+void TileProduct::multiply_dots(const Slice& slice, Range columns, Range depth) const {
+  const TypeKernels& kernels = b_.kernels();
+  const std::int64_t whole = depth.count - depth.count % kernels.step;
+  if (whole > 0) pass_rows(kernels.dot, b_.block(columns, {depth.first, whole}), slice);
+  if (whole == depth.count) return;
+
+  const Words ends{scratch_.staging.data, kMaxStep, scratch_.a.word_bytes};
+  for_pieces(columns, kStrip, [&](Range lines) {
+    clear(ends, lines.count, kMaxStep);
+    kernels.read_along(b_.block(lines, {depth.first + whole, depth.count - whole}), ends);
+    pass_rows(kernels.words->dot, as_block(ends, lines.count, words_in(kernels.step), true),
+              slice.from(words_in(whole), lines.first - columns.first));
   });
+}
+
+/// The block stays in L2 while all rows pass over it, and one register tile's rows of A stay in L1.
+void TileProduct::pass_rows(const Multipliers& multipliers, const Block& block, Slice slice) const {
+  while (slice.rows > 0) {
+    std::int64_t height = std::min<std::int64_t>(slice.rows, config_.mr);
+    while (multipliers[height] == nullptr) --height;
+    multipliers[height](block, slice.pass);
+    slice.pass.a = slice.pass.a.from(height, 0);
+    slice.pass.sums = slice.pass.sums.from(height, 0);
+    slice.rows -= height;
+  }
 }
 
 }  // namespace gemmsmith::cpu

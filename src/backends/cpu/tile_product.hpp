@@ -11,10 +11,10 @@ namespace gemmsmith::cpu {
 struct Scratch {
   Words sums;
   Words up_sums;
+  Words turned_sums;
   Words a;        ///< [rows, depth].
-  Words b;        ///< Strips of [depth, kStrip], one below the other.
-  Words staging;  ///< What is about to be transposed.
-  float* scales = nullptr;
+  Words b;        ///< Each row is a group: a matrix [depth, kGroup].
+  Words staging;  ///< What is about to be transposed, or the ragged end of some dot products.
 };
 
 /// Where the buffers lie in a thread's share of the workspace. Sizes follow from the tile alone.
@@ -35,7 +35,7 @@ class ScratchLayout {
 
   int word_bytes_;
   std::int64_t end_ = 0;
-  Area sums_, up_sums_, a_, b_, staging_, scales_;
+  Area sums_, up_sums_, turned_sums_, a_, b_, staging_;
 };
 
 class TileProduct {
@@ -44,26 +44,32 @@ class TileProduct {
               const Scratch& scratch)
       : problem_(problem), config_(config), a_(a), b_(b), scratch_(scratch) {}
 
-  /// Computes A[rows, :] * B[:, columns] in `buffer`, and returns the part of it that holds them.
-  [[nodiscard]] Words sum(Range rows, Range columns, const Words& buffer) const;
+  /// Computes A[rows, :] * B[:, wanted] in `buffer`, and returns the part of it that holds them.
+  [[nodiscard]] Words sum(Range rows, Range wanted, const Words& buffer) const;
 
  private:
-  /// One panel of A, `rows` high, against some columns of B over the same stretch of K.
+  /// Rows of converted A and the sums that belong to them, at the corner of a block of B.
   struct Slice {
     std::int64_t rows = 0;
-    Range columns;
-    Range depth;
-    Words sums;
+    Pass pass;
+
+    [[nodiscard]] Slice from(std::int64_t word, std::int64_t column) const {
+      return {rows,
+              {pass.a.from(0, word), pass.sums.from(0, column), pass.first && word == 0, pass.prefetcher}};
+    }
   };
 
+  void sum_straight(Range rows, Range columns, const Words& sums) const;
+  void sum_turned(Range rows, Range columns, const Words& sums) const;
+  [[nodiscard]] Prefetcher prefetcher_after(Range lines, Range depth, Range columns, std::int64_t rows) const;
+  [[nodiscard]] std::int64_t block_depth() const;
   void convert_a(Range rows, Range depth) const;
-  [[nodiscard]] Block convert_strip(Range columns, Range depth, const Words& panel) const;
-  void multiply_blocked(const Slice& slice) const;
-  void stream_across(const Slice& slice) const;
-  void stream_along(const Slice& slice) const;
-  void stream_rows(const Multipliers& multipliers, std::int64_t rows, const Block& block, Pass pass,
-                   std::int64_t next_block, std::int64_t next_bytes) const;
-  [[nodiscard]] int tile_rows(const Multipliers& multipliers, std::int64_t rows_left) const;
+  [[nodiscard]] Block convert_b(Range columns, Range depth) const;
+  [[nodiscard]] Block finish_panel(std::int64_t lines, std::int64_t words) const;
+  [[nodiscard]] Words as_words(const Block& lines) const;
+  void multiply_block(const Slice& slice, Range columns, Range depth) const;
+  void multiply_dots(const Slice& slice, Range columns, Range depth) const;
+  void pass_rows(const Multipliers& multipliers, const Block& block, Slice slice) const;
   [[nodiscard]] std::int64_t words_in(std::int64_t depth) const;
 
   const Problem& problem_;

@@ -11,7 +11,7 @@
 
 #include <cstring>
 
-#include "backends/cpu/input.hpp"
+#include "backends/cpu/code_tables.hpp"
 #include "backends/cpu/kernels.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -55,128 +55,129 @@ HWY_INLINE Vec<float> from_f16_bits(Bits bits) {
   return hn::PromoteTo(Tag<float>(), hn::BitCast(hn::Rebind<hwy::float16_t, Tag<float>>(), bits));
 }
 
-// A decoder's `load(run, index)` gives the vector of words that starts at element `index` of a run.
+HWY_INLINE Vec<float> load_bf16(const std::uint8_t* run, std::int64_t index) {
+#if HWY_TARGET == HWY_AVX2
+  // A broadcasting load needs no arithmetic unit, which leaves one shuffle to do.
+  const Tag<std::uint8_t> bytes;
+  const auto places =
+      hn::Add(hn::Mul(hn::Iota(Tag<std::uint32_t>(), 0), hn::Set(Tag<std::uint32_t>(), 0x02020000)),
+              hn::Set(Tag<std::uint32_t>(), 0x01008080));
+  return hn::BitCast(Tag<float>(), hn::TableLookupBytesOr0(hn::LoadDup128(bytes, run + 2 * index), places));
+#else
+  const auto bits = hn::PromoteTo(Tag<std::uint32_t>(), load_narrow<std::uint16_t>(run, index));
+  return hn::BitCast(Tag<float>(), hn::ShiftLeft<16>(bits));
+#endif
+}
 
-template <typename WordType, int kStoredBits, int kUnit = 0, int kElements = 1>
+HWY_INLINE Vec<float> load_f16(const std::uint8_t* run, std::int64_t index) {
+  // Highway's emulated conversion loses infinity and NaN.
+  if constexpr (kIsa.lanes == 1) return load_each(run, DType::f16, index);
+  return from_f16_bits(load_narrow<std::uint16_t>(run, index));
+}
+
+/// A decoder's `load(run, index, scale)` gives the vectors of words that start at element `index` of a run.
+/// `scale` points at their scale as it is stored.
+template <DType kStored, typename WordType = float>
 struct DecoderTraits {
   using Word = WordType;
-  static constexpr int kBits = kStoredBits;
-  static constexpr int kScaleUnit = kUnit;
-  static constexpr int kWordDepth = kElements;
+  static constexpr DType kType = kStored;
+  static constexpr int kBits = bits_of(kStored);
+  static constexpr int kVectors = vectors_per_load(kIsa, kStored);
+  static constexpr int kWordDepth = 1;
+  static constexpr int kLoadsPerStep = 1;
+  /// A power of two that the words must still be multiplied by.
+  static constexpr float kUnit = 1;
+  /// The lines and the elements along K that share a scale.
+  static constexpr int kScaleLines = 128;
+  static constexpr int kScaleDepth = 128;
 };
+
+template <typename Word, int kCount = 1>
+using Vectors = std::array<Vec<Word>, kCount>;
 
 template <typename Word>
-struct Verbatim : DecoderTraits<Word, 8 * sizeof(Word)> {
-  static HWY_INLINE Vec<Word> load(const std::uint8_t* run, std::int64_t index) {
-    return hn::LoadU(Tag<Word>(), reinterpret_cast<const Word*>(run) + index);
+struct Verbatim : DecoderTraits<sizeof(Word) == 8 ? DType::f64 : DType::f32, Word> {
+  static HWY_INLINE Vectors<Word> load(const std::uint8_t* run, std::int64_t index,
+                                       const std::uint8_t* /*scale*/) {
+    return {hn::LoadU(Tag<Word>(), reinterpret_cast<const Word*>(run) + index)};
   }
 };
 
-struct Bf16 : DecoderTraits<float, 16> {
-  static HWY_INLINE Vec<float> load(const std::uint8_t* run, std::int64_t index) {
-    const auto bits = hn::PromoteTo(Tag<std::uint32_t>(), load_narrow<std::uint16_t>(run, index));
-    return hn::BitCast(Tag<float>(), hn::ShiftLeft<16>(bits));
+struct Bf16 : DecoderTraits<DType::bf16> {
+  static HWY_INLINE Vectors<float> load(const std::uint8_t* run, std::int64_t index,
+                                        const std::uint8_t* /*scale*/) {
+    return {load_bf16(run, index)};
   }
 };
 
-struct F16 : DecoderTraits<float, 16> {
-  static HWY_INLINE Vec<float> load(const std::uint8_t* run, std::int64_t index) {
-    // Highway's emulated conversion loses infinity and NaN.
-    if constexpr (kIsa.lanes == 1) return load_each(run, DType::f16, index);
-    return from_f16_bits(load_narrow<std::uint16_t>(run, index));
+struct F16 : DecoderTraits<DType::f16> {
+  static HWY_INLINE Vectors<float> load(const std::uint8_t* run, std::int64_t index,
+                                        const std::uint8_t* /*scale*/) {
+    return {load_f16(run, index)};
   }
 };
 
-template <DType kType>
-struct Fp8 : DecoderTraits<float, 8, 1> {
-  const float* values = code_values(kType);
+template <DType kStored>
+struct Fp8 : DecoderTraits<kStored> {
+  const float* values = fp8_values(kStored);
 
-  HWY_INLINE Vec<float> load(const std::uint8_t* run, std::int64_t index) const {
+  HWY_INLINE Vectors<float> load(const std::uint8_t* run, std::int64_t index,
+                                 const std::uint8_t* scale) const {
     const auto codes = hn::PromoteTo(Tag<std::int32_t>(), load_narrow<std::uint8_t>(run, index));
-    return hn::GatherIndex(Tag<float>(), values, codes);
+    return {hn::Mul(hn::GatherIndex(Tag<float>(), values, codes),
+                    hn::Set(Tag<float>(), *reinterpret_cast<const float*>(scale)))};
   }
 };
 
 #if GEMMSMITH_CPU_AVX
+/// These types fit into f16, but for a power of two, and its conversion takes subnormals at full speed.
+template <DType kStored>
+struct Fp8ThroughF16 : DecoderTraits<kStored> {
+  using DecoderTraits<kStored>::kVectors;
+  using Halves = hn::FixedTag<std::int16_t, 16>;
+  static constexpr float kUnit = 1 << (15 - stages::fp8_format(kStored).bias);
 
-// These FP8 types fit into f16, whose conversion handles subnormals at full speed.
-using HalfBits = hn::Rebind<std::int16_t, Tag<float>>;
+  static HWY_INLINE hn::Vec<Halves> as_f16(hn::Vec<Halves> codes) {
+    if constexpr (kStored == DType::e5m2) return hn::ShiftLeft<8>(codes);
+    // The sign fills the exponent's top bit too, which must be set for NaN alone.
+    const auto bits = hn::ShiftLeft<7>(codes);
+    const auto top = hn::Set(Halves(), 0x4000);
+    // NaN is all ones, so only it carries into that bit.
+    if constexpr (kStored == DType::e4m3)
+      return hn::Xor(bits, hn::And(hn::Add(bits, hn::Set(Halves(), 0x80)), top));
+    return hn::Or(hn::AndNot(top, bits),
+                  hn::VecFromMask(Halves(), hn::Eq(codes, hn::Set(Halves(), INT8_MIN))));
+  }
 
-HWY_INLINE hn::Vec<HalfBits> e4m3_as_f16(const std::uint8_t* run, std::int64_t index) {
-  const auto codes = hn::PromoteTo(HalfBits(), load_narrow<std::int8_t>(run, index));
-  return hn::AndNot(hn::Set(HalfBits(), 0x4000), hn::ShiftLeft<7>(codes));
-}
-
-template <>
-struct Fp8<DType::e4m3> : DecoderTraits<float, 8, 256> {
-  static HWY_INLINE Vec<float> load(const std::uint8_t* run, std::int64_t index) {
-    const auto bits = e4m3_as_f16(run, index);
-    // Only NaN, being all ones, carries into the exponent's top bit, which makes it NaN in f16 too.
-    const auto carried = hn::Add(bits, hn::Set(HalfBits(), 0x80));
-    return from_f16_bits(hn::OrAnd(bits, carried, hn::Set(HalfBits(), 0x4000)));
+  static HWY_INLINE Vectors<float, kVectors> load(const std::uint8_t* run, std::int64_t index,
+                                                  const std::uint8_t* scale) {
+    const auto factor = hn::Set(Tag<float>(), *reinterpret_cast<const float*>(scale));
+    const auto codes =
+        hn::LoadU(hn::Rebind<std::int8_t, Halves>(), reinterpret_cast<const std::int8_t*>(run) + index);
+    const auto bits = as_f16(hn::PromoteTo(Halves(), codes));
+    if constexpr (kVectors == 1) {
+      return {hn::Mul(from_f16_bits(bits), factor)};
+    } else {
+      return {hn::Mul(from_f16_bits(hn::LowerHalf(bits)), factor),
+              hn::Mul(from_f16_bits(hn::UpperHalf(hn::Half<Halves>(), bits)), factor)};
+    }
   }
 };
 
 template <>
-struct Fp8<DType::e4m3_fnuz> : DecoderTraits<float, 8, 128> {
-  static HWY_INLINE Vec<float> load(const std::uint8_t* run, std::int64_t index) {
-    const auto bits = e4m3_as_f16(run, index);
-    const auto nan = hn::VecFromMask(HalfBits(), hn::Eq(bits, hn::Set(HalfBits(), INT16_MIN)));
-    return from_f16_bits(hn::Or(bits, nan));
-  }
-};
-
+struct Fp8<DType::e4m3> : Fp8ThroughF16<DType::e4m3> {};
 template <>
-struct Fp8<DType::e5m2> : DecoderTraits<float, 8, 1> {
-  static HWY_INLINE Vec<float> load(const std::uint8_t* run, std::int64_t index) {
-    return from_f16_bits(hn::ShiftLeft<8>(hn::PromoteTo(HalfBits(), load_narrow<std::int8_t>(run, index))));
-  }
-};
-
-/// Moves each nibble to the bottom of its lane and looks it up in a register. The permutation ignores the
-/// bits above its index, so nothing is masked.
-struct Fp4 : DecoderTraits<float, 4, 1> {
-  using Bits = Tag<std::uint32_t>;
-  using Indices = decltype(hn::IndicesFromVec(Tag<float>(), hn::Zero(Bits())));
-  static constexpr std::array<float, 16> kValues{0,     0.5,  1,  1.5,  2,  3,  4,  6,
-                                                 -0.0F, -0.5, -1, -1.5, -2, -3, -4, -6};
-
-  static HWY_INLINE Vec<float> load(const std::uint8_t* run, std::int64_t index) {
-    const auto lane = hn::Iota(Bits(), 0);
-    const auto values = hn::LoadU(Tag<float>(), kValues.data());
-    hwy::UnsignedFromSize<kLanes<float> / 2> stored = 0;
-    std::memcpy(&stored, run + (index >> 1), sizeof stored);
-    const auto copies = hn::BitCast(Bits(), hn::Set(Tag<decltype(stored)>(), stored));
-#if HWY_TARGET == HWY_AVX3
-    const auto bytes = hn::TableLookupBytes(copies, hn::ShiftRight<1>(lane));
-    const auto codes = hn::Shr(bytes, hn::ShiftLeft<2>(hn::And(lane, hn::Set(Bits(), 1))));
-    return hn::TableLookupLanes(values, Indices{codes.raw});
-#else
-    // Eight lanes hold only the magnitudes. Flipping the top bits by the whole code sets the sign, and the
-    // table is flipped beforehand to undo the rest.
-    const auto codes = hn::Shr(copies, hn::ShiftLeft<2>(lane));
-    const auto flipped = hn::Xor(values, hn::BitCast(Tag<float>(), hn::ShiftLeft<28>(lane)));
-    return hn::Xor(hn::TableLookupLanes(flipped, Indices{codes.raw}),
-                   hn::BitCast(Tag<float>(), hn::ShiftLeft<28>(codes)));
-#endif
-  }
-};
-
-#else
-
-struct Fp4 : DecoderTraits<float, 4, 1> {
-  static HWY_INLINE Vec<float> load(const std::uint8_t* run, std::int64_t index) {
-    return load_each(run, DType::e2m1, index);
-  }
-};
-
+struct Fp8<DType::e4m3_fnuz> : Fp8ThroughF16<DType::e4m3_fnuz> {};
+template <>
+struct Fp8<DType::e5m2> : Fp8ThroughF16<DType::e5m2> {};
 #endif
 
 #if HWY_TARGET == HWY_SCALAR
 
-struct Int8 : DecoderTraits<std::int32_t, 8> {
-  static HWY_INLINE Vec<Word> load(const std::uint8_t* run, std::int64_t index) {
-    return hn::PromoteTo(Tag<Word>(), load_narrow<std::int8_t>(run, index));
+struct Int8 : DecoderTraits<DType::i8, std::int32_t> {
+  static HWY_INLINE Vectors<Word> load(const std::uint8_t* run, std::int64_t index,
+                                       const std::uint8_t* /*scale*/) {
+    return {hn::PromoteTo(Tag<Word>(), load_narrow<std::int8_t>(run, index))};
   }
 };
 
@@ -186,18 +187,22 @@ HWY_INLINE Vec<std::int32_t> multiply_add(Vec<std::int32_t> a, Vec<std::int32_t>
 
 #else
 
-struct Int8 : DecoderTraits<std::int32_t, 8, 0, 2> {
-  static HWY_INLINE Vec<Word> load(const std::uint8_t* run, std::int64_t index) {
+struct Int8 : DecoderTraits<DType::i8, std::int32_t> {
+  static constexpr int kWordDepth = 2;
+
+  static HWY_INLINE Vectors<Word> load(const std::uint8_t* run, std::int64_t index,
+                                       const std::uint8_t* /*scale*/) {
     const hn::Rebind<std::int8_t, Tag<std::int16_t>> stored;
     const auto codes = hn::LoadU(stored, reinterpret_cast<const std::int8_t*>(run) + index);
-    return hn::BitCast(Tag<Word>(), hn::PromoteTo(Tag<std::int16_t>(), codes));
+    return {hn::BitCast(Tag<Word>(), hn::PromoteTo(Tag<std::int16_t>(), codes))};
   }
 
   /// Pairs the elements of two runs that lie across K.
-  static HWY_INLINE Vec<Word> load(const std::uint8_t* run, const std::uint8_t* next, std::int64_t index) {
+  static HWY_INLINE Vectors<Word> load_pairs(const std::uint8_t* run, const std::uint8_t* next,
+                                             std::int64_t index) {
     const auto even = hn::PromoteTo(Tag<Word>(), load_narrow<std::int8_t>(run, index));
     const auto odd = hn::PromoteTo(Tag<Word>(), load_narrow<std::int8_t>(next, index));
-    return hn::OrAnd(hn::ShiftLeft<16>(odd), even, hn::Set(Tag<Word>(), 0xFFFF));
+    return {hn::OrAnd(hn::ShiftLeft<16>(odd), even, hn::Set(Tag<Word>(), 0xFFFF))};
   }
 };
 
@@ -217,61 +222,33 @@ HWY_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
   return hn::MulAdd(a, b, sum);
 }
 
-/// Elements of a run along K that make one vector.
+/// Words in one load, and the elements in one step along K.
 template <typename Decoder>
-inline constexpr int kStep = kLanes<typename Decoder::Word> * Decoder::kWordDepth;
-
-/// Up to one vector's worth of stored bytes, followed by zeros, so that a ragged end can be loaded whole.
-struct Padded {
-  std::array<std::uint8_t, HWY_MAX_BYTES> bytes{};
-
-  Padded(const std::uint8_t* run, int bits, int index, int count) {
-    std::memcpy(bytes.data(), run + index * bits / 8, static_cast<std::size_t>(count * bits + 7) / 8);
-  }
-};
-
-/// The scaled words at depth `k` of a run along K.
+inline constexpr int kLoadWords = kLanes<typename Decoder::Word> * Decoder::kVectors;
 template <typename Decoder>
-HWY_INLINE auto load_along(const Decoder& decoder, const std::uint8_t* run, std::int64_t k,
-                           const float* scales, int scale_shift) {
-  if constexpr (Decoder::kScaleUnit == 0) {
-    return decoder.load(run, k);
-  } else {
-    return hn::Mul(decoder.load(run, k), hn::Set(Tag<float>(), scales[k >> scale_shift]));
-  }
+inline constexpr int kStep = kLoadWords<Decoder> * Decoder::kWordDepth * Decoder::kLoadsPerStep;
+
+/// Where the scales of a block's line start, and the distance from there to the one at depth `k`.
+template <typename Decoder>
+HWY_INLINE const std::uint8_t* scales_of(const Block& block, std::size_t line) {
+  return block.scales + (block.first_line + line) / Decoder::kScaleLines * block.scale_line_stride;
 }
 
-/// The words of a line from `k` to the block's end, which is less than a vector away.
 template <typename Decoder>
-HWY_NOINLINE Vec<typename Decoder::Word> load_end(const Decoder& decoder, const Block& block, int line,
-                                                  int k) {
-  const int count = block.depth - k;
-  const Padded end(block.data + line * block.stride, Decoder::kBits, k, count);
-  if constexpr (Decoder::kScaleUnit == 0) {
-    return decoder.load(end.bytes.data(), 0);
-  } else {
-    // The last byte may hold a stray nibble, and zero times a scale need not be zero.
-    const float* scale = block.scales + line * block.scale_stride + (k >> block.scale_shift);
-    return hn::IfThenElseZero(hn::FirstN(Tag<float>(), count),
-                              load_along(decoder, end.bytes.data(), 0, scale, 0));
-  }
+HWY_INLINE std::size_t scale_offset(const Block& block, std::size_t k) {
+  return k / Decoder::kScaleDepth * block.scale_depth_stride;
 }
 
-/// The scaled words from `line` on, of runs across K. `next` is the second run of a word that takes two.
+/// The words from `line` on, of a run across K. `next` is the second run of a word that takes two.
 template <typename Decoder>
 HWY_INLINE auto load_across(const Decoder& decoder, const std::uint8_t* run, const std::uint8_t* next,
-                            std::int64_t line, const float* scales) {
+                            std::int64_t line, const std::uint8_t* scale) {
   if constexpr (Decoder::kWordDepth == 2) {
-    return decoder.load(run, next, line);
-  } else if constexpr (Decoder::kScaleUnit == 0) {
-    return decoder.load(run, line);
+    return decoder.load_pairs(run, next, line);
   } else {
-    return hn::Mul(decoder.load(run, line), hn::LoadU(Tag<float>(), scales + line));
+    return decoder.load(run, line, scale);
   }
 }
-
-/// Fetches into L2, where a line waits without taking one of L1's few slots for misses.
-HWY_INLINE void prefetch_far(const std::uint8_t* address) { __builtin_prefetch(address, 0, 2); }
 
 }  // namespace gemmsmith::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -35,9 +35,9 @@ HWY_NOINLINE inline void store_rare(Floats values, void* data, DType type, std::
 HWY_INLINE Floats load_floats(const void* data, DType type, std::int64_t index, int count) {
   const auto* run = static_cast<const std::uint8_t*>(data);
   if (count == kLanes<float>) {
-    if (type == DType::f32) return Verbatim<float>::load(run, index);
-    if (type == DType::bf16) return Bf16::load(run, index);
-    if (type == DType::f16) return F16::load(run, index);
+    if (type == DType::f32) return hn::LoadU(kFloats, static_cast<const float*>(data) + index);
+    if (type == DType::bf16) return load_bf16(run, index);
+    if (type == DType::f16) return load_f16(run, index);
   }
   return load_rare(data, type, index, count);
 }

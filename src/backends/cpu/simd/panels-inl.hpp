@@ -11,87 +11,128 @@
 HWY_BEFORE_NAMESPACE();
 namespace gemmsmith::cpu::HWY_NAMESPACE {
 
+/// The ragged end of a run, followed by zeros, so that it can be loaded whole.
+struct Padded {
+  std::array<std::uint8_t, kGroup * sizeof(double)> bytes{};
+
+  Padded(const std::uint8_t* from, int bits, int count) {
+    std::memcpy(bytes.data(), from, static_cast<std::size_t>(count * bits + 7) / 8);
+  }
+};
+
+template <typename Word, std::size_t kCount>
+HWY_INLINE void store_all(const std::array<Vec<Word>, kCount>& words, Word* out) {
+#pragma GCC unroll 4
+  for (std::size_t v = 0; v < kCount; ++v) hn::Store(words[v], Tag<Word>(), out + v * kLanes<Word>);
+}
+
 template <typename Decoder>
-void read_along(const Block& block, const Words& by_line, std::int64_t ahead) {
+void read_along(const Block& shared_block, const Words& by_line) {
   using Word = typename Decoder::Word;
   const Decoder decoder;
-  const int depth = block.depth;
-  const int scale_shift = block.scale_shift;
+  // A copy, which the stores cannot alias.
+  const Block block = shared_block;
   for (int line = 0; line < block.lines; ++line) {
     const std::uint8_t* run = block.data + line * block.stride;
-    const float* scales = block.scales + line * block.scale_stride;
-    for (int byte = 0; byte < depth * Decoder::kBits / 8; byte += kCacheLine)
-      prefetch_far(run + ahead + byte);
+    const std::uint8_t* scales = scales_of<Decoder>(block, line);
     Word* out = by_line.row<Word>(line);
-    int k = 0;
-    for (; k + kStep<Decoder> <= depth; k += kStep<Decoder>, out += kLanes<Word>) {
-      hn::Store(load_along(decoder, run, k, scales, scale_shift), Tag<Word>(), out);
-    }
-    if (k < depth) hn::Store(load_end(decoder, block, line, k), Tag<Word>(), out);
+    std::int64_t k = 0;
+#pragma GCC unroll 2
+    for (; k + kStep<Decoder> <= block.depth; k += kStep<Decoder>, out += kLoadWords<Decoder>)
+      store_all(decoder.load(run, k, scales + scale_offset<Decoder>(block, k)), out);
+    if (k >= block.depth) continue;
+    const auto count = static_cast<int>(block.depth - k);
+    const Padded end(run + k * Decoder::kBits / 8, Decoder::kBits, count);
+    store_all(decoder.load(end.bytes.data(), 0, scales + scale_offset<Decoder>(block, k)), out);
+    // The last byte may hold a stray nibble, and zero times a scale need not be zero.
+    std::fill(out + stages::ceil_div(count, Decoder::kWordDepth), out + kLoadWords<Decoder>, Word{});
   }
 }
 
 template <typename Decoder>
-void read_across(const Block& block, const Words& by_depth, std::int64_t ahead) {
+void read_across(const Block& shared_block, const Words& by_group) {
   using Word = typename Decoder::Word;
-  static constexpr std::array<std::uint8_t, kStrip> kZeros{};
+  static constexpr std::array<std::uint8_t, kGroup> kZeros{};
+  // Several runs side by side keep more of the memory busy than one after the other.
+  constexpr int kRuns = 8;
   const Decoder decoder;
-  const int lines = block.lines;
-  for (int k = 0; k < block.depth; k += Decoder::kWordDepth) {
-    const std::uint8_t* run = block.data + k * block.stride;
-    const std::uint8_t* next = k + 1 < block.depth ? run + block.stride : kZeros.data();
-    const float* scales = block.scales + (k >> block.scale_shift) * block.scale_stride;
-    for (int byte = 0; byte < kStrip * Decoder::kBits / 8; byte += kCacheLine) {
-      prefetch_far(run + ahead + byte);
-      if constexpr (Decoder::kWordDepth == 2) prefetch_far(next + ahead + byte);
-    }
-    Word* out = by_depth.row<Word>(k / Decoder::kWordDepth);
-    int line = 0;
-    for (; line + kLanes<Word> <= lines; line += kLanes<Word>) {
-      hn::Store(load_across(decoder, run, next, line, scales), Tag<Word>(), out + line);
-    }
-    if (line < lines) {
-      const Padded end(run, Decoder::kBits, line, lines - line);
-      const Padded next_end(Decoder::kWordDepth == 2 ? next : run, Decoder::kBits, line, lines - line);
-      hn::Store(load_across(decoder, end.bytes.data(), next_end.bytes.data(), 0, scales + line), Tag<Word>(),
-                out + line);
+  const Block block = shared_block;
+  const Words panel = by_group;
+  for (int first = 0; first < block.depth; first += kRuns) {
+    for (int line = 0; line < block.lines; line += kGroup) {
+      const std::uint8_t* scale = scales_of<Decoder>(block, line) + scale_offset<Decoder>(block, first);
+      const std::uint8_t* run = block.data + line / kGroup * block.group_stride + first * block.stride;
+      Word* out = panel.row<Word>(line / kGroup) + first / Decoder::kWordDepth * kGroup;
+      const auto convert = [&](const std::uint8_t* from, const std::uint8_t* next) HWY_ATTR {
+#pragma GCC unroll 4
+        for (int i = 0; i < kGroup; i += kLoadWords<Decoder>)
+          store_all(load_across(decoder, from, next, i, scale), out + i);
+      };
+      const int end = std::min(first + kRuns, block.depth);
+      const int count = block.lines - line;
+      for (int k = first; k < end;
+           k += Decoder::kWordDepth, run += Decoder::kWordDepth * block.stride, out += kGroup) {
+        const std::uint8_t* next =
+            Decoder::kWordDepth == 2 && k + 1 < end ? run + block.stride : kZeros.data();
+        if (count >= kGroup) {
+          convert(run, next);
+        } else {
+          convert(Padded(run, Decoder::kBits, count).bytes.data(), Padded(next, 8, count).bytes.data());
+        }
+      }
     }
   }
 }
 
-/// Parting even from odd lanes rotates the bits of (vector, lane) by one, so log2(lanes) rounds swap the two.
+/// Lanes in 16 bytes, within which shuffles are cheap.
 template <typename Word>
-HWY_INLINE void transpose_square([[maybe_unused]] std::array<Vec<Word>, kLanes<Word>>& square) {
+inline constexpr int kBlockLanes = std::min<int>(kLanes<Word>, 16 / sizeof(Word));
+
+/// A vector whose blocks of 16 bytes lie `stride` words apart.
+template <typename Part, typename Word>
+HWY_INLINE hn::Vec<Part> load_blocks(const Word* from, [[maybe_unused]] std::int64_t stride) {
+#if GEMMSMITH_CPU_AVX
+  constexpr std::int64_t kBlocks = hn::MaxLanes(Part()) / kBlockLanes<Word>;
+  if constexpr (kBlocks > 1) {
+    using Half = hn::Half<Part>;
+    return hn::Combine(Part(), load_blocks<Half>(from + kBlocks / 2 * stride, stride),
+                       load_blocks<Half>(from, stride));
+  }
+#endif
+  return hn::LoadU(Part(), from);
+}
+
+/// Transposes each square of blocks. A round of interleaving rotates the bits of (vector, lane) by one.
+template <typename Word>
+HWY_INLINE void transpose_blocks([[maybe_unused]] Vectors<Word, kBlockLanes<Word>>& square) {
 #if HWY_TARGET != HWY_SCALAR
-  constexpr int kHalf = kLanes<Word> / 2;
-#pragma GCC unroll 4
-  for (int round = 1; round < kLanes<Word>; round *= 2) {
-    std::array<Vec<Word>, kLanes<Word>> parted;
-#pragma GCC unroll 8
-    for (int i = 0; i < kHalf; ++i) {
-      parted[i] = hn::ConcatEven(Tag<Word>(), square[2 * i + 1], square[2 * i]);
-      parted[i + kHalf] = hn::ConcatOdd(Tag<Word>(), square[2 * i + 1], square[2 * i]);
+  constexpr std::size_t kHalf = kBlockLanes<Word> / 2;
+#pragma GCC unroll 2
+  for (int round = 1; round < kBlockLanes<Word>; round *= 2) {
+    const auto before = square;
+#pragma GCC unroll 2
+    for (std::size_t i = 0; i < kHalf; ++i) {
+      square[2 * i] = hn::InterleaveLower(Tag<Word>(), before[i], before[i + kHalf]);
+      square[2 * i + 1] = hn::InterleaveUpper(Tag<Word>(), before[i], before[i + kHalf]);
     }
-#pragma GCC unroll 16
-    for (int i = 0; i < kLanes<Word>; ++i) square[i] = parted[i];
   }
 #endif
 }
 
 template <typename Word>
 void transpose(const Words& from, int rows, int columns, const Words& to) {
+  constexpr int kSide = kBlockLanes<Word>;
   const Words source = from;
   const Words target = to;
   for (int row = 0; row < rows; row += kLanes<Word>) {
-    for (int column = 0; column < columns; column += kLanes<Word>) {
-      std::array<Vec<Word>, kLanes<Word>> square;
-#pragma GCC unroll 16
-      for (int i = 0; i < kLanes<Word>; ++i)
-        square[i] = hn::Load(Tag<Word>(), source.row<Word>(row + i) + column);
-      transpose_square<Word>(square);
-#pragma GCC unroll 16
-      for (int i = 0; i < kLanes<Word>; ++i)
-        hn::Store(square[i], Tag<Word>(), target.row<Word>(column + i) + row);
+    for (int column = 0; column < columns; column += kSide) {
+      Vectors<Word, kSide> square;
+#pragma GCC unroll 4
+      for (int i = 0; i < kSide; ++i)
+        square[i] = load_blocks<Tag<Word>>(source.row<Word>(row + i) + column, kSide * source.stride);
+      transpose_blocks<Word>(square);
+#pragma GCC unroll 4
+      for (int i = 0; i < kSide; ++i) hn::Store(square[i], Tag<Word>(), target.row<Word>(column + i) + row);
     }
   }
 }

@@ -6,142 +6,212 @@
 #define GEMMSMITH_CPU_PRODUCTS_INL
 #endif
 
-#include "backends/cpu/simd/decode-inl.hpp"
+#include "backends/cpu/simd/panels-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace gemmsmith::cpu::HWY_NAMESPACE {
 
 template <typename Word, int kRows, int kVectors>
-using RegisterTile = std::array<std::array<Vec<Word>, kVectors>, kRows>;
+using RegisterTile = std::array<Vectors<Word, kVectors>, kRows>;
+
+/// Calls `body(i)` for each i below kCount, unrolled, so that arrays of vectors stay in registers.
+template <int kCount, typename Body>
+HWY_INLINE void unrolled(const Body& body) {
+#pragma GCC unroll 12
+  for (int i = 0; i < kCount; ++i) body(i);
+}
+
+#undef GEMMSMITH_CPU_INLINE
+#define GEMMSMITH_CPU_INLINE __attribute__((always_inline)) HWY_ATTR
 
 /// Every sum takes its products one by one in the order of K, and passes through memory unchanged. So its
 /// bits depend neither on the tile, nor on the block sizes, nor on whether B comes from a panel.
-template <typename Decoder, int kRows, bool kFromPanel>
+template <typename Decoder, int kRows>
 void outer_products(const Block& b, const Pass& pass) {
   using Word = typename Decoder::Word;
   constexpr Tag<Word> kTag;
-  constexpr int kVectors = tile_vectors(kIsa, kRows);
+  constexpr int kVectors = outer_tile_vectors(kIsa, kRows);
   constexpr int kWidth = kVectors * kLanes<Word>;
-  constexpr int kBytes = kWidth * Decoder::kBits / 8;
-  constexpr int kPanelLead = 8;
   const Decoder decoder;
-  const std::int64_t stride = kFromPanel ? kStrip * sizeof(Word) : b.stride;
-  const std::int64_t depth = b.depth;
+  const std::int64_t stride = b.stride;
+  const std::int64_t a_stride = pass.a.stride;
+  const std::int64_t group_stride = b.group_stride;
+  const std::int64_t words = b.depth / Decoder::kWordDepth;
   const Words sums = pass.sums;
+  Prefetcher prefetcher = *pass.prefetcher;
+  std::int64_t prefetch_step = prefetcher.step_for(kRows * kWidth * Decoder::kWordDepth);
 
-  for (int column = 0; column < b.lines; column += kWidth) {
+  for (std::size_t column = 0; column < static_cast<std::size_t>(b.lines); column += kWidth) {
+    const auto sums_at = [&](int row, int v)
+                             GEMMSMITH_CPU_INLINE { return sums.row<Word>(row) + column + v * kLanes<Word>; };
     RegisterTile<Word, kRows, kVectors> tile;
-#pragma GCC unroll 12
-    for (int row = 0; row < kRows; ++row) {
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) {
-        const Word* sum = sums.row<Word>(row) + column + v * kLanes<Word>;
-        tile[row][v] = pass.first ? hn::Zero(kTag) : hn::Load(kTag, sum);
-        if constexpr (kFromPanel) __builtin_prefetch(sum + kWidth, 0, 2);
-      }
-    }
+    unrolled<kRows>([&](int row) GEMMSMITH_CPU_INLINE {
+      unrolled<kVectors>([&](int v) GEMMSMITH_CPU_INLINE {
+        tile[row][v] = pass.first ? hn::Zero(kTag) : hn::Load(kTag, sums_at(row, v));
+      });
+      __builtin_prefetch(sums_at(row, kVectors));
+    });
 
-    const int offset = column * Decoder::kBits / 8;
     const Word* a = pass.a.row<Word>(0);
-    const std::uint8_t* run = b.data + offset;
-    const auto* ahead = static_cast<const std::uint8_t*>(pass.ahead);
-    for (std::int64_t k = 0; k < depth; k += Decoder::kWordDepth, run += Decoder::kWordDepth * stride, ++a) {
-      if constexpr (kFromPanel) prefetch_far(ahead + k * kPanelPrefetchStep);
-#pragma GCC unroll 4
-      for (int byte = 0; byte < kBytes; byte += kCacheLine) {
-        if constexpr (kFromPanel) {
-          __builtin_prefetch(run + kPanelLead * stride + byte);
-        } else if (kBytes >= kCacheLine || offset % kCacheLine == 0) {
-          prefetch_far(ahead + (k >> pass.spread) * stride + offset + byte);
-          if constexpr (Decoder::kWordDepth == 2)
-            prefetch_far(ahead + ((k + 1) >> pass.spread) * stride + offset);
-        }
-      }
-
-      const float* scales = b.scales + (k >> b.scale_shift) * kStrip + column;
-      std::array<Vec<Word>, kVectors> weights;
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v)
-        weights[v] = load_across(decoder, run, run + stride, v * kLanes<Word>, scales);
-#pragma GCC unroll 12
-      for (int row = 0; row < kRows; ++row) {
-        const Vec<Word> token = hn::Set(kTag, a[row * kPanelStride]);
-#pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) tile[row][v] = multiply_add(token, weights[v], tile[row][v]);
-      }
+    const std::uint8_t* run = b.data + column / kGroup * group_stride + column % kGroup * Decoder::kBits / 8;
+    const std::uint8_t* scales = scales_of<Decoder>(b, column);
+#pragma GCC unroll 2
+    for (std::int64_t k = 0; k < words; ++k, run += Decoder::kWordDepth * stride) {
+      prefetcher.advance(prefetch_step);
+      Vectors<Word, kVectors> weights;
+      unrolled<kVectors / Decoder::kVectors>([&](int load) GEMMSMITH_CPU_INLINE {
+        const int line = load * kLoadWords<Decoder>;
+        const std::uint8_t* group = run + line / kGroup * group_stride;
+        const auto loaded =
+            load_across(decoder, group, group + stride, line % kGroup, scales + scale_offset<Decoder>(b, k));
+        unrolled<Decoder::kVectors>(
+            [&](int v) GEMMSMITH_CPU_INLINE { weights[load * Decoder::kVectors + v] = loaded[v]; });
+      });
+      unrolled<kRows>([&](int row) GEMMSMITH_CPU_INLINE {
+        const Vec<Word> token = hn::Set(kTag, a[row * a_stride + k]);
+        unrolled<kVectors>([&](int v) GEMMSMITH_CPU_INLINE {
+          tile[row][v] = multiply_add(token, weights[v], tile[row][v]);
+        });
+      });
     }
 
-#pragma GCC unroll 12
-    for (int row = 0; row < kRows; ++row) {
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) {
-        hn::Store(tile[row][v], kTag, sums.row<Word>(row) + column + v * kLanes<Word>);
-      }
+    unrolled<kRows>([&](int row) GEMMSMITH_CPU_INLINE {
+      unrolled<kVectors>([&](int v) GEMMSMITH_CPU_INLINE { hn::Store(tile[row][v], kTag, sums_at(row, v)); });
+    });
+  }
+  *pass.prefetcher = prefetcher;
+}
+
+template <typename Part>
+HWY_INLINE auto add_blocks(hn::Vec<Part> words) {
+#if GEMMSMITH_CPU_AVX
+  if constexpr (sizeof(words) > 16) {
+    const hn::Half<Part> half;
+    return add_blocks<hn::Half<Part>>(hn::Add(hn::LowerHalf(half, words), hn::UpperHalf(half, words)));
+  } else
+#endif
+    return words;
+}
+
+/// The sum of each vector's lanes. Interleaving lets a few vectors share the additions.
+template <typename Word, std::size_t kCount>
+HWY_INLINE auto add_lanes(const std::array<Vec<Word>, kCount>& vectors) {
+  constexpr int kSide = kBlockLanes<Word>;
+  constexpr int kSquares = stages::ceil_div<int>(kCount, kSide);
+  std::array<Word, kSquares * kSide> totals;
+  unrolled<kSquares>([&](int index) GEMMSMITH_CPU_INLINE {
+    Vectors<Word, kSide> square;
+    unrolled<kSide>([&](int i) GEMMSMITH_CPU_INLINE {
+      square[i] = vectors[std::min<std::size_t>(index * kSide + i, kCount - 1)];
+    });
+#if HWY_TARGET != HWY_SCALAR
+    const auto merge = [&](int i, int j) GEMMSMITH_CPU_INLINE {
+      square[i] = hn::Add(hn::InterleaveLower(Tag<Word>(), square[i], square[j]),
+                          hn::InterleaveUpper(Tag<Word>(), square[i], square[j]));
+    };
+    if constexpr (kSide == 4) {
+      merge(0, 2);
+      merge(1, 3);
     }
+    merge(0, 1);
+#endif
+    hn::StoreU(add_blocks<Tag<Word>>(square[0]), hn::CappedTag<Word, kSide>(), &totals[index * kSide]);
+  });
+  return totals;
+}
+
+/// Rows of sums. A lone row that takes several vectors at a time alternates between two, to wait less.
+template <typename Decoder, int kRows>
+inline constexpr int kSumRows = kRows == 1 && Decoder::kVectors > 2 ? 2 : kRows;
+
+/// Adds the products of one step along K to a tile, whose sums lie row after row.
+template <typename Decoder, int kRows, std::size_t kColumns>
+HWY_INLINE void add_dot_step(const Decoder& decoder, const Block& b,
+                             const std::array<const std::uint8_t*, kColumns>& runs,
+                             const std::array<const std::uint8_t*, kColumns>& scales, std::int64_t k,
+                             const typename Decoder::Word* tokens, std::int64_t token_stride,
+                             Vectors<typename Decoder::Word, kSumRows<Decoder, kRows> * kColumns>& tile) {
+  using Word = typename Decoder::Word;
+  const auto load = [&](int j, [[maybe_unused]] int part) GEMMSMITH_CPU_INLINE {
+    const std::uint8_t* scale = scales[j] + scale_offset<Decoder>(b, k);
+    if constexpr (Decoder::kLoadsPerStep == 1) {
+      return decoder.load(runs[j], k, scale);
+    } else {
+      return decoder.load(runs[j], k, scale, b.scale_depth_stride, part);
+    }
+  };
+  if constexpr (Decoder::kVectors == 1) {
+    Vectors<Word, kColumns> weights;
+    unrolled<kColumns>([&](int j) GEMMSMITH_CPU_INLINE { weights[j] = load(j, 0)[0]; });
+    unrolled<kRows>([&](int row) GEMMSMITH_CPU_INLINE {
+      const Vec<Word> token = hn::Load(Tag<Word>(), tokens + row * token_stride);
+      unrolled<kColumns>([&](int j) GEMMSMITH_CPU_INLINE {
+        tile[row * kColumns + j] = multiply_add(token, weights[j], tile[row * kColumns + j]);
+      });
+    });
+  } else {
+    unrolled<kColumns * Decoder::kLoadsPerStep>([&](int index) GEMMSMITH_CPU_INLINE {
+      const int j = index / Decoder::kLoadsPerStep;
+      const int part = index % Decoder::kLoadsPerStep;
+      const auto weights = load(j, part);
+      // Hides that the tokens are the same for each column: there are no registers to keep them in.
+      if constexpr (kRows * Decoder::kLoadsPerStep > 1) asm("" : "+r"(tokens));
+      unrolled<Decoder::kVectors>([&](int v) GEMMSMITH_CPU_INLINE {
+        const Word* first = tokens + part * kLoadWords<Decoder> + v * kLanes<Word>;
+        unrolled<kRows>([&](int row) GEMMSMITH_CPU_INLINE {
+          auto& sum = tile[(kRows == 1 ? v % kSumRows<Decoder, kRows> : row) * kColumns + j];
+          sum = multiply_add(hn::Load(Tag<Word>(), first + row * token_stride), weights[v], sum);
+        });
+      });
+    });
   }
 }
 
-template <typename Word, int kRows>
-HWY_INLINE void add_dot_step(const Words& a, std::int64_t word,
-                             const std::array<Vec<Word>, kDotColumns>& weights,
-                             RegisterTile<Word, kRows, kDotColumns>& tile) {
-#pragma GCC unroll 12
-  for (int row = 0; row < kRows; ++row) {
-    const Vec<Word> tokens = hn::Load(Tag<Word>(), a.row<Word>(row) + word);
-#pragma GCC unroll 4
-    for (int j = 0; j < kDotColumns; ++j) tile[row][j] = multiply_add(tokens, weights[j], tile[row][j]);
-  }
-}
-
-/// Each lane sums its own share of K, and the lanes are added at the end. Where the block has fewer than
-/// kDotColumns lines, the last one stands in for the others.
+/// Each lane sums its own share of K, and the lanes are added at the end. Each column of the tile goes
+/// through its own share of the lines, so that it reads on in memory where the last line ended.
 template <typename Decoder, int kRows>
 void dot_products(const Block& b, const Pass& pass) {
   using Word = typename Decoder::Word;
-  constexpr Tag<Word> kTag;
-  constexpr int kPerCacheLine = kCacheLine * 8 / Decoder::kBits;
+  // Integer sums wrap around.
+  using Total = std::conditional_t<std::is_integral_v<Word>, std::uint32_t, Word>;
+  constexpr int kColumns = dot_tile_columns(kIsa, Decoder::kType, kRows);
+  constexpr int kSums = kSumRows<Decoder, kRows> * kColumns;
   const Decoder decoder;
   const Words a = pass.a;
-  const std::int64_t whole = b.depth - b.depth % kStep<Decoder>;
+  const std::int64_t depth = b.depth;
+  const int share = stages::ceil_div(b.lines, kColumns);
+  Prefetcher prefetcher = *pass.prefetcher;
+  std::int64_t prefetch_step = prefetcher.step_for(kRows * kColumns * kStep<Decoder>);
 
-  // The ragged end comes first, while there is no tile to save across the calls.
-  std::array<int, kDotColumns> lines;
-  std::array<Vec<Word>, kDotColumns> weights;
-  RegisterTile<Word, kRows, kDotColumns> tile;
-#pragma GCC unroll 4
-  for (int j = 0; j < kDotColumns; ++j) {
-    lines[j] = j < b.lines ? j : b.lines - 1;
-    weights[j] = whole < b.depth ? load_end(decoder, b, lines[j], static_cast<int>(whole)) : hn::Zero(kTag);
-#pragma GCC unroll 12
-    for (int row = 0; row < kRows; ++row) tile[row][j] = hn::Zero(kTag);
-  }
-  if (whole < b.depth) add_dot_step<Word, kRows>(a, whole / Decoder::kWordDepth, weights, tile);
+  for (int first = 0; first < share; ++first) {
+    std::array<const std::uint8_t*, kColumns> runs;
+    std::array<const std::uint8_t*, kColumns> scales;
+    unrolled<kColumns>([&](int j) GEMMSMITH_CPU_INLINE {
+      // Where the lines run out, the last one stands in.
+      const int line = std::min(first + j * share, b.lines - 1);
+      runs[j] = b.data + line * b.stride;
+      scales[j] = scales_of<Decoder>(b, line);
+    });
+    Vectors<Word, kSums> tile;
+    unrolled<kSums>([&](int i) GEMMSMITH_CPU_INLINE { tile[i] = hn::Zero(Tag<Word>()); });
 
-  for (std::int64_t k = 0, word = 0; k < whole; k += kStep<Decoder>, word += kLanes<Word>) {
-    if (k % kPerCacheLine == 0) {
-      const auto* ahead =
-          static_cast<const std::uint8_t*>(pass.ahead) + ((k * Decoder::kBits / 8) >> pass.spread);
-#pragma GCC unroll 4
-      for (int j = 0; j < kDotColumns; ++j) prefetch_far(ahead + j * b.stride);
+    const Word* tokens = a.row<Word>(0);
+    for (std::int64_t k = 0; k < depth; k += kStep<Decoder>, tokens += kStep<Decoder> / Decoder::kWordDepth) {
+      prefetcher.advance(prefetch_step);
+      add_dot_step<Decoder, kRows>(decoder, b, runs, scales, k, tokens, a.stride, tile);
     }
-#pragma GCC unroll 4
-    for (int j = 0; j < kDotColumns; ++j) {
-      weights[j] = load_along(decoder, b.data + lines[j] * b.stride, k, b.scales + lines[j] * b.scale_stride,
-                              b.scale_shift);
-    }
-    add_dot_step<Word, kRows>(a, word, weights, tile);
-  }
 
-#pragma GCC unroll 12
-  for (int row = 0; row < kRows; ++row) {
-    Word* sums = pass.sums.row<Word>(row);
-#pragma GCC unroll 4
-    for (int j = 0; j < kDotColumns; ++j) {
-      // Added as vectors, whose integers wrap around.
-      const auto before = pass.first ? hn::Zero(kTag) : hn::Set(kTag, sums[j]);
-      sums[j] = hn::GetLane(hn::Add(before, hn::SumOfLanes(kTag, tile[row][j])));
+    if constexpr (kSums > kRows * kColumns)
+      unrolled<kColumns>([&](int j) GEMMSMITH_CPU_INLINE { tile[j] = hn::Add(tile[j], tile[kColumns + j]); });
+    const auto totals = add_lanes<Word>(tile);
+    for (int j = 0, line = first; j < kColumns && line < b.lines; ++j, line += share) {
+      unrolled<kRows>([&](int row) GEMMSMITH_CPU_INLINE {
+        Total& sum = pass.sums.row<Total>(row)[line];
+        sum = (pass.first ? 0 : sum) + static_cast<Total>(totals[row * kColumns + j]);
+      });
     }
   }
+  *pass.prefetcher = prefetcher;
 }
 
 }  // namespace gemmsmith::cpu::HWY_NAMESPACE

@@ -1,0 +1,46 @@
+#include "backends/cpu/code_tables.hpp"
+
+#include "gemmsmith/stages/numbers.hpp"
+
+namespace gemmsmith::cpu {
+namespace {
+
+std::array<float, 256> values_of(DType type) {
+  std::array<float, 256> values{};
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    const auto code = static_cast<std::uint8_t>(index);
+    values[index] = type == DType::e8m0 ? stages::decode_e8m0(code) : stages::decode_fp8(type, code);
+  }
+  return values;
+}
+
+std::array<Fp4Table, 256> tables_of(Scaling scaling) {
+  const std::array<float, 256> scales = values_of(scale_type(scaling));
+  std::array<Fp4Table, 256> tables{};
+  for (std::size_t scale = 0; scale < tables.size(); ++scale) {
+    Fp4Table& table = tables[scale];
+    for (std::uint8_t code = 0; code < 16; ++code) {
+      table.values[code] = stages::decode_e2m1(code) * scales[scale];
+      const std::uint32_t bits = stages::bits_from_float(table.values[code]);
+      table.low_bytes[code] = table.low_bytes[code + 16] = static_cast<std::uint8_t>(bits >> 16);
+      table.high_bytes[code] = table.high_bytes[code + 16] = static_cast<std::uint8_t>(bits >> 24);
+    }
+  }
+  return tables;
+}
+
+}  // namespace
+
+const float* fp8_values(DType type) {
+  static const std::array tables{values_of(DType::e4m3), values_of(DType::e5m2), values_of(DType::e4m3_fnuz),
+                                 values_of(DType::e5m2_fnuz)};
+  return tables[static_cast<std::size_t>(type) - static_cast<std::size_t>(DType::e4m3)].data();
+}
+
+const Fp4Table* fp4_tables(Scaling scaling) {
+  static const std::array<Fp4Table, 256> mx = tables_of(Scaling::mx);
+  static const std::array<Fp4Table, 256> nv = tables_of(Scaling::nv);
+  return (scaling == Scaling::mx ? mx : nv).data();
+}
+
+}  // namespace gemmsmith::cpu

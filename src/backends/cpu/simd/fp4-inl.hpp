@@ -1,0 +1,140 @@
+// The decoders of e2m1. They look each code up in the table for its scale, so that scaling costs nothing.
+#if defined(GEMMSMITH_CPU_FP4_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef GEMMSMITH_CPU_FP4_INL
+#undef GEMMSMITH_CPU_FP4_INL
+#else
+#define GEMMSMITH_CPU_FP4_INL
+#endif
+
+#include "backends/cpu/simd/decode-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace gemmsmith::cpu::HWY_NAMESPACE {
+
+template <Scaling kScaling>
+struct Fp4Traits : DecoderTraits<DType::e2m1> {
+  static constexpr int kScaleLines = 1;
+  static constexpr int kScaleDepth = scale_block_k(kScaling);
+  static constexpr int kVectors = std::min(DecoderTraits::kVectors, kScaleDepth / kLanes<float>);
+
+  const Fp4Table* tables = fp4_tables(kScaling);
+};
+
+#if GEMMSMITH_CPU_AVX
+using Bytes = Vec<std::uint8_t>;
+
+HWY_INLINE Bytes repeat_eight_bytes(const std::uint8_t* from) {
+  std::uint64_t stored = 0;
+  std::memcpy(&stored, from, sizeof stored);
+  return hn::BitCast(Tag<std::uint8_t>(), hn::Set(Tag<std::uint64_t>(), stored));
+}
+#endif
+
+#if HWY_TARGET == HWY_AVX2
+
+HWY_INLINE Bytes load_bytes(const std::uint8_t* from) { return hn::LoadU(Tag<std::uint8_t>(), from); }
+
+/// Finds both bytes of 32 bf16 values at once. In each half, byte 8i + 2j + h of `codes` goes to lane j of
+/// vector 2i + h.
+template <int kVectors>
+HWY_INLINE Vectors<float, kVectors> look_up(Bytes low_table, Bytes high_table, Bytes codes) {
+  const Tag<std::uint8_t> bytes;
+  const Tag<std::uint32_t> pairs;
+  const Bytes low = hn::TableLookupBytes(low_table, codes);
+  const Bytes high = hn::TableLookupBytes(high_table, codes);
+  Vectors<float, kVectors> words;
+#pragma GCC unroll 2
+  for (int v = 0; v < kVectors; v += 2) {
+    const auto both = hn::BitCast(
+        pairs, v == 0 ? hn::InterleaveLower(bytes, low, high) : hn::InterleaveUpper(bytes, low, high));
+    words[v] = hn::BitCast(Tag<float>(), hn::ShiftLeft<16>(both));
+    words[v + 1] = hn::BitCast(Tag<float>(), hn::And(both, hn::Set(pairs, 0xFFFF0000)));
+  }
+  return words;
+}
+
+template <Scaling kScaling>
+struct Fp4 : Fp4Traits<kScaling> {
+  using Fp4Traits<kScaling>::kVectors;
+
+  HWY_INLINE Vectors<float, kVectors> load(const std::uint8_t* run, std::int64_t index,
+                                           const std::uint8_t* scale) const {
+    // Puts the codes where `look_up` leaves them in order.
+    static constexpr std::array<std::uint8_t, 32> kSources{0,  4, 0,  4,  1,  5,  1,  5,  8,  12, 8,
+                                                           12, 9, 13, 9,  13, 2,  6,  2,  6,  3,  7,
+                                                           3,  7, 10, 14, 10, 14, 11, 15, 11, 15};
+    const Tag<std::uint16_t> halves;
+    const std::uint8_t* from = run + (index >> 1);
+    const Bytes stored = kVectors == 4 ? hn::LoadDup128(Tag<std::uint8_t>(), from) : repeat_eight_bytes(from);
+    const auto spread = hn::BitCast(halves, hn::TableLookupBytes(stored, load_bytes(kSources.data())));
+    const auto codes = hn::And(hn::OddEven(hn::ShiftRight<4>(spread), spread), hn::Set(halves, 0x0F0F));
+    const Fp4Table& table = this->tables[*scale];
+    return look_up<kVectors>(load_bytes(table.low_bytes.data()), load_bytes(table.high_bytes.data()),
+                             hn::BitCast(Tag<std::uint8_t>(), codes));
+  }
+};
+
+/// Dot products take K in any order, so this one leaves the codes where they lie, and the tokens are shuffled
+/// to match. A step covers two scales, one for each half of a vector: first the low nibbles, then the high.
+struct Mxfp4ForDots : Fp4Traits<Scaling::mx> {
+  static constexpr int kLoadsPerStep = 2;
+
+  /// The element that each word of a step stands for.
+  static constexpr auto kOrder = [] {
+    std::array<std::uint8_t, 64> order{};
+    for (int word = 0; word < 64; ++word) {
+      const int vector = word / 8 % 4;
+      const int byte = word / 4 % 2 * 16 + vector / 2 * 8 + word % 4 * 2 + vector % 2;
+      order[word] = static_cast<std::uint8_t>(2 * byte + word / 32);
+    }
+    return order;
+  }();
+
+  HWY_INLINE Vectors<float, kVectors> load(const std::uint8_t* run, std::int64_t index,
+                                           const std::uint8_t* scale, std::int64_t next_scale,
+                                           int part) const {
+    const Tag<std::uint8_t> bytes;
+    const Fp4Table& lower = tables[scale[0]];
+    const Fp4Table& upper = tables[scale[next_scale]];
+    const Bytes stored = load_bytes(run + (index >> 1));
+    return look_up<kVectors>(
+        hn::ConcatUpperLower(bytes, load_bytes(upper.low_bytes.data()), load_bytes(lower.low_bytes.data())),
+        hn::ConcatUpperLower(bytes, load_bytes(upper.high_bytes.data()), load_bytes(lower.high_bytes.data())),
+        part == 0 ? hn::And(stored, hn::Set(bytes, 15)) : hn::ShiftRight<4>(stored));
+  }
+};
+
+#else
+
+template <Scaling kScaling>
+struct Fp4 : Fp4Traits<kScaling> {
+  HWY_INLINE Vectors<float> load(const std::uint8_t* run, std::int64_t index,
+                                 const std::uint8_t* scale) const {
+    const Fp4Table& table = this->tables[*scale];
+#if HWY_TARGET == HWY_AVX3
+    // The permutation ignores the bits above its index, so nothing is masked.
+    const Tag<std::uint32_t> words;
+    const auto lane = hn::Iota(words, 0);
+    const auto bytes = hn::TableLookupBytes(repeat_eight_bytes(run + (index >> 1)), hn::ShiftRight<1>(lane));
+    const auto codes = hn::Shr(bytes, hn::ShiftLeft<2>(hn::And(lane, hn::Set(words, 1))));
+    using Indices = decltype(hn::IndicesFromVec(Tag<float>(), codes));
+    return {hn::TableLookupLanes(hn::Load(Tag<float>(), table.values.data()), Indices{codes.raw})};
+#else
+    std::array<float, kLanes<float>> values{};
+    for (float& value : values) {
+      value = table.values[(run[index >> 1] >> ((index & 1) * 4)) & 15];
+      ++index;
+    }
+    return {hn::LoadU(Tag<float>(), values.data())};
+#endif
+  }
+};
+
+using Mxfp4ForDots = Fp4<Scaling::mx>;
+
+#endif
+
+}  // namespace gemmsmith::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
