@@ -2,8 +2,10 @@ add_executable(gemmsmith-cli
   analyze.cpp
   bench.cpp
   bench_problems.cpp
+  calibrate.cpp
   command_line.cpp
   devices.cpp
+  explain.cpp
   input_flags.cpp
   main.cpp
   merge.cpp

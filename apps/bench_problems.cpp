@@ -46,7 +46,7 @@ std::vector<Problem> BenchProblems::list(const Device& device) const {
     return p.empty() || flags.m.value_or(p.m) != p.m || flags.n.value_or(p.n) != p.n ||
            flags.k.value_or(p.k) != p.k || (band && tune::band_of(p.m) != *band);
   });
-  if (problems.empty()) refuse("there is nothing to time: every problem is empty or left out by the flags");
+  if (problems.empty()) refuse("there is nothing to do: every problem is empty or left out by the flags");
   return problems;
 }
 

@@ -11,7 +11,7 @@
 
 namespace gemmsmith::cli {
 
-/// The arguments that say what `bench` times: one problem, a suite or a workload.
+/// The arguments that say what `bench` times or `explain` explains: one problem, a suite or a workload.
 class BenchProblems {
  public:
   Options options();

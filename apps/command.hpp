@@ -55,7 +55,9 @@ std::unique_ptr<Command> analyze_command();
 std::unique_ptr<Command> verify_command();
 std::unique_ptr<Command> merge_command();
 std::unique_ptr<Command> worker_command();
+std::unique_ptr<Command> explain_command();
 std::unique_ptr<Command> bench_command();
+std::unique_ptr<Command> calibrate_command();
 std::unique_ptr<Command> devices_command();
 
 }  // namespace gemmsmith::cli

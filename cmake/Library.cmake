@@ -6,6 +6,7 @@ add_library(gemmsmith SHARED $<TARGET_OBJECTS:gemmsmith_internal>)
 add_library(gemmsmith::gemmsmith ALIAS gemmsmith)
 target_link_libraries(gemmsmith PRIVATE gemmsmith_internal)
 target_include_directories(gemmsmith PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                            $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>
                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(gemmsmith PUBLIC cxx_std_20)
 # Nothing of the static CUDA runtime, or of any template, may stand in for the host program's own copy.
@@ -19,6 +20,9 @@ write_basic_package_version_file(gemmsmith-config-version.cmake COMPATIBILITY Sa
 install(TARGETS gemmsmith EXPORT gemmsmith)
 install(TARGETS gemmsmith-cli)
 install(DIRECTORY include/gemmsmith TYPE INCLUDE)
+if(GEMMSMITH_CUDA)
+  install(DIRECTORY ${PROJECT_BINARY_DIR}/include/gemmsmith TYPE INCLUDE)
+endif()
 install(EXPORT gemmsmith NAMESPACE gemmsmith:: FILE gemmsmith-config.cmake DESTINATION ${package_dir})
 install(FILES ${PROJECT_BINARY_DIR}/gemmsmith-config-version.cmake DESTINATION ${package_dir})
 install(FILES LICENSE TYPE DOC)

@@ -12,3 +12,7 @@ target_compile_options(gemmsmith-tests PRIVATE -O0)
 add_test(NAME gemmsmith-tests COMMAND gemmsmith-tests)
 set_source_files_properties(tune/efficiency_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS GEMMSMITH_SWEEPS="${CMAKE_CURRENT_SOURCE_DIR}/tune/sweeps")
+
+add_test(NAME package COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD=${PROJECT_BINARY_DIR}
+                              -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER}
+                              -P ${CMAKE_CURRENT_SOURCE_DIR}/package.cmake)

@@ -9,7 +9,8 @@
 
 namespace gemmsmith {
 
-enum class DeviceKind : std::uint8_t { cpu, cuda };
+/// `hip` devices exist as profiles for predictions; nothing runs on them.
+enum class DeviceKind : std::uint8_t { cpu, cuda, hip };
 
 /// Hardware as data. Rates are for the whole device.
 struct Device {

@@ -39,6 +39,7 @@ struct TimeParts {
   double launch = 0;   ///< With the ramp up and down.
   double split = 0;    ///< Merging the parts of K.
   double prepass = 0;  ///< Converting or transposing operands first.
+  double output = 0;   ///< Finishing and storing the results, where nothing hides it.
 };
 
 /// A solution that can run a problem, and the time that the model predicts for it (0 for a vendor's kernel).

@@ -72,7 +72,8 @@ Scaling parse_scaling(std::string_view name) {
 }
 
 std::string id_of(const Device& device) {
-  return device.kind == DeviceKind::cpu ? "cpu" : "cuda:" + std::to_string(device.index);
+  if (device.kind == DeviceKind::cpu) return "cpu";
+  return (device.kind == DeviceKind::cuda ? "cuda:" : "hip:") + std::to_string(device.index);
 }
 
 }  // namespace gemmsmith

@@ -15,6 +15,7 @@ target_sources(gemmsmith_internal PRIVATE
   shape_list.cpp
   sheet.cpp
   sweep_file.cpp
+  timings.cpp
   tunableop.cpp
   type_names.cpp
   workload.cpp

@@ -8,6 +8,7 @@ target_sources(gemmsmith_internal PRIVATE
   plan.cpp
   plan_cache.cpp
   platforms.cpp
+  prediction.cpp
   quantize.cpp
   selection.cpp
   table.cpp

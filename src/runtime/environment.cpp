@@ -103,6 +103,18 @@ const Table& table() {
   return *loaded;
 }
 
+const model::Profile* profile_for(const Device& device) {
+  static const model::Profile* const loaded = []() -> const model::Profile* {
+    const std::string_view id = variable("GEMMSMITH_PROFILE");
+    try {
+      return id.empty() ? nullptr : new model::Profile(model::load_profile(id));
+    } catch (const InputError& error) {
+      refuse("GEMMSMITH_PROFILE: {}", error.what());
+    }
+  }();
+  return loaded != nullptr && loaded->device.name == device.name ? loaded : nullptr;
+}
+
 bool vendor() {
   static const bool on = switch_variable("GEMMSMITH_VENDOR", true);
   return on;

@@ -4,11 +4,15 @@
 #include <string_view>
 
 #include "gemmsmith/table.hpp"
+#include "model/profile.hpp"
 
 namespace gemmsmith::environment {
 
 /// GEMMSMITH_TABLE: files separated by colons, of which the first wins. Throws InputError if one is bad.
 const Table& table();
+
+/// GEMMSMITH_PROFILE, if it describes a device of this name; else null. Throws InputError if it is bad.
+const model::Profile* profile_for(const Device& device);
 
 /// GEMMSMITH_VENDOR, on unless it is 0.
 bool vendor();

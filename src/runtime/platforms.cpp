@@ -4,6 +4,7 @@
 #include "backends/cuda/cuda_platform.hpp"
 #include "core/refuse.hpp"
 #include "core/text.hpp"
+#include "model/profile.hpp"
 
 namespace gemmsmith {
 namespace {
@@ -49,6 +50,8 @@ Platform& gpu_platform(std::optional<int> index) {
 }  // namespace
 
 Platform& platform_of(const Device& device) {
+  if (device.kind == DeviceKind::hip)
+    refuse("{} cannot run anything: there is no HIP back end", id_of(device));
   return device.kind == DeviceKind::cpu ? cpu_platform() : gpu_platform(device.index);
 }
 
@@ -66,6 +69,8 @@ const std::vector<Device>& devices() {
 const Device& find_device(std::string_view id) {
   if (id == "cpu" || (id == "auto" && gpus().platforms.empty())) return cpu_platform().device();
   if (id == "cuda" || id == "auto") return gpu_platform(std::nullopt).device();
+  if (model::names_profile(id)) refuse("{} is a profile, which can predict but not run", excerpt(id));
+  if (id.starts_with("hip")) refuse("device {} is not available: there is no HIP back end", excerpt(id));
   std::string_view rest = id;
   const bool is_cuda = take_until(rest, ':') == "cuda";
   const std::optional<int> index = to_integer<int>(rest);

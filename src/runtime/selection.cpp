@@ -58,11 +58,18 @@ std::optional<Selection> try_row(TableAnswer& answer, Backends backends, const P
 
 Solution model_choice(Backends backends, const Problem& problem, const Device& device,
                       std::optional<bool> stream_k) {
-  if (!stream_k && !problem.empty()) return backends.front()->best(problem, device);
+  if (!stream_k && !problem.empty()) return backends.front()->best(problem, as_calibrated(device));
   return list_candidates(backends, problem, device, {.stream_k = stream_k, .vendor = false}).at(0).solution;
 }
 
 }  // namespace
+
+Device as_calibrated(Device device) {
+  if (const model::Profile* const profile = environment::profile_for(device)) {
+    for (const auto rate : model::kRates) device.*rate = profile->device.*rate;
+  }
+  return device;
+}
 
 std::vector<Candidate> list_candidates(Backends backends, const Problem& problem, const Device& device,
                                        const PlanOptions& options) {
@@ -70,7 +77,7 @@ std::vector<Candidate> list_candidates(Backends backends, const Problem& problem
   std::vector<Candidate> all;
   for (const Backend* backend : backends) {
     if (backend->is_vendor() && !why_no_vendor(problem, options).empty()) continue;
-    std::ranges::move(backend->candidates(problem, device), std::back_inserter(all));
+    std::ranges::move(backend->candidates(problem, as_calibrated(device)), std::back_inserter(all));
   }
   // Where none of our kernels has the schedule that is asked for, there is nothing to choose between.
   const auto unwanted = [&](const Candidate& candidate) { return candidate.stream_k != options.stream_k; };

@@ -6,6 +6,7 @@ target_sources(gemmsmith_internal PRIVATE
   bench_report.cpp
   bench_suite.cpp
   efficiency.cpp
+  explanation.cpp
   fixture.cpp
   guarded_buffer.cpp
   test_data.cpp
@@ -19,6 +20,7 @@ set(tuner_sources
   analysis.cpp
   analysis_text.cpp
   channel.cpp
+  calibration.cpp
   charts.cpp
   coverage.cpp
   field.cpp

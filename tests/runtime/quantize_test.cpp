@@ -143,7 +143,7 @@ std::vector<float> draw_values(std::int64_t count, DType type, std::mt19937& ran
   for (float& value : values) {
     if (random() % 50 == 0)
       size = random() % 5 == 0 ? 0 : std::ldexp(1.0F, static_cast<int>(random() % 20) - 10);
-    value = static_cast<float>(reference::round_to(type, size * normal(random)));
+    value = static_cast<float>(reference::round_to(type, size * normal(random))) + 0.0F;  // Never -0.
   }
   values.front() = 1;
   return values;

@@ -1,3 +1,10 @@
+# Listing and ranking the kernels needs no CUDA, so every build can predict for a profile.
+target_sources(gemmsmith_internal PRIVATE candidates.cpp conversion.cpp staging.cpp generic/candidates.cpp
+                                          generic/setup.cpp sm90/candidates.cpp)
+if(NOT GEMMSMITH_CUDA)
+  return()
+endif()
+
 target_link_libraries(gemmsmith_internal PUBLIC CUDA::cudart_static)
 set_property(TARGET gemmsmith_internal PROPERTY CUDA_COMPILER_LAUNCHER ${PROJECT_SOURCE_DIR}/cmake/strict-ptxas
                                                ${CMAKE_CUDA_COMPILER_LAUNCHER})
@@ -13,8 +20,8 @@ endfunction()
 
 add_subdirectory(sm90)
 
-target_sources(gemmsmith_internal PRIVATE backend.cpp conversion.cpp cuda_platform.cpp recording.cpp restage.cpp
-                                          runtime.cpp staging.cpp workspaces.cpp)
+target_sources(gemmsmith_internal PRIVATE backend.cpp cuda_platform.cpp recording.cpp restage.cpp runtime.cpp
+                                          workspaces.cpp)
 gemmsmith_kernels(
   SOURCES convert.cu quantize.cu small_kernels.cu
   OPTIONS -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90

@@ -1,8 +1,8 @@
 #include "backends/cuda/backend.hpp"
 
-#include <algorithm>
-#include <initializer_list>
+#include <array>
 
+#include "backends/cuda/candidates.hpp"
 #include "backends/cuda/generic/family.hpp"
 #include "backends/cuda/runtime.hpp"
 #include "backends/cuda/sm90/family.hpp"
@@ -11,18 +11,9 @@
 namespace gemmsmith::cuda {
 namespace {
 
-struct KernelFamily {
-  /// In any order. Empty if the family cannot run the problem on the device.
-  std::vector<Candidate> (*candidates)(const Problem&, const Device&);
-  /// Null if the kernel belongs to another family. The device is current here, but not yet in `launch`.
-  std::unique_ptr<const Launcher> (*bind)(const Problem&, const Solution&, const Device&);
-};
-
-// The most specialised comes first.
-const std::initializer_list<KernelFamily> kFamilies = {
-    {sm90::candidates, sm90::bind},
-    {generic::candidates, generic::bind},
-};
+// One for each family. It gives null if the kernel belongs to another. The device is current while it runs,
+// but not yet in `launch`.
+constexpr std::array kBinders = {sm90::bind, generic::bind};
 
 class CudaBackend final : public Backend {
  public:
@@ -30,22 +21,18 @@ class CudaBackend final : public Backend {
 
   [[nodiscard]] std::vector<Candidate> candidates(const Problem& problem,
                                                   const Device& device) const override {
-    std::vector<Candidate> all;
-    for (const KernelFamily& family : kFamilies) {
-      const std::vector<Candidate> more = family.candidates(problem, device);
-      all.insert(all.end(), more.begin(), more.end());
-      // Families sum in different orders, so a choice between them would make the bits depend on M.
-      if (problem.numerics.batch_invariant && !all.empty()) break;
-    }
-    std::ranges::stable_sort(all, {}, &Candidate::predicted_us);
-    return all;
+    return own_candidates(problem, device);
+  }
+
+  [[nodiscard]] Solution best(const Problem& problem, const Device& device) const override {
+    return own_best(problem, device);
   }
 
   [[nodiscard]] std::unique_ptr<const Launcher> bind(const Problem& problem, const Solution& solution,
                                                      const Device& device) const override {
     const DeviceGuard guard(device.index);
-    for (const KernelFamily& family : kFamilies) {
-      if (auto launcher = family.bind(problem, solution, device)) return launcher;
+    for (const auto binder : kBinders) {
+      if (auto launcher = binder(problem, solution, device)) return launcher;
     }
     throw Unsupported("the cuda back end has no kernel named '" + solution.kernel + "'");
   }

@@ -1,4 +1,4 @@
-target_sources(gemmsmith_internal PRIVATE candidates.cpp family.cpp setup.cpp)
+target_sources(gemmsmith_internal PRIVATE family.cpp)
 # One pass of the front end serves every card.
 gemmsmith_kernels(
   SOURCES kernels.cu

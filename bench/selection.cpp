@@ -1,0 +1,68 @@
+// What choosing a solution costs the host: gemmsmith-selection-bench [DEVICE [DTYPE...]]
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <exception>
+#include <random>
+
+#include "formats/sheet.hpp"
+#include "runtime/plan_cache.hpp"
+#include "runtime/platforms.hpp"
+
+namespace gemmsmith {
+namespace {
+
+/// Half of them are decode shapes.
+std::vector<Problem> distinct_problems(Precision precision) {
+  constexpr int kCount = 500;
+  std::mt19937 random(0);
+  std::vector<Problem> problems;
+  for (int index = 0; index < kCount; ++index) {
+    const std::int64_t m = 1 + random() % (index % 2 == 0 ? 127 : 8192);
+    problems.push_back(make_problem(m, 1024 + 64 * index, 256 * (4 + random() % 60), precision));
+  }
+  return problems;
+}
+
+/// The median, over several passes, of the mean time of one call.
+template <typename Call>
+double nanoseconds(const std::vector<Problem>& problems, const Call& call) {
+  std::vector<double> passes(15);
+  for (double& pass : passes) {
+    const auto start = std::chrono::steady_clock::now();
+    for (const Problem& problem : problems) call(problem);
+    const std::chrono::duration<double, std::nano> taken = std::chrono::steady_clock::now() - start;
+    pass = taken.count() / static_cast<double>(problems.size());
+  }
+  std::ranges::sort(passes);
+  return passes[passes.size() / 2];
+}
+
+formats::Record time_selection(const Device& device, Precision precision) {
+  const std::vector<Problem> problems = distinct_problems(precision);
+  const Backend& own = *platform_of(device).backends().front();
+  PlanCache cache(4 * problems.size());
+  return {
+      {"dtype", std::string(name_of(precision))},
+      {"choose_us", 1e-3 * nanoseconds(problems, [&](const Problem& each) { (void)own.best(each, device); })},
+      {"new_plan_us", 1e-3 * nanoseconds(problems, [&](const Problem& each) { (void)Plan(each, device); })},
+      {"cached_ns", nanoseconds(problems, [&](const Problem& each) { cache.get(each, device); })}};
+}
+
+}  // namespace
+}  // namespace gemmsmith
+
+int main(int argc, char** argv) try {
+  using namespace gemmsmith;
+  const Device& device = find_device(argc > 1 ? argv[1] : "auto");
+  std::vector<std::string> dtypes = {"bf16", "fp8_block", "int8"};
+  if (argc > 2) dtypes.assign(argv + 2, argv + argc);
+  formats::Sheet sheet;
+  for (const std::string& dtype : dtypes) sheet.push_back(time_selection(device, parse_precision(dtype)));
+  fmt::print("{}\n{}", device.name,
+             formats::to_text(sheet, {"dtype", "choose_us", "new_plan_us", "cached_ns"}));
+} catch (const std::exception& error) {
+  fmt::print(stderr, "gemmsmith-selection-bench: {}\n", error.what());
+  return 1;
+}

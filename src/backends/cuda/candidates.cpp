@@ -1,0 +1,55 @@
+#include "backends/cuda/candidates.hpp"
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+#include <optional>
+
+#include "backends/cuda/generic/candidates.hpp"
+#include "backends/cuda/sm90/candidates.hpp"
+#include "gemmsmith/error.hpp"
+
+namespace gemmsmith::cuda {
+namespace {
+
+/// Both give nothing if the family cannot run the problem on the device.
+struct Family {
+  std::vector<Candidate> (*candidates)(const Problem&, const Device&);
+  std::optional<Candidate> (*best)(const Problem&, const Device&);
+};
+
+std::optional<Candidate> best_on_hopper(const Problem& problem, const Device& device) {
+  const std::vector<Candidate> all = sm90::candidates(problem, device);
+  if (all.empty()) return std::nullopt;
+  return *std::ranges::min_element(all, {}, &Candidate::predicted_us);
+}
+
+// The most specialised comes first. Families sum in different orders, so with `batch_invariant` the first one
+// that can run the problem is the only one: a choice between them would make the bits depend on M.
+constexpr auto kFamilies =
+    std::to_array<Family>({{sm90::candidates, best_on_hopper}, {generic::candidates, generic::best}});
+
+}  // namespace
+
+std::vector<Candidate> own_candidates(const Problem& problem, const Device& device) {
+  std::vector<Candidate> all;
+  for (const Family& family : kFamilies) {
+    std::ranges::move(family.candidates(problem, device), std::back_inserter(all));
+    if (problem.numerics.batch_invariant && !all.empty()) break;
+  }
+  std::ranges::stable_sort(all, {}, &Candidate::predicted_us);
+  return all;
+}
+
+Solution own_best(const Problem& problem, const Device& device) {
+  std::optional<Candidate> best;
+  for (const Family& family : kFamilies) {
+    std::optional<Candidate> offer = family.best(problem, device);
+    if (offer && (!best || offer->predicted_us < best->predicted_us)) best = std::move(offer);
+    if (problem.numerics.batch_invariant && best) break;
+  }
+  if (!best) throw Unsupported("no CUDA kernel runs " + to_string(problem));
+  return std::move(best->solution);
+}
+
+}  // namespace gemmsmith::cuda

@@ -1,0 +1,28 @@
+// What a well-tuned tile kernel takes on a GPU that has none of our kernels. It predicts, and runs nothing.
+#pragma once
+
+#include <vector>
+
+#include "gemmsmith/plan.hpp"
+
+namespace gemmsmith::model {
+
+/// What a card's specifications do not tell.
+struct TileFigures {
+  double matrix_share = 1;  ///< Of the peak rates, that a kernel which does nothing else can reach.
+  double memory_share = 1;
+  double launch_us = 3;
+  double step_us = 0.15;  ///< A block's wait for one step along K, which other resident blocks can fill.
+  double split_us = 5;    ///< Starting the merge of a split K.
+  double load_bytes_per_clock = 20;  ///< From L2 into one compute unit.
+  double store_bytes_per_clock = 6;
+};
+
+/// Fastest first, with names such as `predicted.tile_128x128.splitk2`. The problem is not empty.
+std::vector<Candidate> tile_candidates(const Problem& problem, const Device& device,
+                                       const TileFigures& figures);
+
+/// The time of the first of `tile_candidates`.
+double least_tile_us(const Problem& problem, const Device& device, const TileFigures& figures);
+
+}  // namespace gemmsmith::model

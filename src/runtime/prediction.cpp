@@ -1,0 +1,41 @@
+#include "runtime/prediction.hpp"
+
+#include <fmt/ranges.h>
+
+#include "backends/cpu/cpu_backend.hpp"
+#include "backends/cuda/candidates.hpp"
+#include "core/refuse.hpp"
+#include "runtime/selection.hpp"
+
+namespace gemmsmith {
+
+Target find_target(std::string_view id) {
+  if (model::names_profile(id)) return {model::load_profile(id)};
+  const Device* device = nullptr;
+  try {
+    device = &find_device(id);
+  } catch (const InputError& error) {
+    refuse("{}. Predictions also take a profile's .json file, or one of {}", error.what(),
+           fmt::join(model::profile_ids(), ", "));
+  }
+  return {model::profile_of(as_calibrated(*device)), device};
+}
+
+std::optional<model::Profile> profile_named(std::string_view device_name) {
+  for (const std::string_view id : model::profile_ids()) {
+    model::Profile profile = model::load_profile(id);
+    if (profile.device.name == device_name) return profile;
+  }
+  return std::nullopt;
+}
+
+std::vector<Candidate> predict(const Problem& problem, const model::Profile& profile) {
+  if (problem.empty()) return {{.solution = {"predicted", "empty"}}};
+  switch (profile.device.kind) {
+    case DeviceKind::cpu: return cpu::backend().candidates(problem, profile.device);
+    case DeviceKind::cuda: return cuda::own_candidates(problem, profile.device);
+    default: return model::tile_candidates(problem, profile.device, profile.tiles);
+  }
+}
+
+}  // namespace gemmsmith

@@ -1,0 +1,132 @@
+#include "tune/explanation.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "formats/problem_cells.hpp"
+#include "gemmsmith/error.hpp"
+#include "runtime/selection.hpp"
+#include "tune/roofline.hpp"
+
+namespace gemmsmith::tune {
+namespace {
+
+using formats::Cell;
+using formats::Record;
+using formats::Sheet;
+
+struct NamedPart {
+  std::string_view name;
+  double TimeParts::* us;
+};
+
+constexpr std::array<NamedPart, 8> kParts = {{{"arithmetic", &TimeParts::arithmetic},
+                                              {"shared_memory", &TimeParts::shared_memory},
+                                              {"cache", &TimeParts::cache},
+                                              {"memory", &TimeParts::memory},
+                                              {"launch", &TimeParts::launch},
+                                              {"split", &TimeParts::split},
+                                              {"prepass", &TimeParts::prepass},
+                                              {"output", &TimeParts::output}}};
+
+Cell if_positive(double value) { return value > 0 ? Cell(value) : Cell(); }
+Cell if_any(std::string_view text) { return text.empty() ? Cell() : Cell(std::string(text)); }
+
+Record time_cells(const Candidate& candidate) {
+  Record cells = {{"predicted_us", if_positive(candidate.predicted_us)},
+                  {"bound", if_any(bound_of(candidate.parts))}};
+  for (const auto& [name, us] : kParts)
+    cells.emplace_back(std::string(name) + "_us", if_positive(candidate.parts.*us));
+  return cells;
+}
+
+/// At the rates that the profile's device sustains, which are the peak rates where it names no shares.
+double limit_us(const Problem& problem, const model::Profile& profile) {
+  const Roofline peak = Roofline::of(profile.device, problem);
+  return Roofline{peak.tflops * profile.tiles.matrix_share, peak.memory_gbps * profile.tiles.memory_share}
+      .limit_us(problem);
+}
+
+Sheet choices_of(std::span<const Explanation> explanations, const Target& target) {
+  Sheet sheet;
+  for (const Explanation& each : explanations) {
+    const Record choice = {{"solution", each.solution},
+                           {"source", std::string(name_of(each.source))},
+                           {"measured_us", if_positive(each.measured_us.value_or(0))},
+                           {"limit_us", limit_us(each.problem, target.profile)},
+                           {"passed_over", if_any(each.passed_over)}};
+    sheet.push_back(formats::joined(formats::joined(formats::problem_cells(each.problem), choice),
+                                    time_cells(each.prediction.value_or(Candidate{}))));
+  }
+  return sheet;
+}
+
+void add_leaders(Sheet& sheet, const Explanation& explanation, std::int64_t problem_index) {
+  std::int64_t rank = 0;
+  for (const Candidate& candidate : explanation.leaders) {
+    sheet.push_back(formats::joined(
+        {{"problem", problem_index}, {"rank", ++rank}, {"solution", candidate.solution.name()}},
+        time_cells(candidate)));
+  }
+}
+
+}  // namespace
+
+Explanation explain(const Problem& problem, const Target& target, const Table& table, std::size_t leaders) {
+  validate(problem);
+  const std::vector<Candidate> ranked = predict(problem, target.profile);
+  if (ranked.empty()) throw Unsupported(fmt::format("no kernel runs {}", to_string(problem)));
+  const TableAnswer answer = target.present != nullptr ? consult(table, problem, *target.present)
+                                                       : consult(table, problem, target.profile.device.name);
+  Explanation explanation{.problem = problem, .solution = ranked.front().solution.name()};
+  if (answer.why_not.empty()) {
+    explanation.solution = answer.row->solution;
+    explanation.source = Source::table;
+    if (answer.row->m == problem.m) explanation.measured_us = answer.row->us;
+  } else if (!table.empty()) {
+    explanation.passed_over = answer.why_not;
+  }
+  const auto chosen = std::ranges::find(ranked, explanation.solution,
+                                        [](const Candidate& each) { return each.solution.name(); });
+  if (chosen != ranked.end()) explanation.prediction = *chosen;
+  explanation.leaders.assign(ranked.begin(), ranked.begin() + std::min(leaders, ranked.size()));
+  return explanation;
+}
+
+std::string_view bound_of(const TimeParts& parts) {
+  const NamedPart& longest =
+      *std::ranges::max_element(kParts, {}, [&](const NamedPart& part) { return parts.*part.us; });
+  return parts.*longest.us > 0 ? longest.name : "";
+}
+
+std::string to_text(std::span<const Explanation> explanations, const Target& target) {
+  std::string text = fmt::format("Predictions for {}{}\n\n", target.profile.device.name,
+                                 target.present != nullptr ? "" : ", from its profile");
+  text += formats::to_text(choices_of(explanations, target),
+                           {"m", "n", "k", "dtype", "details", "solution", "source", "predicted_us",
+                            "measured_us", "limit_us", "bound", "passed_over"});
+  for (const Explanation& each : explanations) {
+    if (each.leaders.empty()) continue;
+    Sheet leaders;
+    add_leaders(leaders, each, 0);
+    text += fmt::format("\nThe model's ranking for {}:\n{}", formats::label_of(each.problem),
+                        formats::to_text(leaders, {"rank", "solution", "predicted_us", "arithmetic_us",
+                                                   "shared_memory_us", "cache_us", "memory_us", "launch_us",
+                                                   "split_us", "prepass_us", "output_us"}));
+  }
+  if (!target.profile.notes.empty()) text += fmt::format("\nOf this profile: {}\n", target.profile.notes);
+  return text;
+}
+
+std::string to_json(std::span<const Explanation> explanations, const Target& target) {
+  Sheet leaders;
+  std::int64_t index = 0;
+  for (const Explanation& each : explanations) add_leaders(leaders, each, index++);
+  return formats::to_json(
+      {{"device", target.profile.device.name}, {"from_profile", target.present == nullptr}},
+      {{"problems", choices_of(explanations, target)}, {"candidates", leaders}});
+}
+
+}  // namespace gemmsmith::tune
