@@ -1,0 +1,23 @@
+# Installs the build, builds the examples against that alone, then logs, tunes and verifies one of them.
+# Takes -DSOURCE=, -DBUILD=, -DGENERATOR= and -DCOMPILER=.
+function(run)
+  execute_process(COMMAND ${ARGV} WORKING_DIRECTORY ${scratch} COMMAND_ERROR_IS_FATAL ANY)
+endfunction()
+
+set(scratch ${BUILD}/package-test)
+file(REMOVE_RECURSE ${scratch})
+file(MAKE_DIRECTORY ${scratch})
+run(${CMAKE_COMMAND} --install ${BUILD} --prefix ${scratch}/prefix OUTPUT_QUIET)
+run(${CMAKE_COMMAND} -S ${SOURCE}/examples -B examples -G ${GENERATOR} -DCMAKE_CXX_COMPILER=${COMPILER}
+    -DCMAKE_PREFIX_PATH=${scratch}/prefix --log-level=WARNING)
+run(${CMAKE_COMMAND} --build examples)
+run(examples/example-quantized)
+
+run(${CMAKE_COMMAND} -E env GEMMSMITH_LOG=before.log examples/example-linear)
+run(prefix/bin/gemmsmith tune before.log -o tuned)
+run(${CMAKE_COMMAND} -E env GEMMSMITH_LOG=after.log GEMMSMITH_TABLE=tuned/table.json examples/example-linear)
+run(prefix/bin/gemmsmith verify --table tuned/table.json after.log)
+file(READ ${scratch}/after.log log)
+if(NOT log MATCHES "source=table")
+  message(FATAL_ERROR "The table was not applied:\n${log}")
+endif()
