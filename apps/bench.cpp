@@ -6,6 +6,7 @@
 #include "bench_problems.hpp"
 #include "core/files.hpp"
 #include "core/refuse.hpp"
+#include "runtime/prediction.hpp"
 #include "tune/bench_report.hpp"
 #include "tune/efficiency.hpp"
 #include "tune/testbed.hpp"
@@ -93,7 +94,10 @@ class Bench final : public Command {
 
     print(tune::bench_text(device, results, options_.sweep),
           tune::bench_json(device, results, options_.sweep));
-    if (!record_.empty()) record(tune::sweep_of(device, results), device);
+    if (!record_.empty()) {
+      const formats::Sweep sweep = tune::sweep_of(device, results);
+      record(sweep, tune::profile_for(sweep));
+    }
     return std::ranges::all_of(results, &tune::BenchResult::verified) ? Exit::done : Exit::failed;
   }
 
@@ -108,14 +112,14 @@ class Bench final : public Command {
       all.device = sweep.device;
       all.problems.insert(all.problems.end(), sweep.problems.begin(), sweep.problems.end());
     }
-    const Device& device = device_ == "auto" ? tune::device_of(all) : find_device(device_);
-    const std::vector<tune::Pick> picks = tune::replay(all, device, options_.top);
+    const model::Profile profile = device_ == "auto" ? tune::profile_for(all) : find_target(device_).profile;
+    const std::vector<tune::Pick> picks = tune::replay(all, profile, options_.top);
     print(fmt::format("Replayed from times that were recorded on {}\n\n{}", all.device,
                       tune::picks_text(picks)),
           formats::to_json(
               {{"version", std::int64_t{1}}, {"device", all.device}, {"replayed", true}},
               {{"problems", tune::list_picks(picks)}, {"selection", tune::summarize_picks(picks)}}));
-    if (!record_.empty()) record(all, device);
+    if (!record_.empty()) record(all, profile);
     return Exit::done;
   }
 
@@ -124,9 +128,9 @@ class Bench final : public Command {
     if (!output_.empty()) write_file(output_, json);
   }
 
-  void record(formats::Sweep sweep, const Device& device) const {
+  void record(formats::Sweep sweep, const model::Profile& profile) const {
     if (sweep.problems.empty()) throw Error("no candidate was timed, so there is no sweep to record");
-    sweep.efficiency = tune::mean_efficiency(tune::replay(sweep, device, options_.top));
+    sweep.efficiency = tune::mean_efficiency(tune::replay(sweep, profile, options_.top));
     write_file(record_, formats::write_sweep(sweep));
   }
 

@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "core/refuse.hpp"
+#include "runtime/prediction.hpp"
 #include "tune/bench_peer.hpp"
+#include "tune/roofline.hpp"
 #include "tune/timer.hpp"
 
 namespace gemmsmith::tune {
@@ -19,18 +21,14 @@ constexpr double kLongLaunchUs = 50'000;
 /// Beyond this a kernel hides the host's time anyway.
 constexpr double kLongestLaunchForHostTimeUs = 100;
 
+/// At the rates that kernels can reach, where the device's profile knows them, and else at the peaks.
 double limit_us(const Device& device, const Fixture& fixture) {
-  const Problem& problem = fixture.problem();
-  double tflops = bits_of(problem.a.type) == 16 ? device.tflops_16bit : device.tflops_8bit;
-  if (problem.a.type == DType::f64) tflops = device.tflops_f64;
-  if (problem.a.type == DType::f32 || problem.b.type == DType::f32)
-    tflops = problem.numerics.tf32 ? std::max(device.tflops_f32, device.tflops_16bit / 2) : device.tflops_f32;
-  double flops = 2;
-  for (const std::int64_t size : {problem.m, problem.n, problem.k, problem.batch})
-    flops *= static_cast<double>(size);
-  return std::max(
-      tflops > 0 ? flops / tflops / 1e6 : 0,
-      device.memory_gbps > 0 ? static_cast<double>(fixture.weight_bytes()) / device.memory_gbps / 1e3 : 0);
+  Roofline roofline = Roofline::of(device, fixture.problem());
+  if (const std::optional<model::Profile> profile = profile_named(device.name)) {
+    roofline.tflops *= profile->tiles.matrix_share;
+    roofline.memory_gbps *= profile->tiles.memory_share;
+  }
+  return roofline.limit_us(flops_of(fixture.problem()), static_cast<double>(fixture.weight_bytes()));
 }
 
 class Bench {

@@ -65,7 +65,7 @@ struct BenchResult {
   /// The first pass, in the model's order and the vendor's. One that failed its check has that as its error.
   std::vector<Measurement> own_candidates{};
   std::vector<Measurement> peer_candidates{};
-  double limit_us = 0;              ///< The weights' bytes or the arithmetic, at the device's peak rates.
+  double limit_us = 0;              ///< The weights' bytes or the arithmetic, whichever takes longer.
   double repeat_difference = 0;     ///< Between the two passes' times for `tuned`, as a share.
   std::optional<double> host_us{};  ///< The host's time in one launch.
   std::optional<double> peer_host_us{};

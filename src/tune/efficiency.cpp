@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/refuse.hpp"
+#include "runtime/prediction.hpp"
 #include "tune/timer.hpp"
 
 namespace gemmsmith::tune {
@@ -74,19 +75,20 @@ std::optional<Pick> replay(const formats::SweptProblem& swept, std::span<const C
   return recorded > 0 ? std::optional(pick) : std::nullopt;
 }
 
-const Device& device_of(const formats::Sweep& sweep) {
+model::Profile profile_for(const formats::Sweep& sweep) {
+  if (std::optional<model::Profile> profile = profile_named(sweep.device)) return *std::move(profile);
   const auto present = std::ranges::find(devices(), sweep.device, &Device::name);
   if (present == devices().end())
-    refuse("no device is named {}; choose one with --device", excerpt(sweep.device));
-  return *present;
+    refuse("no profile or device is named {}; choose one with --device", excerpt(sweep.device));
+  return find_target(id_of(*present)).profile;
 }
 
-std::vector<Pick> replay(const formats::Sweep& sweep, const Device& device, std::size_t top) {
+std::vector<Pick> replay(const formats::Sweep& sweep, const model::Profile& profile, std::size_t top) {
   std::vector<Pick> picks;
   for (const formats::SweptProblem& swept : sweep.problems) {
-    const std::optional<Pick> pick = replay(swept, candidates(swept.problem, device, {.vendor = false}), top);
+    const std::optional<Pick> pick = replay(swept, predict(swept.problem, profile), top);
     if (!pick)
-      refuse("none of the candidates on {} was recorded for {}; record the sweep again", device.name,
+      refuse("none of the candidates on {} was recorded for {}; record the sweep again", profile.device.name,
              to_string(swept.problem));
     picks.push_back(*pick);
   }

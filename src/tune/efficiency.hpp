@@ -8,6 +8,7 @@
 
 #include "formats/sheet.hpp"
 #include "formats/sweep_file.hpp"
+#include "model/profile.hpp"
 #include "tune/bench.hpp"
 
 namespace gemmsmith::tune {
@@ -34,11 +35,12 @@ formats::Sweep sweep_of(const Device& device, std::span<const BenchResult> resul
 std::optional<Pick> replay(const formats::SweptProblem& swept, std::span<const Candidate> ranking,
                            std::size_t top);
 
-/// The device that a sweep was recorded on. Throws InputError if none has its name.
-const Device& device_of(const formats::Sweep& sweep);
+/// The built-in profile of the device that a sweep was recorded on, or else that device if it is present.
+/// Throws InputError otherwise.
+model::Profile profile_for(const formats::Sweep& sweep);
 
 /// Scores today's model. Throws InputError for a problem none of whose candidates was recorded.
-std::vector<Pick> replay(const formats::Sweep& sweep, const Device& device, std::size_t top);
+std::vector<Pick> replay(const formats::Sweep& sweep, const model::Profile& profile, std::size_t top);
 
 double mean_efficiency(std::span<const Pick> picks);
 

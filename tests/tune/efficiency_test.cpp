@@ -7,6 +7,7 @@
 
 #include "core/files.hpp"
 #include "gemmsmith/error.hpp"
+#include "runtime/prediction.hpp"
 
 namespace gemmsmith::tune {
 namespace {
@@ -73,6 +74,18 @@ TEST(Replay, SaysWhenThePickWasNotRecorded) {
   EXPECT_FALSE(replay_ranking({"cuda.new"}, 5).has_value());
 }
 
+TEST(Replay, RunsTheHopperModelWithoutTheHardware) {
+  Sweep sweep{.device = "NVIDIA H100 80GB HBM3",
+              .problems = {{make_problem(8, 4096, 4096, Precision::bf16)}}};
+  const model::Profile profile = profile_for(sweep);
+  const std::vector<Candidate> ranking = predict(sweep.problems[0].problem, profile);
+  sweep.problems[0].times_us = {{ranking.at(0).solution, 20}, {ranking.at(1).solution, 15}};
+  EXPECT_EQ(mean_efficiency(replay(sweep, profile, 5)), 0.75);
+  EXPECT_THAT([&] { replay(read(kSweep), profile, 5); },
+              ThrowsMessage<InputError>(HasSubstr("record the sweep again")));
+  EXPECT_THAT([] { profile_for(read(kSweep)); }, ThrowsMessage<InputError>(HasSubstr("'Some GPU'")));
+}
+
 /// After improving the model, raise a file's figure with `gemmsmith bench --replay FILE --record FILE`.
 TEST(Replay, TheModelRanksRecordedSweepsAsWellAsItDid) {
   const std::filesystem::path folder = GEMMSMITH_SWEEPS;
@@ -80,7 +93,7 @@ TEST(Replay, TheModelRanksRecordedSweepsAsWellAsItDid) {
   for (const auto& file : std::filesystem::directory_iterator(folder)) {
     std::ifstream input = open_input(file.path());
     const Sweep sweep = formats::read_sweep(input, file.path().string());
-    const std::vector<Pick> picks = replay(sweep, device_of(sweep), 5);
+    const std::vector<Pick> picks = replay(sweep, profile_for(sweep), 5);
     EXPECT_GE(mean_efficiency(picks), sweep.efficiency - 0.003) << file.path() << "\n" << picks_text(picks);
     EXPECT_LE(std::ranges::count_if(picks, &Pick::passed_over), std::ssize(picks) / 10)
         << file.path() << " lacks the times of too many picks; record it again";
