@@ -14,15 +14,6 @@
 namespace gemmsmith::cli {
 namespace {
 
-/// A long run should not end in a file that cannot be written.
-void check_destination(std::string_view flag, const std::filesystem::path& path) {
-  std::error_code error;
-  if (std::filesystem::is_directory(path, error))
-    refuse("{} is {}, which is a folder", flag, excerpt(path.string()));
-  if (path.has_parent_path() && !std::filesystem::is_directory(path.parent_path(), error))
-    refuse("{} is {}, whose folder does not exist", flag, excerpt(path.string()));
-}
-
 class Bench final : public Command {
  public:
   [[nodiscard]] std::string name() const override { return "bench"; }

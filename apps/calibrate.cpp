@@ -65,6 +65,15 @@ void add_scores(formats::Sheet& sheet, const Evidence& evidence, const std::stri
   }
 }
 
+void warn_of_poor_fit(const model::Profile& profile, const Evidence& fitted) {
+  constexpr double kPoor = 0.25;
+  for (std::size_t index = 0; index < fitted.sets.size(); ++index) {
+    if (tune::score(profile, fitted.sets[index]).error <= kPoor) continue;
+    fmt::print(stderr, "gemmsmith: the profile fits {} poorly; was the device busy, or is --dtype wrong?\n",
+               fitted.names[index]);
+  }
+}
+
 class Calibrate final : public Command {
  public:
   [[nodiscard]] std::string name() const override { return "calibrate"; }
@@ -82,6 +91,7 @@ class Calibrate final : public Command {
   Exit run() override {
     if (!output_.ends_with(".json"))
       refuse("-o is {}, but a profile's name must end in .json", excerpt(output_));
+    check_destination("--output", output_);
     const Target target = find_target(device_);
     const Precision precision = parse_precision(dtype_);
     Evidence fitted = read_files(times_, target.profile.device, precision);
@@ -98,6 +108,7 @@ class Calibrate final : public Command {
     formats::Sheet scores;
     add_scores(scores, fitted, "fitted", target.profile, profile);
     add_scores(scores, held_out, "held out", target.profile, profile);
+    warn_of_poor_fit(profile, fitted);
     if (json_) {
       fmt::print("{}", formats::to_json({{"device", profile.device.name}, {"profile", output_}},
                                         {{"scores", scores}}));

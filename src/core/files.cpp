@@ -95,6 +95,13 @@ std::string read_file(const fs::path& path, std::size_t max_bytes) {
   return contents;
 }
 
+void check_destination(std::string_view flag, const fs::path& path) {
+  std::error_code error;
+  if (fs::is_directory(path, error)) refuse("{} is {}, which is a folder", flag, excerpt(path.string()));
+  if (path.has_parent_path() && !fs::is_directory(path.parent_path(), error))
+    refuse("{} is {}, whose folder does not exist", flag, excerpt(path.string()));
+}
+
 void write_file(const fs::path& path, std::string_view contents) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);

@@ -15,6 +15,9 @@ std::ifstream open_input(const std::filesystem::path& path);
 /// The whole file. Throws InputError like `open_input`, and for a file of more than `max_bytes`.
 std::string read_file(const std::filesystem::path& path, std::size_t max_bytes);
 
+/// For a check before long work: throws InputError, naming the flag, if `path` is a folder or lies in none.
+void check_destination(std::string_view flag, const std::filesystem::path& path);
+
 /// Writes under a temporary name and renames, so that `path` holds the old contents or the new, never a part.
 /// The folder must exist. Throws Error, and then leaves nothing behind.
 void write_file(const std::filesystem::path& path, std::string_view contents);

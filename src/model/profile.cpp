@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <variant>
@@ -63,6 +64,12 @@ auto figures_of(Profile& profile) {
       {"load_bytes_per_clock", &tiles.load_bytes_per_clock},
       {"store_bytes_per_clock", &tiles.store_bytes_per_clock},
   });
+}
+
+std::string in_lower_case(std::string_view text) {
+  std::string lowered;
+  for (const unsigned char letter : text) lowered += static_cast<char>(std::tolower(letter));
+  return lowered;
 }
 
 double number_in(const Figure& figure) {
@@ -142,11 +149,12 @@ std::vector<std::string_view> profile_ids() {
 }
 
 bool names_profile(std::string_view id) {
-  return id.ends_with(".json") || std::ranges::count(kBuiltIn, id, &BuiltIn::id) != 0;
+  const std::string lowered = in_lower_case(id);
+  return lowered.ends_with(".json") || std::ranges::count(kBuiltIn, lowered, &BuiltIn::id) != 0;
 }
 
 Profile load_profile(std::string_view id) {
-  const auto* built_in = std::ranges::find(kBuiltIn, id, &BuiltIn::id);
+  const auto* built_in = std::ranges::find(kBuiltIn, in_lower_case(id), &BuiltIn::id);
   if (built_in != std::end(kBuiltIn)) return parse_profile(built_in->text, id);
   return parse_profile(read_file(id, kMaxBytes), id);
 }

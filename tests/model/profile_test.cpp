@@ -61,7 +61,7 @@ TEST(Profile, FaultsNameTheFileAndTheCause) {
 }
 
 TEST(Profile, PredictsButDoesNotRun) {
-  EXPECT_EQ(find_target("h100").present, nullptr);
+  EXPECT_EQ(find_target("H100").present, nullptr);
   EXPECT_EQ(find_target("cpu").present, &find_device("cpu"));
   EXPECT_TRUE(refuses([] { find_target("h1000"); }, "or one of a100, h100, h200"));
   EXPECT_TRUE(refuses([] { find_device("h100"); }, "is a profile, which can predict but not run"));
