@@ -1,7 +1,7 @@
 # One program, with a folder for each layer. Tests that need a GPU have "Gpu" in their names and skip without one.
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 if(NOT GEMMSMITH_CUDA)
-  list(FILTER test_sources EXCLUDE REGEX "/tests/cuda/[^/]*$")
+  list(FILTER test_sources EXCLUDE REGEX "/tests/cuda/(conversion|cublaslt|platform)_test.cpp$")
 endif()
 # It compiles kernels as C++.
 set_source_files_properties(cuda/emulation.cpp PROPERTIES COMPILE_OPTIONS "-Wno-unknown-pragmas;-fno-strict-aliasing")

@@ -20,24 +20,9 @@ auto body_of(Method method, std::integer_sequence<int, kMethod...> /*methods*/) 
   return std::array{convert_tile<static_cast<Method>(kMethod)>...}[static_cast<int>(method)];
 }
 
-template <Arithmetic kArithmetic>
-auto instance(const generic::Tile& tile) {
-  if constexpr (exists(kArithmetic, generic::kLargeTile)) {
-    if (tile == generic::kLargeTile) return generic::run_block<kArithmetic, generic::kLargeTile>;
-  }
-  return generic::run_block<kArithmetic, generic::kSmallTile>;
-}
-
-auto body_of(Arithmetic arithmetic, const generic::Tile& tile) {
-  switch (arithmetic) {
-    case Arithmetic::f16: return instance<Arithmetic::f16>(tile);
-    case Arithmetic::f16_blocks: return instance<Arithmetic::f16_blocks>(tile);
-    case Arithmetic::bf16: return instance<Arithmetic::bf16>(tile);
-    case Arithmetic::i8: return instance<Arithmetic::i8>(tile);
-    case Arithmetic::tf32: return instance<Arithmetic::tf32>(tile);
-    case Arithmetic::f32: return instance<Arithmetic::f32>(tile);
-    default: return instance<Arithmetic::f64>(tile);
-  }
+template <Arithmetic kArithmetic, bool kLarge>
+auto body_of(generic::Instance<kArithmetic, kLarge> /*instance*/) {
+  return generic::run_block<kArithmetic, generic::kTileOf<kLarge>>;
 }
 
 }  // namespace
@@ -62,7 +47,8 @@ void emulate(const Problem& problem, const generic::Config& config, const Device
     emulate(staging.conversion(pass, operands, workspace.data()));
   const generic::Params params = generic::make_params(
       staged, schedule, staging.staged_operands(operands, workspace.data()), scalars, workspace.data());
-  const auto kernel = body_of(generic::arithmetic_for(staged), config.tile);
+  const auto kernel = with_instance(generic::arithmetic_for(staged), config.tile,
+                                    [](auto instance) { return body_of(instance); });
   simt::run_grid(schedule.workers, config.tile.threads(),
                  [&] { kernel(params, reinterpret_cast<Chunk*>(shared.data())); });
 

@@ -83,6 +83,25 @@ constexpr bool exists(Arithmetic arithmetic, const Tile& tile) {
   return arithmetic != Arithmetic::f64 || tile == kSmallTile;
 }
 
+template <Arithmetic kArithmetic, bool kLarge>
+struct Instance {};
+
+template <bool kLarge>
+constexpr Tile kTileOf = kLarge ? kLargeTile : kSmallTile;
+
+/// Calls `visit` with the `Instance` that has this arithmetic and tile.
+template <Arithmetic kTried = Arithmetic::f16, typename Visit>
+auto with_instance(Arithmetic arithmetic, const Tile& tile, Visit visit) {
+  if constexpr (kTried != Arithmetic::f64) {
+    constexpr auto kNext = static_cast<Arithmetic>(static_cast<int>(kTried) + 1);
+    if (arithmetic != kTried) return with_instance<kNext>(arithmetic, tile, visit);
+  }
+  if constexpr (exists(kTried, kLargeTile)) {
+    if (tile == kLargeTile) return visit(Instance<kTried, true>());
+  }
+  return visit(Instance<kTried, false>());
+}
+
 /// A kernel that takes one Params, for `cudaLaunchKernel`.
 const void* kernel_for(Arithmetic arithmetic, const Tile& tile);
 
