@@ -5,14 +5,25 @@
 
 namespace gemmsmith::cublaslt {
 
-#define GEMMSMITH_CUBLASLT_FUNCTIONS(X)                                                               \
-  X(Create)                                                                                           \
-  X(GetStatusString)                                                                                  \
-  X(Matmul) X(MatmulAlgoCapGetAttribute) X(MatmulAlgoCheck) X(MatmulAlgoConfigGetAttribute)           \
-      X(MatmulAlgoConfigSetAttribute) X(MatmulAlgoGetHeuristic) X(MatmulAlgoInit) X(MatmulDescCreate) \
-          X(MatmulDescDestroy) X(MatmulDescSetAttribute) X(MatmulPreferenceCreate)                    \
-              X(MatmulPreferenceDestroy) X(MatmulPreferenceSetAttribute) X(MatrixLayoutCreate)        \
-                  X(MatrixLayoutDestroy) X(MatrixLayoutSetAttribute)
+#define GEMMSMITH_CUBLASLT_FUNCTIONS(X) \
+  X(Create)                             \
+  X(GetStatusString)                    \
+  X(Matmul)                             \
+  X(MatmulAlgoCapGetAttribute)          \
+  X(MatmulAlgoCheck)                    \
+  X(MatmulAlgoConfigGetAttribute)       \
+  X(MatmulAlgoConfigSetAttribute)       \
+  X(MatmulAlgoGetHeuristic)             \
+  X(MatmulAlgoInit)                     \
+  X(MatmulDescCreate)                   \
+  X(MatmulDescDestroy)                  \
+  X(MatmulDescSetAttribute)             \
+  X(MatmulPreferenceCreate)             \
+  X(MatmulPreferenceDestroy)            \
+  X(MatmulPreferenceSetAttribute)       \
+  X(MatrixLayoutCreate)                 \
+  X(MatrixLayoutDestroy)                \
+  X(MatrixLayoutSetAttribute)
 
 /// The library's functions, named without their `cublasLt` prefix.
 struct Library {
