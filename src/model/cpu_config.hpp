@@ -40,6 +40,10 @@ enum class Path : std::uint8_t {
 
 inline constexpr std::array kPaths{Path::blocked, Path::stream, Path::turned};
 
+constexpr std::string_view name_of(Path path) {
+  return std::array{"blocked", "stream", "turned"}[static_cast<std::size_t>(path)];
+}
+
 /// Whether a column of B is one run in memory. Packing keeps the narrow types so, which convert fastest that
 /// way.
 constexpr bool lies_along_k(const Matrix& b) {
@@ -110,10 +114,11 @@ struct Config {
   auto operator<=>(const Config&) const = default;
 };
 
-/// A single streaming pass keeps the memory busy by itself, and the hardware then prefetches better than we
-/// do.
-constexpr bool prefetches(const Config& config, std::int64_t rows) {
-  return config.path != Path::stream || rows > config.mr;
+/// The hardware prefetches better than we do for a single streaming pass, provided that it reads several runs
+/// side by side. A tall tile on packed weights reads just one.
+constexpr bool prefetches(const Problem& problem, const Config& config, std::int64_t rows) {
+  const bool one_run = problem.b.order == Order::packed && !lies_along_k(problem.b) && rows > 2;
+  return config.path != Path::stream || rows > config.mr || one_run;
 }
 
 struct Range {

@@ -73,10 +73,14 @@ class TileCost {
   }
 
  private:
+  [[nodiscard]] bool fits_l1(double bytes) const { return bytes <= 0.6 * real(device_.l1_bytes); }
+
   /// Cycles to bring `bytes` into L1 from a working set that is used over and over.
   [[nodiscard]] double fetch(double bytes, double working_set) const {
-    if (working_set <= 0.6 * real(device_.l1_bytes)) return 0;
-    return bytes / (working_set <= 0.6 * real(device_.l2_bytes) ? kL2BytesPerCycle : kL3BytesPerCycle);
+    if (fits_l1(working_set)) return 0;
+    // L2 begins to miss well before it is full.
+    const double misses = std::clamp((working_set / real(device_.l2_bytes) - 0.6) / 1.4, 0.0, 1.0);
+    return bytes * std::lerp(1 / kL2BytesPerCycle, 1 / kL3BytesPerCycle, misses);
   }
 
   [[nodiscard]] double weight_bytes() const { return bits_of(problem_.b.type) / 8.0 * word_depth_; }
@@ -98,11 +102,11 @@ class TileCost {
     const double tiles = passes * real(columns_) / width * words_ / panel_words_;
     const double steps = tiles * panel_words_ / lanes_;
     add_steps(steps, height, width);
-    parts_.arithmetic += tiles * (50 + 4 * height * width);
+    parts_.arithmetic += tiles * (100 + 4 * height * width);
     const double token_bytes = height * panel_words_ * word_;
-    parts_.cache += fetch(steps * height * vector_bytes_, token_bytes);
-    // Each block of B sends for the rows of A again.
-    parts_.cache += fetch(tiles * width / block_columns_ * token_bytes, real(rows_) * panel_words_ * word_);
+    // The rows of A come in anew for each block of B, or at every step if they overflow L1.
+    const double token_reads = fits_l1(token_bytes) ? tiles * width / block_columns_ : tiles / 2;
+    parts_.cache += fetch(token_reads * token_bytes, real(rows_) * panel_words_ * word_);
     if (rows_ > height)
       parts_.cache +=
           fetch(steps * width * lanes_ * weight_bytes(), 2 * block_columns_ * panel_words_ * weight_bytes());
@@ -120,14 +124,13 @@ class TileCost {
                           real(rows_) * real(turned ? columns_ : sum_columns()) * word_);
 
     const double element = config_.path == Path::stream ? weight_bytes() : word_;
-    const double block_bytes = (turned ? real(rows_) : 2 * block_columns_) * block_words_ * element;
+    const double block_bytes = (turned ? real(rows_) : 1.25 * block_columns_) * block_words_ * element;
     parts_.cache +=
-        fetch(steps * width * lanes_ * element, runs_collide() ? real(device_.l2_bytes) : block_bytes);
+        fetch(steps * width * lanes_ * element, runs_collide() ? 2 * real(device_.l2_bytes) : block_bytes);
     if (turned) return;
-    // Each block of B sends for the rows of A again, and nothing hides the wait.
-    parts_.arithmetic += fetch(passes * height * words_ * word_ * real(columns_) / block_columns_,
-                               real(rows_) * panel_words_ * word_) /
-                         2;
+    // The rows of A come in anew for each block of B, and part of the wait shows.
+    const double token_bytes = passes * height * words_ * word_ * real(columns_) / block_columns_;
+    parts_.arithmetic += fetch(token_bytes, real(rows_) * panel_words_ * word_) / 3;
   }
 
   [[nodiscard]] std::int64_t sum_columns() const { return problem_.gated() ? columns_ / 2 : columns_; }
@@ -167,17 +170,20 @@ class TileCost {
     } else if (block_words_ >= words_) {
       run *= std::max(1.0, block_columns_ / 4);
     }
-    const double slowdown = prefetches(config_, rows_) ? 1.5 + 192 / run : 1 + 2048 / run;
+    // It also follows only so many runs at once.
+    const double crowding = config_.ks > 8 ? 1.3 : 1;
+    const double slowdown = prefetches(problem_, config_, rows_) ? 1.5 + 192 / run : crowding + 2048 / run;
     parts_.memory = real(columns_) * words_ * weight_bytes() / memory_rate_ * slowdown;
+    // Lines that arrive take the caches' ports from the arithmetic, however early they were asked for.
+    parts_.arithmetic += real(columns_) * words_ * weight_bytes() / kL2BytesPerCycle;
   }
 
   void add_epilogue() {
     const bool vectorised = is_f32_or_16bit(problem_.d.type);
     const double ops = problem_.epilogue.activation == Activation::none ? 12 : 40;
-    const double transposing = config_.path == Path::turned ? kTransposeCycles / lanes_ : 0;
+    const double transposing = config_.path == Path::turned ? 3 * kTransposeCycles / lanes_ : 0;
     const double each = (vectorised ? ops / kMixedOpsPerCycle / lanes_ : 20) + transposing;
-    parts_.arithmetic +=
-        real(rows_) * real(columns_) * (each + bits_of(problem_.d.type) / 8.0 / memory_rate_);
+    parts_.output = real(rows_) * real(columns_) * (each + bits_of(problem_.d.type) / 8.0 / memory_rate_);
   }
 
   const Problem& problem_;
@@ -231,7 +237,7 @@ Prediction predict(const Problem& problem, const Device& device, const Instructi
   const double us_per_cycle = waves / (device.clock_ghz * 1e3);
   const double crowding = std::max(1.0, grid.threads / cores_of(device));
   TimeParts parts = TileCost(problem, device, isa, config, grid).parts();
-  for (double* part : {&parts.arithmetic, &parts.shared_memory, &parts.cache, &parts.prepass})
+  for (double* part : {&parts.arithmetic, &parts.shared_memory, &parts.cache, &parts.prepass, &parts.output})
     *part *= crowding * us_per_cycle;
   parts.memory *= us_per_cycle;
   parts.launch = kLaunchUs + kForkUs * std::log2(grid.threads);
@@ -239,7 +245,7 @@ Prediction predict(const Problem& problem, const Device& device, const Instructi
   // length.
   const double core = std::max(parts.arithmetic, parts.shared_memory);
   const double overlapped = std::sqrt(core * core + parts.cache * parts.cache + parts.memory * parts.memory);
-  return {parts.launch + parts.prepass + overlapped, parts};
+  return {parts.launch + parts.prepass + overlapped + parts.output, parts};
 }
 
 double least_us(const Problem& problem, const Device& device, const InstructionSet& isa) {

@@ -124,8 +124,9 @@ class Bench {
     }
     result_.notes = peer->notes;
     Fixture& fixture = peer->problem == problem_ ? ours : fixture_for(peer->problem);
-    const auto follower =
-        problem_.gated() && peer->problem.d.type == problem_.d.type ? gating_of(fixture) : nullptr;
+    const auto follower = testbed_.is_gpu() && problem_.gated() && peer->problem.d.type == problem_.d.type
+                              ? gating_of(fixture)
+                              : nullptr;
     for (const Candidate& candidate : peer->candidates)
       enter(Column::peer_best, fixture, peer->problem, candidate, follower);
   }
@@ -170,7 +171,11 @@ class Bench {
       const Column column = entrants_[i].column;
       const std::size_t rank = all[column].size();
       all[column].push_back(i);
-      if (column == Column::peer_best && rank == 0) all[Column::peer_default].push_back(i);
+      if (column == Column::peer_best && rank == 0 && testbed_.is_gpu())
+        all[Column::peer_default].push_back(i);
+      for (const Column library : {Column::openblas, Column::onednn}) {
+        if (entrants_[i].measurement.solution.backend == name_of(library)) all[library].push_back(i);
+      }
       if (column != Column::tuned || options_.solution) continue;
       if (rank == 0) all[Column::untuned].push_back(i);
       if (options_.sweep && rank < options_.top) all[Column::top].push_back(i);
@@ -219,6 +224,13 @@ class Bench {
     const std::vector<Timing> timings = time_in_turn(testbed_, contenders, {.rounds = options_.rounds});
     for (const auto& [column, index] : finalists)
       report(column, index, timings[places[run_of(column, index)]]);
+    // Both libraries were timed again, and the first pass may have ranked them wrongly.
+    for (const Column library : {Column::openblas, Column::onednn}) {
+      const Measurement* timed = result_.find(library);
+      const Measurement* best = result_.find(Column::peer_best);
+      if (timed != nullptr && best != nullptr && timed->timing.us < best->timing.us)
+        result_.columns[Column::peer_best] = *timed;
+    }
   }
 
   void report(Column column, std::size_t index, const Timing& timing) {
@@ -254,8 +266,9 @@ class Bench {
 }  // namespace
 
 std::string_view name_of(Column column) {
-  constexpr std::array kNames{"tuned",     "untuned", "top",          "no_stream_k", "constant",   "packed",
-                              "invariant", "spaced",  "peer_default", "peer_best",   "peer_spaced"};
+  constexpr std::array kNames{"tuned",       "untuned",   "top",    "no_stream_k",  "constant",
+                              "packed",      "invariant", "spaced", "peer_default", "peer_best",
+                              "peer_spaced", "openblas",  "onednn"};
   return kNames.at(static_cast<std::size_t>(column));
 }
 

@@ -25,7 +25,9 @@ enum class Column : std::uint8_t {
   spaced,       ///< `tuned` with a small ordinary kernel after each product.
   peer_default,
   peer_best,
-  peer_spaced
+  peer_spaced,
+  openblas,  ///< On the CPU, each library's fastest routine.
+  onednn
 };
 
 enum class Band : std::uint8_t { decode, middle, prefill };

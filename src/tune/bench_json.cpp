@@ -46,7 +46,8 @@ Json json_of(const BenchResult& result, bool swept) {
             {"faults", result.faults}};
   for (const auto& [column, measurement] : result.columns) {
     json["columns"][std::string(name_of(column))] = json_of(measurement);
-    if (column == Column::peer_best) json["peers"][measurement.solution.backend] = measurement.timing.us;
+    if (column == Column::peer_best || column >= Column::openblas)
+      json["peers"][measurement.solution.backend] = measurement.timing.us;
     if (column == Column::peer_default)
       json["peers"][measurement.solution.backend + "_default"] = measurement.timing.us;
   }

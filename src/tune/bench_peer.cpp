@@ -1,5 +1,6 @@
 #include "tune/bench_peer.hpp"
 
+#include "backends/cpu/peers.hpp"
 #include "gemmsmith/stages/portable.hpp"
 
 namespace gemmsmith::tune {
@@ -41,9 +42,31 @@ void lay_out_block_scales(Problem& problem) {
   if (problem.batch == 1) problem.b_scales.ld = stages::round_up<std::int64_t>(dense.b_scales.ld, 4);
 }
 
+/// The CPU's libraries are compared on f32, the one type that both have.
+Peer cpu_peer(const Problem& problem) {
+  const Problem plain = reference::with_plain_weights(problem);
+  Peer peer{plain};
+  Problem& theirs = peer.problem;
+  theirs.numerics = {};
+  if (problem.a.type != DType::f32 || problem.b.type != DType::f32 || problem.d.type != DType::f32 ||
+      problem.epilogue != Epilogue{}) {
+    theirs = {.m = plain.m,
+              .n = plain.n,
+              .k = plain.k,
+              .batch = plain.batch,
+              .a = {.order = plain.a.order},
+              .b = {.order = plain.b.order}};
+    theirs = with_dense_strides(theirs);
+    peer.notes.emplace_back("the peers compute the bare product in f32");
+  }
+  for (const Solution& solution : cpu::peer_solutions(problem.m)) peer.candidates.push_back({solution});
+  return peer;
+}
+
 }  // namespace
 
 std::optional<Peer> find_peer(const Testbed& testbed, const Problem& problem) {
+  if (!testbed.is_gpu()) return problem.empty() ? std::nullopt : std::optional(cpu_peer(problem));
   Peer peer = simplified(problem);
   const auto is_accepted = [&] {
     lay_out_block_scales(peer.problem);

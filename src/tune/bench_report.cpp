@@ -167,9 +167,9 @@ std::string bench_text(const Device& device, std::span<const BenchResult> result
   for (const BenchResult& result : results) rows.push_back(row_of(result));
   std::string text = swept && results.size() == 1 ? describe_candidates(results[0]) : "";
   text += fmt::format("{}, microseconds a launch on cold weights\n", device.name);
-  text += formats::to_text(
-      rows, {"m", "n", "k", "tuned", "untuned", "no_stream_k", "constant", "packed", "invariant",
-             "peer_default", "peer_best", "speed", "spaced", "peer_spaced", "limit", "check", "solution"});
+  text += formats::to_text(rows, {"m", "n", "k", "tuned", "untuned", "no_stream_k", "constant", "packed",
+                                  "invariant", "peer_default", "openblas", "onednn", "peer_best", "speed",
+                                  "spaced", "peer_spaced", "limit", "check", "solution"});
   if (results.size() > 1) {
     text += "\nRelative speed, as geometric means\n" +
             formats::to_text(summarize_bands(results),

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ctime>
 #include <exception>
+#include <thread>
+#include <utility>
 
 namespace gemmsmith::tune {
 namespace {
@@ -13,6 +16,17 @@ using Microseconds = std::chrono::duration<double, std::micro>;
 constexpr double kMostLaunches = 1024;
 /// A launch this long gains nothing from warming up, so its first run counts as a round.
 constexpr double kLongLaunchUs = 50'000;
+
+/// Gives up after half a second, since threads may have been told to spin for good.
+void wait_for_idle_threads() {
+  constexpr std::chrono::milliseconds kWindow{10};
+  constexpr std::clock_t kIdleTicks = CLOCKS_PER_SEC / 1000;
+  for (int window = 0; window < 50; ++window) {
+    const std::clock_t before = std::clock();
+    std::this_thread::sleep_for(kWindow);
+    if (std::clock() - before < kIdleTicks) return;
+  }
+}
 
 /// One contender's recording and samples.
 struct Lane {
@@ -90,7 +104,18 @@ class Race {
         });
   }
 
+  /// On a CPU, one library's idle threads would spin on the cores that the next one needs.
+  void change_library(const Lane& lane) {
+    const std::string& library = lane.contender->plan.solution().backend;
+    const std::string previous = std::exchange(library_, library);
+    if (testbed_.is_gpu() || previous.empty() || previous == library) return;
+    wait_for_idle_threads();
+    // Wakes its own threads, which in a model would be awake.
+    if (lane.contender->estimate_us < kLongLaunchUs) launch(*lane.contender, testbed_.next_copy(), nullptr);
+  }
+
   double replay(Lane& lane) {
+    change_library(lane);
     latest_us_ = lane.recording->replay() / static_cast<double>(lane.launches);
     return lane.contender->estimate_us = latest_us_;
   }
@@ -126,6 +151,7 @@ class Race {
   std::vector<Lane> lanes_;
   std::byte* workspace_ = nullptr;
   double latest_us_;
+  std::string library_;  ///< The back end that ran last.
 };
 
 }  // namespace

@@ -1,5 +1,17 @@
-target_sources(gemmsmith_internal PRIVATE code_tables.cpp cpu_backend.cpp cpu_platform.cpp host.cpp input.cpp
-                                          kernels.cpp launcher.cpp packing.cpp quantize.cpp tile_product.cpp)
+target_sources(gemmsmith_internal PRIVATE
+  code_tables.cpp
+  cpu_backend.cpp
+  cpu_platform.cpp
+  host.cpp
+  input.cpp
+  kernels.cpp
+  launcher.cpp
+  packing.cpp
+  peers.cpp
+  quantize.cpp
+  scratch.cpp
+  tile_product.cpp
+)
 target_link_libraries(gemmsmith_internal PUBLIC OpenMP::OpenMP_CXX)
 # Only Highway's headers are used, so programs do not need its library.
 target_include_directories(gemmsmith_internal SYSTEM

@@ -14,7 +14,6 @@
 namespace gemmsmith::cpu {
 namespace {
 
-constexpr std::array<std::string_view, kPaths.size()> kPathNames{"blocked_", "stream_", "turned_"};
 constexpr std::string_view kSplitM = "splitm";
 
 struct NumericKnob {
@@ -31,7 +30,7 @@ constexpr std::array<NumericKnob, 7> kKnobs{{{"mr", &Config::mr},
                                              {"threads", &Config::threads}}};
 
 std::string kernel_name(Path path, const InstructionSet& isa) {
-  return std::string(kPathNames.at(static_cast<std::size_t>(path))).append(isa.name);
+  return std::string(name_of(path)).append("_").append(isa.name);
 }
 
 Solution solution_of(const Config& config, const InstructionSet& isa) {

@@ -15,6 +15,7 @@
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/packing.hpp"
 #include "backends/cpu/parallel.hpp"
+#include "backends/cpu/peers.hpp"
 #include "backends/cpu/quantize.hpp"
 #include "gemmsmith/error.hpp"
 
@@ -121,7 +122,7 @@ class CpuPlatform final : public Platform {
 
  private:
   Device device_ = describe_host();
-  std::array<const Backend*, 1> backends_ = {&backend()};
+  std::array<const Backend*, 3> backends_ = {&backend(), &openblas(), &onednn()};
 };
 
 }  // namespace

@@ -20,9 +20,6 @@ void for_pieces(Range range, std::int64_t size, const Body& body) {
     body(piece_at(first, size, range));
 }
 
-/// An odd number of cache lines, so that rows do not compete for the same cache sets.
-std::int64_t odd_stride(std::int64_t words) { return (ceil_div(words, kGroup) | 1) * kGroup; }
-
 void clear(const Words& words, std::int64_t rows, std::int64_t columns) {
   for (std::int64_t row = 0; row < rows && columns > 0; ++row)
     std::memset(words.from(row, 0).data, 0, static_cast<std::size_t>(columns * words.word_bytes));
@@ -58,40 +55,6 @@ Block as_block(const Words& words, std::int64_t lines, std::int64_t depth, bool 
 
 }  // namespace
 
-ScratchLayout::ScratchLayout(const Problem& problem, const Config& config, const Grid& grid)
-    : word_bytes_(word_bytes(problem.a.type)) {
-  const bool dots = uses_dots(problem, config.path);
-  const std::int64_t rows = grid.rows.longest();
-  // The up columns may start within a strip.
-  const std::int64_t columns = round_up(grid.columns.longest(), kStrip) + (problem.gated() ? kStrip : 0);
-  const std::int64_t depth = round_up(std::min<std::int64_t>(config.kc, problem.k), kMaxStep);
-  const std::int64_t block_depth =
-      config.ks == 0 ? depth : std::min(depth, round_up<std::int64_t>(config.ks, kMaxStep));
-  const bool turned = config.path == Path::turned;
-  std::int64_t panel_columns =
-      config.path == Path::blocked ? std::min<std::int64_t>(config.nb, columns) : kStrip;
-  if (turned) panel_columns = round_up(rows, kStrip);
-  // The epilogue reads whole vectors, and transposing writes whole groups.
-  sums_ = reserve(round_up(rows, kGroup), odd_stride(columns + 1));
-  up_sums_ = reserve(problem.gated() ? round_up(rows, kGroup) : 0, sums_.stride);
-  turned_sums_ = reserve(turned ? columns : 0, odd_stride(panel_columns));
-  a_ = reserve(round_up<std::int64_t>(std::max<std::int64_t>(rows, turned ? config.nb : 0), kGroup),
-               odd_stride(depth));
-  b_ = reserve(dots ? 0 : panel_columns / kGroup, odd_stride(block_depth * kGroup));
-  staging_ = reserve(kStrip / kGroup, odd_stride(std::max(depth, kMaxStep) * kGroup));
-}
-
-ScratchLayout::Area ScratchLayout::reserve(std::int64_t rows, std::int64_t stride) {
-  const Area area{end_, stride};
-  end_ += rows * stride * word_bytes_;
-  return area;
-}
-
-Scratch ScratchLayout::at(std::byte* memory) const {
-  const auto words = [&](const Area& area) { return Words{memory + area.offset, area.stride, word_bytes_}; };
-  return {words(sums_), words(up_sums_), words(turned_sums_), words(a_), words(b_), words(staging_)};
-}
-
 Words TileProduct::sum(Range rows, Range wanted, const Words& buffer) const {
   const std::int64_t lead = wanted.first % kStrip;
   const Range columns{wanted.first - lead, wanted.count + lead};
@@ -110,7 +73,7 @@ void TileProduct::sum_straight(Range rows, Range columns, const Words& sums) con
     convert_a(rows, panel_depth);
     for_pieces(panel_depth, block_depth(), [&](Range depth) {
       for_pieces(columns, config_.nb, [&](Range lines) {
-        Prefetcher prefetcher = prefetches(config_, rows.count)
+        Prefetcher prefetcher = prefetches(problem_, config_, rows.count)
                                     ? prefetcher_after(lines, depth, columns, rows.count)
                                     : Prefetcher{};
         const Slice whole{rows.count, {scratch_.a, sums, panel_depth.first == 0, &prefetcher}};

@@ -1,42 +1,10 @@
 // One thread's work on one tile: the loops around the register tiles.
 #pragma once
 
-#include <cstddef>
-
 #include "backends/cpu/input.hpp"
+#include "backends/cpu/scratch.hpp"
 
 namespace gemmsmith::cpu {
-
-/// One thread's buffers.
-struct Scratch {
-  Words sums;
-  Words up_sums;
-  Words turned_sums;
-  Words a;        ///< [rows, depth].
-  Words b;        ///< Each row is a group: a matrix [depth, kGroup].
-  Words staging;  ///< What is about to be transposed, or the ragged end of some dot products.
-};
-
-/// Where the buffers lie in a thread's share of the workspace. Sizes follow from the tile alone.
-class ScratchLayout {
- public:
-  ScratchLayout(const Problem& problem, const Config& config, const Grid& grid);
-
-  [[nodiscard]] std::size_t bytes() const { return static_cast<std::size_t>(end_); }
-  [[nodiscard]] Scratch at(std::byte* memory) const;
-
- private:
-  struct Area {
-    std::int64_t offset = 0;
-    std::int64_t stride = 0;
-  };
-
-  Area reserve(std::int64_t rows, std::int64_t stride);
-
-  int word_bytes_;
-  std::int64_t end_ = 0;
-  Area sums_, up_sums_, turned_sums_, a_, b_, staging_;
-};
 
 class TileProduct {
  public:
@@ -61,11 +29,13 @@ class TileProduct {
 
   void sum_straight(Range rows, Range columns, const Words& sums) const;
   void sum_turned(Range rows, Range columns, const Words& sums) const;
+  /// For the block of B that follows `lines` by `depth`.
   [[nodiscard]] Prefetcher prefetcher_after(Range lines, Range depth, Range columns, std::int64_t rows) const;
   [[nodiscard]] std::int64_t block_depth() const;
   void convert_a(Range rows, Range depth) const;
   [[nodiscard]] Block convert_b(Range columns, Range depth) const;
   [[nodiscard]] Block finish_panel(std::int64_t lines, std::int64_t words) const;
+  /// Lines of B as rows of words: where they lie if they are words already, and else in A's panel.
   [[nodiscard]] Words as_words(const Block& lines) const;
   void multiply_block(const Slice& slice, Range columns, Range depth) const;
   void multiply_dots(const Slice& slice, Range columns, Range depth) const;

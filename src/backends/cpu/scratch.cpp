@@ -1,0 +1,43 @@
+#include "backends/cpu/scratch.hpp"
+
+#include <algorithm>
+
+namespace gemmsmith::cpu {
+
+using stages::round_up;
+
+ScratchLayout::ScratchLayout(const Problem& problem, const Config& config, const Grid& grid)
+    : word_bytes_(word_bytes(problem.a.type)) {
+  const bool dots = uses_dots(problem, config.path);
+  const std::int64_t rows = grid.rows.longest();
+  // The up columns may start within a strip.
+  const std::int64_t columns = round_up(grid.columns.longest(), kStrip) + (problem.gated() ? kStrip : 0);
+  const std::int64_t depth = round_up(std::min<std::int64_t>(config.kc, problem.k), kMaxStep);
+  const std::int64_t block_depth =
+      config.ks == 0 ? depth : std::min(depth, round_up<std::int64_t>(config.ks, kMaxStep));
+  const bool turned = config.path == Path::turned;
+  std::int64_t panel_columns =
+      config.path == Path::blocked ? std::min<std::int64_t>(config.nb, columns) : kStrip;
+  if (turned) panel_columns = round_up(rows, kStrip);
+  // The epilogue reads whole vectors, and transposing writes whole groups.
+  sums_ = reserve(round_up(rows, kGroup), odd_stride(columns + 1));
+  up_sums_ = reserve(problem.gated() ? round_up(rows, kGroup) : 0, sums_.stride);
+  turned_sums_ = reserve(turned ? columns : 0, odd_stride(panel_columns));
+  a_ = reserve(round_up<std::int64_t>(std::max<std::int64_t>(rows, turned ? config.nb : 0), kGroup),
+               odd_stride(depth));
+  b_ = reserve(dots ? 0 : panel_columns / kGroup, odd_stride(block_depth * kGroup));
+  staging_ = reserve(kStrip / kGroup, odd_stride(std::max(depth, kMaxStep) * kGroup));
+}
+
+ScratchLayout::Area ScratchLayout::reserve(std::int64_t rows, std::int64_t stride) {
+  const Area area{end_, stride};
+  end_ += rows * stride * word_bytes_;
+  return area;
+}
+
+Scratch ScratchLayout::at(std::byte* memory) const {
+  const auto words = [&](const Area& area) { return Words{memory + area.offset, area.stride, word_bytes_}; };
+  return {words(sums_), words(up_sums_), words(turned_sums_), words(a_), words(b_), words(staging_)};
+}
+
+}  // namespace gemmsmith::cpu
