@@ -16,3 +16,16 @@ set_source_files_properties(tune/efficiency_test.cpp PROPERTIES
 add_test(NAME package COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD=${PROJECT_BINARY_DIR}
                               -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER}
                               -P ${CMAKE_CURRENT_SOURCE_DIR}/package.cmake)
+
+set_source_files_properties(formats/readers_test.cpp PROPERTIES
+                            COMPILE_DEFINITIONS GEMMSMITH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# The programs, run as users run them. tests/programs/slurm.sh adds a cluster.
+find_package(Python3 COMPONENTS Interpreter)
+if(Python3_FOUND)
+  add_test(NAME programs COMMAND Python3::Interpreter -B -m unittest --verbose
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/programs)
+  set_tests_properties(programs PROPERTIES ENVIRONMENT GEMMSMITH_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+else()
+  message(STATUS "gemmsmith: Python was not found, so the tests of the programs are left out")
+endif()

@@ -9,7 +9,7 @@ namespace gemmsmith::formats {
 namespace {
 
 std::string csv_field(const Cell& cell) {
-  if (const auto* number = std::get_if<double>(&cell)) return fmt::format("{}", *number);
+  if (const auto* number = std::get_if<double>(&cell)) return fmt::format("{:.7g}", *number);
   if (std::holds_alternative<std::monostate>(cell)) return "";
   const auto* text = std::get_if<std::string>(&cell);
   if (text == nullptr) return to_text(cell);

@@ -18,46 +18,47 @@ struct Turn {
   double seconds = 0;
 };
 
-/// A job's weight is its calls times their predicted time, and its share of the tuning time grows with the
-/// square root of that.
+/// A job's weight is its calls times their predicted time. Half of the tuning time is shared out evenly, and
+/// half by the square root of the weight.
 class Agenda {
  public:
-  /// `budget` is in seconds of one worker. Without one, jobs with the same weights follow each other, so that
-  /// their data is made once. With one, those come first that cover the most weight for their cost.
+  /// `budget` is in seconds of one worker. If time is ample, jobs with the same weights follow each other, so
+  /// that their data is made once. Otherwise those come first that cover the most weight for their cost.
   Agenda(const std::vector<Job>& jobs, const Device& device, std::optional<double> budget);
 
   /// `seconds_left` is what remains of the budget. Jobs that cannot end within it are passed over.
   std::optional<Turn> next(std::optional<double> seconds_left);
-  void learn_from(const Result& result);
-  /// The seconds of one worker that the jobs not yet finished will take without a budget.
+  void learn_from(const Turn& turn, const Result& result);
+  /// The seconds of one worker that the jobs not yet started will take, unless a budget ends first.
   [[nodiscard]] double seconds_to_go() const;
 
  private:
+  /// Of one job, or summed over many.
+  struct Cost {
+    double setup_seconds = 0;
+    double launch_seconds = 0;
+    double share = 0;  ///< 1 on average.
+  };
   struct Entry {
     Job job;
-    double setup_seconds;
-    double launch_seconds;
-    double weight;
+    Cost cost;
+    double weight = 0;
   };
 
-  [[nodiscard]] double least_seconds(double setup_seconds, double launch_seconds) const;
-  [[nodiscard]] double least_seconds(const Entry& entry) const;
+  [[nodiscard]] double least_seconds(const Cost& cost) const;
+  [[nodiscard]] double full_seconds(const Cost& cost) const;
   void order_for_budget(double budget);
 
   Device device_;
+  bool has_budget_;
   std::vector<Entry> entries_;
   std::size_t next_ = 0;
-  double mean_share_ = 1;
-  // Sums over the jobs that have not started.
-  double setup_seconds_ = 0;
-  double launch_seconds_ = 0;
-  double shares_ = 0;
-  // What the finished jobs were expected to take, and what they took.
-  double predicted_launches_ = 0;
-  double measured_launches_ = 0;
-  double usual_seconds_done_ = 0;
-  double seconds_done_ = 0;
-  double usual_seconds_in_all_ = 0;
+  Cost remaining_;
+  // Sums over the finished jobs. They start above zero, so that a few short ones do not set the pace.
+  double predicted_launch_seconds_ = 0.05;
+  double measured_launch_seconds_ = 0.05;
+  double allowed_seconds_ = 1;
+  double used_seconds_ = 1;
 };
 
 }  // namespace gemmsmith::tune

@@ -103,11 +103,11 @@ std::string to_html(const Analysis& analysis, const std::string& applying_line) 
   const std::string keys = R"(<i class="key before"></i>baseline<i class="key after"></i>tuned)";
   if (speedup) {
     html += section("time", "Where the time goes",
-                    "Calls times time for the heaviest problems (M x N x K), with the share of all tuned "
+                    "The total time of the heaviest problems (M x N x K), with the share of all tuned "
                     "time and the speedup." +
                         keys + (analysis.swizzled_speedup() ? R"(<i class="key swizzled"></i>swizzled)" : ""),
                     time_chart(analysis));
-    html += section("roofline", "Roofline", "The line is what the device's nominal rates allow." + keys,
+    html += section("roofline", "Roofline", "The line is what the device's peak rates allow. A CPU's are estimates." + keys,
                     roofline_chart(analysis));
   }
   if (const Sheet bands = analysis.own_against_vendor(); !bands.empty()) {

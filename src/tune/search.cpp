@@ -83,14 +83,15 @@ class Search {
     return end_ - options_.clock() - (2 * final_rounds_ + 2) * round_seconds_ - 0.15 * options_.seconds;
   }
 
-  void time(const Entrants& entrants, int rounds) {
+  /// Only a heat takes its entrants further, so that the last pass does not change the ranking's order.
+  void time(const Entrants& entrants, int rounds, int stage = 1) {
     std::vector<Solution> solutions;
     for (const Entrant* entrant : entrants) solutions.push_back(entrant->candidate.solution);
     const double start = options_.clock();
     const std::vector<Timing> timings = arena_.time(solutions, rounds);
     entrant_seconds_ = (options_.clock() - start) / static_cast<double>(entrants.size());
     for (std::size_t i = 0; i < entrants.size(); ++i) {
-      entrants[i]->stage = stage_;
+      entrants[i]->stage = std::max(entrants[i]->stage, stage);
       entrants[i]->timing = timings[i];
       entrants[i]->fault = timings[i].error;
     }
@@ -153,12 +154,11 @@ class Search {
       const double cost = static_cast<double>(entrants.size()) * heat.rounds * round_seconds_;
       if (entrants.size() < 2) return;
       if (has_limit && cost > std::max(spare_seconds(), 2 * kNegligibleSeconds)) continue;
-      ++stage_;
-      return time(entrants, heat.rounds);
+      return time(entrants, heat.rounds, ++stage_);
     }
   }
 
-  /// The fastest of ours that is right. Untimed ones are turned to only if nothing else works.
+  /// The fastest of ours that is right. If all that were timed have failed, further ones are tried.
   Entrant* checked_own_leader() {
     while (true) {
       if (Entrant* leader = field_.leader(Group::own)) {
@@ -166,7 +166,8 @@ class Search {
         continue;
       }
       const Entrants untimed = field_.untimed(Group::own);
-      if (untimed.empty() || field_.leader(Group::vendor) != nullptr) return nullptr;
+      const bool has_tried_enough = options_.strict || ++stand_ins_ > kWave;
+      if (untimed.empty() || (has_tried_enough && field_.leader(Group::vendor) != nullptr)) return nullptr;
       time({untimed.front()}, 1);
     }
   }
@@ -186,7 +187,6 @@ class Search {
 
     Entrants finalists = challengers;
     for (Entrant* entrant : {baseline_, direct, transposed}) include(finalists, entrant);
-    ++stage_;
     if (finalists.size() > 1 || final_rounds_ > 1) time(finalists, final_rounds_);
     if (std::ranges::any_of(finalists, [](const Entrant* each) { return !each->fault.empty(); }))
       return false;
@@ -213,6 +213,7 @@ class Search {
   Field field_;
   Entrant* baseline_;
   int stage_ = 1;
+  std::size_t stand_ins_ = 0;
   int final_rounds_ = kFullRounds;
   double round_seconds_ = 0;
   double entrant_seconds_ = 0;  ///< What the latest call of `time` took for each entrant.

@@ -96,7 +96,7 @@ class Run {
         const std::scoped_lock lock(mutex_);
         options_.say(fmt::format("warning: {} is busy, so timings may mislead: {}", id_of(device), signs));
       }
-      while (const std::optional<Turn> turn = next_turn()) record(measure(worker, device, *turn));
+      while (const std::optional<Turn> turn = next_turn()) record(*turn, measure(worker, device, *turn));
     } catch (const Stopped&) {
       return;
     }
@@ -127,10 +127,10 @@ class Run {
     return result;
   }
 
-  void record(const Result& result) {
+  void record(const Turn& turn, const Result& result) {
     const std::scoped_lock lock(mutex_);
     journal_.append(result);
-    agenda_.learn_from(result);
+    agenda_.learn_from(turn, result);
     double left = agenda_.seconds_to_go() / workers();
     if (options_.budget) left = std::min(left, std::max(0.0, *options_.budget - elapsed()));
     options_.say(fmt::format("[{}/{}, {} left] {}: {}", ++done_, jobs_, duration_text(left),

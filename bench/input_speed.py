@@ -1,0 +1,81 @@
+#!/usr/bin/env python3
+"""Measures the time and memory that gemmsmith takes to read a large log and a large table."""
+
+import argparse
+import json
+import os
+import random
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+LINE = (
+    "hipblaslt-bench --api_method c -m {n} -n {m} -k 5120 --lda 5120 --ldb 5120 --ldc {n} --ldd {n}"
+    " --stride_a 0 --stride_b 0 --stride_c 0 --stride_d 0 --alpha 1.000000 --beta 0.000000"
+    " --transA T --transB N --batch_count 1 --a_type bf16_r --b_type bf16_r --c_type bf16_r"
+    " --d_type bf16_r --scale_type f32_r --bias_type f32_r --compute_type f32_r \n"
+)
+
+
+def write_log(path: Path, size: int, problems: int) -> None:
+    """The calls come in random order, which is the hardest for a reader that remembers lines."""
+    chance = random.Random(0)
+    with path.open("w") as file:
+        for _ in range(size // len(LINE)):
+            tokens, layer = divmod(chance.randrange(problems), 5)
+            file.write(LINE.format(m=tokens + 1, n=1280 * (layer + 1)))
+
+
+def write_table(path: Path, rows: int) -> None:
+    with path.open("w") as file:
+        file.write('{"format": "gemmsmith-table", "version": 1, "rows": [')
+        for index in range(rows):
+            shape, m = divmod(index, 100)
+            row = {
+                "device": "NVIDIA H100 80GB HBM3",
+                "key": f"n={128 * (shape + 1)} k=5120 a=bf16 b=bf16 d=bf16",
+                "m": m + 1,
+                "m_min": m + 1,
+                "m_max": m + 1,
+                "solution": "cuda.tiled_128x256x64.stages4_group8",
+                "us": 12.345,
+                "baseline_us": 14.567,
+            }
+            file.write(("," if index else "") + "\n" + json.dumps(row))
+        file.write("\n]}\n")
+
+
+def measure(*command: str | Path) -> tuple[float, str]:
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    if status != 0:
+        raise SystemExit(f"{command} failed")
+    busy = usage.ru_utime + usage.ru_stime
+    return seconds, f"{seconds:.2f} s ({busy:.2f} s of CPU), {usage.ru_maxrss / 1024:.0f} MB of memory"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--program", type=Path, default=Path("build/bin/gemmsmith"))
+    parser.add_argument("--megabytes", type=int, default=1000)
+    parser.add_argument("--problems", type=int, nargs="+", default=[15, 20_000])
+    options = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "input"
+        for problems in options.problems:
+            write_log(path, options.megabytes * 10**6, problems)
+            size = path.stat().st_size / 1e6
+            seconds, cost = measure(options.program, "shapes", "--json", path)
+            print(f"log of {size:.0f} MB, {problems} problems: {size / seconds:.0f} MB/s, {cost}")
+        write_table(path, 100_000)
+        problem = ("-m", "1", "-n", "128", "-k", "5120", "--device", "cpu")
+        _, cost = measure(options.program, "explain", *problem, "--table", path)
+        print(f"table of 100,000 rows: {cost}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,174 @@
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <sstream>
+
+#include "formats/reading.hpp"
+#include "formats/sheet.hpp"
+#include "support.hpp"
+
+namespace gemmsmith::formats {
+namespace {
+
+using test::refuses;
+
+Reading read(const std::string& text, const ReadOptions& options = {}, const std::string& name = "log") {
+  std::istringstream stream(text);
+  return read_stream(stream, name, options);
+}
+
+/// "COUNT x PROBLEM" for each problem.
+std::string listing(const Reading& reading) {
+  std::string text;
+  for (const auto& entry : reading.workload.entries())
+    text += fmt::format("{}{} x {}", text.empty() ? "" : "; ", entry.count, to_string(entry.problem));
+  return text;
+}
+
+const std::string kLinear = "m=8 n=1280 k=512 a=bf16 b=bf16 d=bf16";
+const std::string kBench =
+    "hipblaslt-bench --api_method c -m 1280 -n 8 -k 512 --lda 512 --ldb 512 --ldc 1280 --ldd 1280  "
+    "--stride_a 0 "
+    "--alpha 1.000000 --beta 0.000000 --transA T --transB N --batch_count 1  --a_type bf16_r --b_type bf16_r "
+    "--c_type bf16_r --d_type bf16_r --bias_type f32_r   --compute_type f32_r ";
+
+std::string replaced(std::string text, const std::string& part, const std::string& by) {
+  return text.replace(text.find(part), part.size(), by);
+}
+
+TEST(Readers, EveryFormatGivesTheSameLinearLayer) {
+  const std::string desc = "type=R_16BF rows=";
+  for (const std::string& text : std::vector<std::string>{
+           kBench,
+           kBench + "--algo_method index --solution_index 77 --activation_type none --any_stride --iters 0",
+           "hipblaslt-bench -m 1280 -n 8 -k 512 --lda 512 --ldb 512 --ldc 1280 --ldd 1280 --lde 1280 --beta "
+           "0 --transA T --transB N -r bf16_r",
+           "- { function: matmul, M: 1280, N: 8, K: 512, transA: T, transB: N, scaleB: 0, : , a_type: "
+           "bf16_r, b_type: bf16_r, c_type: bf16_r, d_type: bf16_r, compute_type: c_f32_r, call_count: 1 }",
+           "./rocblas-bench -f gemm_ex --transposeA T --transposeB N -m 1280 -n 8 -k 512 --a_type bf16_r "
+           "--lda 512 --b_type bf16_r --ldb 512 --beta 0 --c_type bf16_r --ldc 1280 --d_type bf16_r --ldd "
+           "1280 --compute_type f32_r",
+           fmt::format(
+               "[2026-01-02 03:04:05][cublasLt][7][Trace][cublasLtTSTMatmul] A=0X1 Adesc=[{0}512 cols=1280 "
+               "ld=512] Bdesc=[{0}512 cols=8 ld=512] Cdesc=[{0}1280 cols=8 ld=1280] Ddesc=[{0}1280 cols=8 "
+               "ld=1280] computeDesc=[computeType=COMPUTE_32F transa=OP_T] beta=0 outOfPlace=0",
+               desc),
+           "Validator,PT_VERSION,2.9.0\nGemmTunableOp_BFloat16_TN,tn_1280_8_512_ld_512_512_1280,Default,0.01",
+           "M,N,K,bias,dtype,outdtype,scaleAB\n8,1280,512,False,torch.bfloat16,torch.bfloat16,False",
+           "- in_dtype: bfloat16\n  m: 8\n  n: 1280\n  k: 512\n  transA: T\n  transB: N",
+           kLinear + " | device=card | solution=own.a | source=model"}) {
+    const Reading reading = read(text + '\n');
+    EXPECT_EQ(listing(reading), "1 x " + kLinear) << text;
+    EXPECT_EQ(reading.skipped(), 0) << text;
+  }
+}
+
+TEST(Readers, StridesOrdersScalesAndEpiloguesAreKept) {
+  const auto read_with = [](const std::string& part, const std::string& by) {
+    return listing(read(replaced(kBench, part, by) + '\n'));
+  };
+  EXPECT_EQ(read_with("--ldb 512", "--ldb 65536"), "1 x " + kLinear + " a_ld=65536");
+  EXPECT_EQ(read_with("--transA T", "--transA N --lda 1288"),
+            "1 x " + kLinear + " b_order=row_major b_ld=1288");
+  EXPECT_EQ(read_with("--beta 0.000000", "--beta 1 --bias_vector --activation_type gelu"),
+            "1 x " + kLinear + " reads_c=1 has_bias=1 activation=gelu");
+  EXPECT_EQ(
+      read_with("--a_type bf16_r --b_type bf16_r", "--a_type f8_r --b_type bf8_r --scaleA v --scaleB s"),
+      "1 x m=8 n=1280 k=512 a=e5m2 b=e4m3 d=bf16 a_scales=tensor b_scales=rowwise");
+}
+
+TEST(Readers, CountsComeFromRepeatsUniqAndColumnsButNotFromRanks) {
+  EXPECT_EQ(listing(read(fmt::format("{0}\n     12 {0}\n3: {0}\n[rank 5] /opt/bin/{0}\n", kBench))),
+            "15 x " + kLinear);
+  EXPECT_EQ(listing(read("hipblaslt-bench,call_count\n" + kBench + ",40\n")), "40 x " + kLinear);
+  EXPECT_EQ(listing(read("M,N,K,count\n8,1280,512,5\n8,1280,512,2\n")), "7 x " + kLinear);
+}
+
+TEST(Readers, SkippedLinesAndUnsupportedCallsAreCountedWithTheirCause) {
+  const Reading reading = read(fmt::format(
+      "INFO starting\n{}\n{}\n{}--grouped_gemm\n{}\n{}{}\n", replaced(kBench, "-k 512", "-k lots"), kBench,
+      kBench, replaced(kBench, "bf16_r", "f32_c"), kBench.substr(0, 60), kBench));
+  EXPECT_EQ(listing(reading), "1 x " + kLinear);
+  EXPECT_EQ(reading.foreign.lines, 1);
+  ASSERT_EQ(reading.malformed.lines, 2);
+  EXPECT_EQ(reading.malformed.first[0].where, "log:2");
+  EXPECT_TRUE(reading.malformed.first[0].cause.starts_with("k is 'lots'"));
+  EXPECT_EQ(reading.unsupported.at("grouped GEMMs are not supported").where, "log:4");
+  EXPECT_EQ(reading.unsupported.at("complex types are not supported").calls, 1);
+}
+
+TEST(Readers, ALogCutAnywhereIsRefusedOrReadRightly) {
+  for (std::size_t kept = 1; kept < kBench.size(); ++kept) {
+    try {
+      EXPECT_EQ(listing(read(kBench + '\n' + kBench.substr(0, kept))), "2 x " + kLinear) << kept;
+    } catch (const InputError& error) {
+      EXPECT_TRUE(std::string(error.what()).starts_with("log:2: the file is truncated")) << error.what();
+    }
+  }
+}
+
+TEST(Readers, ACsvAsPeopleSaveItReadsLikeACleanOne) {
+  std::string utf16 = "\xFF\xFE";
+  for (const char letter : std::string("M\tN\tK\r\n8\t1280\t512\r\n")) utf16 += {letter, '\0'};
+  for (const std::string& text : std::vector<std::string>{
+           "\xEF\xBB\xBFM,N,K\r\n8,1280,512\r\n", "m;n;k\r8;1280;512\r",
+           "Our shapes,,\n\n K , M , N \n512,8,1280\n,,\n", "\"M\",\"N\",\"K\"\n\"8\",\"1,280\",\"512.0\"",
+           "M N  K\n8 1280  512\n", utf16}) {
+    EXPECT_EQ(listing(read(text)), "1 x " + kLinear) << text;
+  }
+}
+
+TEST(Readers, AnUntypedCsvTakesTheOptionThenItsFilesName) {
+  const std::string csv = "M,N,K\n8,256,512\n";
+  const auto problem = [&](const ReadOptions& options) {
+    return read(csv, options, "a8w8_blockscale_untuned_gemm.csv").workload.entries().at(0).problem;
+  };
+  EXPECT_EQ(problem({}), make_problem(8, 256, 512, Precision::fp8_block));
+  EXPECT_EQ(problem({.precision = Precision::f16}), make_problem(8, 256, 512, Precision::f16));
+}
+
+std::string layers_of(const std::string& model, std::int64_t gpus) {
+  const std::string path = GEMMSMITH_SOURCE_DIR "/data/models/" + model + ".json";
+  std::string text;
+  const Reading reading = read_inputs(std::vector{path}, {.tensor_parallel = gpus, .tokens = {4}});
+  for (const auto& entry : reading.workload.entries())
+    text += fmt::format("{}x{}:{} ", entry.problem.n, entry.problem.k, entry.count);
+  return text;
+}
+
+TEST(Readers, AModelsConfigGivesOneGpusShareOfItsLayers) {
+  // The sizes in AMD's published log of Qwen3-32B on eight GPUs.
+  EXPECT_EQ(layers_of("qwen3-32b", 8), "1280x5120:64 5120x1024:64 6400x5120:64 5120x3200:64 18992x5120:1 ");
+  EXPECT_EQ(layers_of("mistral-7b", 1),
+            "6144x4096:32 4096x4096:32 28672x4096:32 4096x14336:32 32768x4096:1 ");
+  EXPECT_EQ(layers_of("deepseek-v3", 8),
+            "2112x7168:61 3072x1536:61 4096x512:61 7168x2048:61 4608x7168:3 7168x2304:3 256x7168:58 "
+            "512x7168:58 7168x256:58 16160x7168:1 ");
+  EXPECT_TRUE(
+      refuses([] { layers_of("qwen3-8b", 3); }, "num_attention_heads is 32, which --tp 3 does not divide"));
+}
+
+TEST(Readers, AFolderOfRanksIsSummedAndOtherFilesArePassedOver) {
+  const test::Scratch folder;
+  for (const auto& [name, text] :
+       {std::pair{"0.log", kBench + '\n'}, {"1.log", kBench + '\n'}, {"2.log", ""}, {"notes", "hello\n"}})
+    write_file(folder / name, text);
+  const Reading reading = read_inputs(std::vector{folder.path().string()});
+  EXPECT_EQ(listing(reading), "2 x " + kLinear);
+  EXPECT_EQ(reading.notes.size(), 2);
+}
+
+TEST(Readers, InputPastTheLimitsIsRefused) {
+  EXPECT_TRUE(refuses([] { read(std::string(5 << 20, 'x')); }, "longer than the limit"));
+  EXPECT_TRUE(
+      refuses([] { read("{\"hidden_size\": " + std::string(100'000, '[')); }, "nested more than 64 deep"));
+  EXPECT_TRUE(refuses([] { read("\x1F\x8B..."); }, "gzip"));
+}
+
+TEST(Sheet, TextStaysTextInACsv) {
+  EXPECT_EQ(to_csv({{{"a", "=1+1"}, {"b", "say \"x\", y"}, {"c", 0.25}, {"d", Cell{}}}}),
+            "a,b,c,d\n'=1+1,\"say \"\"x\"\", y\",0.25,\n");
+}
+
+}  // namespace
+}  // namespace gemmsmith::formats

@@ -1,0 +1,79 @@
+// An arena whose candidates behave as a test says, on a clock of its own.
+#pragma once
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include "tune/arena.hpp"
+
+namespace gemmsmith::test {
+
+enum class Flaw : std::uint8_t { none, wrong_result, cannot_launch, crashes, hangs, breaks_device };
+
+struct Script {
+  std::string name;
+  double predicted_us = 0;  ///< 0 for a vendor's kernel.
+  double us = 0;
+  Flaw flaw = Flaw::none;
+  double spread = 0;
+  int timings = 0;
+  int checks = 0;
+};
+
+class ScriptedArena final : public tune::Arena {
+ public:
+  explicit ScriptedArena(std::vector<Script> scripts) : scripts_(std::move(scripts)) {}
+
+  std::vector<Candidate> candidates() override {
+    std::vector<Candidate> all;
+    for (const Script& script : scripts_) all.push_back({Solution::parse(script.name), script.predicted_us});
+    return all;
+  }
+
+  Solution baseline() override {
+    const auto vendors = std::ranges::find(scripts_, 0, &Script::predicted_us);
+    return Solution::parse(vendors != scripts_.end() ? vendors->name : scripts_.front().name);
+  }
+
+  std::vector<tune::Timing> time(std::span<const Solution> solutions, int rounds) override {
+    std::vector<tune::Timing> timings;
+    for (const Solution& solution : solutions) {
+      Script& script = launch(solution, rounds);
+      ++script.timings;
+      const bool fails = script.flaw == Flaw::cannot_launch || is_broken;
+      timings.push_back(fails ? tune::Timing{.error = "no launch"}
+                              : tune::Timing{script.us, script.spread, "", rounds});
+    }
+    return timings;
+  }
+
+  tune::Verdict check(const Solution& solution) override {
+    Script& script = launch(solution, 1);
+    ++script.checks;
+    return {script.flaw == Flaw::none, "D[0,0] is off"};
+  }
+
+  Script& operator[](const std::string& name) { return *std::ranges::find(scripts_, name, &Script::name); }
+
+  double seconds = 0;
+  /// Like a GPU after an illegal access, it stays so for the rest of the process.
+  static inline bool is_broken = false;
+
+ private:
+  Script& launch(const Solution& solution, int rounds) {
+    Script& script = (*this)[solution.name()];
+    if (script.flaw == Flaw::crashes) std::abort();
+    if (script.flaw == Flaw::hangs) ::pause();
+    is_broken |= script.flaw == Flaw::breaks_device;
+    seconds += 2e-3 + rounds * std::max(1e-3, script.us / 1e6);
+    return script;
+  }
+
+  std::vector<Script> scripts_;
+};
+
+}  // namespace gemmsmith::test
