@@ -10,6 +10,7 @@ using formats::Sheet;
 
 Sheet problems_of(const formats::Workload& workload) {
   Sheet sheet;
+  sheet.reserve(workload.entries().size());
   for (const formats::Workload::Entry& entry : workload.entries()) {
     sheet.push_back(formats::joined(
         formats::problem_cells(entry.problem),
@@ -27,10 +28,11 @@ std::string to_json(const formats::Reading& reading) {
   for (const auto& [reason, listed] : reading.unsupported) {
     unsupported.push_back({{"where", listed.where}, {"reason", reason}, {"calls", listed.calls}});
   }
-  return formats::to_json({{"calls", reading.workload.calls()}, {"skipped", reading.skipped()}},
-                          {{"problems", problems_of(reading.workload)},
-                           {"first_skipped", skipped},
-                           {"unsupported", unsupported}});
+  // A list in braces would copy what may be a very large sheet.
+  std::vector<std::pair<std::string, Sheet>> sheets{
+      {"problems", {}}, {"first_skipped", skipped}, {"unsupported", unsupported}};
+  sheets.front().second = problems_of(reading.workload);
+  return formats::to_json({{"calls", reading.workload.calls()}, {"skipped", reading.skipped()}}, sheets);
 }
 
 class Shapes final : public Command {
@@ -44,7 +46,7 @@ class Shapes final : public Command {
   Exit run() override {
     const formats::Reading reading = input_.read();
     if (json_) {
-      fmt::print("{}", to_json(reading));
+      std::fputs(to_json(reading).c_str(), stdout);
     } else {
       const Sheet problems = problems_of(reading.workload);
       fmt::print("{}\n{} calls of {} distinct problems; m counts the tokens\n",

@@ -8,38 +8,36 @@
 namespace gemmsmith::formats {
 namespace {
 
-/// Spreadsheets pad with no-break spaces too.
-std::string tidy(std::string_view cell) {
-  constexpr std::string_view kNoBreakSpace = "\u00A0";
-  for (cell = strip_blanks(cell); cell.starts_with(kNoBreakSpace);)
-    cell = strip_blanks(cell.substr(kNoBreakSpace.size()));
-  while (cell.ends_with(kNoBreakSpace))
-    cell = strip_blanks(cell.substr(0, cell.size() - kNoBreakSpace.size()));
-  return std::string(cell);
+struct Cells {
+  std::vector<std::string> texts;
+  bool within_quotes = false;
+};
+
+/// Trims and unquotes. A blank as `separator` stands for any run of blanks.
+Cells split_csv(std::string_view line, char separator) {
+  Cells cells;
+  std::string cell;
+  bool is_blank_so_far = true;
+  if (separator == ' ') line = strip_blanks(line);
+  for (std::size_t i = 0; i < line.size(); ++i) {
+    if (line[i] == '"' && (cells.within_quotes || is_blank_so_far)) {
+      const bool doubled = cells.within_quotes && line.substr(i + 1).starts_with('"');
+      if (doubled) cell += line[++i];
+      cells.within_quotes = doubled || !cells.within_quotes;
+    } else if (line[i] != separator || cells.within_quotes) {
+      cell += line[i];
+      is_blank_so_far &= is_blank(line[i]);
+    } else if (separator != ' ' || line[i - 1] != ' ') {
+      cells.texts.emplace_back(strip_spaces(cell));
+      cell.clear();
+      is_blank_so_far = true;
+    }
+  }
+  cells.texts.emplace_back(strip_spaces(cell));
+  return cells;
 }
 
 }  // namespace
-
-std::vector<std::string> split_csv(std::string_view line, char separator) {
-  std::vector<std::string> cells;
-  std::string cell;
-  bool quoted = false;
-  if (separator == ' ') line = strip_blanks(line);
-  for (std::size_t i = 0; i < line.size(); ++i) {
-    if (line[i] == '"') {
-      const bool doubled = quoted && line.substr(i + 1).starts_with('"');
-      if (doubled) cell += line[++i];
-      quoted = doubled || !quoted;
-    } else if (line[i] != separator || quoted) {
-      cell += line[i];
-    } else if (separator != ' ' || line[i - 1] != ' ') {
-      cells.push_back(tidy(cell));
-      cell.clear();
-    }
-  }
-  cells.push_back(tidy(cell));
-  return cells;
-}
 
 std::optional<CsvHeader> CsvHeader::detect(std::string_view line, Fields::Names required) {
   // hipblaslt-bench numbers its headers "[0]:", and NumPy starts them with "#".
@@ -50,7 +48,9 @@ std::optional<CsvHeader> CsvHeader::detect(std::string_view line, Fields::Names 
   for (const char separator : {',', ';', '\t', '|', ' '}) {
     CsvHeader header;
     header.separator_ = separator;
-    header.names_ = split_csv(line, separator);
+    header.names_ = split_csv(line, separator).texts;
+    for (std::string& name : header.names_)
+      std::ranges::replace_if(name, [](char c) { return c == ' ' || c == '-'; }, '_');
     const auto is_there_once = [&](std::string_view name) {
       return std::ranges::count_if(header.names_,
                                    [&](const std::string& cell) { return same_letters(cell, name); }) == 1;
@@ -60,8 +60,12 @@ std::optional<CsvHeader> CsvHeader::detect(std::string_view line, Fields::Names 
   return std::nullopt;
 }
 
+bool CsvHeader::ends_within_quotes(std::string_view line) const {
+  return contains(line, "\"") && split_csv(line, separator_).within_quotes;
+}
+
 Fields CsvHeader::row(std::string_view line, bool ended) {
-  cells_ = split_csv(line, separator_);
+  cells_ = split_csv(line, separator_).texts;
   while (cells_.size() > names_.size() && cells_.back().empty()) cells_.pop_back();
   if (cells_.size() > names_.size() || (cells_.size() < names_.size() && (!ended || separator_ == ' '))) {
     refuse("the row has {} cells, but the header has {}", cells_.size(), names_.size());

@@ -9,15 +9,13 @@
 
 namespace gemmsmith::formats {
 
-/// The trimmed and unquoted cells of one line. A blank as `separator` stands for any run of blanks.
-std::vector<std::string> split_csv(std::string_view line, char separator);
-
 /// The names of a CSV file's columns.
 class CsvHeader {
  public:
   /// The header that this line is, if some usual separator splits it into columns with all these names.
   static std::optional<CsvHeader> detect(std::string_view line, Fields::Names required);
 
+  [[nodiscard]] bool ends_within_quotes(std::string_view line) const;
   /// The row's cells that are not empty, valid until the next call. Throws InputError if it has more cells
   /// than the header, or fewer and no line end.
   Fields row(std::string_view line, bool ended);

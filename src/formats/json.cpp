@@ -2,30 +2,12 @@
 #include "formats/json.hpp"
 
 #include <nlohmann/json.hpp>
-#include <type_traits>
 
-#include "formats/sheet.hpp"
 #include "gemmsmith/error.hpp"
 
 namespace gemmsmith::formats {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-Json to_object(const Record& record) {
-  Json object = Json::object();
-  for (const auto& [name, cell] : record) {
-    Json& slot = object[name];
-    std::visit(
-        [&slot]<typename Value>(const Value& value) {
-          if constexpr (!std::is_same_v<Value, std::monostate>) slot = value;
-        },
-        cell);
-  }
-  return object;
-}
-
-// Read as the sorted kind, whose objects find a key in logarithmic time.
 void flatten(const nlohmann::json& object, const std::string& prefix,
              std::vector<std::pair<std::string, std::string>>& members) {
   constexpr std::size_t kLongestName = 256;
@@ -59,17 +41,8 @@ std::vector<std::pair<std::string, std::string>> flatten_json(std::string_view t
   }
 }
 
-std::string to_json_line(const Record& record) {
-  return to_object(record).dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
-}
-
-std::string to_json(const Record& summary, const std::vector<std::pair<std::string, Sheet>>& sheets) {
-  Json document = to_object(summary);
-  for (const auto& [name, sheet] : sheets) {
-    Json& rows = document[name] = Json::array();
-    for (const Record& record : sheet) rows.push_back(to_object(record));
-  }
-  return document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+std::string quote_json(const std::string& text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 }  // namespace gemmsmith::formats

@@ -11,4 +11,7 @@ namespace gemmsmith::formats {
 /// are left out. Throws InputError for text that is not one object, or is nested more than 64 deep.
 std::vector<std::pair<std::string, std::string>> flatten_json(std::string_view text);
 
+/// The text as a JSON string. Bytes that are not UTF-8 are replaced.
+std::string quote_json(const std::string& text);
+
 }  // namespace gemmsmith::formats

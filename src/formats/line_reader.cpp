@@ -23,6 +23,11 @@ void refuse_archives(std::string_view start, const std::string& name) {
   }
 }
 
+/// Ranks that truncate one shared log leave runs of zeros in it.
+void blank_zeros(std::string& text) {
+  if (text.find('\0') != std::string::npos) std::ranges::replace(text, '\0', ' ');
+}
+
 }  // namespace
 
 LineReader::LineReader(std::istream& input, std::string name) : input_(input), name_(std::move(name)) {
@@ -35,9 +40,11 @@ LineReader::LineReader(std::istream& input, std::string name) : input_(input), n
   } else {
     append_utf16(start);
   }
-  if (buffer_.substr(0, 1024).find('\0') != std::string::npos) {
+  const auto is_control = [](char c) { return (c > 0 && c < '\a') || (c > '\r' && c < '\x1A'); };
+  const std::string_view head = std::string_view(buffer_).substr(0, 1024);
+  if (head.find('\0') != std::string_view::npos && std::ranges::any_of(head, is_control))
     throw ForeignFile(name_ + " is binary data, not text");
-  }
+  blank_zeros(buffer_);
   next_newline_ = buffer_.find('\n');
 }
 
@@ -86,6 +93,7 @@ bool LineReader::refill() {
     read_bytes(bytes);
     append_utf16(bytes);
   }
+  blank_zeros(buffer_);
   next_newline_ = buffer_.find('\n');
   return buffer_.size() > kept;
 }

@@ -74,14 +74,11 @@ std::optional<LogLine> find_call(std::string_view line) {
   if (std::optional<LogLine> own = find_own_call(line)) return own;
   if (strip_blanks(line).starts_with('#')) return std::nullopt;
   for (const LogFormat& format : kFormats) {
-    std::size_t start = find_in(line, format.marker);
+    const std::size_t start = find_in(line, format.marker);
     if (start == std::string_view::npos) continue;
-    // The name of a TunableOp starts before its marker.
-    while (format.parse == parse_tunableop && start > 0 && lower(line[start - 1]) >= 'a' &&
-           lower(line[start - 1]) <= 'z') {
-      --start;
-    }
-    LogLine log{format.name, format.parse, strip_blanks(line.substr(start)),
+    // A TunableOp's name starts before its marker, and its columns may have been reordered.
+    const std::size_t call_start = format.parse == parse_tunableop ? 0 : start;
+    LogLine log{format.name, format.parse, strip_blanks(line.substr(call_start)),
                 count_before(line.substr(0, start))};
     if (format.marker.ends_with("-bench")) {
       if (log.call.size() < 2 * format.marker.size() && contains(log.call, "count")) log.call = {};

@@ -17,10 +17,11 @@
 namespace gemmsmith::formats {
 namespace {
 
-constexpr std::size_t kCacheBytes = std::size_t{24} << 20;
+constexpr std::size_t kMostCachedLines = 150'000;
 constexpr std::size_t kLargestJson = std::size_t{4} << 20;
 constexpr std::size_t kMostReasons = 100;
 constexpr std::size_t kMostKeys = 256;
+constexpr int kMostCellLines = 50;
 /// A CSV's header is looked for in this many lines, below any titles.
 constexpr std::int64_t kHeaderLines = 100;
 
@@ -34,11 +35,6 @@ struct Outcome {
   bool whole = false;
   std::optional<Served> served = std::nullopt;
   std::string cause = {};
-};
-
-struct TextHash {
-  using is_transparent = void;
-  std::size_t operator()(std::string_view text) const { return std::hash<std::string_view>{}(text); }
 };
 
 class Scanner {
@@ -120,17 +116,15 @@ class Scanner {
     }
   }
 
-  /// Logs repeat a few lines millions of times, so each text is parsed once.
+  /// Logs repeat a few lines millions of times, so each text is parsed once. Only its 64-bit hash is kept:
+  /// two lines in a full cache share one with a chance below one in a billion.
   const Outcome& recall(const LogLine& log) {
-    if (const auto known = cache_.find(log.call); known != cache_.end() && line_.ended) return known->second;
-    if (cached_bytes_ > kCacheBytes) {
-      cache_.clear();
-      cached_bytes_ = 0;
-    }
+    const std::size_t hash = std::hash<std::string_view>{}(log.call);
+    if (const auto known = cache_.find(hash); known != cache_.end() && line_.ended) return known->second;
+    if (cache_.size() == kMostCachedLines) cache_.clear();
     is_new_format(log.format);
-    cached_bytes_ += log.call.size() + 2 * sizeof(Outcome);
     Outcome outcome = interpret([&] { return log.parse({log.call, line_.ended, options_.precision}); });
-    return cache_.insert_or_assign(std::string(log.call), std::move(outcome)).first->second;
+    return cache_.insert_or_assign(hash, std::move(outcome)).first->second;
   }
 
   bool take_log_line() {
@@ -160,6 +154,18 @@ class Scanner {
     tally(interpret([&] { return parse_shape(row, untyped); }));
   }
 
+  /// A quoted cell may hold line breaks.
+  std::string whole_record() {
+    std::string record(line_.text);
+    for (int more = 0; header_->ends_within_quotes(record); ++more) {
+      const std::optional<Line> next = more < kMostCellLines ? lines_.next() : std::nullopt;
+      if (!next) refuse("{}: a quote is opened and not closed; is the file truncated?", where());
+      record.append(" ").append(next->text);
+      line_ = {next->text, line_.number, next->ended};
+    }
+    return record;
+  }
+
   bool take_csv_line(std::string_view text) {
     if (!header_ && (line_.number > kHeaderLines || !reading_.formats.empty())) return false;
     const bool may_be_header = text.find_first_of("kK") != std::string_view::npos && !is_digit(text[0]);
@@ -168,15 +174,24 @@ class Scanner {
       return true;
     }
     if (!header_ || text.starts_with('#')) return false;
+    const std::string record = whole_record();
     Fields row;
     try {
-      row = header_->row(line_.text, line_.ended);
+      row = header_->row(record, line_.ended);
     } catch (const InputError& error) {
       tally({.kind = Outcome::Kind::malformed, .cause = error.what()});
       return true;
     }
-    if (row.all().size() == 1 && line_.ended) return false;
-    if (!row.all().empty()) take_shape(row, "CSV");
+    const auto says_total = [](const Fields::Field& cell) {
+      return is_one_of(cell.value, {"total", "total:", "totals", "subtotal", "grand total"});
+    };
+    if (std::ranges::any_of(row.all(), says_total)) {
+      skip(reading_.foreign, "a row of totals");
+    } else if (row.all().size() == 1 && line_.ended) {
+      skip(reading_.foreign, "not a GEMM call");
+    } else if (!row.all().empty()) {
+      take_shape(row, "CSV");
+    }
     return true;
   }
 
@@ -222,7 +237,8 @@ class Scanner {
 
   /// A server's own log lines may be JSON too, so a file counts as a config only once it has shown no call.
   void keep_if_json(std::string_view text) {
-    if (std::exchange(is_first_line_, false) ? text.starts_with('{') : !json_.empty()) {
+    if (std::exchange(is_first_line_, false) ? text.starts_with('{') || text.starts_with("//")
+                                             : !json_.empty()) {
       if (json_.size() <= kLargestJson) json_.append(text).push_back('\n');
     }
   }
@@ -250,8 +266,7 @@ class Scanner {
   Reading reading_;
   Line line_;
 
-  std::unordered_map<std::string, Outcome, TextHash, std::equal_to<>> cache_;
-  std::size_t cached_bytes_ = 0;
+  std::unordered_map<std::size_t, Outcome> cache_;
   std::string latest_call_;
 
   std::optional<CsvHeader> header_;

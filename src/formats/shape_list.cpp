@@ -1,5 +1,6 @@
 #include "formats/shape_list.hpp"
 
+#include "core/refuse.hpp"
 #include "formats/rocm_fields.hpp"
 #include "formats/text.hpp"
 #include "formats/type_names.hpp"
@@ -78,7 +79,10 @@ Call parse_shape(const Fields& row, Precision untyped) {
   const std::int64_t count = row.size({"count", "call_count", "calls"}, 1);
   // Our own results spell each problem out.
   if (const std::string_view text = row.text({"problem"}); text.starts_with("m=")) {
-    return {.problem = parse_problem(text), .count = count};
+    const Problem problem = parse_problem(text);
+    if (problem.m != row.size({"m"}) || problem.n != row.size({"n"}) || problem.k != row.size({"k"}))
+      refuse("the sizes differ from those in the column 'problem'; change both, or remove that column");
+    return {.problem = problem, .count = count};
   }
   return {.problem = is_in_blas_terms(row) ? blas_problem(row, untyped) : row_major_problem(row, untyped),
           .count = count};

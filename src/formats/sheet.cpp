@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "formats/json.hpp"
+
 namespace gemmsmith::formats {
 namespace {
 
@@ -17,6 +19,25 @@ std::string csv_field(const Cell& cell) {
   std::string field = text->find_first_of("=+-@\t\r") == 0 ? "'" : "";
   for (const char c : *text) field.append(c == '"' ? 2 : 1, c);
   return field.find_first_of(",;\"\r\n") == std::string::npos ? field : '"' + field + '"';
+}
+
+std::string json_string(const std::string& text) {
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  return std::ranges::all_of(text, is_plain) ? '"' + text + '"' : quote_json(text);
+}
+
+std::string json_value(const Cell& cell) {
+  if (const auto* text = std::get_if<std::string>(&cell)) return json_string(*text);
+  if (const auto* number = std::get_if<double>(&cell))
+    return std::isfinite(*number) ? fmt::format("{}", *number) : "null";
+  return is_empty(cell) ? "null" : to_text(cell);
+}
+
+std::string json_members(const Record& record) {
+  std::string text;
+  for (const auto& [name, cell] : record)
+    text.append(text.empty() ? "" : ", ").append(json_string(name)).append(": ").append(json_value(cell));
+  return text;
 }
 
 /// Adds one column to `lines`, of which the first is the heading.
@@ -47,6 +68,7 @@ bool is_empty(const Cell& cell) {
 }
 
 Record joined(Record left, const Record& right) {
+  left.reserve(left.size() + right.size());
   left.insert(left.end(), right.begin(), right.end());
   return left;
 }
@@ -80,6 +102,18 @@ std::string to_csv(const Sheet& sheet) {
     for (const auto& [name, cell] : record) text += csv_field(cell) + ',';
     text.back() = '\n';
   }
+  return text;
+}
+
+std::string to_json(const Record& summary, const std::vector<std::pair<std::string, Sheet>>& sheets) {
+  std::string text = '{' + json_members(summary);
+  for (const auto& [name, sheet] : sheets) {
+    text += (text.size() > 1 ? ",\n" : "") + json_string(name) + ": [";
+    for (const Record& record : sheet)
+      text += (text.back() == '[' ? "\n  {" : ",\n  {") + json_members(record) + '}';
+    text += sheet.empty() ? "]" : "\n]";
+  }
+  text += "}\n";
   return text;
 }
 

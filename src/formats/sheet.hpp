@@ -25,8 +25,7 @@ std::string to_text(const Cell& cell);
 std::string to_text(const Sheet& sheet, const std::vector<std::string_view>& columns);
 /// Text that a spreadsheet would run as a formula gets a leading apostrophe.
 std::string to_csv(const Sheet& sheet);
-/// One object: the summary's cells, then each sheet as an array of objects.
-std::string to_json(const Record& summary, const std::vector<std::pair<std::string, Sheet>>& sheets);
-std::string to_json_line(const Record& record);
+/// One object: the summary's cells on one line, then each sheet as an array with an object a line.
+std::string to_json(const Record& summary, const std::vector<std::pair<std::string, Sheet>>& sheets = {});
 
 }  // namespace gemmsmith::formats

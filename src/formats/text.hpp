@@ -41,9 +41,18 @@ inline bool contains(std::string_view text, std::string_view part) {
   return find_in(text, part) != std::string_view::npos;
 }
 
+/// Spreadsheets and web pages pad with no-break spaces too.
+inline std::string_view strip_spaces(std::string_view text) {
+  constexpr std::string_view kNoBreak = "\u00A0";
+  for (text = strip_blanks(text); text.starts_with(kNoBreak);)
+    text = strip_blanks(text.substr(kNoBreak.size()));
+  while (text.ends_with(kNoBreak)) text = strip_blanks(text.substr(0, text.size() - kNoBreak.size()));
+  return text;
+}
+
 /// Trims, and removes one pair of quotes.
 inline std::string_view unquote(std::string_view text) {
-  text = strip_blanks(text);
+  text = strip_spaces(text);
   const bool quoted = text.size() >= 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\'');
   return quoted ? text.substr(1, text.size() - 2) : text;
 }

@@ -20,6 +20,20 @@ std::string_view take_column(std::string_view& text) {
   return column;
 }
 
+/// The first column that `is_wanted`, or nothing.
+std::string_view find_column(std::string_view text, bool (*is_wanted)(std::string_view)) {
+  while (!text.empty()) {
+    if (const std::string_view column = take_column(text); is_wanted(column)) return column;
+  }
+  return {};
+}
+
+bool is_operation(std::string_view column) { return contains(column, "TunableOp_"); }
+
+bool is_parameters(std::string_view column) {
+  return is_one_of(column.substr(0, 3), {"nn_", "nt_", "tn_", "tt_"});
+}
+
 /// The parts are joined by underscores, and the names of the narrow floats hold underscores too.
 DType take_type(std::string_view& parts) {
   const std::string_view start = parts;
@@ -51,17 +65,19 @@ Fields parameters_of(std::string_view parts) {
 }  // namespace
 
 Call parse_tunableop(const CallText& line) {
-  std::string_view rest = line.text;
-  std::string_view types = take_column(rest);
-  const std::string_view operation = take_until(types, '_');
-  const Fields fields = parameters_of(take_column(rest));
+  std::string_view types = find_column(line.text, is_operation);
+  const std::string_view parameters = find_column(line.text, is_parameters);
+  if (parameters.empty()) refuse("no column holds the sizes, as in tn_M_N_K");
+  const bool whole = !line.text.ends_with(parameters);
+  std::string_view operation = take_until(types, '_');
+  operation.remove_prefix(operation.find_last_of("]:") + 1);
+  const Fields fields = parameters_of(parameters);
   const bool scaled = operation == "ScaledGemmTunableOp";
   if (!scaled &&
       !is_one_of(operation, {"GemmTunableOp", "GemmAndBiasTunableOp", "GemmStridedBatchedTunableOp"})) {
     throw Unsupported(fmt::format("{} is not supported", excerpt(operation)));
   }
   const std::string_view layout = fields.text({"layout"});
-  if (!is_one_of(layout, {"nn", "nt", "tn", "tt"})) refuse("{} is not nn, nt, tn or tt", excerpt(layout));
 
   BlasCall call{.m = fields.size({"m"}),
                 .n = fields.size({"n"}),
@@ -70,7 +86,7 @@ Call parse_tunableop(const CallText& line) {
                 .a = {.transposed = lower(layout[0]) == 't', .ld = fields.size({"lda"}, 0)},
                 .b = {.transposed = lower(layout[1]) == 't', .ld = fields.size({"ldb"}, 0)},
                 .d = {.ld = fields.size({"ldc"}, 0)}};
-  if (!line.ended && rest.empty() && (call.d.ld < call.m || (scaled && !fields.has({"bias"})))) {
+  if (!line.ended && !whole && (call.d.ld < call.m || (scaled && !fields.has({"bias"})))) {
     refuse("the parameters may be incomplete");
   }
   call.numerics.tf32 = types.starts_with("tf32");
@@ -83,7 +99,7 @@ Call parse_tunableop(const CallText& line) {
   }
   call.epilogue.has_bias = operation == "GemmAndBiasTunableOp" || fields.text({"bias"}, "None") != "None";
   if (call.epilogue.has_bias) call.epilogue.bias_type = fields.type({"bias"}, call.d.type);
-  return {.problem = to_problem(call), .whole = !rest.empty()};
+  return {.problem = to_problem(call), .whole = whole};
 }
 
 }  // namespace gemmsmith::formats

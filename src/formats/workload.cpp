@@ -6,9 +6,12 @@
 namespace gemmsmith::formats {
 
 std::size_t Workload::index_of(const Problem& problem) {
-  if (const auto found = indices_.find(problem); found != indices_.end()) return found->second;
+  const std::size_t hash = std::hash<std::string>{}(to_string(problem));
+  for (auto [known, end] = indices_by_hash_.equal_range(hash); known != end; ++known) {
+    if (entries_[known->second].problem == problem) return known->second;
+  }
   if (entries_.size() == kMostProblems) refuse("the input has more than {} distinct problems", kMostProblems);
-  indices_.emplace(problem, entries_.size());
+  indices_by_hash_.emplace(hash, entries_.size());
   entries_.push_back({problem});
   return entries_.size() - 1;
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "gemmsmith/plan.hpp"
@@ -45,7 +46,7 @@ class Workload {
 
  private:
   std::vector<Entry> entries_;
-  std::map<Problem, std::size_t> indices_;
+  std::unordered_multimap<std::size_t, std::size_t> indices_by_hash_;
   std::int64_t calls_ = 0;
 };
 

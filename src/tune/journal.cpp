@@ -108,11 +108,11 @@ void read_lines(const fs::path& path, std::string_view format, const std::functi
 }  // namespace
 
 void JobList::save(const fs::path& path) const {
-  std::string text = formats::to_json_line(formats::joined(
+  std::string text = formats::to_json(formats::joined(
       header_of(kJobsFormat),
       {{"device", device}, {"method", method}, {"swizzle", swizzle}, {"jobs", std::ssize(jobs)}}));
   for (const Job& job : jobs)
-    text += formats::to_json_line(
+    text += formats::to_json(
         {{"problem", to_string(job.problem)}, {"count", job.count}, {"swizzled", job.swizzled}});
   write_file(path, text);
 }
@@ -160,7 +160,7 @@ FileLock::~FileLock() { ::close(descriptor_); }
 
 JournalWriter::JournalWriter(const fs::path& path) : path_(path), lock_(path, false) {
   const std::string text = read_file(path, std::size_t{4} << 30);
-  const std::string header = formats::to_json_line(header_of(kJournalFormat));
+  const std::string header = formats::to_json(header_of(kJournalFormat));
   const std::size_t whole = text.rfind('\n') + 1;
   if (!header.starts_with(text) && !formats::contains(text.substr(0, text.find('\n')), kJournalFormat))
     refuse("{}: this is not a {} file", path.string(), kJournalFormat);
@@ -173,11 +173,11 @@ void JournalWriter::append(const Result& result) {
   for_each_member(result, [&]<typename Member>(const std::string& name, const Member& member) {
     if (member != Member{}) record.emplace_back(name, member);
   });
-  write(formats::to_json_line(record));
+  write(formats::to_json(record));
 }
 
 void JournalWriter::append_finished_shard(const std::string& label) {
-  write(formats::to_json_line({{"finished_shard", label}}));
+  write(formats::to_json({{"finished_shard", label}}));
 }
 
 void JournalWriter::write(const std::string& text) {

@@ -107,7 +107,8 @@ std::string to_html(const Analysis& analysis, const std::string& applying_line) 
                     "time and the speedup." +
                         keys + (analysis.swizzled_speedup() ? R"(<i class="key swizzled"></i>swizzled)" : ""),
                     time_chart(analysis));
-    html += section("roofline", "Roofline", "The line is what the device's peak rates allow. A CPU's are estimates." + keys,
+    html += section("roofline", "Roofline",
+                    "The line is what the device's peak rates allow. A CPU's are estimates." + keys,
                     roofline_chart(analysis));
   }
   if (const Sheet bands = analysis.own_against_vendor(); !bands.empty()) {

@@ -80,6 +80,8 @@ TEST(Readers, StridesOrdersScalesAndEpiloguesAreKept) {
 TEST(Readers, CountsComeFromRepeatsUniqAndColumnsButNotFromRanks) {
   EXPECT_EQ(listing(read(fmt::format("{0}\n     12 {0}\n3: {0}\n[rank 5] /opt/bin/{0}\n", kBench))),
             "15 x " + kLinear);
+  EXPECT_EQ(listing(read(std::string(2000, '\0') + kBench + '\n')), "1 x " + kLinear);
+  EXPECT_EQ(listing(read("      3 GemmTunableOp_BFloat16_TN,tn_1280_8_512\n")), "3 x " + kLinear);
   EXPECT_EQ(listing(read("hipblaslt-bench,call_count\n" + kBench + ",40\n")), "40 x " + kLinear);
   EXPECT_EQ(listing(read("M,N,K,count\n8,1280,512,5\n8,1280,512,2\n")), "7 x " + kLinear);
 }
@@ -113,6 +115,7 @@ TEST(Readers, ACsvAsPeopleSaveItReadsLikeACleanOne) {
   for (const std::string& text : std::vector<std::string>{
            "\xEF\xBB\xBFM,N,K\r\n8,1280,512\r\n", "m;n;k\r8;1280;512\r",
            "Our shapes,,\n\n K , M , N \n512,8,1280\n,,\n", "\"M\",\"N\",\"K\"\n\"8\",\"1,280\",\"512.0\"",
+           "M,N,K,note\n8,1280,512,\"two\nlines\"\n8,1280,512,Total\n", "M,N,K,note\n8,1280,512,a 5\" disk\n",
            "M N  K\n8 1280  512\n", utf16}) {
     EXPECT_EQ(listing(read(text)), "1 x " + kLinear) << text;
   }
@@ -163,9 +166,12 @@ TEST(Readers, InputPastTheLimitsIsRefused) {
   EXPECT_TRUE(
       refuses([] { read("{\"hidden_size\": " + std::string(100'000, '[')); }, "nested more than 64 deep"));
   EXPECT_TRUE(refuses([] { read("\x1F\x8B..."); }, "gzip"));
+  EXPECT_TRUE(refuses([] { read("M,N,K\n1,2,\"3\n4,5,6\n"); }, "log:2: a quote is opened"));
 }
 
-TEST(Sheet, TextStaysTextInACsv) {
+TEST(Sheet, TextStaysTextInCsvAndJson) {
+  EXPECT_EQ(to_json({{"a", "\"\n\xFF"}, {"b", 0.25}, {"c", Cell{}}}),
+            "{\"a\": \"\\\"\\n\uFFFD\", \"b\": 0.25, \"c\": null}\n");
   EXPECT_EQ(to_csv({{{"a", "=1+1"}, {"b", "say \"x\", y"}, {"c", 0.25}, {"d", Cell{}}}}),
             "a,b,c,d\n'=1+1,\"say \"\"x\"\", y\",0.25,\n");
 }

@@ -91,7 +91,7 @@ class Tuning(ProgramTest):
             "is empty": b"",
             "truncated": log[:-100],
             "known format": b"Dear diary,\n",
-            "binary data": b"\x7fELF\0\0\0\0",
+            "binary data": b"\x7fELF\2\1\1\0\0",
         }
         for index, (cause, contents) in enumerate(files.items()):
             with self.subTest(cause):
