@@ -7,6 +7,7 @@ option(GEMMSMITH_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Embed.cmake)
 
 # Every layer adds its sources here. The shared library exports their public part; the programs and the
 # tests link the archive, to reach the rest.

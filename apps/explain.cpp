@@ -3,6 +3,7 @@
 #include "bench_problems.hpp"
 #include "core/refuse.hpp"
 #include "runtime/environment.hpp"
+#include "runtime/shipped_tables.hpp"
 #include "tune/explanation.hpp"
 
 namespace gemmsmith::cli {
@@ -34,7 +35,8 @@ class Explain final : public Command {
     const std::int64_t top = top_.value_or(json_ || problems.size() == 1 ? kUsualTop : 0);
     std::vector<tune::Explanation> explanations;
     for (const Problem& problem : problems)
-      explanations.push_back(tune::explain(problem, target, table, top));
+      explanations.push_back(
+          tune::explain(problem, target, table, top, shipped_table(target.profile.device)));
     fmt::print("{}", json_ ? tune::to_json(explanations, target) : tune::to_text(explanations, target));
     return Exit::done;
   }

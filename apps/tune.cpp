@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "input_flags.hpp"
 #include "runtime/environment.hpp"
+#include "runtime/selection.hpp"
 #include "tune/tuner.hpp"
 
 namespace gemmsmith::cli {
@@ -94,6 +95,7 @@ class Tune final : public Command {
     if (reading.workload.entries().empty()) refuse("the input holds no GEMM that gemmsmith can run");
     const bool picks_gpu = device_ == "auto" && settings.shard.count > 1;
     settings.devices = picks_gpu ? std::vector{device_for_task()} : find_devices(device_);
+    for (Device& device : settings.devices) device = as_calibrated(device);
     if (buckets_) jobs_.ladder_top = max_tokens_.value_or(4096);
     const tune::JobList list{tune::make_jobs(reading.workload, jobs_), settings.devices.front().name,
                              method(settings.devices.front()), jobs_.swizzle};

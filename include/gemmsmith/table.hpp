@@ -34,6 +34,8 @@ struct TableRow {
 class GEMMSMITH_API Table {
  public:
   static Table load(const std::filesystem::path& path);
+  /// The same from a file's text. `name` is for messages.
+  static Table parse(std::string text, const std::string& name);
   /// Writes under a temporary name, then renames.
   void save(const std::filesystem::path& path) const;
 

@@ -11,6 +11,8 @@ target_sources(gemmsmith_internal PRIVATE
   prediction.cpp
   quantize.cpp
   selection.cpp
+  shipped_tables.cpp
   table.cpp
   table_file.cpp
 )
+gemmsmith_embed_json(data/tables shipped_tables.inc shipped_tables.cpp)

@@ -115,6 +115,11 @@ const model::Profile* profile_for(const Device& device) {
   return loaded != nullptr && loaded->device.name == device.name ? loaded : nullptr;
 }
 
+bool shipped_tables() {
+  static const bool on = fmt::format(":{}:", variable("GEMMSMITH_TABLE")).find(":none:") == std::string::npos;
+  return on;
+}
+
 bool vendor() {
   static const bool on = switch_variable("GEMMSMITH_VENDOR", true);
   return on;

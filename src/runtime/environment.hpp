@@ -14,6 +14,9 @@ const Table& table();
 /// GEMMSMITH_PROFILE, if it describes a device of this name; else null. Throws InputError if it is bad.
 const model::Profile* profile_for(const Device& device);
 
+/// Whether the shipped tables apply: unless GEMMSMITH_TABLE lists `none`.
+bool shipped_tables();
+
 /// GEMMSMITH_VENDOR, on unless it is 0.
 bool vendor();
 

@@ -7,6 +7,7 @@
 #include "core/refuse.hpp"
 #include "runtime/environment.hpp"
 #include "runtime/platforms.hpp"
+#include "runtime/shipped_tables.hpp"
 
 namespace gemmsmith {
 namespace {
@@ -129,6 +130,15 @@ Selection select_solution(Backends backends, const Problem& problem, const Devic
     }
     ++(answer.passed_over ? table_rows_passed_over : table_misses);
     if (answer.passed_over) passed_over = std::move(answer.why_not);
+  }
+  if (options.table == nullptr && !problem.empty()) {
+    TableAnswer answer{.row = shipped_table(device).find(device.name, problem)};
+    std::optional<Selection> selection = try_row(answer, backends, problem, device, options);
+    if (passed_over.empty()) passed_over = std::move(answer.why_not);
+    if (selection) {
+      selection->passed_over = std::move(passed_over);
+      return std::move(*selection);
+    }
   }
   Solution best = model_choice(backends, problem, device, options.stream_k);
   auto launcher = bind_solution(backends, problem, best, device, options);

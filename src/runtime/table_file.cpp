@@ -216,9 +216,13 @@ std::string as_json(const std::string& text) {
 }  // namespace
 
 Table Table::load(const std::filesystem::path& path) {
-  std::string text = without_utf16(read_file(path, kMaxBytes));
-  if (strip_blanks(text).empty()) refuse("{}: is empty", path.string());
-  return TableReader(path.string(), text).read();
+  return parse(read_file(path, kMaxBytes), path.string());
+}
+
+Table Table::parse(std::string text, const std::string& name) {
+  text = without_utf16(std::move(text));
+  if (strip_blanks(text).empty()) refuse("{}: is empty", name);
+  return TableReader(name, text).read();
 }
 
 void Table::save(const std::filesystem::path& path) const {

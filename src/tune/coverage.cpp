@@ -24,9 +24,10 @@ std::string why_no_row(const Table& table, const Problem& problem, const std::st
 /// Empty if the call took the row.
 std::string why_missed(const TableRow& row, const formats::Served& served) {
   if (served.source == Source::forced) return "the program forced its solution";
-  if (served.source == Source::table)
-    return served.solution == row.solution ? "" : "a row of another table was used";
-  return served.passed_over.empty() ? "the table was not loaded: set GEMMSMITH_TABLE" : served.passed_over;
+  if (served.source == Source::table && served.solution == row.solution) return "";
+  if (!served.passed_over.empty()) return served.passed_over;
+  return served.source == Source::table ? "another table, or a shipped one, was used: check GEMMSMITH_TABLE"
+                                        : "the table was not loaded: set GEMMSMITH_TABLE";
 }
 
 }  // namespace

@@ -74,19 +74,23 @@ void add_leaders(Sheet& sheet, const Explanation& explanation, std::int64_t prob
 
 }  // namespace
 
-Explanation explain(const Problem& problem, const Target& target, const Table& table, std::size_t leaders) {
+Explanation explain(const Problem& problem, const Target& target, const Table& table, std::size_t leaders,
+                    const Table& shipped) {
   validate(problem);
   const std::vector<Candidate> ranked = predict(problem, target.profile);
   if (ranked.empty()) throw Unsupported(fmt::format("no kernel runs {}", to_string(problem)));
-  const TableAnswer answer = target.present != nullptr ? consult(table, problem, *target.present)
-                                                       : consult(table, problem, target.profile.device.name);
+  const auto ask = [&](const Table& rows) {
+    return target.present != nullptr ? consult(rows, problem, *target.present)
+                                     : consult(rows, problem, target.profile.device.name);
+  };
   Explanation explanation{.problem = problem, .solution = ranked.front().solution.name()};
+  TableAnswer answer = ask(table);
+  if (!table.empty()) explanation.passed_over = answer.why_not;
+  if (!answer.why_not.empty()) answer = ask(shipped);
   if (answer.why_not.empty()) {
     explanation.solution = answer.row->solution;
     explanation.source = Source::table;
     if (answer.row->m == problem.m) explanation.measured_us = answer.row->us;
-  } else if (!table.empty()) {
-    explanation.passed_over = answer.why_not;
   }
   const auto chosen = std::ranges::find(ranked, explanation.solution,
                                         [](const Candidate& each) { return each.solution.name(); });

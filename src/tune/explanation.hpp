@@ -24,7 +24,8 @@ struct Explanation {
 
 /// On a device that is present, the solution is the one that a Plan takes. On a profile, a row applies if it
 /// is for a device of the same name.
-Explanation explain(const Problem& problem, const Target& target, const Table& table, std::size_t leaders);
+Explanation explain(const Problem& problem, const Target& target, const Table& table, std::size_t leaders,
+                    const Table& shipped = {});
 
 /// The name of the longest part; empty if none is known.
 std::string_view bound_of(const TimeParts& parts);

@@ -12,20 +12,23 @@ namespace {
 
 constexpr std::size_t kFirstFew = 3;
 constexpr std::size_t kWave = 8;
-constexpr double kExploredMargin = 1.4;
+constexpr double kExploredMargin = 1.6;
 constexpr int kFullRounds = 9;
 /// An arena repeats a short launch for about this long.
 constexpr double kShortestRoundSeconds = 1e-3;
 /// Work this short is done even when time is up.
 constexpr double kNegligibleSeconds = 0.02;
 
-/// A stage of the race: the most entrants of a group, how far behind its leader they may be, and the rounds.
+/// A stage of the race.
 struct Heat {
-  std::size_t entrants;
-  double margin;
+  std::size_t entrants;  ///< The most of a group.
+  double margin;         ///< How far behind their leader they may be.
   int rounds;
+  double share_of_spare_time;
+  double assured_seconds;
 };
-constexpr std::array<Heat, 2> kHeats{{{8, 1.15, 3}, {3, 1.04, 5}}};
+/// The first is a second chance, since one disturbed round can make a fast candidate look slow.
+constexpr std::array<Heat, 3> kHeats{{{16, 1.35, 3, 0.5, 0}, {8, 1.12, 3, 0.6, 0.03}, {3, 1.04, 5, 1, 0.04}}};
 constexpr std::array kGroups{Group::own, Group::vendor, Group::scales_direct, Group::scales_transposed};
 
 /// The gain must pass two standard errors of the difference of the medians, and 1%. A few rounds show no
@@ -56,7 +59,7 @@ class Search {
     time({baseline_}, 1);
     round_seconds_ = std::max(kShortestRoundSeconds, baseline_->timing.us / 1e6);
     // The first timing made the data too, so it says nothing about the next one's cost.
-    entrant_seconds_ = round_seconds_;
+    start_seconds_ = 0;
     final_rounds_ = options_.rounds.value_or(affordable_rounds());
     explore();
     for (const Heat& heat : kHeats) race(heat);
@@ -89,7 +92,8 @@ class Search {
     for (const Entrant* entrant : entrants) solutions.push_back(entrant->candidate.solution);
     const double start = options_.clock();
     const std::vector<Timing> timings = arena_.time(solutions, rounds);
-    entrant_seconds_ = (options_.clock() - start) / static_cast<double>(entrants.size());
+    const double each = (options_.clock() - start) / static_cast<double>(entrants.size());
+    start_seconds_ = std::max(0.0, each - rounds * round_seconds_);
     for (std::size_t i = 0; i < entrants.size(); ++i) {
       entrants[i]->stage = std::max(entrants[i]->stage, stage);
       entrants[i]->timing = timings[i];
@@ -107,8 +111,14 @@ class Search {
   }
 
   Entrants first_wave() {
-    Entrants wave = field_.untimed(Group::own);
-    wave.resize(std::min(wave.size(), kFirstFew));
+    Entrants wave;
+    for (Entrant* entrant : field_.untimed(Group::own)) {
+      if (entrant->candidate.solution.name() == options_.hint) {
+        wave.insert(wave.begin(), entrant);
+      } else if (wave.size() < kFirstFew) {
+        wave.push_back(entrant);
+      }
+    }
     for (Entrant* entrant : field_.untimed(Group::vendor)) include(wave, entrant);
     for (const Group layout : {Group::scales_direct, Group::scales_transposed}) {
       if (const Entrants untimed = field_.untimed(layout); !untimed.empty()) include(wave, untimed.front());
@@ -124,7 +134,8 @@ class Search {
     bool required =
         !options_.strict || round_seconds_ * static_cast<double>(wave.size()) < kNegligibleSeconds;
     do {
-      const double affordable = std::max(0.0, (end - options_.clock()) / entrant_seconds_);
+      const double affordable =
+          std::max(0.0, (end - options_.clock()) / (start_seconds_ + rounds * round_seconds_));
       if (!required && affordable < static_cast<double>(wave.size()))
         wave.resize(static_cast<std::size_t>(affordable));
       if (!wave.empty()) {
@@ -151,9 +162,11 @@ class Search {
             include(entrants, ranked[i]);
         }
       }
-      const double cost = static_cast<double>(entrants.size()) * heat.rounds * round_seconds_;
+      const double cost =
+          static_cast<double>(entrants.size()) * (start_seconds_ + heat.rounds * round_seconds_);
       if (entrants.size() < 2) return;
-      if (has_limit && cost > std::max(spare_seconds(), 2 * kNegligibleSeconds)) continue;
+      if (has_limit && cost > std::max(heat.share_of_spare_time * spare_seconds(), heat.assured_seconds))
+        continue;
       return time(entrants, heat.rounds, ++stage_);
     }
   }
@@ -216,7 +229,7 @@ class Search {
   std::size_t stand_ins_ = 0;
   int final_rounds_ = kFullRounds;
   double round_seconds_ = 0;
-  double entrant_seconds_ = 0;  ///< What the latest call of `time` took for each entrant.
+  double start_seconds_ = 0;  ///< What the latest call of `time` took for each entrant, beside the rounds.
 };
 
 }  // namespace

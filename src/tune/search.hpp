@@ -24,6 +24,7 @@ struct SearchOptions {
   /// Whether `seconds` may cut the search down to timing and checking the baseline. Otherwise the model's
   /// first few candidates, or all of `top`, are timed however long that takes.
   bool strict = false;
+  std::string hint = {};  ///< A solution that did well on a similar problem, to be tried early.
   std::function<double()> clock = seconds_now;
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <exception>
+#include <map>
 #include <mutex>
 #include <thread>
 
@@ -96,13 +97,19 @@ class Run {
         const std::scoped_lock lock(mutex_);
         options_.say(fmt::format("warning: {} is busy, so timings may mislead: {}", id_of(device), signs));
       }
-      while (const std::optional<Turn> turn = next_turn()) record(*turn, measure(worker, device, *turn));
+      std::map<std::string, std::string> winners;  // The latest for each table key.
+      while (const std::optional<Turn> turn = next_turn()) {
+        std::string& winner = winners[table_key(turn->job.problem)];
+        const Result result = measure(worker, device, *turn, winner);
+        winner = result.own.solution;
+        record(*turn, result);
+      }
     } catch (const Stopped&) {
       return;
     }
   }
 
-  Result measure(Worker& worker, const Device& device, const Turn& turn) const {
+  Result measure(Worker& worker, const Device& device, const Turn& turn, const std::string& hint) const {
     const Problem& problem = turn.job.problem;
     const double start = seconds_now();
     Result result{.problem = problem};
@@ -110,6 +117,7 @@ class Run {
       const std::unique_ptr<Arena> arena = worker.open(problem);
       SearchOptions settings = options_.search;
       settings.seconds = turn.seconds - (seconds_now() - start);
+      settings.hint = hint;
       settings.strict = options_.budget.has_value();
       if (settings.strict)
         settings.seconds = std::min(settings.seconds, (*options_.budget - elapsed()) * kPlannedShare);

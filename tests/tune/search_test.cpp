@@ -108,6 +108,15 @@ TEST(Search, ComesCloseToExhaustiveWithinItsTime) {
   EXPECT_GT(regret_of_model, 0.02);
 }
 
+TEST(Search, AHintIsTriedThoughTheModelGivesItNoChance) {
+  std::vector<Script> scripts = random_field(1);
+  scripts.push_back({"own.outsider", 1000, 1});
+  for (const std::string hint : {"", "own.outsider"}) {
+    ScriptedArena arena(scripts);
+    EXPECT_EQ(search_in(arena, {.hint = hint}).tuned.solution == "own.outsider", !hint.empty());
+  }
+}
+
 TEST(Search, UnderATightBudgetALongLaunchIsTimedOnceAndCheckedOnce) {
   ScriptedArena arena({{"own.a", 1e6, 2e6}, {"own.b", 1.1e6, 1e6}});
   EXPECT_EQ(search_in(arena, {.seconds = 5, .strict = true}).tuned.solution, "own.a");
