@@ -19,3 +19,9 @@ target_include_directories(gemmsmith_internal SYSTEM
 # The compiler must not fuse a product and a sum of its own accord: every path has to round alike.
 set_source_files_properties(kernels.cpp TARGET_DIRECTORY gemmsmith_internal
                             PROPERTIES COMPILE_OPTIONS "-ffp-contract=off")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  # Highway marks its functions so, and GCC inlines them into the standard library's only if those match.
+  # No such instruction is used.
+  set_property(SOURCE kernels.cpp TARGET_DIRECTORY gemmsmith_internal APPEND
+               PROPERTY COMPILE_OPTIONS -march=armv8-a+crypto)
+endif()

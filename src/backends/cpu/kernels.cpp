@@ -11,9 +11,12 @@
 // A few targets keep the build short. Other processors than x86 get their baseline alone.
 #if defined(__x86_64__)
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_EMU128 | HWY_SCALAR))
-#else
-#define HWY_DISABLED_TARGETS (~(HWY_NEON | HWY_NEON_WITHOUT_AES | HWY_EMU128 | HWY_SCALAR))
+#elif defined(__aarch64__)
+// Register tiles need vectors of a known size.
+#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
 #define HWY_COMPILE_ONLY_STATIC
+#else
+#define HWY_COMPILE_ONLY_SCALAR
 #endif
 
 #undef HWY_TARGET_INCLUDE
