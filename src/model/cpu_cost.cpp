@@ -120,8 +120,9 @@ class TileCost {
     const double tiles = steps / block_words_;
     add_steps(steps, height, width);
     parts_.arithmetic += tiles * (10 + height * width);
-    parts_.cache += fetch(tiles * 2 * height * width * vector_bytes_,
-                          real(rows_) * real(turned ? columns_ : sum_columns()) * word_);
+    // A tile cannot start without its sums. When turned, the next tile's lie where nothing prefetches them.
+    const double sum_bytes = real(rows_) * real(sum_columns()) * word_;
+    parts_.arithmetic += (turned ? 3 : 1) * fetch(tiles * height * width * vector_bytes_, sum_bytes);
 
     const double element = config_.path == Path::stream ? weight_bytes() : word_;
     const double block_bytes = (turned ? real(rows_) : 1.25 * block_columns_) * block_words_ * element;
@@ -130,7 +131,7 @@ class TileCost {
     if (turned) return;
     // The rows of A come in anew for each block of B, and part of the wait shows.
     const double token_bytes = passes * height * words_ * word_ * real(columns_) / block_columns_;
-    parts_.arithmetic += fetch(token_bytes, real(rows_) * panel_words_ * word_) / 3;
+    parts_.arithmetic += fetch(token_bytes, real(rows_) * panel_words_ * word_) / 6;
   }
 
   [[nodiscard]] std::int64_t sum_columns() const { return problem_.gated() ? columns_ / 2 : columns_; }

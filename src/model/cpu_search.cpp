@@ -60,6 +60,7 @@ class Search {
           add({.mr = mr, .mc = mc, .nc = nc, .kc = kc, .nb = 256, .ks = words * word_depth_});
       } else {
         add({.mr = mr, .mc = mc, .nc = nc, .kc = std::max(kc / 2, 128), .nb = 64});
+        add({.mr = mr, .mc = mc, .nc = nc, .kc = 2 * kc, .nb = std::max(nb / 128, 1) * 64});
       }
     }
     add({.mr = std::max(mr / 2, 4), .mc = rows / 2, .nc = 1024, .kc = kc, .nb = nb});
