@@ -16,8 +16,9 @@ using TileId = std::tuple<std::uint32_t, std::uint32_t, std::uint32_t>;
 
 std::map<TileId, std::vector<Work>> runs_by_tile(const Schedule& schedule) {
   std::map<TileId, std::vector<Work>> runs;
+  const Dealer dealer(schedule);
   for (std::uint32_t worker = 0; worker < schedule.workers; ++worker) {
-    for (WorkQueue queue(schedule, worker); !queue.empty();) {
+    for (WorkQueue queue(dealer, worker); !queue.empty();) {
       const Work work = queue.pop();
       runs[{work.batch, work.tile_m, work.tile_n}].push_back(work);
     }
@@ -72,12 +73,40 @@ TEST(Schedule, SplitKGivesEachWorkerOnePartOfOneTile) {
     const Schedule schedule{
         .tiles_n = 21, .k_steps = 50, .workers = 21 * split, .shared_tiles = 21, .sharers = 21 * split};
     for (std::uint32_t worker = 0; worker < schedule.workers; ++worker) {
-      WorkQueue queue(schedule, worker);
+      const Dealer dealer(schedule);
+      WorkQueue queue(dealer, worker);
       const Work work = queue.pop();
       EXPECT_EQ(work.tile, worker / split);
       EXPECT_EQ(work.part, worker % split);
       EXPECT_EQ(work.parts, split);
       EXPECT_TRUE(queue.empty());
+    }
+  }
+}
+
+TEST(Schedule, SlicesOfAClusterCoverEachStepOnce) {
+  for (std::uint32_t count = 1; count <= 8; ++count) {
+    for (std::uint32_t steps = count; steps < 100; ++steps) {
+      std::uint32_t step = 0;
+      for (std::uint32_t index = 0; index < count; ++index) {
+        const Work slice = slice_of({.k_end = steps}, index, Divisor(count));
+        ASSERT_EQ(slice.k_begin, step);
+        ASSERT_GT(slice.k_end, step);
+        step = slice.k_end;
+      }
+      ASSERT_EQ(step, steps);
+    }
+  }
+}
+
+TEST(Divisor, AgreesWithDivisionAroundEveryKindOfMultiple) {
+  std::mt19937 random(2);  // NOLINT(cert-msc32-c,cert-msc51-cpp): repeatable on purpose
+  for (int trial = 0; trial < 20000; ++trial) {
+    const std::uint32_t value = std::max<std::uint32_t>(1, random() >> (1 + trial % 31));
+    const std::uint32_t top = INT32_MAX / value * value;
+    const auto any = static_cast<std::uint32_t>(random() >> 1);
+    for (const std::uint32_t dividend : {0U, value - 1, value, top - 1, top, std::uint32_t{INT32_MAX}, any}) {
+      ASSERT_EQ(dividend / Divisor(value), dividend / value) << dividend << " / " << value;
     }
   }
 }

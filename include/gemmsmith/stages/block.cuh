@@ -37,8 +37,8 @@ template <Tile T>
 class Block {
  public:
   const Params& params;
-  const std::uint32_t warp =
-      __shfl_sync(~0U, threadIdx.x / 32, 0);  // The shuffle makes it a uniform register.
+  /// The shuffle makes it a uniform register.
+  const std::uint32_t warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
   const std::uint32_t lane = threadIdx.x % 32;
   const dim3 in_cluster = __clusterRelativeBlockIdx();  ///< Along M, N and K.
   const std::uint32_t rank = __clusterRelativeBlockRank();
@@ -60,7 +60,12 @@ class Block {
     }
     if (warp == 0) ptx::publish_barriers();
     __syncthreads();
-    if (params.tuning.cluster_blocks() > 1) ptx::cluster_sync();
+    if (params.tuning.cluster_blocks() > 1) ptx::cluster_arrive();
+  }
+
+  /// Every warp calls this once, before it touches a barrier.
+  GEMMSMITH_DEVICE void await_barriers() const {
+    if (params.tuning.cluster_blocks() > 1) ptx::cluster_wait();
   }
 
   [[nodiscard]] GEMMSMITH_DEVICE bool is_producer() const { return warp >= T.warps(); }
@@ -71,7 +76,7 @@ class Block {
   GEMMSMITH_DEVICE Job pop(WorkQueue& from) const {
     const Tuning& tuning = params.tuning;
     Work work = from.pop();
-    if (tuning.cluster_k > 1) work = slice_of(work, in_cluster.z, tuning.cluster_k);
+    if (tuning.cluster_k > 1) work = slice_of(work, in_cluster.z, params.cluster_k);
     return {work, (work.tile_m * tuning.cluster_m + in_cluster.x) * T.m,
             (work.tile_n * tuning.cluster_n + in_cluster.y) * (gated() ? T.n / 2 : T.n)};
   }
@@ -98,9 +103,9 @@ class Block {
     return params.shared.ring + stage * params.shared.stage_bytes;
   }
   [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t tokens_of(std::uint32_t stage) const {
-    return weights_of(stage) + params.tuning.panels * T.n * kPanelBytes;
+    return weights_of(stage) + params.tuning.panels * kWeightBytes;
   }
-  /// A scale for each token, then one for each granule of weights.
+  /// A scale for each token, then one for each granule of weights; for MXFP4, four codes for each line.
   [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t scales_of(std::uint32_t stage, std::uint32_t panel) const {
     return params.shared.scales + (stage * params.tuning.panels + panel) * kScaleBytes;
   }
@@ -121,6 +126,7 @@ class Block {
   }
 
  private:
+  static constexpr int kWeightBytes = T.n * T.weight_line_bytes();
   static constexpr int kScaleBytes = T.scale_bytes_per_panel();
   static_assert(8 * (2 * kMaxStages + 2 + T.warps()) <= SharedLayout::kTerms);
 };

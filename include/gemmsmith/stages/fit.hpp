@@ -25,20 +25,28 @@ constexpr bool tokens_transposed(const Problem& problem) { return problem.a.orde
 constexpr bool weights_transposed(const Problem& problem) { return problem.b.order == Order::row_major; }
 constexpr bool block_scaled(const Problem& problem) { return problem.a_scales.kind == Scaling::block; }
 
-constexpr bool is_half(DType type) { return type == DType::bf16 || type == DType::f16; }
-constexpr bool is_float(DType type) { return is_half(type) || type == DType::f32; }
 constexpr bool is_ocp_fp8(DType type) { return type == DType::e4m3 || type == DType::e5m2; }
+
+constexpr bool multiplies(Math math, const Problem& problem) {
+  const DType a = problem.a.type;
+  const DType b = problem.b.type;
+  const bool plain_sums = !varies_along_k(problem.a_scales.kind) && !varies_along_k(problem.b_scales.kind);
+  switch (math) {
+    case Math::half: return is_16bit(a) && a == b && plain_sums;
+    case Math::int8: return a == DType::i8 && b == DType::i8 && plain_sums;
+    case Math::mxfp4:
+      return a == DType::bf16 && problem.b_scales.kind == Scaling::mx && problem.b.order == Order::packed;
+    default:
+      return is_ocp_fp8(a) && is_ocp_fp8(b) &&
+             (plain_sums || (block_scaled(problem) && problem.b_scales.kind == Scaling::block));
+  }
+}
 
 /// Null if this main loop and the epilogue can take the problem as it lies in memory, else the reason.
 constexpr const char* why_not(const Problem& problem, Math math) {
-  const DType a = problem.a.type;
-  const DType b = problem.b.type;
   const DType d = problem.d.type;
   const Epilogue& epilogue = problem.epilogue;
-  const bool types_fit = math == Math::half   ? is_half(a) && a == b
-                         : math == Math::int8 ? a == DType::i8 && b == DType::i8
-                                              : is_ocp_fp8(a) && is_ocp_fp8(b);
-  if (!types_fit) return "it multiplies other types";
+  if (!multiplies(math, problem)) return "it multiplies other types";
   if (math == Math::fp8_fast && (block_scaled(problem) || !problem.numerics.fast_accum)) {
     return "it does not promote its sums";
   }
@@ -54,12 +62,13 @@ constexpr const char* why_not(const Problem& problem, Math math) {
   const bool bare = !epilogue.reads_c && !epilogue.has_bias && !epilogue.scales_d &&
                     epilogue.activation == Activation::none && problem.a_scales.kind == Scaling::none &&
                     problem.b_scales.kind == Scaling::none;
-  if (!is_float(d) && !(is_ocp_fp8(d) && math != Math::half) &&
+  if (!is_f32_or_16bit(d) && !(is_ocp_fp8(d) && is_ocp_fp8(problem.a.type)) &&
       !(d == DType::i32 && math == Math::int8 && bare)) {
     return "it cannot write this type";
   }
-  if (epilogue.has_bias && !is_float(epilogue.bias_type)) return "it cannot read this type of bias";
-  if (epilogue.reads_c && (!is_float(problem.c.type) || problem.gated())) return "it cannot read this C";
+  if (epilogue.has_bias && !is_f32_or_16bit(epilogue.bias_type)) return "it cannot read this type of bias";
+  if (epilogue.reads_c && (!is_f32_or_16bit(problem.c.type) || problem.gated()))
+    return "it cannot read this C";
   return nullptr;
 }
 

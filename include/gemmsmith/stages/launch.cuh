@@ -32,11 +32,14 @@ class Launch {
 
     params_.tuning = tuning;
     params_.shared = fit_shared_layout(tile, tuning, block_scaled(problem), shared_limit);
-    params_.schedule = make_schedule(problem, tile, tuning, count_seats(shared_limit));
+    params_.cluster_k = Divisor(tuning.cluster_k);
+    params_.schedule = Dealer(make_schedule(problem, tile, tuning, count_seats(shared_limit)));
     if (!params_.schedule.valid()) refuse("the problem has too many K steps to share out");
     params_.early_weights = problem.weights_are_fixed();
     params_.lines = static_cast<std::uint32_t>(problem.n);
-    params_.scale_blocks = block_scaled(problem) ? ceil_div<std::uint32_t>(problem.k, 128) : 0;
+    if (varies_along_k(problem.b_scales.kind)) {
+      params_.scale_blocks = ceil_div<std::uint32_t>(problem.k, scale_block_k(problem.b_scales.kind));
+    }
     describe_input(false, params_.a, params_.a_map);
     describe_input(true, params_.b, params_.b_map);
     describe_output();
@@ -57,6 +60,10 @@ class Launch {
     if (params.output == OutputPath::tma) set_address(params.d_map, operands.d);
     params.a_scales = make_block_scale_view(operands.a_scales, problem_.a_scales);
     params.b_scales = make_block_scale_view(operands.b_scales, problem_.b_scales);
+    const InputView& scales = params.b_scales;
+    params.whole_scale_words =
+        scales.column_stride == 1 && scales.row_stride * problem_.n <= UINT32_MAX &&
+        (reinterpret_cast<std::intptr_t>(scales.data) | scales.row_stride | scales.batch_stride) % 4 == 0;
     params.exact_alpha = scalars.alpha;
     const Formula<float>& formula = params.formula = make_formula(problem_, operands, scalars);
     params.has_terms = formula.alpha != 1 || formula.bias.data != nullptr ||
@@ -75,7 +82,7 @@ class Launch {
   }
 
  private:
-  using Attributes = std::array<cudaLaunchAttribute, 2>;
+  using Attributes = std::array<cudaLaunchAttribute, 3>;
 
   static void refuse(const char* reason) {
     if (reason != nullptr) throw Unsupported(reason);
@@ -99,12 +106,14 @@ class Launch {
     attributes[0].val.programmaticStreamSerializationAllowed = tuning.serial ? 0 : 1;
     attributes[1].id = cudaLaunchAttributeClusterDimension;
     attributes[1].val.clusterDim = {cluster.x, cluster.y, cluster.z};
+    attributes[2].id = cudaLaunchAttributeClusterSchedulingPolicyPreference;
+    attributes[2].val.clusterSchedulingPolicyPreference = cudaClusterSchedulingPolicy(sched_);
     return {.gridDim = dim3(clusters * cluster.x, cluster.y, cluster.z),
             .blockDim = dim3(tile_.threads()),
             .dynamicSmemBytes = shared_bytes,
             .stream = nullptr,
             .attrs = attributes.data(),
-            .numAttrs = tuning.cluster_blocks() > 1 ? 2U : 1U};
+            .numAttrs = tuning.cluster_blocks() > 1 ? 3U : 1U};
   }
 
   /// Clusters cannot span groups of multiprocessors, so large ones leave some idle.
@@ -123,20 +132,25 @@ class Launch {
     const Matrix& matrix = weights ? problem_.b : problem_.a;
     const std::int64_t extent = weights ? problem_.n : problem_.m;
     const std::uint32_t sharers = weights ? tuning.cluster_m : tuning.cluster_n;
-    const std::uint32_t panel_k = tile_.panel_k();
+    const std::uint32_t line_bytes = weights ? tile_.weight_line_bytes() : kPanelBytes;
+    const int element_bytes = is_16bit(matrix.type) ? 2 : 1;
+    const std::uint32_t panel_k = line_bytes / element_bytes;
     const bool gated = weights && problem_.gated();
     std::uint32_t lines = weights ? tile_.n : tile_.m;
     feed = {.type = matrix.type,
             .transposed = weights ? weights_transposed(problem_) : tokens_transposed(problem_),
-            .packed = matrix.order == Order::packed,
             .batched = problem_.batch > 1 && matrix.batch_stride != 0,
-            .evict_first = weights && tuning.evict_first};
-    BoxedArray array = {.element_bytes = bits_of(matrix.type) / 8,
+            .next = {panel_k, 0, 0},
+            .policy = weights && tuning.evict_first ? kEvictFirst : experiment("POLICY", kEvictNormal),
+            .panels = static_cast<std::uint32_t>(tuning.panels * (weights ? 1 : tile_.token_panels()))};
+    BoxedArray array = {.element_bytes = element_bytes,
                         .extents = {problem_.k, extent, 1, feed.batched ? problem_.batch : 1},
-                        .strides = {matrix.ld, 0, matrix.batch_stride}};
+                        .strides = {matrix.ld, 0, matrix.batch_stride},
+                        .swizzled = line_bytes == kPanelBytes};
     if (feed.transposed) {
       feed.boxes = lines / 64;
       feed.box_lines = 64;
+      feed.next = {0, panel_k, 0};
       feed.share_k = panel_k / sharers;
       array.extents = {extent, problem_.k, 1, array.extents[3]};
       array.box = {64, feed.share_k};
@@ -148,21 +162,22 @@ class Launch {
       feed.box_lines = feed.share_lines / feed.boxes;
       array.box = {panel_k, feed.box_lines};
     }
-    if (feed.packed) {
-      const std::int64_t panels = ceil_div<std::int64_t>(problem_.k, panel_k);
+    if (matrix.order == Order::packed) {
+      const std::int64_t panels = ceil_div<std::int64_t>(problem_.k, tile_.panel_k());
+      feed.next = {0, 0, 1};
       array.extents = {panel_k, extent, panels, array.extents[3]};
       array.strides = {panel_k, extent * panel_k, extent * panel_k * panels};
     }
     for (std::uint32_t i = 0; i < sharers && sharers > 1; ++i)
       feed.sharers |= 1U << (i * (weights ? 1 : tuning.cluster_m));
-    feed.stage_bytes = lines * kPanelBytes * tuning.panels;
+    feed.stage_bytes = lines * line_bytes * feed.panels;
     map = make_tensor_map(array);
   }
 
   void describe_output() {
     const Matrix& d = problem_.d;
     const std::int64_t columns = problem_.output_columns();
-    const bool by_tma = tile_.stages_output() && is_half(d.type) && tma_can_address(d, problem_.batch);
+    const bool by_tma = tile_.stages_output() && is_16bit(d.type) && tma_can_address(d, problem_.batch);
     params_.output = by_tma ? OutputPath::tma : OutputPath::threads;
     params_.paired_output = d.alignment >= 8 && (d.ld | d.batch_stride | columns) % 2 == 0;
     if (!by_tma) return;
@@ -170,9 +185,10 @@ class Launch {
     params_.d_map = make_tensor_map({.extents = {columns, problem_.m, 1, problem_.batch},
                                      .strides = {d.ld, 0, d.batch_stride},
                                      .box = {tile_.swapped ? 16 : width, tile_.swapped ? width : 16},
-                                     .swizzled = !tile_.swapped && width == 64});
+                                     .swizzled = !tile_.swapped && width % 32 == 0});
   }
 
+  int sched_ = experiment("SCHED", 0);
   Params params_;
   const void* kernel_;
   Problem problem_;

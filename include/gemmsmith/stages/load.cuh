@@ -1,4 +1,5 @@
-// One thread keeps the ring filled with one input.
+// One thread keeps the ring filled with one input. Its instructions run one after another at some ten clocks
+// each, and a narrow tile leaves 200 clocks a step, so all that can be is worked out before the loop.
 #pragma once
 
 #include <cstdint>
@@ -12,98 +13,113 @@ class Loader {
  public:
   GEMMSMITH_DEVICE explicit Loader(const Block<T>& block) : block_(block) {}
 
+  /// L2 is coherent, so this is safe even while the previous kernel writes the weights.
+  GEMMSMITH_DEVICE void prefetch() const {
+    uint4 at = origin();
+    const std::uint32_t steps = min(job_.work.k_end - job_.work.k_begin, tuning().prefetch);
+#pragma unroll 1
+    for (std::uint32_t step = 0; step < steps; ++step) prefetch_step(at);
+  }
+
   GEMMSMITH_DEVICE void run() {
-    const Tuning& tuning = block_.params.tuning;
-    WorkQueue queue = block_.queue();
-    Job job = block_.pop(queue);
-    if (Weights) prefetch(job);
+    uint4 at = origin();
     if (!Weights || !block_.params.early_weights) ptx::wait_for_previous_kernel();
     while (true) {
-      const bool last = queue.empty();
-      for (std::uint32_t step = job.work.k_begin; step < job.work.k_end; ++step) {
-        load(job, step);
-        // Any sooner, and the next kernel's prefetch would not fill the gap between the two.
-        if (Weights && last && step + tuning.lead + 1 >= job.work.k_end) ptx::let_next_kernel_start();
-      }
+      const bool last = queue_.empty();
+      // Any sooner, and the next kernel's prefetch would not fill the gap between the two.
+      const std::uint32_t left_at_trigger = last ? tuning().lead + 1 : 0;
+      uint4 ahead = origin(tuning().prefetch);
+      std::uint32_t left = job_.work.k_end - job_.work.k_begin;
+#pragma unroll 1
+      do {
+        load_step(at);
+        if (Weights && left <= left_at_trigger) ptx::let_next_kernel_start();
+        if (Weights && tuning().ahead && left > tuning().prefetch) prefetch_step(ahead);
+      } while (--left != 0);
       if (last) break;
-      job = block_.pop(queue);
+      job_ = block_.pop(queue_);
+      at = origin();
+      if (Weights && tuning().ahead) prefetch();
     }
     // A block must outlive its neighbours' arrivals on its barriers.
-    if (Weights && tuning.sharing_blocks() > 1) {
+    if (Weights && tuning().sharing_blocks() > 1) {
 #pragma unroll 1
-      for (int stage = 0; stage < tuning.stages; ++stage) {
+      for (int stage = 0; stage < tuning().stages; ++stage) {
         ptx::wait(block_.empty(cursor_.stage), cursor_.phase ^ 1);
-        cursor_.advance(tuning.stages);
+        cursor_.advance(tuning().stages);
       }
     }
   }
 
  private:
-  static constexpr std::uint32_t kLines = Weights ? T.n : T.m;
-  static constexpr std::uint32_t kPanelK = T.panel_k();
+  static constexpr std::uint32_t kLineBytes = Weights ? T.weight_line_bytes() : kPanelBytes;
+  static constexpr std::uint32_t kBytes = (Weights ? T.n : T.m) * kLineBytes;
 
+  [[nodiscard]] GEMMSMITH_DEVICE const Tuning& tuning() const { return block_.params.tuning; }
   [[nodiscard]] GEMMSMITH_DEVICE const Feed& feed() const {
     return Weights ? block_.params.b : block_.params.a;
   }
   [[nodiscard]] GEMMSMITH_DEVICE const TensorMap* map() const {
     return Weights ? &block_.params.b_map : &block_.params.a_map;
   }
-  /// This block's place among those that share the input.
-  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t share() const {
-    return Weights ? block_.in_cluster.x : block_.in_cluster.y;
+  [[nodiscard]] GEMMSMITH_DEVICE bool transposed() const { return T.math == Math::half && feed().transposed; }
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t line_of(std::uint32_t index) const {
+    return Weights ? block_.weight_line(job_, index) : job_.token + index;
   }
 
-  /// Calls `visit(coordinates, offset in the stage)` for each box that this block fetches in a step.
+  /// The coordinates of the job's first box.
+  [[nodiscard]] GEMMSMITH_DEVICE uint4 origin(std::uint32_t skipped_steps = 0) const {
+    const std::uint32_t panel = (job_.work.k_begin + skipped_steps) * feed().panels;
+    const std::uint32_t line = line_of(share_ * feed().share_lines);
+    return {transposed() ? line : panel * feed().next.x,
+            transposed() ? panel * feed().next.y + share_ * feed().share_k : line, panel * feed().next.z,
+            feed().batched ? job_.work.batch : 0};
+  }
+
+  /// Calls `visit(coordinates, offset in the stage)` for each box of one step, and moves `at` to the next.
   template <typename Visit>
-  GEMMSMITH_DEVICE void for_each_box(const Job& job, std::uint32_t step, Visit visit) const {
-    const std::uint32_t panels = block_.params.tuning.panels;
-    const std::uint32_t batch = feed().batched ? job.work.batch : 0;
-    const std::uint32_t skipped_k = share() * feed().share_k;
+  GEMMSMITH_DEVICE void for_each_box(uint4& at, std::uint32_t to, Visit visit) const {
+    const std::uint32_t end = to + feed().panels * kBytes;
 #pragma unroll 1
-    for (std::uint32_t box = 0; box < feed().boxes; ++box) {
-      const std::uint32_t index = share() * feed().share_lines + box * feed().box_lines;
-      const std::uint32_t line = Weights ? block_.weight_line(job, index) : job.token + index;
+    do {
+      visit(at, to);
+      if (__builtin_expect(feed().boxes > 1, false)) {
 #pragma unroll 1
-      for (std::uint32_t panel = 0; panel < panels; ++panel) {
-        const std::uint32_t depth = step * panels + panel;
-        uint4 at = {depth * kPanelK, line, 0, batch};
-        if (T.math == Math::half && feed().transposed) at = {line, depth * kPanelK + skipped_k, 0, batch};
-        if (Weights && feed().packed) at = {0, line, depth, batch};
-        visit(at, (panel * kLines + index + skipped_k) * kPanelBytes);
+        for (std::uint32_t box = 1; box < feed().boxes; ++box) {
+          uint4 beside = at;
+          (transposed() ? beside.x : beside.y) = line_of(box * feed().box_lines);
+          visit(beside, to + box * feed().box_lines * kLineBytes);
+        }
       }
-    }
+      at = {at.x + feed().next.x, at.y + feed().next.y, at.z + feed().next.z, at.w};
+      to += kBytes;
+    } while (to != end);
   }
 
-  /// L2 is coherent, so this is safe even while the previous kernel writes the weights.
-  GEMMSMITH_DEVICE void prefetch(const Job& job) const {
-    const std::uint32_t end = min(job.work.k_end, job.work.k_begin + block_.params.tuning.prefetch);
-#pragma unroll 1
-    for (std::uint32_t step = job.work.k_begin; step < end; ++step) {
-      for_each_box(job, step, [&](uint4 at, std::uint32_t) { ptx::prefetch_box(map(), at); });
-    }
+  GEMMSMITH_DEVICE void prefetch_step(uint4& at) const {
+    for_each_box(at, 0, [&](uint4 box, std::uint32_t) { ptx::prefetch_box(map(), box); });
   }
 
-  GEMMSMITH_DEVICE void load(const Job& job, std::uint32_t step) {
-    const Tuning& tuning = block_.params.tuning;
+  GEMMSMITH_DEVICE void load_step(uint4& at) {
     const std::uint32_t full = block_.full(cursor_.stage);
-    const std::uint32_t stage =
-        block_.address(Weights ? block_.weights_of(cursor_.stage) : block_.tokens_of(cursor_.stage));
-    const auto sharers = static_cast<std::uint16_t>(
-        feed().sharers << (block_.rank - share() * (Weights ? 1 : tuning.cluster_m)));
+    const std::uint32_t stage = first_stage_ + cursor_.stage * block_.params.shared.stage_bytes;
     ptx::wait(block_.empty(cursor_.stage), cursor_.phase ^ 1);
     ptx::arrive_expecting(full, feed().stage_bytes);
-    for_each_box(job, step, [&](uint4 at, std::uint32_t offset) {
-      if (sharers != 0) {
-        ptx::multicast_box(stage + offset, map(), at, full, policy_, sharers);
-      } else {
-        ptx::load_box(stage + offset, map(), at, full, policy_);
-      }
+    for_each_box(at, stage, [&](uint4 box, std::uint32_t to) {
+      ptx::load_box(to, map(), box, full, feed().policy, sharers_);
     });
-    cursor_.advance(tuning.stages);
+    cursor_.advance(tuning().stages);
   }
 
   const Block<T>& block_;
-  const std::uint64_t policy_ = ptx::cache_policy(feed().evict_first);
+  /// This block's place among those that share the input.
+  const std::uint32_t share_ = Weights ? block_.in_cluster.x : block_.in_cluster.y;
+  const std::uint16_t sharers_ = feed().sharers
+                                 << (block_.rank - share_ * (Weights ? 1 : tuning().cluster_m));
+  const std::uint32_t first_stage_ = block_.address(Weights ? block_.weights_of(0) : block_.tokens_of(0)) +
+                                     share_ * (feed().share_lines + feed().share_k) * kLineBytes;
+  WorkQueue queue_ = block_.queue();
+  Job job_ = block_.pop(queue_);
   Cursor cursor_;
 };
 

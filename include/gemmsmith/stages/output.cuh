@@ -25,12 +25,15 @@ class Output {
   }
 
   /// Windows that wait in shared memory are written over from here on.
-  GEMMSMITH_DEVICE void begin_tile() { buffer_ = 0; }
+  GEMMSMITH_DEVICE void begin_tile() {
+    buffer_ = 0;
+    wrapped_ = false;
+  }
 
   /// For any type and path.
   GEMMSMITH_DEVICE void store(const Job& job, const Window<T>& window, const Values& values) {
     if (d_.type == DType::f32) return store_words(job, window, values);
-    if constexpr (T.math != Math::half) {
+    if constexpr (T.math == Math::fp8 || T.math == Math::fp8_fast) {
       if (is_fp8(d_.type)) return store_fp8(job, window, values);
     }
     if (T.stages_output() && block_.params.output == OutputPath::tma)
@@ -47,10 +50,13 @@ class Output {
 
   /// For `OutputPath::tma`. The store runs on while the warp starts its next tile.
   GEMMSMITH_DEVICE void store_by_tma(const Job& job, const Window<T>& window, const Values& values) {
-    if (buffer_ == 0) {
-      if (block_.lane == 0) ptx::wait_for_stores();
-      __syncwarp();
+    const std::uint32_t buffers = block_.params.shared.windows_per_warp;
+    if (wrapped_ && buffers > 1) {
+      ptx::wait_for_stores<1>();
+    } else if (buffer_ == 0) {
+      ptx::wait_for_stores();
     }
+    __syncwarp();
     const std::uint32_t staged = stage(values);
     ptx::publish_to_tma();
     __syncwarp();
@@ -59,7 +65,10 @@ class Output {
                      {job.line + window.corner_line, job.token + window.corner_token, 0, job.work.batch},
                      block_.address(staged));
     }
-    if (++buffer_ == block_.params.shared.windows_per_warp) buffer_ = 0;
+    if (++buffer_ == buffers) {
+      buffer_ = 0;
+      wrapped_ = true;
+    }
   }
 
   /// For f32 and i32. Four lanes fill a 32-byte sector, so shared memory would add nothing.
@@ -99,10 +108,11 @@ class Output {
     }
   }
 
-  /// Where 16 bytes of a token lie in a staged window. Full-width windows are swizzled as TMA expects.
+  /// Where 16 bytes of a token lie in a staged window. Windows of 64 or 128 bytes are swizzled as TMA
+  /// expects.
   GEMMSMITH_DEVICE static std::uint32_t staged_offset(std::uint32_t token, std::uint32_t octet) {
     if (T.swapped) return token * 32 + octet * 16;
-    return token * kWidth * 2 + (kWidth == 64 ? octet ^ (token % 8) : octet) * 16;
+    return token * kWidth * 2 + (kWidth % 32 == 0 ? octet ^ (token % 8 * kWidth / 64) : octet) * 16;
   }
 
   /// Rounds to 16 bits and writes the window to shared memory, token by token. Returns where.
@@ -160,6 +170,7 @@ class Output {
   const Block<T>& block_;
   const OutputView& d_;
   std::uint32_t buffer_ = 0;
+  bool wrapped_ = false;
 };
 
 }  // namespace gemmsmith::stages

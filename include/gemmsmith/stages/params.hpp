@@ -19,10 +19,13 @@ struct alignas(128) TensorMap {
 struct Feed {
   DType type = DType::bf16;
   bool transposed = false;  ///< Lines are contiguous instead of K.
-  bool packed = false;
   bool batched = false;
-  bool evict_first = false;
-  std::uint32_t boxes = 1;  ///< That this block fetches of each panel.
+  struct {
+    std::uint32_t x, y, z;
+  } next{};                  ///< From one panel's coordinates to the next's.
+  std::uint64_t policy = 0;  ///< For L2.
+  std::uint32_t panels = 1;  ///< In a stage.
+  std::uint32_t boxes = 1;   ///< That this block fetches of each panel.
   std::uint32_t box_lines = 0;
   std::uint32_t share_lines = 0;  ///< Blocks that multicast divide a panel by lines,
   std::uint32_t share_k = 0;      ///< or along K if it is transposed.
@@ -39,14 +42,16 @@ struct Params {
   TensorMap d_map;
   Feed a;
   Feed b;
-  Schedule schedule;  ///< Its tiles and workers are whole clusters.
+  Dealer schedule;  ///< Its tiles and workers are whole clusters.
   Tuning tuning;
+  Divisor cluster_k;
   SharedLayout shared;
   OutputPath output = OutputPath::tma;
   bool paired_output = false;      ///< Neighbours in D can be written as one.
   bool early_weights = false;      ///< B may be read before the previous kernel has finished.
   bool has_terms = false;          ///< There is an alpha, a bias or a scale to apply to the sums.
   bool simple = false;             ///< Nothing else stands between them and `OutputPath::tma`.
+  bool whole_scale_words = false;  ///< MXFP4 scales can be read four at a time.
   std::uint32_t lines = 0;         ///< N.
   std::uint32_t scale_blocks = 0;  ///< Along K; 0 without block scales.
   InputView a_scales;

@@ -40,11 +40,14 @@ GEMMSMITH_DEVICE bool reduce_in_cluster(const Block<T>& block, Sums<T>& sums) {
   const Params& params = block.params;
   const std::uint32_t parts = params.tuning.cluster_k;
   const std::uint32_t part = block.in_cluster.z;
-  const std::uint32_t owner = block.warp % parts;
-  const std::uint32_t inbox =
-      params.shared.exchange + block.warp / parts * (parts - 1) * kBytes + 16 * block.lane;
+  const std::uint32_t turn = block.warp / params.cluster_k;
+  const std::uint32_t owner = block.warp - turn * parts;
+  const std::uint32_t inbox = params.shared.exchange + turn * (parts - 1) * kBytes + 16 * block.lane;
   const std::uint32_t barrier = block.exchanged(block.warp);
-  if (params.shared.exchange == params.shared.ring) ptx::cluster_sync();
+  if (params.shared.exchange == params.shared.ring) {
+    ptx::cluster_arrive();
+    ptx::cluster_wait();
+  }
 
   if (part != owner) {
     const std::uint32_t rank = block.rank + (owner - part) * params.tuning.sharing_blocks();

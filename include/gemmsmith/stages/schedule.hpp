@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "gemmsmith/stages/portable.hpp"
+#include "gemmsmith/stages/divisor.hpp"
 
 namespace gemmsmith::stages {
 
@@ -21,7 +21,7 @@ struct Work {
 };
 
 /// One of `count` even slices of a whole tile's steps, for a cluster that splits K among its blocks.
-GEMMSMITH_HD constexpr Work slice_of(Work work, std::uint32_t index, std::uint32_t count) {
+GEMMSMITH_HD constexpr Work slice_of(Work work, std::uint32_t index, Divisor count) {
   work.k_begin = index * work.k_end / count;
   work.k_end = (index + 1) * work.k_end / count;
   return work;
@@ -48,7 +48,7 @@ struct Schedule {
     return shared_tiles == 0 ? 0 : shared_tiles + sharers - 1;
   }
 
-  /// Every sharer has a step, and the arithmetic below fits 32 bits, whose division is far cheaper on a GPU.
+  /// Every sharer has a step, and the arithmetic below fits 31 bits.
   [[nodiscard]] constexpr bool valid() const {
     const std::uint64_t steps = std::uint64_t{shared_tiles} * k_steps;
     const std::uint64_t plane = std::uint64_t{tiles_m} * tiles_n;
@@ -57,74 +57,102 @@ struct Schedule {
       return false;
     if (shared_tiles == 0) return sharers == 0;
     return shared_tiles <= tiles() && sharers >= 1 && sharers <= workers && sharers <= steps &&
-           steps * sharers <= UINT32_MAX;
+           steps * sharers <= INT32_MAX;
   }
+};
+
+/// A valid Schedule with its divisions prepared.
+class Dealer : public Schedule {
+ public:
+  Dealer() = default;
+  constexpr explicit Dealer(const Schedule& schedule)
+      : Schedule(schedule),
+        length_(along_n ? tiles_n : tiles_m),
+        full_bands_((along_n ? tiles_m : tiles_n) / Divisor(group)),
+        plane_(tiles_m * tiles_n),
+        band_(group * length_),
+        width_(group),
+        last_width_((along_n ? tiles_m : tiles_n) - full_bands_ * group),
+        k_steps_(k_steps),
+        sharers_(sharers),
+        shared_steps_(shared_steps()) {}
 
   [[nodiscard]] GEMMSMITH_HD constexpr std::uint32_t first_step_of(std::uint32_t sharer) const {
-    return sharer * shared_steps() / sharers;
+    return sharer * shared_steps_.value() / sharers_;
   }
   [[nodiscard]] GEMMSMITH_HD constexpr std::uint32_t sharer_of(std::uint32_t step) const {
-    return ((step + 1) * sharers - 1) / shared_steps();
+    return ((step + 1) * sharers - 1) / shared_steps_;
+  }
+  [[nodiscard]] GEMMSMITH_HD constexpr std::uint32_t tile_of(std::uint32_t step) const {
+    return step / k_steps_;
   }
 
   /// The whole of tile number `tile`. Every other band runs backwards, to start on inputs that are still
   /// cached.
   [[nodiscard]] GEMMSMITH_HD constexpr Work whole_tile(std::uint32_t tile) const {
-    const std::uint32_t across = along_n ? tiles_m : tiles_n;
-    const std::uint32_t length = along_n ? tiles_n : tiles_m;
-    const std::uint32_t batch = tile / (across * length);
-    const std::uint32_t in_batch = tile - batch * across * length;
-    const std::uint32_t band = in_batch / (group * length);
-    const std::uint32_t in_band = in_batch - band * group * length;
-    const std::uint32_t left = across - band * group;
-    const std::uint32_t width = left < group ? left : group;
+    const std::uint32_t batch = tile / plane_;
+    const std::uint32_t in_batch = tile - batch * plane_.value();
+    const std::uint32_t band = in_batch / band_;
+    const std::uint32_t in_band = in_batch - band * band_.value();
+    const Divisor width = band < full_bands_ ? width_ : last_width_;
     const std::uint32_t forward = in_band / width;
-    const std::uint32_t side = band * group + in_band - forward * width;
-    const std::uint32_t along = band % 2 == 0 ? forward : length - 1 - forward;
+    const std::uint32_t side = band * group + in_band - forward * width.value();
+    const std::uint32_t along = band % 2 == 0 ? forward : length_ - 1 - forward;
     return {.tile = tile,
             .batch = batch,
             .tile_m = along_n ? side : along,
             .tile_n = along_n ? along : side,
             .k_end = k_steps};
   }
+
+ private:
+  std::uint32_t length_ = 1;
+  std::uint32_t full_bands_ = 1;
+  Divisor plane_;
+  Divisor band_;
+  Divisor width_;
+  Divisor last_width_;
+  Divisor k_steps_;
+  Divisor sharers_;
+  Divisor shared_steps_;
 };
 
 /// One worker's way through a schedule: its share of the shared tiles, then its whole ones.
 class WorkQueue {
  public:
-  GEMMSMITH_HD constexpr WorkQueue(const Schedule& schedule, std::uint32_t worker)
-      : schedule_(&schedule), worker_(worker), tile_(schedule.shared_tiles + worker) {
-    if (worker < schedule.sharers) {
-      step_ = schedule.first_step_of(worker);
-      end_ = schedule.first_step_of(worker + 1);
+  GEMMSMITH_HD constexpr WorkQueue(const Dealer& dealer, std::uint32_t worker)
+      : dealer_(&dealer), worker_(worker), tile_(dealer.shared_tiles + worker) {
+    if (worker < dealer.sharers) {
+      step_ = dealer.first_step_of(worker);
+      end_ = dealer.first_step_of(worker + 1);
     }
   }
 
   [[nodiscard]] GEMMSMITH_HD constexpr bool empty() const {
-    return step_ == end_ && tile_ >= schedule_->tiles();
+    return step_ == end_ && tile_ >= dealer_->tiles();
   }
 
   GEMMSMITH_HD constexpr Work pop() {
-    const Schedule& schedule = *schedule_;
+    const Dealer& dealer = *dealer_;
     const bool shared = step_ != end_;
-    Work work = schedule.whole_tile(shared ? step_ / schedule.k_steps : tile_);
+    Work work = dealer.whole_tile(shared ? dealer.tile_of(step_) : tile_);
     if (!shared) {
-      tile_ += schedule.workers;
+      tile_ += dealer.workers;
       return work;
     }
-    const std::uint32_t origin = work.tile * schedule.k_steps;
-    const std::uint32_t first = schedule.sharer_of(origin);
+    const std::uint32_t origin = work.tile * dealer.k_steps;
+    const std::uint32_t first = dealer.sharer_of(origin);
     work.k_begin = step_ - origin;
-    work.k_end = end_ - origin < schedule.k_steps ? end_ - origin : schedule.k_steps;
+    work.k_end = end_ - origin < dealer.k_steps ? end_ - origin : dealer.k_steps;
     work.part = worker_ - first;
-    work.parts = schedule.sharer_of(origin + schedule.k_steps - 1) - first + 1;
+    work.parts = dealer.sharer_of(origin + dealer.k_steps - 1) - first + 1;
     work.slot = first + work.tile;
     step_ = origin + work.k_end;
     return work;
   }
 
  private:
-  const Schedule* schedule_;
+  const Dealer* dealer_;
   std::uint32_t worker_;
   std::uint32_t tile_;
   std::uint32_t step_ = 0;

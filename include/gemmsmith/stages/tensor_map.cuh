@@ -13,6 +13,15 @@
 
 namespace gemmsmith::stages {
 
+inline std::uint64_t experiment(const char* name, std::uint64_t fallback) {
+  const char* text = getenv(name);
+  return text ? strtoull(text, nullptr, 16) : fallback;
+}
+
+/// L2 policies as the hardware encodes them.
+inline constexpr std::uint64_t kEvictNormal = 0x1000000000000000;
+inline constexpr std::uint64_t kEvictFirst = 0x12F0000000000000;
+
 template <typename Function>
 Function* driver_function(const char* name) {
   void* function = nullptr;
@@ -27,7 +36,7 @@ struct BoxedArray {
   std::array<std::int64_t, 4> extents{};
   std::array<std::int64_t, 3> strides{};  ///< In elements. Those of a single entry are ignored.
   std::array<std::uint32_t, 2> box{};
-  bool swizzled = true;
+  bool swizzled = true;  ///< For boxes that are 64 or 128 bytes wide.
 };
 
 inline TensorMap make_tensor_map(const BoxedArray& array) {
@@ -40,13 +49,15 @@ inline TensorMap make_tensor_map(const BoxedArray& array) {
   }
   const std::array<cuuint32_t, 4> box = {array.box[0], array.box[1], 1, 1};
   const std::array<cuuint32_t, 4> dense = {1, 1, 1, 1};
+  const auto swizzle =
+      box[0] * array.element_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B;
   TensorMap map;
   const CUresult status =
       encode(reinterpret_cast<CUtensorMap*>(&map),
              array.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT8, 4,
              &map, extents.data(), strides.data(), box.data(), dense.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-             array.swizzled ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_NONE,
-             CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+             array.swizzled ? swizzle : CU_TENSOR_MAP_SWIZZLE_NONE,
+             CUtensorMapL2promotion(experiment("PROMO", 3)), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS)
     throw Error("cuTensorMapEncodeTiled failed with status " + std::to_string(status));
   return map;

@@ -20,6 +20,7 @@ enum class Math : std::uint8_t {
   fp8,       ///< Promoted to FP32 after each panel, times the block scales if there are any.
   fp8_fast,  ///< Summed in the matrix unit alone.
   int8,
+  mxfp4,  ///< Packed MXFP4 weights and bf16 tokens, in swapped tiles.
 };
 
 /// One block's share of D: `m` tokens by `n` lines of weights. wgmma takes 64 "rows" at a time and any
@@ -40,17 +41,30 @@ struct Tile {
   [[nodiscard]] constexpr int sums_per_thread() const { return slabs() * columns() / 2; }
   [[nodiscard]] constexpr int sum_bytes_per_warp() const { return sums_per_thread() * 32 * 4; }
   [[nodiscard]] constexpr int panel_k() const { return math == Math::half ? kPanelBytes / 2 : kPanelBytes; }
+  /// A panel of MXFP4 weights is half as deep as usual, and meets two panels of tokens.
+  [[nodiscard]] constexpr int weight_line_bytes() const {
+    return math == Math::mxfp4 ? kPanelBytes / 2 : kPanelBytes;
+  }
+  [[nodiscard]] constexpr int token_panels() const { return math == Math::mxfp4 ? 2 : 1; }
+  [[nodiscard]] constexpr int panel_bytes() const {
+    return n * weight_line_bytes() + m * token_panels() * kPanelBytes;
+  }
 
+  /// That the main loop keeps in a thread.
+  [[nodiscard]] constexpr int live_values() const {
+    if (math == Math::mxfp4) return sums_per_thread() + 32;
+    return sums_per_thread() + (math == Math::fp8 ? columns() / 2 : 0);
+  }
   /// With two, the next launch can start beside this one and fetch its weights early.
   [[nodiscard]] constexpr int blocks_per_sm() const {
-    if (warpgroups == 1) return sums_per_thread() > 64 ? 1 : 2;
-    return warpgroups == 2 && sums_per_thread() <= 16 ? 2 : 1;
+    return (warpgroups == 1 ? columns() <= 192 && live_values() <= 128 : live_values() <= 48) ? 2 : 1;
   }
   [[nodiscard]] constexpr int launch_registers() const {
     return std::min(168, 65536 / (threads() * blocks_per_sm()) / 8 * 8);
   }
   [[nodiscard]] constexpr int producer_registers() const {
-    return sums_per_thread() > 96 && math != Math::fp8 ? 24 : 40;
+    if (warpgroups == 2 && blocks_per_sm() == 2) return 32;
+    return sums_per_thread() > 96 && math != Math::fp8 && math != Math::mxfp4 ? 24 : 40;
   }
   [[nodiscard]] constexpr int consumer_registers() const {
     return std::min(240, (launch_registers() * (warpgroups + 1) - producer_registers()) / warpgroups / 8 * 8);
@@ -58,7 +72,10 @@ struct Tile {
 
   /// The epilogue takes a warp's 16 rows through windows this many columns wide. Where that does not divide
   /// the tile, the last window overlaps its neighbour.
-  [[nodiscard]] constexpr int window() const { return std::min(columns(), swapped ? 32 : 64); }
+  [[nodiscard]] constexpr int window() const {
+    const bool short_of_registers = consumer_registers() < 128 && columns() > 48;
+    return std::min(columns(), swapped || short_of_registers ? 32 : 64);
+  }
   [[nodiscard]] constexpr int windows_per_slab() const { return ceil_div(columns(), window()); }
   [[nodiscard]] constexpr int window_bytes() const { return 16 * window() * 2; }
   /// A few tokens go straight from registers to D.
@@ -69,7 +86,7 @@ struct Tile {
   /// Lines of weights that always lie within one block of scales.
   [[nodiscard]] constexpr int scale_granule() const { return std::gcd(n, 64); }
   [[nodiscard]] constexpr int scale_bytes_per_panel() const {
-    return round_up(4 * (m + n / scale_granule()), 16);
+    return math == Math::mxfp4 ? 4 * n : round_up(4 * (m + n / scale_granule()), 16);
   }
 
   bool operator==(const Tile&) const = default;
@@ -87,6 +104,7 @@ struct Tuning {
   int group = 8;      ///< See Schedule.
   bool along_m = false;
   int prefetch = 0;          ///< Steps of weights that are drawn into L2 while the previous kernel ends.
+  bool ahead = false;        ///< The prefetch goes on, that many steps ahead of the loads.
   int lead = 0;              ///< The next kernel may start this many steps before the last load.
   bool evict_first = false;  ///< Weights leave L2 first.
   bool serial = false;       ///< No dependent launch.
@@ -111,8 +129,10 @@ struct SharedLayout {
 /// kernel needs does not fit, `bytes` exceeds the budget.
 constexpr SharedLayout shared_layout(const Tile& tile, const Tuning& tuning, bool block_scaled, int budget) {
   const int ring = round_up<int>(SharedLayout::kTerms + 4 * tile.m + 8 * tile.n, 1024);
-  const int stage_bytes = tuning.panels * (tile.m + tile.n) * kPanelBytes;
-  const int scale_bytes = block_scaled ? tuning.stages * tuning.panels * tile.scale_bytes_per_panel() : 0;
+  const int stage_bytes = tuning.panels * tile.panel_bytes();
+  const int scale_bytes = block_scaled || tile.math == Math::mxfp4
+                              ? tuning.stages * tuning.panels * tile.scale_bytes_per_panel()
+                              : 0;
   const int window_set = tile.stages_output() ? tile.warps() * tile.window_bytes() : 0;
   const int exchange_bytes =
       ceil_div(tile.warps(), tuning.cluster_k) * (tuning.cluster_k - 1) * tile.sum_bytes_per_warp();

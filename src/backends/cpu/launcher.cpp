@@ -78,7 +78,7 @@ class TiledLauncher final : public Launcher {
   Kernels kernels_;
   Config config_;
   Grid grid_;
-  stages::Schedule schedule_;
+  stages::Dealer schedule_;
   ScratchLayout scratch_;
 };
 

@@ -25,12 +25,14 @@ constexpr auto kNumbers = std::to_array<NamedKnob<int>>({{"stages", &Tuning::sta
                                                          {"group", &Tuning::group},
                                                          {"prefetch", &Tuning::prefetch},
                                                          {"lead", &Tuning::lead}});
-constexpr auto kSwitches = std::to_array<NamedKnob<bool>>(
-    {{"alongm", &Tuning::along_m}, {"evict", &Tuning::evict_first}, {"serial", &Tuning::serial}});
+constexpr auto kSwitches = std::to_array<NamedKnob<bool>>({{"alongm", &Tuning::along_m},
+                                                           {"ahead", &Tuning::ahead},
+                                                           {"evict", &Tuning::evict_first},
+                                                           {"serial", &Tuning::serial}});
 constexpr std::string_view kRowMajorScales = "aqrm";
 
 std::string kernel_name(const Tile& tile) {
-  constexpr std::array kMath = {"", "fp8_", "fp8fast_", "int8_"};
+  constexpr std::array kMath = {"", "fp8_", "fp8fast_", "int8_", "mxfp4_"};
   return std::string(tile.swapped ? "streaming_" : "tiled_") + kMath.at(static_cast<std::size_t>(tile.math)) +
          std::to_string(tile.m) + 'x' + std::to_string(tile.n) + 'w' + std::to_string(tile.warpgroups);
 }

@@ -73,7 +73,7 @@ class SpaceBuilder {
   void add_rings(Config config) {
     const Tile& tile = config.tile();
     Tuning& tuning = config.tuning;
-    const int panel_bytes = (tile.m + tile.n) * stages::kPanelBytes;
+    const int panel_bytes = tile.panel_bytes();
     const int limit = static_cast<int>(device_.l1_bytes);
     tuning.panels = panel_bytes <= 12 * 1024 ? 2 : 1;
     tuning.evict_first = problem_.m <= std::int64_t{tile.m} * tuning.cluster_m;

@@ -13,10 +13,11 @@ GEMMSMITH_DEVICE std::uint32_t address_in_block(std::uint32_t address, std::uint
   return mapped;
 }
 
-/// Waits for every thread of the cluster that has not exited. It orders no ordinary writes.
-GEMMSMITH_DEVICE void cluster_sync() {
-  asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::: "memory");
+/// A barrier for every thread of the cluster that has not exited. It orders no ordinary writes.
+GEMMSMITH_DEVICE void cluster_arrive() {
+  asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
 }
+GEMMSMITH_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
 
 /// Writes 16 bytes to another block, and counts them on a barrier there.
 GEMMSMITH_DEVICE void store_remote(std::uint32_t address, uint4 words, std::uint32_t barrier) {

@@ -1,4 +1,4 @@
-// Conversions. Of two floats, the first lands in the low half.
+// Conversions, and arithmetic on pairs of 16-bit floats. Of two floats, the first lands in the low half.
 #pragma once
 
 #include <cstdint>
@@ -38,6 +38,31 @@ GEMMSMITH_DEVICE std::uint16_t pack_e5m2(float low, float high) {
   std::uint16_t pair;
   asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
   return pair;
+}
+
+GEMMSMITH_DEVICE std::uint32_t low_twice(std::uint32_t pair) {
+  asm("{.reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {low, low};}" : "+r"(pair));
+  return pair;
+}
+
+GEMMSMITH_DEVICE std::uint32_t high_twice(std::uint32_t pair) {
+  asm("{.reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {high, high};}" : "+r"(pair));
+  return pair;
+}
+
+GEMMSMITH_DEVICE std::uint32_t multiply_bf16x2(std::uint32_t left, std::uint32_t right) {
+  asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(left) : "r"(right));
+  return left;
+}
+
+GEMMSMITH_DEVICE std::uint32_t fma_bf16x2(std::uint32_t left, std::uint32_t right, std::uint32_t addend) {
+  asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(left) : "r"(right), "r"(addend));
+  return left;
+}
+
+GEMMSMITH_DEVICE std::uint32_t max_bf16x2(std::uint32_t left, std::uint32_t right) {
+  asm("max.bf16x2 %0, %0, %1;" : "+r"(left) : "r"(right));
+  return left;
 }
 
 }  // namespace gemmsmith::stages::ptx

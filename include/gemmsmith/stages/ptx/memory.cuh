@@ -11,11 +11,13 @@ GEMMSMITH_DEVICE void prefetch_line(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-/// Copies 4 bytes to shared memory, or writes zero without reading.
-GEMMSMITH_DEVICE void copy_word_async(std::uint32_t to, const void* from, bool read) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(from), "r"(read ? 4 : 0)
+/// Fills 4 bytes of shared memory: the first `bytes` from global memory, the rest with zeros.
+GEMMSMITH_DEVICE void copy_word_async(std::uint32_t to, const void* from, std::uint32_t bytes) {
+  asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 4, %2;" ::"r"(to), "l"(from), "r"(bytes)
                : "memory");
 }
+
+GEMMSMITH_DEVICE void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 /// Writes four 8x8 matrices of 16-bit fragments. Lane i gives the address of row i % 8 of matrix i / 8.
 template <bool Transposed>

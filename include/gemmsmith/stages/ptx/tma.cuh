@@ -7,14 +7,6 @@
 
 namespace gemmsmith::stages::ptx {
 
-GEMMSMITH_DEVICE std::uint64_t cache_policy(bool evict_first) {
-  std::uint64_t first;
-  std::uint64_t normal;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
-  asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
-  return evict_first ? first : normal;
-}
-
 GEMMSMITH_DEVICE void prefetch_map(const void* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
 
 GEMMSMITH_DEVICE void prefetch_box(const void* map, uint4 at) {
@@ -22,21 +14,15 @@ GEMMSMITH_DEVICE void prefetch_box(const void* map, uint4 at) {
                "r"(at.y), "r"(at.z), "r"(at.w));
 }
 
+/// Unless the mask `blocks` is 0, the box lands, and is counted, at the same addresses in each of them.
 GEMMSMITH_DEVICE void load_box(std::uint32_t to, const void* map, uint4 at, std::uint32_t barrier,
-                               std::uint64_t policy) {
+                               std::uint64_t policy, std::uint16_t blocks) {
   asm volatile(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-      " [%0], [%1, {%2,%3,%4,%5}], [%6], %7;" ::"r"(to),
-      "l"(map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w), "r"(barrier), "l"(policy)
-      : "memory");
-}
-
-/// The box lands, and is counted, at the same addresses in each block of the mask.
-GEMMSMITH_DEVICE void multicast_box(std::uint32_t to, const void* map, uint4 at, std::uint32_t barrier,
-                                    std::uint64_t policy, std::uint16_t blocks) {
-  asm volatile(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-      ".L2::cache_hint [%0], [%1, {%2,%3,%4,%5}], [%6], %7, %8;" ::"r"(to),
+      "{.reg .pred alone; setp.eq.u16 alone, %7, 0;\n"
+      "@alone cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".L2::cache_hint [%0], [%1, {%2,%3,%4,%5}], [%6], %8;\n"
+      "@!alone cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+      ".L2::cache_hint [%0], [%1, {%2,%3,%4,%5}], [%6], %7, %8;}" ::"r"(to),
       "l"(map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w), "r"(barrier), "h"(blocks), "l"(policy)
       : "memory");
 }
@@ -52,7 +38,10 @@ GEMMSMITH_DEVICE void store_box(const void* map, uint4 at, std::uint32_t from) {
       : "memory");
 }
 
-/// Returns when this thread's stores have read their shared memory.
-GEMMSMITH_DEVICE void wait_for_stores() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
+/// Returns when this thread's stores, but for the last `Pending`, have read their shared memory.
+template <int Pending = 0>
+GEMMSMITH_DEVICE void wait_for_stores() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
+}
 
 }  // namespace gemmsmith::stages::ptx

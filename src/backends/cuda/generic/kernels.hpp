@@ -71,7 +71,7 @@ struct Input {
 struct Params {
   Input a;
   Input b;
-  stages::Schedule schedule;
+  stages::Dealer schedule;
   stages::Formula<float> formula;
   stages::Formula<double> wide_formula;  ///< For f64 and i32 outputs.
   std::uint32_t* arrivals = nullptr;     ///< One counter for each shared tile.

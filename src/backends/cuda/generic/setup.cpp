@@ -108,7 +108,7 @@ Params make_params(const Problem& problem, const stages::Schedule& schedule, con
                    const Scalars& scalars, void* workspace) {
   return {.a = make_input(problem, operands, Side::a),
           .b = make_input(problem, operands, Side::b),
-          .schedule = schedule,
+          .schedule = stages::Dealer(schedule),
           .formula = stages::make_formula<float>(problem, operands, scalars),
           .wide_formula = stages::make_formula<double>(problem, operands, scalars),
           .arrivals = static_cast<std::uint32_t*>(workspace),
