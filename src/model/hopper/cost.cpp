@@ -24,7 +24,8 @@ double predict_us(const Problem& problem, const Config& config, const Device& de
   const stages::Schedule schedule = stages::make_schedule(problem, tile, tuning, places);
   const double clocks_per_us = 0.85e3 * device.clock_ghz;
 
-  const double matrix_clocks = tile.m * tile.n / 32.0 * (tile.math == Math::fp8 ? 1.2 : 1);
+  const double matrix_clocks =
+      tile.m * tile.n / 32.0 * tile.token_panels() * (tile.math == Math::fp8 ? 1.2 : 1);
   const double shared_clocks = tile.rows() / 64.0 * (64 + tile.columns()) + 0.5 * (tile.m + tile.n);
   const double fetched_lines = 1.0 * tile.m / tuning.cluster_n + 1.0 * tile.n / tuning.cluster_m;
   const double panel_clocks =

@@ -19,7 +19,7 @@ bool suits(const Problem& problem, const Tile& tile) {
   const int lowest = stages::tokens_transposed(problem) ? 64 : 32;
   const bool too_high =
       tile.m > lowest ? problem.m <= tile.m / 2 : problem.m <= tile.m / 4 && tile.m > 8 && lowest == 32;
-  const bool too_low = tile.swapped && problem.m > (tile.m < 64 ? 2 : 8) * std::int64_t{tile.m};
+  const bool too_low = tile.m <= 64 && problem.m > (tile.m < 64 ? 2 : 8) * std::int64_t{tile.m};
   return !too_high && !too_low;
 }
 

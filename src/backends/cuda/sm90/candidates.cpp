@@ -15,11 +15,11 @@ bool has_row_major_scales(const Problem& problem) {
 }
 
 /// The type in which wgmma takes one input. What it cannot multiply is widened, which is exact.
-DType multiplied_type(const Problem& problem, Side side) {
+DType multiplied_type(const Problem& problem, Side side, Route route) {
   const DType own = matrix_of(problem, side).type;
   const DType other = matrix_of(problem, side == Side::a ? Side::b : Side::a).type;
   const bool native = stages::is_ocp_fp8(own) && stages::is_ocp_fp8(other);
-  if (own == DType::e2m1) return DType::bf16;
+  if (own == DType::e2m1) return side == Side::b && route.keeps_mxfp4 ? own : DType::bf16;
   return is_fp8(own) && !native ? DType::bf16 : own;
 }
 
@@ -32,18 +32,19 @@ double restaging_us(const Problem& problem, const Problem& staged, const Device&
 
 }  // namespace
 
-Problem staged_problem(Problem problem, bool row_major_scales) {
+Problem staged_problem(Problem problem, Route route) {
   const Problem original = problem;
   for (const Side side : {Side::a, Side::b}) {
     const Matrix& matrix = matrix_of(original, side);
-    const DType type = multiplied_type(original, side);
+    const DType type = multiplied_type(original, side, route);
     const bool keeps_order = type == matrix.type && (is_16bit(type) || matrix.order == Order::packed);
-    const Order order = keeps_order ? matrix.order : k_major_order(side);
+    Order order = keeps_order ? matrix.order : k_major_order(side);
+    if (type == DType::e2m1) order = Order::packed;
     if (type != matrix.type || order != matrix.order || !stages::tma_can_address(matrix, problem.batch)) {
       problem = with_staged_input(problem, side, type, order);
     }
   }
-  if (has_row_major_scales(problem) && !row_major_scales) {
+  if (has_row_major_scales(problem) && !route.keeps_row_major_scales) {
     const std::int64_t ld = stages::round_up<std::int64_t>(problem.m, 32);
     const bool shared = problem.batch == 1 || problem.a_scales.batch_stride == 0;
     problem.a_scales = {Scaling::block, Order::col_major, ld,
@@ -55,13 +56,14 @@ Problem staged_problem(Problem problem, bool row_major_scales) {
 std::vector<Candidate> candidates(const Problem& problem, const Device& device) {
   std::vector<Candidate> all;
   if (!is_hopper(device)) return all;
-  for (const bool row_major_scales : {false, true}) {
-    if (row_major_scales && !has_row_major_scales(problem)) break;
-    const Problem staged = staged_problem(problem, row_major_scales);
+  for (const Route route : {Route{}, Route{.keeps_row_major_scales = true}, Route{.keeps_mxfp4 = true}}) {
+    if (route.keeps_row_major_scales && !has_row_major_scales(problem)) continue;
+    if (route.keeps_mxfp4 && problem.b_scales.kind != Scaling::mx) continue;
+    const Problem staged = staged_problem(problem, route);
     std::vector<Config> configs = model::hopper::search_space(staged, device);
     const double before_us = configs.empty() ? 0 : restaging_us(problem, staged, device);
     for (Config& config : configs) {
-      config.row_major_scales = row_major_scales;
+      config.row_major_scales = route.keeps_row_major_scales;
       all.push_back(
           {to_solution(config), before_us + predict_us(staged, config, device), config.tuning.stream_k > 0});
     }

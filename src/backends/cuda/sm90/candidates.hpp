@@ -9,8 +9,14 @@ namespace gemmsmith::cuda::sm90 {
 
 inline bool is_hopper(const Device& device) { return device.arch == "sm_90"; }
 
+/// The pre-passes that a kernel may do without.
+struct Route {
+  bool keeps_row_major_scales = false;
+  bool keeps_mxfp4 = false;
+};
+
 /// The problem after the pre-passes that bring its inputs within reach of TMA and wgmma.
-Problem staged_problem(Problem problem, bool row_major_scales);
+Problem staged_problem(Problem problem, Route route);
 
 std::vector<Candidate> candidates(const Problem& problem, const Device& device);
 
