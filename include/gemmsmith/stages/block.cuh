@@ -20,14 +20,14 @@ struct Job {
   std::uint32_t line;   ///< The tile's first column of D.
 };
 
-/// A place in the ring of stages.
+/// Goes round a ring.
 struct Cursor {
-  std::uint32_t stage = 0;
+  std::uint32_t place = 0;
   std::uint32_t phase = 0;
 
-  GEMMSMITH_DEVICE void advance(std::uint32_t stages) {
-    if (++stage == stages) {
-      stage = 0;
+  GEMMSMITH_DEVICE void advance(std::uint32_t places) {
+    if (++place == places) {
+      place = 0;
       phase ^= 1;
     }
   }
@@ -71,7 +71,9 @@ class Block {
   [[nodiscard]] GEMMSMITH_DEVICE bool is_producer() const { return warp >= T.warps(); }
   [[nodiscard]] GEMMSMITH_DEVICE bool gated() const { return T.can_gate() && params.formula.gated(); }
 
-  [[nodiscard]] GEMMSMITH_DEVICE WorkQueue queue() const { return {params.schedule, __clusterIdx().x}; }
+  [[nodiscard]] GEMMSMITH_DEVICE WorkQueue queue() const {
+    return {params.schedule, __clusterIdx().x + __clusterIdx().y};
+  }
 
   GEMMSMITH_DEVICE Job pop(WorkQueue& from) const {
     const Tuning& tuning = params.tuning;
@@ -99,15 +101,16 @@ class Block {
     return reinterpret_cast<Type*>(shared_memory + offset);
   }
 
-  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t weights_of(std::uint32_t stage) const {
-    return params.shared.ring + stage * params.shared.stage_bytes;
+  // `panel` counts from the start of the ring.
+  [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t weights_of(std::uint32_t panel) {
+    return kRing + panel * kWeightBytes;
   }
-  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t tokens_of(std::uint32_t stage) const {
-    return weights_of(stage) + params.tuning.panels * kWeightBytes;
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t tokens_of(std::uint32_t panel) const {
+    return params.shared.tokens + panel * kTokenBytes;
   }
   /// A scale for each token, then one for each granule of weights; for MXFP4, four codes for each line.
-  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t scales_of(std::uint32_t stage, std::uint32_t panel) const {
-    return params.shared.scales + (stage * params.tuning.panels + panel) * kScaleBytes;
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t scales_of(std::uint32_t panel) const {
+    return params.shared.scales + panel * kScaleBytes;
   }
   /// Scale and bias.
   [[nodiscard]] GEMMSMITH_DEVICE static float2* line_terms() { return pointer<float2>(SharedLayout::kTerms); }
@@ -127,6 +130,8 @@ class Block {
 
  private:
   static constexpr int kWeightBytes = T.n * T.weight_line_bytes();
+  static constexpr int kTokenBytes = T.panel_bytes() - kWeightBytes;
+  static constexpr int kRing = ring_offset(T);
   static constexpr int kScaleBytes = T.scale_bytes_per_panel();
   static_assert(8 * (2 * kMaxStages + 2 + T.warps()) <= SharedLayout::kTerms);
 };

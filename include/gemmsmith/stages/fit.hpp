@@ -106,6 +106,7 @@ constexpr Schedule make_schedule(const Problem& problem, const Tile& tile, const
                                  std::uint32_t seats) {
   Schedule schedule = tile_problem(problem, tile, tuning);
   const std::uint32_t tiles = schedule.tiles();
+  seats *= tuning.residents;
   if (tuning.cluster_k > 1) {
     schedule.workers = tiles;
   } else if (tuning.split_k > 1) {
@@ -136,9 +137,11 @@ constexpr const char* why_not(const Problem& problem, const Tile& tile, const Tu
                               int shared_limit) {
   const auto within = [](int value, int least, int most) { return least <= value && value <= most; };
   if (!within(tuning.stages, 2, kMaxStages) || !within(tuning.panels, 1, 8) ||
-      !within(tuning.group, 1, 1024) || !within(tuning.split_k, 1, 64) || !within(tuning.stream_k, 0, 2) ||
-      !within(tuning.prefetch, 0, 256) || !within(tuning.lead, 0, 1 << 20) ||
-      !within(tuning.cluster_m, 1, 8) || !within(tuning.cluster_n, 1, 8) || !within(tuning.cluster_k, 1, 8) ||
+      !std::has_single_bit(static_cast<unsigned>(tuning.panels)) ||
+      !within(tuning.residents, 1, tile.blocks_per_sm()) || !within(tuning.group, 1, 1024) ||
+      !within(tuning.split_k, 1, 64) || !within(tuning.stream_k, 0, 2) || !within(tuning.prefetch, 0, 256) ||
+      !within(tuning.lead, 0, 1 << 20) || !within(tuning.cluster_m, 1, 8) ||
+      !within(tuning.cluster_n, 1, 8) || !within(tuning.cluster_k, 1, 8) ||
       tuning.cluster_blocks() > kMaxClusterBlocks) {
     return "a knob is out of range";
   }

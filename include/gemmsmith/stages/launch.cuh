@@ -108,7 +108,8 @@ class Launch {
     attributes[1].val.clusterDim = {cluster.x, cluster.y, cluster.z};
     attributes[2].id = cudaLaunchAttributeClusterSchedulingPolicyPreference;
     attributes[2].val.clusterSchedulingPolicyPreference = cudaClusterSchedulingPolicy(sched_);
-    return {.gridDim = dim3(clusters * cluster.x, cluster.y, cluster.z),
+    return {.gridDim = gridy_ ? dim3(cluster.x, clusters * cluster.y, cluster.z)
+                              : dim3(clusters * cluster.x, cluster.y, cluster.z),
             .blockDim = dim3(tile_.threads()),
             .dynamicSmemBytes = shared_bytes,
             .stream = nullptr,
@@ -188,6 +189,7 @@ class Launch {
                                      .swizzled = !tile_.swapped && width % 32 == 0});
   }
 
+  int gridy_ = experiment("GRIDY", 0);
   int sched_ = experiment("SCHED", 0);
   Params params_;
   const void* kernel_;

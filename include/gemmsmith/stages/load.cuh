@@ -45,7 +45,7 @@ class Loader {
     if (Weights && tuning().sharing_blocks() > 1) {
 #pragma unroll 1
       for (int stage = 0; stage < tuning().stages; ++stage) {
-        ptx::wait(block_.empty(cursor_.stage), cursor_.phase ^ 1);
+        ptx::wait(block_.empty(cursor_.place), cursor_.phase ^ 1);
         cursor_.advance(tuning().stages);
       }
     }
@@ -101,9 +101,9 @@ class Loader {
   }
 
   GEMMSMITH_DEVICE void load_step(uint4& at) {
-    const std::uint32_t full = block_.full(cursor_.stage);
-    const std::uint32_t stage = first_stage_ + cursor_.stage * block_.params.shared.stage_bytes;
-    ptx::wait(block_.empty(cursor_.stage), cursor_.phase ^ 1);
+    const std::uint32_t full = block_.full(cursor_.place);
+    const std::uint32_t stage = first_stage_ + cursor_.place * feed().panels * kBytes;
+    ptx::wait(block_.empty(cursor_.place), cursor_.phase ^ 1);
     ptx::arrive_expecting(full, feed().stage_bytes);
     for_each_box(at, stage, [&](uint4 box, std::uint32_t to) {
       ptx::load_box(to, map(), box, full, feed().policy, sharers_);

@@ -17,17 +17,17 @@ class MainLoop {
   /// Overwrites `sums` with the job's products. Types and storage orders are part of the instruction, so one
   /// branch out here picks among copies of the loop, and one kernel serves them all.
   GEMMSMITH_DEVICE void run(const Job& job, Sums<T>& sums) {
-    const std::uint32_t steps = job.work.k_end - job.work.k_begin;
+    const std::uint32_t panels = (job.work.k_end - job.work.k_begin) * block_.params.tuning.panels;
     if constexpr (T.math == Math::int8) {
-      accumulate<ptx::Int8Op>(block_, ring_, steps, sums);
+      accumulate<ptx::Int8Op>(ring_, panels, sums);
     } else if constexpr (T.math == Math::mxfp4) {
-      widen(block_, ring_, steps, sums);
+      widen(block_, ring_, panels, sums);
     } else if constexpr (T.math != Math::half) {
-      run_fp8(steps, sums);
+      run_fp8(panels, sums);
     } else if (rows().type == DType::bf16) {
-      run_half<ptx::Bf16>(steps, sums);
+      run_half<ptx::Bf16>(panels, sums);
     } else {
-      run_half<ptx::F16>(steps, sums);
+      run_half<ptx::F16>(panels, sums);
     }
   }
 
@@ -40,8 +40,8 @@ class MainLoop {
   }
 
   template <class Type>
-  GEMMSMITH_DEVICE void run_half(std::uint32_t steps, Sums<T>& sums) {
-    const auto loop = [&]<class Op>(Op) { accumulate<Op>(block_, ring_, steps, sums); };
+  GEMMSMITH_DEVICE void run_half(std::uint32_t panels, Sums<T>& sums) {
+    const auto loop = [&]<class Op>(Op) { accumulate<Op>(ring_, panels, sums); };
     if constexpr (T.columns() % 64 == 0) {
       if (columns().transposed) {
         return rows().transposed ? loop(ptx::HalfOp<Type, true, true>{})
@@ -51,12 +51,12 @@ class MainLoop {
     rows().transposed ? loop(ptx::HalfOp<Type, true, false>{}) : loop(ptx::HalfOp<Type, false, false>{});
   }
 
-  GEMMSMITH_DEVICE void run_fp8(std::uint32_t steps, Sums<T>& sums) {
+  GEMMSMITH_DEVICE void run_fp8(std::uint32_t panels, Sums<T>& sums) {
     const auto loop = [&]<class Op>(Op) {
       if constexpr (T.math == Math::fp8) {
-        promote<Op>(block_, ring_, steps, sums);
+        promote<Op>(block_, ring_, panels, sums);
       } else {
-        accumulate<Op>(block_, ring_, steps, sums);
+        accumulate<Op>(ring_, panels, sums);
       }
     };
     if (rows().type == DType::e4m3) {

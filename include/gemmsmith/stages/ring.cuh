@@ -1,4 +1,4 @@
-// The ring of stages as the consumers see it.
+// The ring as the consumers see it: a circle of panels, of which every `Tuning::panels` share two barriers.
 #pragma once
 
 #include <cstdint>
@@ -11,35 +11,53 @@ namespace gemmsmith::stages {
 template <Tile T>
 class RingReader {
  public:
+  /// A place that needs no release.
+  static constexpr std::uint32_t kNowhere = ~0U;
+
   GEMMSMITH_DEVICE explicit RingReader(const Block<T>& block) : block_(block) {}
 
-  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t stage() const { return cursor_.stage; }
-  /// The first panel of this warpgroup's rows in the current stage.
-  [[nodiscard]] GEMMSMITH_DEVICE ptx::Descriptor rows() const { return in_stage(rows_); }
-  [[nodiscard]] GEMMSMITH_DEVICE ptx::Descriptor columns() const { return in_stage(columns_); }
+  /// Of the current panel.
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t place() const { return cursor_.place; }
+  /// This warpgroup's first.
+  [[nodiscard]] GEMMSMITH_DEVICE ptx::Descriptor rows() const {
+    return {rows_.low + place() * (kRowBytes / 16)};
+  }
+  [[nodiscard]] GEMMSMITH_DEVICE ptx::Descriptor columns() const {
+    return {columns_.low + place() * (kColumnBytes / 16)};
+  }
+  /// The stage that the current panel is the last of.
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t ending_stage() const {
+    return (place() + 1) >> shift_ != place() >> shift_ ? place() >> shift_ : kNowhere;
+  }
 
-  GEMMSMITH_DEVICE void wait() const { ptx::wait(block_.full(cursor_.stage), cursor_.phase); }
-  GEMMSMITH_DEVICE void advance() { cursor_.advance(block_.params.tuning.stages); }
+  GEMMSMITH_DEVICE void wait() const { ptx::wait(block_.full(place() >> shift_), cursor_.phase); }
+  GEMMSMITH_DEVICE void advance() { cursor_.advance(places_); }
 
   /// Tells every block that loads into the stage that this warp is done with it.
-  GEMMSMITH_DEVICE void release(std::uint32_t used_stage) const {
-    if (releases_) ptx::arrive_remote(first_empty_ + 8 * used_stage);
+  GEMMSMITH_DEVICE void release(std::uint32_t stage) const {
+    if (releases_ && stage != kNowhere) ptx::arrive_remote(first_empty_ + 8 * stage);
   }
 
  private:
-  [[nodiscard]] GEMMSMITH_DEVICE ptx::Descriptor in_stage(ptx::Descriptor first) const {
-    return {first.low + cursor_.stage * (block_.params.shared.stage_bytes / 16)};
+  static constexpr std::uint32_t kRowBytes = T.rows() * kPanelBytes;
+  static constexpr std::uint32_t kColumnBytes = T.columns() * T.token_panels() * kPanelBytes;
+
+  /// Left to itself, ptxas fetches and derives such values anew on the main loop's critical path.
+  GEMMSMITH_DEVICE static std::uint32_t held(std::uint32_t value) { return __shfl_sync(~0U, value, 0); }
+
+  [[nodiscard]] GEMMSMITH_DEVICE ptx::Descriptor descriptor(std::uint32_t offset) const {
+    return {held(ptx::Descriptor::at(block_.address(offset)).low)};
   }
   [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t sharing_blocks() const {
     return block_.params.tuning.sharing_blocks();
   }
 
   const Block<T>& block_;
-  const ptx::Descriptor rows_ =
-      ptx::Descriptor::at(block_.address(T.swapped ? block_.weights_of(0) : block_.tokens_of(0)) +
-                          block_.warp / 4 * 64 * kPanelBytes);
-  const ptx::Descriptor columns_ =
-      ptx::Descriptor::at(block_.address(T.swapped ? block_.tokens_of(0) : block_.weights_of(0)));
+  const std::uint32_t shift_ = held(__ffs(block_.params.tuning.panels) - 1);
+  const std::uint32_t places_ = held(block_.params.tuning.stages * block_.params.tuning.panels);
+  const ptx::Descriptor rows_ = descriptor((T.swapped ? block_.weights_of(0) : block_.tokens_of(0)) +
+                                           block_.warp / 4 * 64 * kPanelBytes);
+  const ptx::Descriptor columns_ = descriptor(T.swapped ? block_.tokens_of(0) : block_.weights_of(0));
   /// Lane i answers to the i-th block that this one shares inputs with.
   const bool releases_ = block_.lane < sharing_blocks();
   const std::uint32_t first_empty_ = ptx::address_in_block(

@@ -45,11 +45,11 @@ class ScaleLoader {
   GEMMSMITH_DEVICE void for_each_panel(const Job& job, Fill fill) {
 #pragma unroll 1
     for (std::uint32_t step = job.work.k_begin; step < job.work.k_end; ++step) {
-      ptx::wait(block_.empty(cursor_.stage), cursor_.phase ^ 1);
+      ptx::wait(block_.empty(cursor_.place), cursor_.phase ^ 1);
 #pragma unroll 1
       for (int panel = 0; panel < params_.tuning.panels; ++panel)
-        fill(block_.scales_of(cursor_.stage, panel) + 4 * block_.lane);
-      Async ? ptx::arrive_after_copies(block_.full(cursor_.stage)) : ptx::arrive(block_.full(cursor_.stage));
+        fill(block_.scales_of(cursor_.place * params_.tuning.panels + panel) + 4 * block_.lane);
+      Async ? ptx::arrive_after_copies(block_.full(cursor_.place)) : ptx::arrive(block_.full(cursor_.place));
       cursor_.advance(params_.tuning.stages);
     }
   }

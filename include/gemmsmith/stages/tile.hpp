@@ -64,10 +64,14 @@ struct Tile {
   }
   [[nodiscard]] constexpr int producer_registers() const {
     if (warpgroups == 2 && blocks_per_sm() == 2) return 32;
-    return sums_per_thread() > 96 && math != Math::fp8 && math != Math::mxfp4 ? 24 : 40;
+    return sums_per_thread() > 96 && math != Math::mxfp4 ? 24 : 40;
   }
   [[nodiscard]] constexpr int consumer_registers() const {
     return std::min(240, (launch_registers() * (warpgroups + 1) - producer_registers()) / warpgroups / 8 * 8);
+  }
+  /// FP8 products have two sets of registers.
+  [[nodiscard]] constexpr bool promotes_in_turns() const {
+    return slabs() == 1 && columns() >= 64 && 3 * sums_per_thread() + 40 <= consumer_registers();
   }
 
   /// The epilogue takes a warp's 16 rows through windows this many columns wide. Where that does not divide
@@ -101,6 +105,7 @@ struct Tuning {
   int cluster_k = 1;  ///< Blocks that split K and add up in each other's shared memory.
   int split_k = 1;    ///< Workers that split K and add up in the workspace.
   int stream_k = 0;   ///< Waves, counted from the ragged one, whose K steps are shared out evenly.
+  int residents = 1;  ///< Blocks that work on one multiprocessor.
   int group = 8;      ///< See Schedule.
   bool along_m = false;
   int prefetch = 0;          ///< Steps of weights that are drawn into L2 while the previous kernel ends.
@@ -116,8 +121,8 @@ struct Tuning {
 /// Offsets into a block's shared memory. Barriers come first, then the epilogue's terms.
 struct SharedLayout {
   static constexpr std::uint32_t kTerms = 512;
-  std::uint32_t ring = 0;  ///< Each stage holds its panels of weights, then its panels of tokens.
-  std::uint32_t stage_bytes = 0;
+  std::uint32_t ring = 0;     ///< All its panels of weights,
+  std::uint32_t tokens = 0;   ///< then those of tokens.
   std::uint32_t windows = 0;  ///< Finished outputs on their way to D.
   std::uint32_t windows_per_warp = 0;
   std::uint32_t exchange = 0;  ///< Partial sums from the cluster. It is `ring` when there is no other room.
@@ -125,10 +130,14 @@ struct SharedLayout {
   std::uint32_t bytes = 0;
 };
 
+constexpr int ring_offset(const Tile& tile) {
+  return round_up<int>(SharedLayout::kTerms + 4 * tile.m + 8 * tile.n, 1024);
+}
+
 /// What is left of `budget` after the ring goes to the exchange, then to more windows. If the least that the
 /// kernel needs does not fit, `bytes` exceeds the budget.
 constexpr SharedLayout shared_layout(const Tile& tile, const Tuning& tuning, bool block_scaled, int budget) {
-  const int ring = round_up<int>(SharedLayout::kTerms + 4 * tile.m + 8 * tile.n, 1024);
+  const int ring = ring_offset(tile);
   const int stage_bytes = tuning.panels * tile.panel_bytes();
   const int scale_bytes = block_scaled || tile.math == Math::mxfp4
                               ? tuning.stages * tuning.panels * tile.scale_bytes_per_panel()
@@ -146,7 +155,7 @@ constexpr SharedLayout shared_layout(const Tile& tile, const Tuning& tuning, boo
   const int windows_end = ring_end + windows * window_set;
   const auto offset = [](int bytes) { return static_cast<std::uint32_t>(bytes); };
   return {.ring = offset(ring),
-          .stage_bytes = offset(stage_bytes),
+          .tokens = offset(ring + tuning.stages * tuning.panels * tile.n * tile.weight_line_bytes()),
           .windows = offset(ring_end),
           .windows_per_warp = offset(windows),
           .exchange = offset(exchange_apart ? windows_end : ring),

@@ -22,6 +22,7 @@ constexpr auto kNumbers = std::to_array<NamedKnob<int>>({{"stages", &Tuning::sta
                                                          {"clusterk", &Tuning::cluster_k},
                                                          {"splitk", &Tuning::split_k},
                                                          {"streamk", &Tuning::stream_k},
+                                                         {"residents", &Tuning::residents},
                                                          {"group", &Tuning::group},
                                                          {"prefetch", &Tuning::prefetch},
                                                          {"lead", &Tuning::lead}});

@@ -45,7 +45,7 @@ inline constexpr std::array kTiles = {
     streaming(Math::mxfp4, 8, 64, 1),    streaming(Math::mxfp4, 8, 128, 2),
     streaming(Math::mxfp4, 32, 128, 1),  streaming(Math::mxfp4, 32, 128, 2), streaming(Math::mxfp4, 32, 256, 2),
     streaming(Math::mxfp4, 64, 128, 2),  streaming(Math::mxfp4, 128, 128, 2),
-    streaming(Math::mxfp4, 128, 256, 2), streaming(Math::mxfp4, 256, 128, 2),
+    streaming(Math::mxfp4, 128, 256, 2),
 };
 // clang-format on
 

@@ -27,49 +27,78 @@ struct Factors {
   }
 };
 
-/// While one warpgroup adds, another multiplies.
+/// One slab's products in one panel, from the matrix unit to the totals.
 template <class Op, Tile T>
-GEMMSMITH_DEVICE void promote(const Block<T>& block, RingReader<T>& ring, std::uint32_t steps,
+class Products {
+ public:
+  GEMMSMITH_DEVICE Products() {
+#pragma unroll
+    for (float& factor : factors_.values) factor = 1;
+  }
+
+  GEMMSMITH_DEVICE void start(const Block<T>& block, RingReader<T>& ring, int slab = 0) {
+    if (slab == 0) ring.wait();
+    ptx::pin(values_);
+    ptx::wgmma_begin();
+    multiply<Op>(values_, ring.rows() + slab * kSlabBytes<T>, ring.columns(), 0);
+    ptx::wgmma_commit();
+    if (block.params.scale_blocks != 0) {
+      factors_.read(block, block.template pointer<const float>(block.scales_of(ring.place())), slab);
+    }
+    ptx::pin(factors_.values);
+    const bool last = slab == Sums<T>::kSlabs - 1;
+    ending_ = last ? ring.ending_stage() : ring.kNowhere;
+    if (last) ring.advance();
+  }
+
+  /// `Later` others have been started since.
+  template <int Later>
+  GEMMSMITH_DEVICE void finish(const RingReader<T>& ring, Sums<T>& sums, int slab = 0) {
+    ptx::wgmma_wait<Later>();
+    ptx::pin(values_);
+    ring.release(ending_);
+#pragma unroll
+    for (int i = 0; i < Sums<T>::kPerSlab; ++i)
+      sums.slabs[slab][i] = fmaf(values_[i], factors_.of(i), sums.slabs[slab][i]);
+    ptx::pin(sums.slabs[slab]);
+  }
+
+ private:
+  float values_[Sums<T>::kPerSlab];
+  Factors<T> factors_;
+  std::uint32_t ending_;
+};
+
+/// While one warpgroup adds, another multiplies; where registers allow, each also has a panel of its own in
+/// flight.
+template <class Op, Tile T>
+GEMMSMITH_DEVICE void promote(const Block<T>& block, RingReader<T>& ring, std::uint32_t panels,
                               Sums<T>& sums) {
-  constexpr int kSlabs = Sums<T>::kSlabs;
-  const bool scaled = block.params.scale_blocks != 0;
-  const int panels = block.params.tuning.panels;
-  float products[Sums<T>::kPerSlab];
-  Factors<T> factors;
-#pragma unroll
-  for (float& factor : factors.values) factor = 1;
+  Products<Op, T> even;
   sums.clear();
+  if constexpr (T.promotes_in_turns()) {
+    // Runs of four, since ptxas serialises a loop that leaves products in flight from one pass to the next.
+    Products<Op, T> odd;
 #pragma unroll 1
-  do {
-    ptx::Descriptor rows = ring.rows();
-    ptx::Descriptor columns = ring.columns();
-    ring.wait();
-    int panel = 0;
+    for (; panels >= 4; panels -= 4) {
+      even.start(block, ring);
+      odd.start(block, ring);
+      even.template finish<1>(ring, sums);
+      even.start(block, ring);
+      odd.template finish<1>(ring, sums);
+      odd.start(block, ring);
+      even.template finish<1>(ring, sums);
+      odd.template finish<0>(ring, sums);
+    }
+  }
 #pragma unroll 1
-    do {
-      const auto* scales = block.template pointer<const float>(block.scales_of(ring.stage(), panel));
-      ++panel;
+  for (; panels != 0; --panels) {
 #pragma unroll
-      for (int slab = 0; slab < kSlabs; ++slab) {
-        ptx::pin(products);
-        ptx::wgmma_begin();
-        multiply<Op>(products, rows + slab * kSlabBytes<T>, columns, 0);
-        ptx::wgmma_commit();
-        if (scaled) factors.read(block, scales, slab);
-        ptx::pin(factors.values);
-        ptx::wgmma_wait<0>();
-        ptx::pin(products);
-        if (slab == kSlabs - 1 && panel == panels) ring.release(ring.stage());
-#pragma unroll
-        for (int i = 0; i < Sums<T>::kPerSlab; ++i) {
-          sums.slabs[slab][i] = fmaf(products[i], factors.of(i), sums.slabs[slab][i]);
-        }
-      }
-      rows = rows + T.rows() * kPanelBytes;
-      columns = columns + T.columns() * kPanelBytes;
-    } while (panel < panels);
-    ring.advance();
-  } while (--steps != 0);
+    for (int slab = 0; slab < Sums<T>::kSlabs; ++slab) {
+      even.start(block, ring, slab);
+      even.template finish<0>(ring, sums, slab);
+    }
+  }
 }
 
 }  // namespace gemmsmith::stages
