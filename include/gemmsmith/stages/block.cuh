@@ -71,9 +71,7 @@ class Block {
   [[nodiscard]] GEMMSMITH_DEVICE bool is_producer() const { return warp >= T.warps(); }
   [[nodiscard]] GEMMSMITH_DEVICE bool gated() const { return T.can_gate() && params.formula.gated(); }
 
-  [[nodiscard]] GEMMSMITH_DEVICE WorkQueue queue() const {
-    return {params.schedule, __clusterIdx().x + __clusterIdx().y};
-  }
+  [[nodiscard]] GEMMSMITH_DEVICE WorkQueue queue() const { return {params.schedule, __clusterIdx().x}; }
 
   GEMMSMITH_DEVICE Job pop(WorkQueue& from) const {
     const Tuning& tuning = params.tuning;

@@ -82,7 +82,7 @@ class Launch {
   }
 
  private:
-  using Attributes = std::array<cudaLaunchAttribute, 3>;
+  using Attributes = std::array<cudaLaunchAttribute, 2>;
 
   static void refuse(const char* reason) {
     if (reason != nullptr) throw Unsupported(reason);
@@ -106,15 +106,12 @@ class Launch {
     attributes[0].val.programmaticStreamSerializationAllowed = tuning.serial ? 0 : 1;
     attributes[1].id = cudaLaunchAttributeClusterDimension;
     attributes[1].val.clusterDim = {cluster.x, cluster.y, cluster.z};
-    attributes[2].id = cudaLaunchAttributeClusterSchedulingPolicyPreference;
-    attributes[2].val.clusterSchedulingPolicyPreference = cudaClusterSchedulingPolicy(sched_);
-    return {.gridDim = gridy_ ? dim3(cluster.x, clusters * cluster.y, cluster.z)
-                              : dim3(clusters * cluster.x, cluster.y, cluster.z),
+    return {.gridDim = dim3(clusters * cluster.x, cluster.y, cluster.z),
             .blockDim = dim3(tile_.threads()),
             .dynamicSmemBytes = shared_bytes,
             .stream = nullptr,
             .attrs = attributes.data(),
-            .numAttrs = tuning.cluster_blocks() > 1 ? 3U : 1U};
+            .numAttrs = tuning.cluster_blocks() > 1 ? 2U : 1U};
   }
 
   /// Clusters cannot span groups of multiprocessors, so large ones leave some idle.
@@ -142,7 +139,7 @@ class Launch {
             .transposed = weights ? weights_transposed(problem_) : tokens_transposed(problem_),
             .batched = problem_.batch > 1 && matrix.batch_stride != 0,
             .next = {panel_k, 0, 0},
-            .policy = weights && tuning.evict_first ? kEvictFirst : experiment("POLICY", kEvictNormal),
+            .policy = weights && tuning.evict_first ? kEvictFirst : kEvictNormal,
             .panels = static_cast<std::uint32_t>(tuning.panels * (weights ? 1 : tile_.token_panels()))};
     BoxedArray array = {.element_bytes = element_bytes,
                         .extents = {problem_.k, extent, 1, feed.batched ? problem_.batch : 1},
@@ -189,8 +186,6 @@ class Launch {
                                      .swizzled = !tile_.swapped && width % 32 == 0});
   }
 
-  int gridy_ = experiment("GRIDY", 0);
-  int sched_ = experiment("SCHED", 0);
   Params params_;
   const void* kernel_;
   Problem problem_;

@@ -18,7 +18,9 @@ class Loader {
     uint4 at = origin();
     const std::uint32_t steps = min(job_.work.k_end - job_.work.k_begin, tuning().prefetch);
 #pragma unroll 1
-    for (std::uint32_t step = 0; step < steps; ++step) prefetch_step(at);
+    for (std::uint32_t step = 0; step < steps; ++step) {
+      for_each_box(at, 0, [&](uint4 box, std::uint32_t) { ptx::prefetch_box(map(), box); });
+    }
   }
 
   GEMMSMITH_DEVICE void run() {
@@ -28,18 +30,15 @@ class Loader {
       const bool last = queue_.empty();
       // Any sooner, and the next kernel's prefetch would not fill the gap between the two.
       const std::uint32_t left_at_trigger = last ? tuning().lead + 1 : 0;
-      uint4 ahead = origin(tuning().prefetch);
       std::uint32_t left = job_.work.k_end - job_.work.k_begin;
 #pragma unroll 1
       do {
         load_step(at);
         if (Weights && left <= left_at_trigger) ptx::let_next_kernel_start();
-        if (Weights && tuning().ahead && left > tuning().prefetch) prefetch_step(ahead);
       } while (--left != 0);
       if (last) break;
       job_ = block_.pop(queue_);
       at = origin();
-      if (Weights && tuning().ahead) prefetch();
     }
     // A block must outlive its neighbours' arrivals on its barriers.
     if (Weights && tuning().sharing_blocks() > 1) {
@@ -68,8 +67,8 @@ class Loader {
   }
 
   /// The coordinates of the job's first box.
-  [[nodiscard]] GEMMSMITH_DEVICE uint4 origin(std::uint32_t skipped_steps = 0) const {
-    const std::uint32_t panel = (job_.work.k_begin + skipped_steps) * feed().panels;
+  [[nodiscard]] GEMMSMITH_DEVICE uint4 origin() const {
+    const std::uint32_t panel = job_.work.k_begin * feed().panels;
     const std::uint32_t line = line_of(share_ * feed().share_lines);
     return {transposed() ? line : panel * feed().next.x,
             transposed() ? panel * feed().next.y + share_ * feed().share_k : line, panel * feed().next.z,
@@ -94,10 +93,6 @@ class Loader {
       at = {at.x + feed().next.x, at.y + feed().next.y, at.z + feed().next.z, at.w};
       to += kBytes;
     } while (to != end);
-  }
-
-  GEMMSMITH_DEVICE void prefetch_step(uint4& at) const {
-    for_each_box(at, 0, [&](uint4 box, std::uint32_t) { ptx::prefetch_box(map(), box); });
   }
 
   GEMMSMITH_DEVICE void load_step(uint4& at) {

@@ -54,7 +54,9 @@ class MainLoop {
   GEMMSMITH_DEVICE void run_fp8(std::uint32_t panels, Sums<T>& sums) {
     const auto loop = [&]<class Op>(Op) {
       if constexpr (T.math == Math::fp8) {
-        promote<Op>(block_, ring_, panels, sums);
+        sums.clear();
+        block_.params.scale_blocks != 0 ? promote<Op, true>(block_, ring_, panels, sums)
+                                        : promote<Op, false>(block_, ring_, panels, sums);
       } else {
         accumulate<Op>(ring_, panels, sums);
       }

@@ -30,8 +30,14 @@ class RingReader {
     return (place() + 1) >> shift_ != place() >> shift_ ? place() >> shift_ : kNowhere;
   }
 
-  GEMMSMITH_DEVICE void wait() const { ptx::wait(block_.full(place() >> shift_), cursor_.phase); }
-  GEMMSMITH_DEVICE void advance() { cursor_.advance(places_); }
+  GEMMSMITH_DEVICE void wait() const {
+    if (!arrived_) ptx::wait(block_.full(place() >> shift_), cursor_.phase);
+  }
+  /// Even a barrier that is ready takes 50 clocks to say so, which can pass while wgmma runs.
+  GEMMSMITH_DEVICE void advance() {
+    cursor_.advance(places_);
+    if (T.math == Math::fp8) arrived_ = ptx::has_passed(block_.full(place() >> shift_), cursor_.phase);
+  }
 
   /// Tells every block that loads into the stage that this warp is done with it.
   GEMMSMITH_DEVICE void release(std::uint32_t stage) const {
@@ -63,6 +69,7 @@ class RingReader {
   const std::uint32_t first_empty_ = ptx::address_in_block(
       block_.empty(0), block_.in_cluster.z* sharing_blocks() + min(block_.lane, sharing_blocks() - 1));
   Cursor cursor_;
+  bool arrived_ = false;
 };
 
 }  // namespace gemmsmith::stages

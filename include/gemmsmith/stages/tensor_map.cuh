@@ -13,12 +13,9 @@
 
 namespace gemmsmith::stages {
 
-inline std::uint64_t experiment(const char* name, std::uint64_t fallback) {
-  const char* text = getenv(name);
-  return text ? strtoull(text, nullptr, 16) : fallback;
-}
-
-/// L2 policies as the hardware encodes them.
+/// L2 policies as the hardware encodes them. `createpolicy` has no way to say the first: with its
+/// `evict_normal`, L2 stops merging the requests of neighbouring multiprocessors, which costs a 128x128 tile
+/// a fifth of its speed.
 inline constexpr std::uint64_t kEvictNormal = 0x1000000000000000;
 inline constexpr std::uint64_t kEvictFirst = 0x12F0000000000000;
 
@@ -56,8 +53,8 @@ inline TensorMap make_tensor_map(const BoxedArray& array) {
       encode(reinterpret_cast<CUtensorMap*>(&map),
              array.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT8, 4,
              &map, extents.data(), strides.data(), box.data(), dense.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-             array.swizzled ? swizzle : CU_TENSOR_MAP_SWIZZLE_NONE,
-             CUtensorMapL2promotion(experiment("PROMO", 3)), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+             array.swizzled ? swizzle : CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS)
     throw Error("cuTensorMapEncodeTiled failed with status " + std::to_string(status));
   return map;

@@ -109,7 +109,6 @@ struct Tuning {
   int group = 8;      ///< See Schedule.
   bool along_m = false;
   int prefetch = 0;          ///< Steps of weights that are drawn into L2 while the previous kernel ends.
-  bool ahead = false;        ///< The prefetch goes on, that many steps ahead of the loads.
   int lead = 0;              ///< The next kernel may start this many steps before the last load.
   bool evict_first = false;  ///< Weights leave L2 first.
   bool serial = false;       ///< No dependent launch.

@@ -27,7 +27,7 @@ constexpr auto kNumbers = std::to_array<NamedKnob<int>>({{"stages", &Tuning::sta
                                                          {"prefetch", &Tuning::prefetch},
                                                          {"lead", &Tuning::lead}});
 constexpr auto kSwitches = std::to_array<NamedKnob<bool>>({{"alongm", &Tuning::along_m},
-                                                           {"ahead", &Tuning::ahead},
+
                                                            {"evict", &Tuning::evict_first},
                                                            {"serial", &Tuning::serial}});
 constexpr std::string_view kRowMajorScales = "aqrm";

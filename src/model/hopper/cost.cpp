@@ -9,13 +9,13 @@ namespace {
 
 using stages::ceil_div;
 
-/// Clusters cannot span a group of multiprocessors, and most groups have 16.
-std::uint32_t seats(const Device& device, int cluster_blocks) {
-  return cluster_blocks <= 2 ? device.compute_units / cluster_blocks
-                             : std::max(1, device.compute_units / 16) * (16 / cluster_blocks);
-}
-
 }  // namespace
+
+std::uint32_t seats(const Device& device, int cluster_blocks) {
+  if (cluster_blocks <= 2) return std::max(1, device.compute_units / cluster_blocks);
+  const int grouped = device.compute_units * 10 / 11;
+  return std::max(1, grouped / 16 * (16 / cluster_blocks) + grouped % 16 / cluster_blocks);
+}
 
 double predict_us(const Problem& problem, const Config& config, const Device& device) {
   const Tile& tile = config.tile();

@@ -11,95 +11,126 @@ namespace {
 
 using stages::ceil_div;
 
+/// That are drawn into L2 for each block while the previous kernel ends. More would delay that kernel.
+constexpr int kPrefetchBytes = 36 * 1024;
+/// About the time that the next kernel takes to start.
+constexpr int kLeadPanels = 4;
+/// A band of this many tokens makes a wave about square, which needs the fewest bytes from memory.
+constexpr int kBandTokens = 2048;
+
+constexpr std::array<std::pair<int, int>, 6> kClusters = {{{1, 1}, {2, 1}, {1, 2}, {2, 2}, {1, 4}, {4, 1}}};
+
 bool suits(const Problem& problem, const Tile& tile) {
   if (stages::why_not(problem, tile.math) != nullptr || stages::why_not(problem, tile) != nullptr)
     return false;
   // Tiles of few tokens exist only for promoted sums, so those are the ones that every M can have.
   if (tile.math == Math::fp8_fast && problem.numerics.batch_invariant) return false;
-  const int lowest = stages::tokens_transposed(problem) ? 64 : 32;
-  const bool too_high =
-      tile.m > lowest ? problem.m <= tile.m / 2 : problem.m <= tile.m / 4 && tile.m > 8 && lowest == 32;
-  const bool too_low = tile.m <= 64 && problem.m > (tile.m < 64 ? 2 : 8) * std::int64_t{tile.m};
+  const int lowest = stages::tokens_transposed(problem) ? 64 : 8;
+  const bool too_high = tile.m > lowest && problem.m <= tile.m / (tile.m > 32 ? 2 : 4);
+  const bool too_low = tile.m <= 64 && problem.m > (tile.m < 64 ? 2 : 16) * std::int64_t{tile.m};
   return !too_high && !too_low;
 }
 
 class SpaceBuilder {
  public:
-  SpaceBuilder(const Problem& problem, const Device& device) : problem_(problem), device_(device) {}
+  SpaceBuilder(const Problem& problem, const Device& device, std::vector<Config>& configs)
+      : problem_(problem), device_(device), configs_(configs) {}
 
-  std::vector<Config> build() && {
-    for (std::size_t instance = 0; instance < kTiles.size(); ++instance) {
-      if (suits(problem_, kTiles[instance])) add_clusters({.instance = instance});
-    }
-    return std::move(configs_);
-  }
-
- private:
   void add_clusters(Config config) {
     const Tile& tile = config.tile();
-    for (const auto& [along_m, along_n] : {std::pair{1, 1}, {2, 1}, {1, 2}}) {
-      if (along_m > 1 && problem_.m <= tile.m) continue;
-      if (along_n > 1 && (tile.m < 64 || problem_.n <= tile.n)) continue;
-      config.tuning.cluster_m = along_m;
-      config.tuning.cluster_n = along_n;
+    Tuning& tuning = config.tuning;
+    for (const auto& [along_m, along_n] : kClusters) {
+      if (along_m > 1 && problem_.m <= std::int64_t{tile.m} * (along_m - 1)) continue;
+      if (along_n > 1 && (tile.m < 32 || problem_.n <= std::int64_t{tile.n} * (along_n - 1))) continue;
+      tuning.cluster_m = along_m;
+      tuning.cluster_n = along_n;
+      tuning.group =
+          problem_.m > 8 * std::int64_t{tile.m} * along_m ? kBandTokens / (tile.m * along_m) : Tuning{}.group;
       add_splits(config);
     }
   }
 
+ private:
   void add_splits(const Config& whole) {
-    add_rings(whole);
-    const auto with = [&](int Tuning::* knob, int value) {
+    const Tile& tile = whole.tile();
+    const int sharing = whole.tuning.sharing_blocks();
+    const stages::Schedule schedule = stages::tile_problem(problem_, tile, whole.tuning);
+    const std::int64_t tiles = schedule.tiles();
+    const std::int64_t places = seats(device_, sharing);
+    // Large clusters leave multiprocessors idle, which only a single wave can afford.
+    if (sharing > 2 && tiles > places) return;
+    const auto with = [&](int Tuning::* knob, std::int64_t value) {
       Config config = whole;
-      config.tuning.*knob = value;
-      add_rings(config);
+      config.tuning.*knob = static_cast<int>(value);
+      add_rings(config, schedule);
     };
-    const std::int64_t blocks =
-        std::int64_t{stages::tile_problem(problem_, whole.tile(), whole.tuning).tiles()} *
-        whole.tuning.sharing_blocks();
-    const std::int64_t units = device_.compute_units;
-    const std::int64_t room = units * whole.tile().blocks_per_sm();
-    for (const int parts : {2, 3, 4, 6, 8}) {
-      if (blocks * parts <= room) with(&Tuning::cluster_k, parts);
+    if (tiles * sharing * 5 > device_.compute_units || problem_.numerics.batch_invariant ||
+        schedule.k_steps < 32) {
+      add_rings(whole, schedule);
     }
-    if (blocks * 8 < units)
-      with(&Tuning::split_k, static_cast<int>(std::min<std::int64_t>(units / blocks, 32)));
-    if (blocks % units != 0 && blocks < 16 * units) {
+    for (const int parts : {2, 3, 4, 5, 6, 8}) {
+      if (sharing * parts > stages::kMaxClusterBlocks) break;
+      // Conversion makes MXFP4 want every warp that fits. Otherwise the second half is for the next kernel.
+      const int residents = tile.math == Math::mxfp4 || tile.m <= 32 ? tile.blocks_per_sm() : 1;
+      if (tiles <= residents * seats(device_, sharing * parts)) with(&Tuning::cluster_k, parts);
+    }
+    if (sharing > 2) return;
+    if (tiles * 8 < places) with(&Tuning::split_k, std::min<std::int64_t>(places / tiles, 32));
+    if (tiles > places && tile.blocks_per_sm() == 2) with(&Tuning::residents, 2);
+    if (tiles % places != 0 && tiles < 16 * places) {
       with(&Tuning::stream_k, 1);
-      if (blocks > units) with(&Tuning::stream_k, 2);
+      if (tiles > places && schedule.tiles_m == 1) with(&Tuning::stream_k, 2);
     }
   }
 
   /// As deep as shared memory allows, and, where two blocks can share a multiprocessor, as half of it does.
-  void add_rings(Config config) {
+  void add_rings(Config config, const stages::Schedule& schedule) {
     const Tile& tile = config.tile();
     Tuning& tuning = config.tuning;
-    const int panel_bytes = tile.panel_bytes();
     const int limit = static_cast<int>(device_.l1_bytes);
-    tuning.panels = panel_bytes <= 12 * 1024 ? 2 : 1;
-    tuning.evict_first = problem_.m <= std::int64_t{tile.m} * tuning.cluster_m;
-    tuning.prefetch = ceil_div(64 * 1024, tile.n * stages::kPanelBytes * tuning.panels);
-    for (int blocks = 1; blocks <= tile.blocks_per_sm(); ++blocks) {
+    const auto panels_of_block = static_cast<int>(schedule.k_steps) / (tuning.cluster_k * tuning.split_k);
+    const bool crowded = tuning.residents > 1 ||
+                         (tuning.cluster_k > 1 && schedule.tiles() > seats(device_, tuning.cluster_blocks()));
+    tuning.evict_first = schedule.tiles_m <= (tuning.stream_k > 0 ? 1 : 2);
+    for (int blocks = crowded ? 2 : 1; blocks <= tile.blocks_per_sm(); ++blocks) {
       const int budget = (limit - (blocks - 1) * 1024) / blocks;
-      tuning.stages = std::min(stages::kMaxStages, budget / (panel_bytes * tuning.panels));
-      while (tuning.stages >= 3 &&
-             std::cmp_greater(
-                 stages::shared_layout(tile, tuning, stages::block_scaled(problem_), budget).bytes, budget)) {
-        --tuning.stages;
+      // Longer runs of each line suit DRAM, and fewer steps suit the loaders.
+      tuning.panels = 1;
+      while (tuning.panels < 4 && 10 * tuning.panels * tile.panel_bytes() <= budget &&
+             8 * tuning.panels <= panels_of_block) {
+        tuning.panels *= 2;
       }
+      const int step_bytes = tuning.panels * tile.n * tile.weight_line_bytes();
+      tuning.prefetch =
+          problem_.weights_are_fixed() ? 0 : std::max(1, (kPrefetchBytes + step_bytes / 2) / step_bytes);
+      tuning.lead = ceil_div(kLeadPanels, tuning.panels);
+      tuning.stages = std::min(stages::kMaxStages, budget / (tile.panel_bytes() * tuning.panels));
+      while (tuning.stages >= 3 && !fits(config, budget)) --tuning.stages;
       if (tuning.stages >= 3 && stages::why_not(problem_, tile, tuning, limit) == nullptr)
         configs_.push_back(config);
     }
   }
 
+  [[nodiscard]] bool fits(const Config& config, int budget) const {
+    return std::cmp_less_equal(
+        stages::shared_layout(config.tile(), config.tuning, stages::block_scaled(problem_), budget).bytes,
+        budget);
+  }
+
   const Problem& problem_;
   const Device& device_;
-  std::vector<Config> configs_;
+  std::vector<Config>& configs_;
 };
 
 }  // namespace
 
 std::vector<Config> search_space(const Problem& problem, const Device& device) {
-  return SpaceBuilder(problem, device).build();
+  std::vector<Config> configs;
+  for (std::size_t instance = 0; instance < kTiles.size(); ++instance) {
+    if (suits(problem, kTiles[instance]))
+      SpaceBuilder(problem, device, configs).add_clusters({.instance = instance});
+  }
+  return configs;
 }
 
 }  // namespace gemmsmith::model::hopper

@@ -19,7 +19,7 @@ inline constexpr std::array kTiles = {
     streaming(Math::half, 8, 64, 1),   streaming(Math::half, 8, 128, 1),
     streaming(Math::half, 32, 64, 1),  streaming(Math::half, 32, 128, 1), streaming(Math::half, 32, 128, 2),
     streaming(Math::half, 64, 64, 1),  streaming(Math::half, 64, 128, 2),
-    streaming(Math::half, 128, 64, 1),
+    streaming(Math::half, 128, 64, 1), streaming(Math::half, 160, 256, 2),
     tiled(Math::half, 64, 32),   tiled(Math::half, 64, 48),   tiled(Math::half, 64, 80),
     tiled(Math::half, 64, 96),   tiled(Math::half, 64, 112),  tiled(Math::half, 64, 128),
     tiled(Math::half, 128, 48),  tiled(Math::half, 128, 64),  tiled(Math::half, 128, 80),
@@ -30,7 +30,7 @@ inline constexpr std::array kTiles = {
     streaming(Math::fp8, 8, 64, 1),   streaming(Math::fp8, 8, 128, 1), streaming(Math::fp8, 8, 128, 2),
     streaming(Math::fp8, 32, 64, 1),  streaming(Math::fp8, 32, 128, 1), streaming(Math::fp8, 32, 128, 2),
     streaming(Math::fp8, 64, 64, 1),  streaming(Math::fp8, 64, 128, 2),
-    tiled(Math::fp8, 64, 96),   tiled(Math::fp8, 64, 128),  tiled(Math::fp8, 128, 48),
+    tiled(Math::fp8, 64, 48), tiled(Math::fp8, 64, 80), tiled(Math::fp8, 64, 96),   tiled(Math::fp8, 64, 128),  tiled(Math::fp8, 128, 48),
     tiled(Math::fp8, 128, 64),  tiled(Math::fp8, 128, 80),  tiled(Math::fp8, 128, 96),
     tiled(Math::fp8, 128, 112), tiled(Math::fp8, 128, 128),
     tiled(Math::fp8, 128, 160), tiled(Math::fp8, 128, 192), tiled(Math::fp8, 256, 128),
@@ -38,7 +38,7 @@ inline constexpr std::array kTiles = {
 
     streaming(Math::int8, 8, 64, 1),   streaming(Math::int8, 8, 128, 1),
     streaming(Math::int8, 32, 64, 1),  streaming(Math::int8, 32, 128, 1),
-    streaming(Math::int8, 64, 64, 1),  tiled(Math::int8, 64, 96), tiled(Math::int8, 64, 128),
+    streaming(Math::int8, 64, 64, 1), tiled(Math::int8, 64, 48), tiled(Math::int8, 128, 80), tiled(Math::int8, 128, 112), tiled(Math::int8, 64, 96), tiled(Math::int8, 64, 128),
     tiled(Math::int8, 128, 64),  tiled(Math::int8, 128, 96),  tiled(Math::int8, 128, 128), tiled(Math::int8, 128, 160),
     tiled(Math::int8, 128, 192), tiled(Math::int8, 128, 224), tiled(Math::int8, 128, 256),
 

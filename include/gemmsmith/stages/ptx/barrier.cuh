@@ -44,4 +44,14 @@ GEMMSMITH_DEVICE void wait(std::uint32_t barrier, std::uint32_t parity) {
       : "memory");
 }
 
+/// Whether `wait` would return at once.
+GEMMSMITH_DEVICE bool has_passed(std::uint32_t barrier, std::uint32_t parity) {
+  int passed;
+  asm volatile("{.reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p;}"
+               : "=r"(passed)
+               : "r"(barrier), "r"(parity)
+               : "memory");
+  return passed != 0;
+}
+
 }  // namespace gemmsmith::stages::ptx
