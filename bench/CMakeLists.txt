@@ -1,2 +1,5 @@
 add_executable(gemmsmith-selection-bench selection.cpp)
 target_link_libraries(gemmsmith-selection-bench PRIVATE gemmsmith_internal)
+
+add_executable(gemmsmith-hopper-fit hopper_fit.cpp)
+target_link_libraries(gemmsmith-hopper-fit PRIVATE gemmsmith_internal)

@@ -21,6 +21,13 @@ install(TARGETS gemmsmith EXPORT gemmsmith)
 install(TARGETS gemmsmith-cli)
 install(DIRECTORY include/gemmsmith TYPE INCLUDE)
 if(GEMMSMITH_CUDA)
+  # For Hopper kernels of the user's own.
+  add_library(stages INTERFACE)
+  add_library(gemmsmith::stages ALIAS stages)
+  target_link_libraries(stages INTERFACE gemmsmith)
+  target_compile_options(
+    stages INTERFACE "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--expt-relaxed-constexpr;-gencode=arch=compute_90a$<COMMA>code=sm_90a>")
+  install(TARGETS stages EXPORT gemmsmith)
   install(DIRECTORY ${PROJECT_BINARY_DIR}/include/gemmsmith TYPE INCLUDE)
 endif()
 install(EXPORT gemmsmith NAMESPACE gemmsmith:: FILE gemmsmith-config.cmake DESTINATION ${package_dir})

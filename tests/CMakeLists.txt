@@ -14,7 +14,7 @@ set_source_files_properties(tune/efficiency_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS GEMMSMITH_SWEEPS="${CMAKE_CURRENT_SOURCE_DIR}/tune/sweeps")
 
 add_test(NAME package COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD=${PROJECT_BINARY_DIR}
-                              -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER}
+                              -DGENERATOR=${CMAKE_GENERATOR} -DNVCC=$<$<BOOL:${GEMMSMITH_CUDA}>:${CMAKE_CUDA_COMPILER}> -DCOMPILER=${CMAKE_CXX_COMPILER}
                               -P ${CMAKE_CURRENT_SOURCE_DIR}/package.cmake)
 
 set_source_files_properties(formats/readers_test.cpp PROPERTIES

@@ -1,5 +1,5 @@
 # Installs the build, builds the examples against that alone, then logs, tunes and verifies one of them.
-# Takes -DSOURCE=, -DBUILD=, -DGENERATOR= and -DCOMPILER=.
+# Takes -DSOURCE=, -DBUILD=, -DGENERATOR=, -DCOMPILER= and, for the kernel of examples/stages, -DNVCC=.
 function(run)
   execute_process(COMMAND ${ARGV} WORKING_DIRECTORY ${scratch} COMMAND_ERROR_IS_FATAL ANY)
 endfunction()
@@ -12,6 +12,13 @@ run(${CMAKE_COMMAND} -S ${SOURCE}/examples -B examples -G ${GENERATOR} -DCMAKE_C
     -DCMAKE_PREFIX_PATH=${scratch}/prefix --log-level=WARNING)
 run(${CMAKE_COMMAND} --build examples)
 run(examples/example-quantized)
+
+if(NVCC)
+  run(${CMAKE_COMMAND} -S ${SOURCE}/examples/stages -B stages -G ${GENERATOR} -DCMAKE_CXX_COMPILER=${COMPILER}
+      -DCMAKE_CUDA_COMPILER=${NVCC} -DCMAKE_CUDA_COMPILER_LAUNCHER=${SOURCE}/cmake/strict-ptxas
+      -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH=${scratch}/prefix --log-level=WARNING)
+  run(${CMAKE_COMMAND} --build stages)
+endif()
 
 run(${CMAKE_COMMAND} -E env GEMMSMITH_LOG=before.log examples/example-linear)
 run(prefix/bin/gemmsmith tune before.log -o tuned)

@@ -1,9 +1,11 @@
-// How long a Hopper kernel takes.
+// How long a Hopper kernel takes, when launches follow one another.
 #pragma once
 
-#include "gemmsmith/device.hpp"
-#include "gemmsmith/problem.hpp"
+#include <cstdint>
+
+#include "gemmsmith/plan.hpp"
 #include "model/hopper/config.hpp"
+#include "model/hopper/figures.hpp"
 
 namespace gemmsmith::model::hopper {
 
@@ -11,6 +13,12 @@ namespace gemmsmith::model::hopper {
 /// and cards differ in which ones they lack, so this assumes a poor card.
 std::uint32_t seats(const Device& device, int cluster_blocks);
 
-double predict_us(const Problem& problem, const Config& config, const Device& device);
+struct Prediction {
+  double us = 0;
+  TimeParts parts;
+};
+
+Prediction predict(const Problem& problem, const Config& config, const Device& device,
+                   const Figures& figures = kFigures);
 
 }  // namespace gemmsmith::model::hopper

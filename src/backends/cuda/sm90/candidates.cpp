@@ -64,8 +64,9 @@ std::vector<Candidate> candidates(const Problem& problem, const Device& device) 
     const double before_us = configs.empty() ? 0 : restaging_us(problem, staged, device);
     for (Config& config : configs) {
       config.row_major_scales = route.keeps_row_major_scales;
-      all.push_back(
-          {to_solution(config), before_us + predict_us(staged, config, device), config.tuning.stream_k > 0});
+      auto [us, parts] = predict(staged, config, device);
+      parts.prepass = before_us;
+      all.push_back({to_solution(config), before_us + us, config.tuning.stream_k > 0, parts});
     }
   }
   return all;

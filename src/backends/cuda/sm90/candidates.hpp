@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "gemmsmith/plan.hpp"
+#include "model/hopper/config.hpp"
 
 namespace gemmsmith::cuda::sm90 {
 
@@ -14,6 +15,10 @@ struct Route {
   bool keeps_row_major_scales = false;
   bool keeps_mxfp4 = false;
 };
+
+constexpr Route route_of(const model::hopper::Config& config) {
+  return {config.row_major_scales, config.tile().math == stages::Math::mxfp4};
+}
 
 /// The problem after the pre-passes that bring its inputs within reach of TMA and wgmma.
 Problem staged_problem(Problem problem, Route route);

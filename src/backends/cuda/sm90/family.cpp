@@ -47,8 +47,7 @@ std::unique_ptr<const Launcher> bind(const Problem& problem, const Solution& sol
   const std::optional<Config> config = model::hopper::to_config(solution);
   if (!config) return nullptr;
   if (!is_hopper(device)) throw Unsupported("it runs on sm_90 only");
-  const Problem staged =
-      staged_problem(problem, {config->row_major_scales, config->tile().math == stages::Math::mxfp4});
+  const Problem staged = staged_problem(problem, route_of(*config));
   return with_restaging(problem, staged, std::make_unique<HopperLauncher>(staged, *config, device.index));
 }
 

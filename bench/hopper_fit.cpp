@@ -1,0 +1,119 @@
+// Fits the Hopper model's figures to recorded sweeps: gemmsmith-hopper-fit PASSES FILE.sweep...
+// It prints them in the order of `Figures`.
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <exception>
+#include <fstream>
+#include <span>
+
+#include "backends/cuda/sm90/candidates.hpp"
+#include "formats/sweep_file.hpp"
+#include "gemmsmith/error.hpp"
+#include "model/hopper/cost.hpp"
+#include "runtime/prediction.hpp"
+
+namespace gemmsmith {
+namespace {
+
+using model::hopper::Config;
+using model::hopper::Figures;
+using Values = std::array<double, sizeof(Figures) / sizeof(double)>;
+
+/// One problem's times for the kernels that need no pre-pass.
+struct Race {
+  Problem problem;
+  Device device;
+  std::vector<Config> configs{};
+  std::vector<double> log_us{};
+};
+
+void add_races(const std::string& path, std::vector<Race>& races) {
+  std::ifstream file(path);
+  const formats::Sweep sweep = formats::read_sweep(file, path);
+  const std::optional<model::Profile> profile = profile_named(sweep.device);
+  if (!profile) throw InputError(path + ": there is no profile of " + sweep.device);
+  for (const formats::SweptProblem& swept : sweep.problems) {
+    Race race{swept.problem, profile->device};
+    for (const auto& [solution, us] : swept.times_us) {
+      const std::optional<Config> config = model::hopper::to_config(solution);
+      if (!config || cuda::sm90::staged_problem(race.problem, cuda::sm90::route_of(*config)) != race.problem)
+        continue;
+      race.configs.push_back(*config);
+      race.log_us.push_back(std::log(us));
+    }
+    if (!race.configs.empty()) races.push_back(std::move(race));
+  }
+}
+
+/// What a slightly undecided model would lose against the winner, plus its error on the contenders.
+double loss_of(const Race& race, const Figures& figures) {
+  constexpr double kIndecision = 0.015;
+  constexpr double kContention = 0.15;
+  constexpr double kErrorWeight = 0.4;
+  const double best = std::ranges::min(race.log_us);
+  double odds = 0;
+  double regret = 0;
+  double weights = 0;
+  double error = 0;
+  for (std::size_t i = 0; i < race.configs.size(); ++i) {
+    const double predicted = std::log(predict(race.problem, race.configs[i], race.device, figures).us);
+    const double odd = std::exp(std::clamp((best - predicted) / kIndecision, -600.0, 600.0));
+    const double weight = std::exp((best - race.log_us[i]) / kContention);
+    odds += odd;
+    regret += odd * (race.log_us[i] - best);
+    weights += weight;
+    error += weight * std::abs(predicted - race.log_us[i]);
+  }
+  return regret / odds + kErrorWeight * error / weights;
+}
+
+/// A figure that the sweeps say little about stays near where it was.
+double loss_of(const std::vector<Race>& races, const Values& values) {
+  constexpr double kInertia = 2e-4;
+  const auto start = std::bit_cast<Values>(model::hopper::kFigures);
+  double loss = 0;
+  for (const Race& race : races)
+    loss += loss_of(race, std::bit_cast<Figures>(values)) / static_cast<double>(races.size());
+  for (std::size_t i = 0; i < values.size(); ++i)
+    loss += kInertia * std::pow(std::log(values[i] / start[i]), 2);
+  return loss;
+}
+
+/// One figure at a time, in steps that grow while they help.
+Values fit(const std::vector<Race>& races, int passes) {
+  auto values = std::bit_cast<Values>(model::hopper::kFigures);
+  Values steps;
+  steps.fill(0.15);
+  double least = loss_of(races, values);
+  for (int pass = 0; pass < passes; ++pass) {
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      Values trial = values;
+      trial[i] *= std::exp(steps[i]);
+      const double loss = loss_of(races, trial);
+      steps[i] *= loss < least ? 1.5 : -0.7;
+      if (loss >= least) continue;
+      least = loss;
+      values = trial;
+    }
+  }
+  fmt::print(stderr, "loss {:.4f} on {} problems\n", least, races.size());
+  return values;
+}
+
+}  // namespace
+}  // namespace gemmsmith
+
+int main(int argc, char** argv) try {
+  using namespace gemmsmith;
+  if (argc < 3) throw InputError("usage: gemmsmith-hopper-fit PASSES FILE.sweep...");
+  std::vector<Race> races;
+  for (const char* path : std::span(argv + 2, argv + argc)) add_races(path, races);
+  fmt::print("{:.4g}\n", fmt::join(fit(races, std::stoi(argv[1])), "\n"));
+} catch (const std::exception& error) {
+  fmt::print(stderr, "gemmsmith-hopper-fit: {}\n", error.what());
+  return 1;
+}
