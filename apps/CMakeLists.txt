@@ -17,7 +17,8 @@ add_executable(gemmsmith-cli
 )
 set_target_properties(gemmsmith-cli PROPERTIES OUTPUT_NAME gemmsmith)
 target_link_libraries(gemmsmith-cli PRIVATE gemmsmith_internal CLI11::CLI11)
-# Nothing here is hot, and CLI11 takes three times as long to compile with optimisation.
-target_compile_options(gemmsmith-cli PRIVATE -O0)
+# Nothing here is hot, and CLI11 is slow to compile at -O2. At -O0, though, the linker would give the whole
+# program this target's slow copies of the standard library's templates.
+target_compile_options(gemmsmith-cli PRIVATE -Og)
 set_source_files_properties(command_line.cpp PROPERTIES
                             COMPILE_DEFINITIONS GEMMSMITH_VERSION_TEXT="${PROJECT_VERSION}")

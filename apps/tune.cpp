@@ -112,7 +112,7 @@ class Tune final : public Command {
     say(fmt::format("done in {:.1f} s; see {}, and apply the result with\n  {}",
                     tune::seconds_now() - settings.start, folder.report().string(), folder.applying_line()));
     if (interrupted) say("interrupted; the same command resumes");
-    return interrupted || analysis.failed > 0 ? Exit::failed : Exit::done;
+    return interrupted || analysis.failed + analysis.failed_swizzled > 0 ? Exit::failed : Exit::done;
   }
 
  private:

@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 
 
-def run(program: Path, *arguments: str | Path) -> Any:
+def run(program: Path, *arguments: str | Path) -> dict[str, Any]:
     done = subprocess.run([program, *arguments, "--json"], stdout=subprocess.PIPE, check=False)
     if not done.stdout:
         raise SystemExit(done.returncode)
-    return json.loads(done.stdout)
+    return dict(json.loads(done.stdout))
 
 
 def write_sample(problems: list[dict[str, Any]], size: int, path: Path) -> None:

@@ -20,4 +20,4 @@ target_sources(gemmsmith_internal PRIVATE
   type_names.cpp
   workload.cpp
 )
-set_source_files_properties(json.cpp TARGET_DIRECTORY gemmsmith_internal PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(json.cpp TARGET_DIRECTORY gemmsmith_internal PROPERTIES COMPILE_OPTIONS -Og)

@@ -61,9 +61,9 @@ std::optional<std::int64_t> to_whole_number(std::string_view text) {
 
 const Fields::Field* Fields::find(Names names) const {
   for (const std::string_view name : names) {
-    for (auto field = fields_.rbegin(); field != fields_.rend(); ++field) {
-      if (same_letters(field->name, name)) return &*field;
-    }
+    const auto last = std::find_if(fields_.rbegin(), fields_.rend(),
+                                   [&](const Field& field) { return same_letters(field.name, name); });
+    if (last != fields_.rend()) return &*last;
   }
   return nullptr;
 }

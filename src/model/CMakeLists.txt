@@ -5,4 +5,4 @@ target_sources(gemmsmith_internal PRIVATE cpu_config.cpp cpu_cost.cpp cpu_search
 
 gemmsmith_embed_json(data/profiles built_in_profiles.inc profile.cpp)
 target_sources(gemmsmith_internal PRIVATE profile.cpp tile_cost.cpp)
-set_source_files_properties(profile.cpp TARGET_DIRECTORY gemmsmith_internal PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(profile.cpp TARGET_DIRECTORY gemmsmith_internal PROPERTIES COMPILE_OPTIONS -Og)

@@ -61,13 +61,11 @@ Agenda::Agenda(const std::vector<Job>& jobs, const Device& device, std::optional
 void Agenda::order_for_budget(double budget) {
   const double least = least_seconds(remaining_);
   if (least < budget / 4) return;
+  // The estimates may be far too low, so some cheap jobs go ahead of the long ones: more, if all should fit.
+  std::ranges::stable_sort(entries_, {}, [&](const Entry& entry) { return least_seconds(entry.cost); });
   auto rest = entries_.begin();
-  if (least < budget) {
-    // All should fit. In case they do not, the many cheap ones need not wait for the few long ones.
-    std::ranges::stable_sort(entries_, {}, [&](const Entry& entry) { return least_seconds(entry.cost); });
-    for (double head = 0; rest != entries_.end() && head < budget / 8; ++rest)
-      head += least_seconds(rest->cost);
-  }
+  for (double head = budget / (least < budget ? 8 : 32); rest != entries_.end() && head > 0; ++rest)
+    head -= least_seconds(rest->cost);
   std::ranges::stable_sort(rest, entries_.end(), {},
                            [&](const Entry& entry) { return -entry.weight / least_seconds(entry.cost); });
 }
@@ -91,8 +89,9 @@ std::optional<Turn> Agenda::next(std::optional<double> seconds_left) {
     remaining_.launch_seconds -= cost.launch_seconds;
     remaining_.share -= cost.share;
     if (!seconds_left) return Turn{job, full_seconds(cost)};
-    // The estimates are rough, so only a hopeless job is left untried.
-    if (least_seconds(cost) - habits_of(device_.kind).setup_seconds < 1.5 * *seconds_left)
+    // A job that may not end in time is worth a try only if few others are waiting.
+    const double leeway = least_seconds(remaining_) > *seconds_left ? 0.5 : 1.5;
+    if (least_seconds(cost) - habits_of(device_.kind).setup_seconds < leeway * *seconds_left)
       return Turn{job, within_budget};
   }
   return std::nullopt;

@@ -113,7 +113,7 @@ Analysis::Analysis(const JobList& list, const JournalContents& journals)
     Finding finding{job, result_of(job.problem), std::nullopt};
     if (finding.result) {
       list_troubles(*finding.result, troubles);
-      failed += finding.ok() ? 0 : 1;
+      (job.swizzled ? failed_swizzled : failed) += finding.ok() ? 0 : 1;
       tuning_seconds += finding.result->seconds;
     }
     if (job.swizzled) continue;

@@ -30,7 +30,8 @@ struct Analysis {
   formats::Sheet troubles;
   std::vector<std::string> warnings;
   std::int64_t measured = 0;
-  std::int64_t failed = 0;  ///< Swizzled twins included.
+  std::int64_t failed = 0;
+  std::int64_t failed_swizzled = 0;
   std::int64_t not_reached = 0;
   /// Sums of count times time, over the measured problems.
   double baseline_us = 0;

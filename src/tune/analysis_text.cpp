@@ -60,6 +60,8 @@ std::string headline(const Analysis& analysis) {
   std::string text = fmt::format("{} of {} problems measured and checked on {}", analysis.measured,
                                  analysis.findings.size(), analysis.device);
   if (analysis.failed > 0) text += fmt::format(", {} failed", analysis.failed);
+  if (analysis.failed_swizzled > 0)
+    text += fmt::format(", {} failed when swizzled", analysis.failed_swizzled);
   if (analysis.not_reached > 0) text += fmt::format(", {} not reached", analysis.not_reached);
   text += '.';
   if (const auto speedup = analysis.speedup()) {

@@ -64,6 +64,7 @@ Shard slurm_shard(const Environment& environment) {
 }
 
 std::vector<Job> jobs_of(const Shard& shard, const std::vector<Job>& jobs, DeviceKind kind) {
+  if (shard.count == 1) return jobs;
   std::map<Problem, double> families;
   for (const Job& job : jobs) families[swizzled_twin(job.problem)] += usual_seconds(job.problem, kind);
   std::multimap<double, Problem, std::greater<>> longest_first;

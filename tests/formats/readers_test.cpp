@@ -38,11 +38,11 @@ std::string replaced(std::string text, const std::string& part, const std::strin
 
 TEST(Readers, EveryFormatGivesTheSameLinearLayer) {
   const std::string desc = "type=R_16BF rows=";
+  // NOLINTBEGIN(bugprone-suspicious-missing-comma): long lines are split.
   for (const std::string& text : std::vector<std::string>{
            kBench,
            kBench + "--algo_method index --solution_index 77 --activation_type none --any_stride --iters 0",
-           "hipblaslt-bench -m 1280 -n 8 -k 512 --lda 512 --ldb 512 --ldc 1280 --ldd 1280 --lde 1280 --beta "
-           "0 --transA T --transB N -r bf16_r",
+           "hipblaslt-bench -m 1280 -n 8 -k 512 --lde 1280 --beta 0 --transA T --transB N -r bf16_r",
            "- { function: matmul, M: 1280, N: 8, K: 512, transA: T, transB: N, scaleB: 0, : , a_type: "
            "bf16_r, b_type: bf16_r, c_type: bf16_r, d_type: bf16_r, compute_type: c_f32_r, call_count: 1 }",
            "./rocblas-bench -f gemm_ex --transposeA T --transposeB N -m 1280 -n 8 -k 512 --a_type bf16_r "
@@ -61,6 +61,7 @@ TEST(Readers, EveryFormatGivesTheSameLinearLayer) {
     EXPECT_EQ(listing(reading), "1 x " + kLinear) << text;
     EXPECT_EQ(reading.skipped(), 0) << text;
   }
+  // NOLINTEND(bugprone-suspicious-missing-comma)
 }
 
 TEST(Readers, StridesOrdersScalesAndEpiloguesAreKept) {

@@ -11,7 +11,8 @@ daemons=()
 stop() {
   if (($? != 0)); then tail -n 20 "$state"/*.log; fi
   for ((i = ${#daemons[@]} - 1; i >= 0; --i)); do
-    kill "${daemons[i]}" && wait "${daemons[i]}" || true
+    kill "${daemons[i]}" || true
+    wait "${daemons[i]}" || true
   done
   rm -rf "$state"
 }

@@ -104,7 +104,12 @@ class Tuning(ProgramTest):
 
     def test_bad_flags_are_named(self) -> None:
         shapes = self.write_shapes(1)
-        for flags in (("--budget", "0"), ("--top", "2", "--exhaustive"), ("--device", "cpu,cpu"), ("--tp", "2")):
+        for flags in (
+            ("--budget", "0"),
+            ("--top", "2", "--exhaustive"),
+            ("--device", "cpu,cpu"),
+            ("--tp", "2"),
+        ):
             with self.subTest(flags):
                 self.assertIn(flags[0], self.gemmsmith("tune", shapes, "-o", "out", *flags, status=2).stderr)
                 self.assertFalse((self.folder / "out").exists())

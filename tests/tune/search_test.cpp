@@ -156,8 +156,9 @@ TEST(Agenda, HeavierProblemsGetMoreTime) {
   EXPECT_NEAR(total, 50 * 0.4, 50 * 0.1);
 }
 
-TEST(Agenda, AShortBudgetGoesToTheHeaviestAndAnAmpleOneIsNotExceeded) {
-  EXPECT_EQ(Agenda(jobs_with_rising_counts(), kGpu, 1).next(1)->job.problem.m, 50);
+TEST(Agenda, AShortBudgetGoesToTheCheapestThenTheHeaviestAndAnAmpleOneIsNotExceeded) {
+  Agenda hurried(jobs_with_rising_counts(), kGpu, 1);
+  for (const std::int64_t m : {1, 50, 49}) EXPECT_EQ(hurried.next(1)->job.problem.m, m);
   double left = 30;
   int turns = 0;
   for (Agenda agenda(jobs_with_rising_counts(), kGpu, left); const auto turn = agenda.next(left); ++turns)
