@@ -53,6 +53,15 @@ std::uint32_t exact_reductions(const Problem& problem) {
                                        : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
 }
 
+/// Algorithm 23 was seen to round the sum of a split K to D's type before it added the bias. The others from
+/// before Hopper are taken to do the same.
+bool rounds_before_bias(const Problem& problem, const cublasLtMatmulAlgo_t& algorithm) {
+  constexpr int kLastOldAlgorithm = 31;
+  return problem.epilogue.has_bias && bits_of(problem.d.type) < 32 &&
+         read_configuration(algorithm).id <= kLastOldAlgorithm &&
+         read_setting(algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, 4) > 1;
+}
+
 struct Alignment {
   cublasLtMatmulPreferenceAttributes_t offered;
   cublasLtMatmulAlgoCapAttributes_t needed;
@@ -84,6 +93,9 @@ void check_fit(cublasLtHandle_t handle, const Problem& problem, const Operation&
     throw Unsupported("the cuBLASLt algorithm needs over 32 MB of workspace");
   if ((read_setting(algorithm, CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, 4) & ~exact_reductions(problem)) != 0) {
     throw Unsupported("the cuBLASLt algorithm rounds partial sums to the output type");
+  }
+  if (rounds_before_bias(problem, algorithm)) {
+    throw Unsupported("the cuBLASLt algorithm rounds to the output type before it adds the bias");
   }
   for (const Alignment& alignment : alignments_of(problem)) {
     std::uint32_t needed = 0;
@@ -148,7 +160,7 @@ std::vector<Algorithm> suggest(cublasLtHandle_t handle, const Problem& problem, 
   results.resize(count);
   std::vector<Algorithm> algorithms;
   for (const cublasLtMatmulHeuristicResult_t& result : results) {
-    if (result.state != CUBLAS_STATUS_SUCCESS) continue;
+    if (result.state != CUBLAS_STATUS_SUCCESS || rounds_before_bias(problem, result.algo)) continue;
     const Configuration configuration = read_configuration(result.algo);
     if (std::ranges::count(algorithms, configuration, &Algorithm::configuration) == 0) {
       algorithms.push_back({configuration, result.algo});
