@@ -111,13 +111,15 @@ TEST(Explain, AgreesWithThePlanAndSaysWhoDecided) {
   EXPECT_TRUE(check(Source::model).passed_over.starts_with("the row's solution 'cpu.gone' does not apply"));
 }
 
-TEST(Explain, ListsTheHopperKernelsWithoutAGpu) {
+TEST(Explain, ListsTheHopperKernelsAndTheirBoundWithoutAGpu) {
   const Target h100 = find_target("h100");
   const auto explain = [&](std::int64_t m) {
     return tune::explain(make_problem(m, 16384, 8192, Precision::bf16), h100, {}, 0);
   };
   EXPECT_TRUE(explain(1).solution.starts_with("cuda.streaming"));
   EXPECT_TRUE(explain(8192).solution.starts_with("cuda.tiled"));
+  EXPECT_EQ(tune::bound_of(explain(1).prediction->parts), "memory");
+  EXPECT_EQ(tune::bound_of(explain(8192).prediction->parts), "arithmetic");
 }
 
 tune::TimeSet times_by(const Profile& profile, std::int64_t k) {
