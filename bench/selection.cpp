@@ -6,9 +6,11 @@
 #include <exception>
 #include <random>
 
+#include "backends/cuda/candidates.hpp"
 #include "formats/sheet.hpp"
 #include "runtime/plan_cache.hpp"
 #include "runtime/platforms.hpp"
+#include "runtime/prediction.hpp"
 
 namespace gemmsmith {
 namespace {
@@ -39,15 +41,23 @@ double nanoseconds(const std::vector<Problem>& problems, const Call& call) {
   return passes[passes.size() / 2];
 }
 
-formats::Record time_selection(const Device& device, Precision precision) {
+/// For an NVIDIA card's profile, only the choice can be timed.
+formats::Record time_selection(const Target& target, Precision precision) {
   const std::vector<Problem> problems = distinct_problems(precision);
-  const Backend& own = *platform_of(device).backends().front();
+  const Device& device = target.profile.device;
+  const auto choose = [&](const Problem& each) {
+    return device.kind == DeviceKind::cuda ? cuda::own_best(each, device)
+                                           : platform_of(device).backends().front()->best(each, device);
+  };
+  formats::Record times = {{"dtype", std::string(name_of(precision))},
+                           {"choose_us", 1e-3 * nanoseconds(problems, choose)}};
+  if (target.present == nullptr) return times;
   PlanCache cache(4 * problems.size());
-  return {
-      {"dtype", std::string(name_of(precision))},
-      {"choose_us", 1e-3 * nanoseconds(problems, [&](const Problem& each) { (void)own.best(each, device); })},
-      {"new_plan_us", 1e-3 * nanoseconds(problems, [&](const Problem& each) { (void)Plan(each, device); })},
-      {"cached_ns", nanoseconds(problems, [&](const Problem& each) { cache.get(each, device); })}};
+  times.emplace_back("new_plan_us",
+                     1e-3 * nanoseconds(problems, [&](const Problem& each) { (void)Plan(each, device); }));
+  times.emplace_back("cached_ns",
+                     nanoseconds(problems, [&](const Problem& each) { cache.get(each, device); }));
+  return times;
 }
 
 }  // namespace
@@ -55,12 +65,12 @@ formats::Record time_selection(const Device& device, Precision precision) {
 
 int main(int argc, char** argv) try {
   using namespace gemmsmith;
-  const Device& device = find_device(argc > 1 ? argv[1] : "auto");
+  const Target target = find_target(argc > 1 ? argv[1] : "auto");
   std::vector<std::string> dtypes = {"bf16", "fp8_block", "int8"};
   if (argc > 2) dtypes.assign(argv + 2, argv + argc);
   formats::Sheet sheet;
-  for (const std::string& dtype : dtypes) sheet.push_back(time_selection(device, parse_precision(dtype)));
-  fmt::print("{}\n{}", device.name,
+  for (const std::string& dtype : dtypes) sheet.push_back(time_selection(target, parse_precision(dtype)));
+  fmt::print("{}\n{}", target.profile.device.name,
              formats::to_text(sheet, {"dtype", "choose_us", "new_plan_us", "cached_ns"}));
 } catch (const std::exception& error) {
   fmt::print(stderr, "gemmsmith-selection-bench: {}\n", error.what());

@@ -28,3 +28,8 @@ file(READ ${scratch}/after.log log)
 if(NOT log MATCHES "source=table")
   message(FATAL_ERROR "The table was not applied:\n${log}")
 endif()
+
+# Profiles are built in, and one that is fitted can be used at once.
+file(WRITE ${scratch}/times.csv "M,N,K,us\n1,4096,4096,15\n2048,4096,4096,150\n")
+run(prefix/bin/gemmsmith calibrate --device mi300x times.csv -o fitted.json)
+run(prefix/bin/gemmsmith explain --device fitted.json before.log)
