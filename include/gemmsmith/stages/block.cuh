@@ -46,8 +46,9 @@ class Block {
   /// Every thread of the block makes one, first thing.
   GEMMSMITH_DEVICE explicit Block(const Params& kernel_params) : params(kernel_params) {
     const std::uint32_t thread = threadIdx.x;
-    if (thread == 32) ptx::prefetch_map(&params.b_map);
-    if (thread == 64) ptx::prefetch_map(&params.a_map);
+    if (thread == 32) ptx::prefetch_map(&params.b_maps.whole);
+    if (thread == 64)
+      ptx::prefetch_map(params.a.edge < params.a.share_lines ? &params.a_maps.edge : &params.a_maps.whole);
     if (thread < static_cast<std::uint32_t>(params.tuning.stages)) {
       // Two loaders, and each lane of the warp that copies scales.
       ptx::barrier_init(full(thread), params.scale_blocks != 0 ? 2 + 32 : 2);

@@ -40,8 +40,8 @@ class Launch {
     if (varies_along_k(problem.b_scales.kind)) {
       params_.scale_blocks = ceil_div<std::uint32_t>(problem.k, scale_block_k(problem.b_scales.kind));
     }
-    describe_input(false, params_.a, params_.a_map);
-    describe_input(true, params_.b, params_.b_map);
+    describe_input(false, params_.a, params_.a_maps);
+    describe_input(true, params_.b, params_.b_maps);
     describe_output();
   }
 
@@ -55,8 +55,10 @@ class Launch {
   void operator()(const Operands& operands, const Scalars& scalars, void* workspace, Stream stream,
                   More... more) const {
     Params params = params_;
-    set_address(params.a_map, operands.a);
-    set_address(params.b_map, operands.b);
+    set_address(params.a_maps.whole, operands.a);
+    set_address(params.b_maps.whole, operands.b);
+    if (params.a.ragged) set_address(params.a_maps.edge, operands.a);
+    if (params.b.ragged) set_address(params.b_maps.edge, operands.b);
     if (params.output == OutputPath::tma) set_address(params.d_map, operands.d);
     params.a_scales = make_block_scale_view(operands.a_scales, problem_.a_scales);
     params.b_scales = make_block_scale_view(operands.b_scales, problem_.b_scales);
@@ -125,7 +127,7 @@ class Launch {
     return seats;
   }
 
-  void describe_input(bool weights, Feed& feed, TensorMap& map) const {
+  void describe_input(bool weights, Feed& feed, InputMaps& maps) const {
     const Tuning& tuning = params_.tuning;
     const Matrix& matrix = weights ? problem_.b : problem_.a;
     const std::int64_t extent = weights ? problem_.n : problem_.m;
@@ -134,7 +136,7 @@ class Launch {
     const int element_bytes = is_16bit(matrix.type) ? 2 : 1;
     const std::uint32_t panel_k = line_bytes / element_bytes;
     const bool gated = weights && problem_.gated();
-    std::uint32_t lines = weights ? tile_.n : tile_.m;
+    const std::uint32_t lines = weights ? tile_.n : tile_.m;
     feed = {.type = matrix.type,
             .transposed = weights ? weights_transposed(problem_) : tokens_transposed(problem_),
             .batched = problem_.batch > 1 && matrix.batch_stride != 0,
@@ -153,8 +155,8 @@ class Launch {
       array.extents = {extent, problem_.k, 1, array.extents[3]};
       array.box = {64, feed.share_k};
     } else {
-      // Lines that do not exist need no zeros, since their sums are never stored.
-      if (!weights && sharers == 1 && extent < lines) lines = static_cast<std::uint32_t>(extent);
+      if (!gated) feed.edge = static_cast<std::uint32_t>(extent);
+      feed.ragged = !gated && extent % (lines / sharers) != 0;
       feed.boxes = gated && sharers == 1 ? 2 : 1;
       feed.share_lines = lines / sharers;
       feed.box_lines = feed.share_lines / feed.boxes;
@@ -168,8 +170,10 @@ class Launch {
     }
     for (std::uint32_t i = 0; i < sharers && sharers > 1; ++i)
       feed.sharers |= 1U << (i * (weights ? 1 : tuning.cluster_m));
-    feed.stage_bytes = lines * line_bytes * feed.panels;
-    map = make_tensor_map(array);
+    maps.whole = make_tensor_map(array);
+    if (!feed.ragged) return;
+    array.box[1] = feed.edge % feed.share_lines;
+    maps.edge = make_tensor_map(array);
   }
 
   void describe_output() {

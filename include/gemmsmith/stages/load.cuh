@@ -15,15 +15,17 @@ class Loader {
 
   /// L2 is coherent, so this is safe even while the previous kernel writes the weights.
   GEMMSMITH_DEVICE void prefetch() const {
+    const Part part = part_of_job();
     uint4 at = origin();
     const std::uint32_t steps = min(job_.work.k_end - job_.work.k_begin, tuning().prefetch);
 #pragma unroll 1
-    for (std::uint32_t step = 0; step < steps; ++step) {
-      for_each_box(at, 0, [&](uint4 box, std::uint32_t) { ptx::prefetch_box(map(), box); });
+    for (std::uint32_t step = 0; step < steps && part.map != nullptr; ++step) {
+      for_each_box(at, 0, [&](uint4 box, std::uint32_t) { ptx::prefetch_box(part.map, box); });
     }
   }
 
   GEMMSMITH_DEVICE void run() {
+    Part part = part_of_job();
     uint4 at = origin();
     if (!Weights || !block_.params.early_weights) ptx::wait_for_previous_kernel();
     while (true) {
@@ -33,11 +35,12 @@ class Loader {
       std::uint32_t left = job_.work.k_end - job_.work.k_begin;
 #pragma unroll 1
       do {
-        load_step(at);
+        load_step(part, at);
         if (Weights && left <= left_at_trigger) ptx::let_next_kernel_start();
       } while (--left != 0);
       if (last) break;
       job_ = block_.pop(queue_);
+      part = part_of_job();
       at = origin();
     }
     // A block must outlive its neighbours' arrivals on its barriers.
@@ -52,18 +55,30 @@ class Loader {
 
  private:
   static constexpr std::uint32_t kLineBytes = Weights ? T.weight_line_bytes() : kPanelBytes;
-  static constexpr std::uint32_t kBytes = (Weights ? T.n : T.m) * kLineBytes;
+  static constexpr std::uint32_t kLines = Weights ? T.n : T.m;
+  static constexpr std::uint32_t kBytes = kLines * kLineBytes;
+
+  struct Part {
+    const TensorMap* map;       ///< Null if this block has nothing to fetch.
+    std::uint32_t stage_bytes;  ///< That arrive from all the blocks that share the input.
+  };
 
   [[nodiscard]] GEMMSMITH_DEVICE const Tuning& tuning() const { return block_.params.tuning; }
   [[nodiscard]] GEMMSMITH_DEVICE const Feed& feed() const {
     return Weights ? block_.params.b : block_.params.a;
   }
-  [[nodiscard]] GEMMSMITH_DEVICE const TensorMap* map() const {
-    return Weights ? &block_.params.b_map : &block_.params.a_map;
-  }
   [[nodiscard]] GEMMSMITH_DEVICE bool transposed() const { return T.math == Math::half && feed().transposed; }
   [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t line_of(std::uint32_t index) const {
     return Weights ? block_.weight_line(job_, index) : job_.token + index;
+  }
+
+  /// Lines beyond the edge are left out: their sums are never stored, and TMA is slow to fill in zeros.
+  [[nodiscard]] GEMMSMITH_DEVICE Part part_of_job() const {
+    const InputMaps& maps = Weights ? block_.params.b_maps : block_.params.a_maps;
+    const int lines = max(0, min(static_cast<int>(kLines), static_cast<int>(feed().edge - line_of(0))));
+    const int own = lines - static_cast<int>(share_ * feed().share_lines);
+    const TensorMap* map = own < static_cast<int>(feed().share_lines) ? &maps.edge : &maps.whole;
+    return {own > 0 ? map : nullptr, lines * kLineBytes * feed().panels};
   }
 
   /// The coordinates of the job's first box.
@@ -95,14 +110,16 @@ class Loader {
     } while (to != end);
   }
 
-  GEMMSMITH_DEVICE void load_step(uint4& at) {
+  GEMMSMITH_DEVICE void load_step(const Part& part, uint4& at) {
     const std::uint32_t full = block_.full(cursor_.place);
     const std::uint32_t stage = first_stage_ + cursor_.place * feed().panels * kBytes;
     ptx::wait(block_.empty(cursor_.place), cursor_.phase ^ 1);
-    ptx::arrive_expecting(full, feed().stage_bytes);
-    for_each_box(at, stage, [&](uint4 box, std::uint32_t to) {
-      ptx::load_box(to, map(), box, full, feed().policy, sharers_);
-    });
+    ptx::arrive_expecting(full, part.stage_bytes);
+    if (part.map != nullptr) {
+      for_each_box(at, stage, [&](uint4 box, std::uint32_t to) {
+        ptx::load_box(to, part.map, box, full, feed().policy, sharers_);
+      });
+    }
     cursor_.advance(tuning().stages);
   }
 

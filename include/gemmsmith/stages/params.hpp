@@ -15,11 +15,17 @@ struct alignas(128) TensorMap {
   std::array<std::uint64_t, 16> opaque{};
 };
 
+struct InputMaps {
+  TensorMap whole;
+  TensorMap edge;  ///< Its box has only the lines that are left at the end.
+};
+
 /// How one block fetches its share of an input's panels. A "line" is a token or an output channel.
 struct Feed {
   DType type = DType::bf16;
   bool transposed = false;  ///< Lines are contiguous instead of K.
   bool batched = false;
+  bool ragged = false;  ///< It has a map for the edge.
   struct {
     std::uint32_t x, y, z;
   } next{};                  ///< From one panel's coordinates to the next's.
@@ -27,18 +33,18 @@ struct Feed {
   std::uint32_t panels = 1;  ///< In a stage.
   std::uint32_t boxes = 1;   ///< That this block fetches of each panel.
   std::uint32_t box_lines = 0;
-  std::uint32_t share_lines = 0;  ///< Blocks that multicast divide a panel by lines,
-  std::uint32_t share_k = 0;      ///< or along K if it is transposed.
-  std::uint32_t sharers = 0;      ///< Their ranks as a mask, from the first; 0 without multicast.
-  std::uint32_t stage_bytes = 0;  ///< That arrive from all of them.
+  std::uint32_t share_lines = 0;   ///< Blocks that multicast divide a panel by lines,
+  std::uint32_t share_k = 0;       ///< or along K if it is transposed.
+  std::uint32_t sharers = 0;       ///< Their ranks as a mask, from the first; 0 without multicast.
+  std::uint32_t edge = INT32_MAX;  ///< The first line that is not fetched.
 };
 
 /// Who writes D. TMA takes aligned 16-bit outputs.
 enum class OutputPath : std::uint8_t { tma, threads };
 
 struct Params {
-  TensorMap a_map;
-  TensorMap b_map;
+  InputMaps a_maps;
+  InputMaps b_maps;
   TensorMap d_map;
   Feed a;
   Feed b;

@@ -25,8 +25,11 @@ bool suits(const Problem& problem, const Tile& tile) {
     return false;
   // Tiles of few tokens exist only for promoted sums, so those are the ones that every M can have.
   if (tile.math == Math::fp8_fast && problem.numerics.batch_invariant) return false;
-  const int lowest = stages::tokens_transposed(problem) ? 64 : 8;
-  const bool too_high = tile.m > lowest && problem.m <= tile.m / (tile.m > 32 ? 2 : 4);
+  // Tiles of 64 tokens come in the most widths, so they may share out the weights best however few the tokens
+  // are.
+  const bool always_fits =
+      tile.m == 8 || (tile.m == 64 && (!tile.swapped || stages::tokens_transposed(problem)));
+  const bool too_high = !always_fits && problem.m <= tile.m / (tile.m > 32 ? 2 : 4);
   const bool too_low = tile.m <= 64 && problem.m > (tile.m < 64 ? 2 : 16) * std::int64_t{tile.m};
   return !too_high && !too_low;
 }
@@ -41,12 +44,18 @@ class SpaceBuilder {
     Tuning& tuning = config.tuning;
     for (const auto& [along_m, along_n] : kClusters) {
       if (along_m > 1 && problem_.m <= std::int64_t{tile.m} * (along_m - 1)) continue;
-      if (along_n > 1 && (tile.m < 32 || problem_.n <= std::int64_t{tile.n} * (along_n - 1))) continue;
+      if (along_n > 1 && (problem_.m <= 8 || problem_.n <= std::int64_t{tile.n} * (along_n - 1))) continue;
       tuning.cluster_m = along_m;
       tuning.cluster_n = along_n;
       tuning.group =
           problem_.m > 8 * std::int64_t{tile.m} * along_m ? kBandTokens / (tile.m * along_m) : Tuning{}.group;
       add_splits(config);
+      // Without clusters, 16 blocks in a row share a group of multiprocessors, and L2 merges a square patch
+      // best.
+      if (tuning.sharing_blocks() == 1 && problem_.m > 4 * std::int64_t{tile.m} && tile.m >= 128) {
+        tuning.group = 4;
+        add_splits(config);
+      }
     }
   }
 

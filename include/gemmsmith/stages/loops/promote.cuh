@@ -69,8 +69,11 @@ class Products {
     ptx::pin(values_);
     if (Scaled) scales_.hold_until(values_[0], ring.place() >> 16);
     ring.release(ending_);
+    // Row by row, so that a factor stays in the operand cache from one instruction to the next.
 #pragma unroll
-    for (int i = 0; i < Sums<T>::kPerSlab; ++i) {
+    for (int n = 0; n < Sums<T>::kPerSlab; ++n) {
+      constexpr int kPerRow = Sums<T>::kPerSlab / 2;
+      const int i = T.swapped ? n : n % kPerRow / 2 * 4 + n / kPerRow * 2 + n % 2;
       float& sum = sums.slabs[slab][i];
       sum = Scaled ? fmaf(values_[i], scales_.of(i), sum) : sum + values_[i];
     }
