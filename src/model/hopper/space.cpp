@@ -18,7 +18,7 @@ constexpr int kLeadPanels = 4;
 /// A band of this many tokens makes a wave about square, which needs the fewest bytes from memory.
 constexpr int kBandTokens = 2048;
 
-constexpr std::array<std::pair<int, int>, 6> kClusters = {{{1, 1}, {2, 1}, {1, 2}, {2, 2}, {1, 4}, {4, 1}}};
+constexpr std::array<std::pair<int, int>, 4> kClusters = {{{1, 1}, {2, 1}, {1, 2}, {1, 4}}};
 
 bool suits(const Problem& problem, const Tile& tile) {
   if (stages::why_not(problem, tile.math) != nullptr || stages::why_not(problem, tile) != nullptr)
@@ -50,12 +50,6 @@ class SpaceBuilder {
       tuning.group =
           problem_.m > 8 * std::int64_t{tile.m} * along_m ? kBandTokens / (tile.m * along_m) : Tuning{}.group;
       add_splits(config);
-      // Without clusters, 16 blocks in a row share a group of multiprocessors, and L2 merges a square patch
-      // best.
-      if (tuning.sharing_blocks() == 1 && problem_.m > 4 * std::int64_t{tile.m} && tile.m >= 128) {
-        tuning.group = 4;
-        add_splits(config);
-      }
     }
   }
 
