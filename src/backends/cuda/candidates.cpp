@@ -18,16 +18,10 @@ struct Family {
   std::optional<Candidate> (*best)(const Problem&, const Device&);
 };
 
-std::optional<Candidate> best_on_hopper(const Problem& problem, const Device& device) {
-  const std::vector<Candidate> all = sm90::candidates(problem, device);
-  if (all.empty()) return std::nullopt;
-  return *std::ranges::min_element(all, {}, &Candidate::predicted_us);
-}
-
 // The most specialised comes first. Families sum in different orders, so with `batch_invariant` the first one
 // that can run the problem is the only one: a choice between them would make the bits depend on M.
 constexpr auto kFamilies =
-    std::to_array<Family>({{sm90::candidates, best_on_hopper}, {generic::candidates, generic::best}});
+    std::to_array<Family>({{sm90::candidates, sm90::best}, {generic::candidates, generic::best}});
 
 }  // namespace
 

@@ -30,6 +30,34 @@ double restaging_us(const Problem& problem, const Problem& staged, const Device&
   return bytes == 0 ? 0 : kLaunchUs + bytes / (kBytesPerUsAtOneGbps * device.memory_gbps);
 }
 
+struct Rated {
+  Config config;
+  model::hopper::Prediction prediction;
+};
+
+Candidate to_candidate(const Rated& rated) {
+  return {to_solution(rated.config), rated.prediction.us, rated.config.tuning.stream_k > 0,
+          rated.prediction.parts};
+}
+
+void rate_all(const Problem& problem, const Device& device, const auto& take) {
+  if (!is_hopper(device)) return;
+  for (const Route route : {Route{}, Route{.keeps_row_major_scales = true}, Route{.keeps_mxfp4 = true}}) {
+    if (route.keeps_row_major_scales && !has_row_major_scales(problem)) continue;
+    if (route.keeps_mxfp4 && problem.b_scales.kind != Scaling::mx) continue;
+    const Problem staged = staged_problem(problem, route);
+    const std::vector<Config> configs = model::hopper::search_space(staged, device);
+    const double before_us = configs.empty() ? 0 : restaging_us(problem, staged, device);
+    for (const Config& config : configs) {
+      Rated rated{config, predict(staged, config, device)};
+      rated.config.row_major_scales = route.keeps_row_major_scales;
+      rated.prediction.us += before_us;
+      rated.prediction.parts.prepass = before_us;
+      take(rated);
+    }
+  }
+}
+
 }  // namespace
 
 Problem staged_problem(Problem problem, Route route) {
@@ -55,21 +83,16 @@ Problem staged_problem(Problem problem, Route route) {
 
 std::vector<Candidate> candidates(const Problem& problem, const Device& device) {
   std::vector<Candidate> all;
-  if (!is_hopper(device)) return all;
-  for (const Route route : {Route{}, Route{.keeps_row_major_scales = true}, Route{.keeps_mxfp4 = true}}) {
-    if (route.keeps_row_major_scales && !has_row_major_scales(problem)) continue;
-    if (route.keeps_mxfp4 && problem.b_scales.kind != Scaling::mx) continue;
-    const Problem staged = staged_problem(problem, route);
-    std::vector<Config> configs = model::hopper::search_space(staged, device);
-    const double before_us = configs.empty() ? 0 : restaging_us(problem, staged, device);
-    for (Config& config : configs) {
-      config.row_major_scales = route.keeps_row_major_scales;
-      auto [us, parts] = predict(staged, config, device);
-      parts.prepass = before_us;
-      all.push_back({to_solution(config), before_us + us, config.tuning.stream_k > 0, parts});
-    }
-  }
+  rate_all(problem, device, [&](const Rated& rated) { all.push_back(to_candidate(rated)); });
   return all;
+}
+
+std::optional<Candidate> best(const Problem& problem, const Device& device) {
+  std::optional<Rated> fastest;
+  rate_all(problem, device, [&](const Rated& rated) {
+    if (!fastest || rated.prediction.us < fastest->prediction.us) fastest = rated;
+  });
+  return fastest ? std::optional(to_candidate(*fastest)) : std::nullopt;
 }
 
 }  // namespace gemmsmith::cuda::sm90

@@ -1,6 +1,7 @@
 // What the Hopper kernels offer for a problem. This needs neither a GPU nor CUDA.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "gemmsmith/plan.hpp"
@@ -24,5 +25,7 @@ constexpr Route route_of(const model::hopper::Config& config) {
 Problem staged_problem(Problem problem, Route route);
 
 std::vector<Candidate> candidates(const Problem& problem, const Device& device);
+/// The fastest of `candidates`, found without naming the others.
+std::optional<Candidate> best(const Problem& problem, const Device& device);
 
 }  // namespace gemmsmith::cuda::sm90
