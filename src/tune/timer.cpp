@@ -110,8 +110,11 @@ class Race {
     const std::string previous = std::exchange(library_, library);
     if (testbed_.is_gpu() || previous.empty() || previous == library) return;
     wait_for_idle_threads();
-    // Wakes its own threads, which in a model would be awake.
-    if (lane.contender->estimate_us < kLongLaunchUs) launch(*lane.contender, testbed_.next_copy(), nullptr);
+    if (lane.contender->estimate_us >= kLongLaunchUs) return;
+    // In a model its own threads would be awake, each on a core of its own, which takes a while to come
+    // about.
+    for (const auto end = Clock::now() + std::chrono::milliseconds(30); Clock::now() < end;)
+      launch(*lane.contender, testbed_.next_copy(), nullptr);
   }
 
   double replay(Lane& lane) {
