@@ -84,7 +84,8 @@ class Search {
       if (problem_.m <= mr) {
         // With a single pass, nothing needs to stay in the cache, and the runs in memory can be long.
         add_block(kMaxDepth, 4096);
-        add_block(kMaxDepth, 252);
+        // Narrow tiles let a fast core take over from a slow one.
+        add({Path::stream, mr, kStreamRows, 512, kMaxDepth, 512});
       } else {
         // The tokens of one register tile stay in L1, or all of them in L2.
         add_block(depth_within(device_.l1_bytes / 2, mr, kMaxDepth), 24);
