@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/cuda/candidates.hpp"
 #include "support.hpp"
 #include "tune/calibration.hpp"
 #include "tune/explanation.hpp"
@@ -35,6 +36,19 @@ TEST(Profile, EveryBuiltInOneReadsBackAndPredictsEveryPrecision) {
         EXPECT_TRUE(ranked.front().predicted_us > 0 && std::isfinite(ranked.back().predicted_us)) << id;
         EXPECT_TRUE(std::ranges::is_sorted(ranked, {}, &Candidate::predicted_us)) << id;
       }
+    }
+  }
+}
+
+TEST(Profile, TheQuickChoiceIsTheFirstCandidate) {
+  for (const std::string_view id : {"h100", "a100"}) {
+    const Device device = load_profile(id).device;
+    for (int round = 0; round < 110; ++round) {
+      Problem problem = make_problem(1 + round * round, 64 * (1 + round * 37 % 200), 4096 - round % 3,
+                                     static_cast<Precision>(round % 11));
+      problem.numerics.batch_invariant = round % 5 == 0;
+      EXPECT_EQ(cuda::own_best(problem, device).name(),
+                cuda::own_candidates(problem, device).front().solution.name());
     }
   }
 }
