@@ -23,7 +23,6 @@ demo: configure
 	rm -rf $(BUILD)/demo
 	$(BUILD)/bin/gemmsmith shapes examples/demo.log
 	$(BUILD)/bin/gemmsmith tune examples/demo.log -o $(BUILD)/demo --budget 45
-	$(BUILD)/bin/gemmsmith analyze $(BUILD)/demo
 
 test: all
 	cd $(BUILD) && ctest --verbose
