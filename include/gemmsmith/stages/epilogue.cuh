@@ -30,7 +30,7 @@ class TileEpilogue {
     if (has_terms) ptx::wait(block_.terms_full(), phase_);
     if (finished) {
       output_.begin_tile();
-      if (T.stages_output() && block_.params.simple) {
+      if (block_.params.simple) {
         run_simple(job, sums, last_step);
       } else {
         run_in_full(job, sums, last_step);
@@ -56,7 +56,11 @@ class TileEpilogue {
       Values values;
       apply_terms(window, &sums[Window<T>::first_sum(index)], values);
       apply_step(job, window, values, last_step);
-      output_.store_by_tma(job, window, values);
+      if constexpr (T.stages_output()) {
+        output_.store_by_tma(job, window, values);
+      } else {
+        output_.store_halves(job, window, values);
+      }
     }
   }
 

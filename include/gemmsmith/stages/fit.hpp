@@ -88,6 +88,18 @@ constexpr const char* why_not(const Problem& problem, const Tile& tile) {
   return nullptr;
 }
 
+/// Whether one box brings a whole stage of an input. Each takes a loader 100 clocks to start, so that is
+/// worth a few lines of zeros.
+constexpr bool takes_one_box(const Problem& problem, const Tile& tile, const Tuning& tuning, bool weights) {
+  const bool is_divided = weights ? weights_transposed(problem) || problem.gated() || tuning.cluster_m > 1
+                                  : tokens_transposed(problem) || tuning.cluster_n > 1;
+  const std::int64_t extent = weights ? problem.n : problem.m;
+  const bool whole_panels = weights ? problem.b.order == Order::packed || problem.k % tile.panel_k() == 0
+                                    : problem.k % (tile.panel_k() / tile.token_panels()) == 0;
+  return !is_divided && whole_panels &&
+         round_up<std::int64_t>(extent, weights ? tile.n : tile.m) - extent < 8;
+}
+
 /// Tiles and K steps, without workers yet.
 constexpr Schedule tile_problem(const Problem& problem, const Tile& tile, const Tuning& tuning) {
   const auto count = [](std::int64_t extent, std::int64_t step) {

@@ -9,7 +9,7 @@
 #include <string>
 
 #include "gemmsmith/stages/fit.hpp"
-#include "gemmsmith/stages/tensor_map.cuh"
+#include "gemmsmith/stages/input_layout.cuh"
 
 namespace gemmsmith::stages {
 
@@ -40,8 +40,8 @@ class Launch {
     if (varies_along_k(problem.b_scales.kind)) {
       params_.scale_blocks = ceil_div<std::uint32_t>(problem.k, scale_block_k(problem.b_scales.kind));
     }
-    describe_input(false, params_.a, params_.a_maps);
-    describe_input(true, params_.b, params_.b_maps);
+    InputLayout(problem, tile, tuning, false).describe(params_.a, params_.a_maps);
+    InputLayout(problem, tile, tuning, true).describe(params_.b, params_.b_maps);
     describe_output();
   }
 
@@ -70,8 +70,10 @@ class Launch {
     const Formula<float>& formula = params.formula = make_formula(problem_, operands, scalars);
     params.has_terms = formula.alpha != 1 || formula.bias.data != nullptr ||
                        formula.a_scale.data != nullptr || formula.b_scale.data != nullptr;
-    params.simple = params.output == OutputPath::tma && formula.c.data == nullptr &&
-                    formula.activation == Activation::none && formula.d_scale == nullptr;
+    const bool plain_store =
+        tile_.stages_output() ? params.output == OutputPath::tma : is_16bit(problem_.d.type);
+    params.simple = plain_store && formula.c.data == nullptr && formula.activation == Activation::none &&
+                    formula.d_scale == nullptr;
     if (params.schedule.shared_tiles != 0) {
       params.counters = static_cast<std::uint32_t*>(workspace);
       params.partial_sums = static_cast<std::byte*>(workspace) + kCounterBytes;
@@ -127,55 +129,6 @@ class Launch {
     return seats;
   }
 
-  void describe_input(bool weights, Feed& feed, InputMaps& maps) const {
-    const Tuning& tuning = params_.tuning;
-    const Matrix& matrix = weights ? problem_.b : problem_.a;
-    const std::int64_t extent = weights ? problem_.n : problem_.m;
-    const std::uint32_t sharers = weights ? tuning.cluster_m : tuning.cluster_n;
-    const std::uint32_t line_bytes = weights ? tile_.weight_line_bytes() : kPanelBytes;
-    const int element_bytes = is_16bit(matrix.type) ? 2 : 1;
-    const std::uint32_t panel_k = line_bytes / element_bytes;
-    const bool gated = weights && problem_.gated();
-    const std::uint32_t lines = weights ? tile_.n : tile_.m;
-    feed = {.type = matrix.type,
-            .transposed = weights ? weights_transposed(problem_) : tokens_transposed(problem_),
-            .batched = problem_.batch > 1 && matrix.batch_stride != 0,
-            .next = {panel_k, 0, 0},
-            .policy = weights && tuning.evict_first ? kEvictFirst : kEvictNormal,
-            .panels = static_cast<std::uint32_t>(tuning.panels * (weights ? 1 : tile_.token_panels()))};
-    BoxedArray array = {.element_bytes = element_bytes,
-                        .extents = {problem_.k, extent, 1, feed.batched ? problem_.batch : 1},
-                        .strides = {matrix.ld, 0, matrix.batch_stride},
-                        .swizzled = line_bytes == kPanelBytes};
-    if (feed.transposed) {
-      feed.boxes = lines / 64;
-      feed.box_lines = 64;
-      feed.next = {0, panel_k, 0};
-      feed.share_k = panel_k / sharers;
-      array.extents = {extent, problem_.k, 1, array.extents[3]};
-      array.box = {64, feed.share_k};
-    } else {
-      if (!gated) feed.edge = static_cast<std::uint32_t>(extent);
-      feed.ragged = !gated && extent % (lines / sharers) != 0;
-      feed.boxes = gated && sharers == 1 ? 2 : 1;
-      feed.share_lines = lines / sharers;
-      feed.box_lines = feed.share_lines / feed.boxes;
-      array.box = {panel_k, feed.box_lines};
-    }
-    if (matrix.order == Order::packed) {
-      const std::int64_t panels = ceil_div<std::int64_t>(problem_.k, tile_.panel_k());
-      feed.next = {0, 0, 1};
-      array.extents = {panel_k, extent, panels, array.extents[3]};
-      array.strides = {panel_k, extent * panel_k, extent * panel_k * panels};
-    }
-    for (std::uint32_t i = 0; i < sharers && sharers > 1; ++i)
-      feed.sharers |= 1U << (i * (weights ? 1 : tuning.cluster_m));
-    maps.whole = make_tensor_map(array);
-    if (!feed.ragged) return;
-    array.box[1] = feed.edge % feed.share_lines;
-    maps.edge = make_tensor_map(array);
-  }
-
   void describe_output() {
     const Matrix& d = problem_.d;
     const std::int64_t columns = problem_.output_columns();
@@ -186,7 +139,7 @@ class Launch {
     const auto width = static_cast<std::uint32_t>(tile_.window());
     params_.d_map = make_tensor_map({.extents = {columns, problem_.m, 1, problem_.batch},
                                      .strides = {d.ld, 0, d.batch_stride},
-                                     .box = {tile_.swapped ? 16 : width, tile_.swapped ? width : 16},
+                                     .box = {tile_.swapped ? 16 : width, tile_.swapped ? width : 16, 1},
                                      .swizzled = !tile_.swapped && width % 32 == 0});
   }
 

@@ -83,10 +83,10 @@ class Loader {
 
   /// The coordinates of the job's first box.
   [[nodiscard]] GEMMSMITH_DEVICE uint4 origin() const {
-    const std::uint32_t panel = job_.work.k_begin * feed().panels;
+    const std::uint32_t depth = job_.work.k_begin * feed().boxes_deep;
     const std::uint32_t line = line_of(share_ * feed().share_lines);
-    return {transposed() ? line : panel * feed().next.x,
-            transposed() ? panel * feed().next.y + share_ * feed().share_k : line, panel * feed().next.z,
+    return {transposed() ? line : depth * feed().next.x,
+            transposed() ? depth * feed().next.y + share_ * feed().share_k : line, depth * feed().next.z,
             feed().batched ? job_.work.batch : 0};
   }
 
@@ -106,7 +106,7 @@ class Loader {
         }
       }
       at = {at.x + feed().next.x, at.y + feed().next.y, at.z + feed().next.z, at.w};
-      to += kBytes;
+      to += feed().box_panels * kBytes;
     } while (to != end);
   }
 

@@ -20,6 +20,8 @@ class MainLoop {
     const std::uint32_t panels = (job.work.k_end - job.work.k_begin) * block_.params.tuning.panels;
     if constexpr (T.math == Math::int8) {
       accumulate<ptx::Int8Op>(ring_, panels, sums);
+    } else if constexpr (T.math == Math::mxfp4 && T.m == 8) {
+      widen_by_warp(block_, ring_, panels, sums);
     } else if constexpr (T.math == Math::mxfp4) {
       widen(block_, ring_, panels, sums);
     } else if constexpr (T.math != Math::half) {

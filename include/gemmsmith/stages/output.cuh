@@ -39,10 +39,7 @@ class Output {
     if (T.stages_output() && block_.params.output == OutputPath::tma)
       return store_by_tma(job, window, values);
     if constexpr (T.swapped) {
-      std::uint32_t pairs[kCount / 2];
-      pack(values, pairs);
-      for_each<std::uint16_t>(job, window,
-                              [&](int i, std::uint16_t& to) { to = pairs[i / 2] >> (i % 2 * 16); });
+      store_halves(job, window, values);
     } else {
       store_by_rows(job, window, values);
     }
@@ -69,6 +66,14 @@ class Output {
       buffer_ = 0;
       wrapped_ = true;
     }
+  }
+
+  /// For 16-bit types, straight from the registers of a swapped tile.
+  GEMMSMITH_DEVICE void store_halves(const Job& job, const Window<T>& window, const Values& values) const {
+    std::uint32_t pairs[kCount / 2];
+    pack(values, pairs);
+    for_each<std::uint16_t>(job, window,
+                            [&](int i, std::uint16_t& to) { to = pairs[i / 2] >> (i % 2 * 16); });
   }
 
   /// For f32 and i32. Four lanes fill a 32-byte sector, so shared memory would add nothing.

@@ -28,10 +28,12 @@ struct Feed {
   bool ragged = false;  ///< It has a map for the edge.
   struct {
     std::uint32_t x, y, z;
-  } next{};                  ///< From one panel's coordinates to the next's.
-  std::uint64_t policy = 0;  ///< For L2.
-  std::uint32_t panels = 1;  ///< In a stage.
-  std::uint32_t boxes = 1;   ///< That this block fetches of each panel.
+  } next{};                      ///< From one box's coordinates to the next's along K.
+  std::uint64_t policy = 0;      ///< For L2.
+  std::uint32_t panels = 1;      ///< In a stage.
+  std::uint32_t box_panels = 1;  ///< In a box: one, or all.
+  std::uint32_t boxes_deep = 1;
+  std::uint32_t boxes = 1;  ///< That this block fetches of each panel.
   std::uint32_t box_lines = 0;
   std::uint32_t share_lines = 0;   ///< Blocks that multicast divide a panel by lines,
   std::uint32_t share_k = 0;       ///< or along K if it is transposed.
@@ -56,7 +58,7 @@ struct Params {
   bool paired_output = false;      ///< Neighbours in D can be written as one.
   bool early_weights = false;      ///< B may be read before the previous kernel has finished.
   bool has_terms = false;          ///< There is an alpha, a bias or a scale to apply to the sums.
-  bool simple = false;             ///< Nothing else stands between them and `OutputPath::tma`.
+  bool simple = false;             ///< Nothing else stands between them and a 16-bit D.
   bool whole_scale_words = false;  ///< MXFP4 scales can be read four at a time.
   std::uint32_t lines = 0;         ///< N.
   std::uint32_t scale_blocks = 0;  ///< Along K; 0 without block scales.

@@ -30,13 +30,16 @@ class RingReader {
     return (place() + 1) >> shift_ != place() >> shift_ ? place() >> shift_ : kNowhere;
   }
 
+  /// As far as `advance` could tell.
+  [[nodiscard]] GEMMSMITH_DEVICE bool has_arrived() const { return arrived_; }
   GEMMSMITH_DEVICE void wait() const {
     if (!arrived_) ptx::wait(block_.full(place() >> shift_), cursor_.phase);
   }
   /// Even a barrier that is ready takes 50 clocks to say so, which can pass while wgmma runs.
   GEMMSMITH_DEVICE void advance() {
     cursor_.advance(places_);
-    if (T.math == Math::fp8) arrived_ = ptx::has_passed(block_.full(place() >> shift_), cursor_.phase);
+    if (T.math == Math::fp8 || T.m <= 64)
+      arrived_ = ptx::has_passed(block_.full(place() >> shift_), cursor_.phase);
   }
 
   /// Tells every block that loads into the stage that this warp is done with it.

@@ -32,7 +32,7 @@ struct BoxedArray {
   int element_bytes = 2;
   std::array<std::int64_t, 4> extents{};
   std::array<std::int64_t, 3> strides{};  ///< In elements. Those of a single entry are ignored.
-  std::array<std::uint32_t, 2> box{};
+  std::array<std::uint32_t, 3> box{};
   bool swizzled = true;  ///< For boxes that are 64 or 128 bytes wide.
 };
 
@@ -44,7 +44,7 @@ inline TensorMap make_tensor_map(const BoxedArray& array) {
   for (std::size_t i = 0; i < strides.size(); ++i) {
     strides[i] = extents[i + 1] == 1 ? 16 : array.strides[i] * array.element_bytes;
   }
-  const std::array<cuuint32_t, 4> box = {array.box[0], array.box[1], 1, 1};
+  const std::array<cuuint32_t, 4> box = {array.box[0], array.box[1], array.box[2], 1};
   const std::array<cuuint32_t, 4> dense = {1, 1, 1, 1};
   const auto swizzle =
       box[0] * array.element_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B;

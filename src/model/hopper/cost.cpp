@@ -69,7 +69,9 @@ class Estimate {
   /// The ordinary instructions that promote FP8 sums or widen MXFP4 weights.
   [[nodiscard]] double beside_matrix_per_panel() const {
     if (tile_.math == Math::mxfp4)
-      return tile_.n * (tile_.m < 64 ? figures_.short_widening : figures_.long_widening);
+      return tile_.n * (tile_.m == 8   ? figures_.warp_widening
+                        : tile_.m < 64 ? figures_.short_widening
+                                       : figures_.long_widening);
     if (tile_.math != Math::fp8) return 0;
     return tile_.m * tile_.n / 128.0 *
            (stages::block_scaled(problem_) ? figures_.scaled_addition : figures_.addition);
@@ -88,8 +90,12 @@ class Estimate {
 
   /// What one loader, or one warpgroup, must do one thing after another.
   [[nodiscard]] double chain_per_panel() const {
-    const int boxes = stages::weights_transposed(problem_) ? tile_.n / 64 : tile_.token_panels();
-    const double loader = figures_.loader_step / tuning_.panels + figures_.loader_box * boxes;
+    const auto boxes = [&](bool weights, int each_panel) {
+      return stages::takes_one_box(problem_, tile_, tuning_, weights) ? 1 : each_panel * tuning_.panels;
+    };
+    const int most_boxes = std::max(boxes(false, tile_.token_panels()),
+                                    boxes(true, stages::weights_transposed(problem_) ? tile_.n / 64 : 1));
+    const double loader = (figures_.loader_step + figures_.loader_box * most_boxes) / tuning_.panels;
     const double matrix = products_per_panel() / tile_.warpgroups;
     const double beside = beside_matrix_per_panel() / tile_.warpgroups;
     if (tile_.math == Math::mxfp4) return std::max(loader, beside + figures_.widening_latency);
@@ -97,7 +103,7 @@ class Estimate {
     if (in_turns())
       return std::max(loader, std::max(matrix, beside) + (beside + figures_.drain) / 4 + figures_.turn);
     if (tile_.math == Math::fp8) return std::max(loader, matrix + beside + tile_.slabs() * figures_.drain);
-    return tile_.stages_output() ? loader : std::max(loader, matrix + figures_.drain);
+    return std::max(loader, figures_.least_panel);
   }
 
   /// Each run of 64 rows reads all the columns.

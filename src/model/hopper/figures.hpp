@@ -39,12 +39,14 @@ struct Figures {
   double pairing = 0.371;        ///< The extra load that a block of half size must expect beside it.
 
   // The consumers.
-  double drain = 112;                ///< Waiting for wgmma with nothing else in flight.
+  double drain = 112;  ///< Waiting for wgmma with nothing else in flight.
+  double least_panel = 120;
   double turn = 48.4;                ///< Changing between two sets of FP8 products.
   double promotion_in_turns = 1.16;  ///< Matrix time with two sets, over that without promotion.
   double addition = 1.52;            ///< Of one promoted sum, beside wgmma.
   double scaled_addition = 2.55;
   double short_widening = 4.83;  ///< For each line of MXFP4 in a panel.
+  double warp_widening = 3.8;
   double long_widening = 6.35;
   double widening_latency = 214;
 

@@ -1,6 +1,8 @@
 // The main loop whose sums stay in the matrix unit.
 #pragma once
 
+#include <utility>
+
 #include "gemmsmith/stages/loops/panel.cuh"
 
 namespace gemmsmith::stages {
@@ -8,9 +10,6 @@ namespace gemmsmith::stages {
 /// It runs at least once: ptxas serialises wgmma around a loop that may be skipped.
 template <class Op, Tile T>
 GEMMSMITH_DEVICE void accumulate(RingReader<T>& ring, std::uint32_t panels, Sums<T>& sums) {
-  // A panel stays in flight to keep the matrix unit busy. With few tokens memory is the limit instead, and
-  // the stage is better given back at once.
-  constexpr bool kOverlap = !T.swapped || T.m > 32;
   std::uint32_t previous = ring.kNowhere;
   std::uint32_t panel = 0;
 #pragma unroll 1
@@ -24,13 +23,19 @@ GEMMSMITH_DEVICE void accumulate(RingReader<T>& ring, std::uint32_t panels, Sums
     ptx::wgmma_commit();
     const std::uint32_t ending = ring.ending_stage();
     ring.advance();
-    ptx::wgmma_wait<kOverlap ? 1 : 0>();
-    ring.release(kOverlap ? previous : ending);
+    ptx::wgmma_wait<1>();
+    ring.release(previous);
     previous = ending;
+    // A panel stays in flight to keep the matrix unit busy. When memory is the limit instead, its stage is
+    // better given back at once.
+    if (T.m <= 64 && !ring.has_arrived()) {
+      ptx::wgmma_wait<0>();
+      ring.release(std::exchange(previous, std::uint32_t{ring.kNowhere}));
+    }
   } while (++panel < panels);
   ptx::wgmma_wait<0>();
   ptx::pin(sums.slabs);
-  if (kOverlap) ring.release(previous);
+  ring.release(previous);
 }
 
 }  // namespace gemmsmith::stages

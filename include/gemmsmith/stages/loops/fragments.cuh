@@ -1,0 +1,96 @@
+// Hopper has no FP4 arithmetic, so MXFP4 weights become bf16 in registers. The packing gives each lane its
+// part of a line's panel in 16 bytes, one word for each block of 32.
+#pragma once
+
+#include "gemmsmith/stages/loops/panel.cuh"
+#include "gemmsmith/stages/ptx/convert.cuh"
+#include "gemmsmith/stages/ptx/mma.cuh"
+
+namespace gemmsmith::stages {
+
+/// A lane's part of one slab of one panel: its upper line, and the one 8 below.
+struct Codes {
+  uint4 values[2];
+  std::uint32_t scales[2];
+
+  template <Tile T>
+  GEMMSMITH_DEVICE void read(const Block<T>& block, std::uint32_t panel, int slab) {
+    constexpr int kLineQuads = T.weight_line_bytes() / 16;
+    const std::uint32_t line = panel * T.n + block.first_row(slab) + block.lane / 4;
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      values[row] = block.template pointer<const uint4>(
+          block.weights_of(0))[(line + 8 * row) * kLineQuads + block.lane % 4];
+      scales[row] = block.template pointer<const std::uint32_t>(block.scales_of(0))[line + 8 * row];
+    }
+  }
+};
+
+/// Whether all the e8m0 codes in every lane's word are of scales below 2.
+GEMMSMITH_DEVICE bool are_small(std::uint32_t scale_codes) {
+  return __all_sync(~0U, (scale_codes & 0x80808080) == 0);
+}
+
+/// The matrix unit's rows for 64 along K. Values start out 2^126 too small. `SmallScales` are below 2, as
+/// those of real weights are, and have room for that factor in their exponent, which saves a multiplication.
+template <bool SmallScales>
+class Fragments {
+ public:
+  template <int Half>
+  GEMMSMITH_DEVICE void fill(const Codes& codes) {
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      const std::uint32_t scales =
+          widen_scales(__byte_perm(codes.scales[row], 0, Half == 0 ? 0x4140 : 0x4342));
+      const uint4& four = codes.values[row];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        words_[i / 2][i % 2 * 2 + row] = widen_pair(Half == 0 ? four.x : four.z, i, ptx::low_twice(scales));
+        words_[2 + i / 2][i % 2 * 2 + row] =
+            widen_pair(Half == 0 ? four.y : four.w, i, ptx::high_twice(scales));
+      }
+    }
+  }
+
+  template <int Count>
+  GEMMSMITH_DEVICE void multiply(float (&slab)[Count], ptx::Descriptor columns) {
+    ptx::pin(words_);
+    ptx::wgmma_begin();
+#pragma unroll
+    for (int k = 0; k < 4; ++k) {
+      ptx::Wgmma<2 * Count>::template run<ptx::RegisterOp<ptx::Bf16>>(slab, words_[k], columns + 32 * k, 1);
+    }
+    ptx::wgmma_commit();
+  }
+
+  /// By this warp alone, with 8 tokens in registers.
+  GEMMSMITH_DEVICE void multiply(float (&slab)[4], const std::uint32_t (&tokens)[8]) const {
+#pragma unroll
+    for (int k = 0; k < 4; ++k) ptx::mma(slab, words_[k], tokens + 2 * k);
+  }
+
+ private:
+  static constexpr std::uint32_t kExponentUnit = 0x00800080;
+
+  /// From two e8m0 codes, 16 bits apart.
+  GEMMSMITH_DEVICE static std::uint32_t widen_scales(std::uint32_t codes) {
+    if (SmallScales) return codes * 128 + 126 * kExponentUnit;
+    // Code 0 is a subnormal, and code 255 must be NaN, not infinity.
+    const std::uint32_t scales = ptx::max_bf16x2(codes * 128, kExponentUnit / 2);
+    return ptx::fma_bf16x2(scales, 0, scales);
+  }
+
+  /// From nibbles i and i + 4. Each is written twice, so that its sign lands on bf16's and its other bits on
+  /// the edge between exponent and fraction.
+  GEMMSMITH_DEVICE static std::uint32_t widen_pair(std::uint32_t codes, int i, std::uint32_t scale) {
+    const std::uint32_t bytes = codes >> (i / 2 * 8);
+    const std::uint32_t twice = i % 2 == 0 ? (bytes & 0x000F000F) * 0x1040 : (bytes & 0x00F000F0) * 0x0104;
+    const std::uint32_t tiny = twice & 0x81C081C0;
+    return ptx::multiply_bf16x2(SmallScales ? tiny : ptx::multiply_bf16x2(tiny, (127 + 126) * kExponentUnit),
+                                scale);
+  }
+
+  std::uint32_t words_[4][4];
+};
+
+}  // namespace gemmsmith::stages
