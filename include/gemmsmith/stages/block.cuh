@@ -50,7 +50,7 @@ class Block {
     if (thread == 64)
       ptx::prefetch_map(params.a.edge < params.a.share_lines ? &params.a_maps.edge : &params.a_maps.whole);
     if (thread < static_cast<std::uint32_t>(params.tuning.stages)) {
-      // Two loaders, and each lane of the warp that copies scales.
+      // Two loaders, and each lane of a warp that copies scales.
       ptx::barrier_init(full(thread), params.scale_blocks != 0 ? 2 + 32 : 2);
       ptx::barrier_init(empty(thread), T.warps() * params.tuning.sharing_blocks());
     }

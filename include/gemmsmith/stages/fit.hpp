@@ -53,6 +53,8 @@ constexpr const char* why_not(const Problem& problem, Math math) {
   if (problem.k == 0 || std::max({problem.m, problem.n, problem.k, problem.batch}) >= (1 << 30)) {
     return "it takes sizes from 1 to 2^30";
   }
+  if (std::max(problem.a_scales.ld, problem.b_scales.ld) > INT32_MAX)
+    return "its scales' rows must be shorter than 2^31";
   if (!tma_can_address(problem.a, problem.batch) || !tma_can_address(problem.b, problem.batch)) {
     return "its inputs must be aligned to 16 bytes";
   }

@@ -63,9 +63,11 @@ class Launch {
     params.a_scales = make_block_scale_view(operands.a_scales, problem_.a_scales);
     params.b_scales = make_block_scale_view(operands.b_scales, problem_.b_scales);
     const InputView& scales = params.b_scales;
-    params.whole_scale_words =
-        scales.column_stride == 1 && scales.row_stride * problem_.n <= UINT32_MAX &&
-        (reinterpret_cast<std::intptr_t>(scales.data) | scales.row_stride | scales.batch_stride) % 4 == 0;
+    params.whole_scale_words = scales.column_stride == 1 && scales.row_stride * problem_.n <= UINT32_MAX &&
+                               (reinterpret_cast<std::intptr_t>(scales.data) | scales.row_stride |
+                                scales.batch_stride | params.scale_blocks) %
+                                       4 ==
+                                   0;
     params.exact_alpha = scalars.alpha;
     const Formula<float>& formula = params.formula = make_formula(problem_, operands, scalars);
     params.has_terms = formula.alpha != 1 || formula.bias.data != nullptr ||

@@ -28,7 +28,7 @@ GEMMSMITH_DEVICE void produce(const Block<T>& block) {
     load<T, false>(block);
   } else {
     block.await_barriers();
-    if (role == 2) ScaleLoader<T>(block).run();
+    ScaleLoader<T>(block, role - 2).run();
   }
 }
 

@@ -1,4 +1,5 @@
-// One warp brings scales and biases into shared memory, so that no consumer waits for global memory.
+// Two warps bring scales and biases into shared memory, so that no consumer waits for global memory. They
+// take the steps in turn: beside busy consumers, one alone gets too few issue slots to keep up.
 #pragma once
 
 #include <cstdint>
@@ -11,11 +12,17 @@ namespace gemmsmith::stages {
 template <Tile T>
 class ScaleLoader {
  public:
-  GEMMSMITH_DEVICE explicit ScaleLoader(const Block<T>& block) : block_(block), params_(block.params) {}
+  /// `turn` is 0 or 1.
+  GEMMSMITH_DEVICE ScaleLoader(const Block<T>& block, std::uint32_t turn)
+      : block_(block),
+        params_(block.params),
+        loads_terms_(turn == 0 && params_.has_terms),
+        skipped_(turn),
+        cursor_{turn} {}
 
   GEMMSMITH_DEVICE void run() {
     const bool along_k = T.math == Math::mxfp4 || (T.math == Math::fp8 && params_.scale_blocks != 0);
-    if (!along_k && !params_.has_terms) return;
+    if (!along_k && !loads_terms_) return;
     std::uint32_t phase = 0;
     for (WorkQueue queue = block_.queue(); !queue.empty(); phase ^= 1) {
       const Job job = block_.pop(queue);
@@ -24,7 +31,7 @@ class ScaleLoader {
       } else if (along_k) {
         copy_block_scales(job);
       }
-      if (params_.has_terms) load_terms(job, phase);
+      if (loads_terms_) load_terms(job, phase);
     }
     // Copies that are still under way need their thread.
     if (along_k) ptx::wait_for_copies();
@@ -36,89 +43,88 @@ class ScaleLoader {
   [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t line_of(const Job& job, std::uint32_t index) const {
     return min(block_.weight_line(job, index), params_.lines - 1);
   }
-  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t first_panel(const Job& job) const {
-    return job.work.k_begin * params_.tuning.panels;
-  }
 
-  /// Calls `fill(offset in shared memory)` for each panel of the job, as the stages come free.
+  /// Calls `fill(panel of K, offset in shared memory)` for this warp's steps of the job, as the stages come
+  /// free.
   template <bool Async, typename Fill>
   GEMMSMITH_DEVICE void for_each_panel(const Job& job, Fill fill) {
+    const std::uint32_t panels = params_.tuning.panels;
+    std::uint32_t step = job.work.k_begin + skipped_;
 #pragma unroll 1
-    for (std::uint32_t step = job.work.k_begin; step < job.work.k_end; ++step) {
+    for (; step < job.work.k_end; step += 2) {
       ptx::wait(block_.empty(cursor_.place), cursor_.phase ^ 1);
+      std::uint32_t panel = 0;
 #pragma unroll 1
-      for (int panel = 0; panel < params_.tuning.panels; ++panel)
-        fill(block_.scales_of(cursor_.place * params_.tuning.panels + panel) + 4 * block_.lane);
+      do {
+        fill(step * panels + panel, block_.scales_of(cursor_.place * panels + panel) + 4 * block_.lane);
+      } while (++panel < panels);
       Async ? ptx::arrive_after_copies(block_.full(cursor_.place)) : ptx::arrive(block_.full(cursor_.place));
       cursor_.advance(params_.tuning.stages);
+      cursor_.advance(params_.tuning.stages);
     }
+    skipped_ = step - job.work.k_end;
   }
 
-  /// Word by word, which suits any layout: a gather from row-major scales finds its neighbours in L1.
+  /// Word by word, which suits any layout: a gather from row-major scales finds its neighbours in L1. Panels
+  /// beyond K hold zeros, and take the last scales again.
   GEMMSMITH_DEVICE void copy_block_scales(const Job& job) {
     const InputView& a = params_.a_scales;
     const InputView& b = params_.b_scales;
-    const int lane = static_cast<int>(block_.lane);
-    const int tokens = min(T.m, static_cast<int>(params_.formula.d.rows) - static_cast<int>(job.token));
-    const float* of_token =
-        static_cast<const float*>(a.data) + a.index(job.work.batch, job.token + lane, first_panel(job));
-    const float* of_granule = static_cast<const float*>(b.data) +
-                              b.index(job.work.batch, line_of(job, lane * kGranule) / 128, first_panel(job));
-    int left = static_cast<int>(params_.scale_blocks - first_panel(job));
-    ptx::prefetch_line(of_granule);
+    const std::uint32_t lane = block_.lane;
+    const int tokens_left = static_cast<int>(params_.formula.d.rows) - static_cast<int>(job.token + lane);
+    const float* of_token = static_cast<const float*>(a.data) + a.index(job.work.batch, job.token + lane, 0);
+    const float* of_granule =
+        static_cast<const float*>(b.data) + b.index(job.work.batch, line_of(job, lane * kGranule) / 128, 0);
+    const auto skip = [](const void* from, std::uint32_t count, std::int64_t stride) {
+      return ptx::skip_bytes(from, 4 * count, static_cast<std::uint32_t>(stride));
+    };
+    ptx::prefetch_line(skip(of_granule, job.work.k_begin * params_.tuning.panels, b.column_stride));
     ptx::wait_for_previous_kernel();
-    for_each_panel<true>(job, [&](std::uint32_t offset) {
+    for_each_panel<true>(job, [&](std::uint32_t panel, std::uint32_t offset) {
       const std::uint32_t to = block_.address(offset);
-      const std::uint32_t bytes = left-- > 0 ? 4 : 0;
+      const std::uint32_t column = min(panel, params_.scale_blocks - 1);
+      const void* from = skip(of_token, column, a.column_stride);
 #pragma unroll
       for (int first = 0; first < T.m; first += 32) {
-        if (first + lane < tokens)
-          ptx::copy_word_async(to + 4 * first, of_token + first * a.row_stride, bytes);
+        ptx::copy_word_async(to + 4 * first, first == 0 ? from : skip(from, first, a.row_stride),
+                             first < tokens_left && (T.m >= 32 || lane < T.m));
       }
-      if (lane < T.n / kGranule) ptx::copy_word_async(to + 4 * T.m, of_granule, bytes);
-      if (left > 0) {
-        of_token += a.column_stride;
-        of_granule += b.column_stride;
-      }
+      ptx::copy_word_async(to + 4 * T.m, skip(of_granule, column, b.column_stride), lane < T.n / kGranule);
     });
   }
 
+  /// Panels beyond K hold zeros, and take the last scales again.
   GEMMSMITH_DEVICE void copy_mx_scales(const Job& job) {
     const InputView& b = params_.b_scales;
-    const auto* from =
-        static_cast<const std::uint8_t*>(b.data) + b.index(job.work.batch, 0, 4 * first_panel(job));
+    const auto* from = static_cast<const std::uint8_t*>(b.data) + b.index(job.work.batch, 0, 0);
     std::uint32_t offsets[T.n / 32];
 #pragma unroll
     for (int i = 0; i < T.n / 32; ++i) offsets[i] = line_of(job, 32 * i + block_.lane) * b.row_stride;
-    int left = static_cast<int>(params_.scale_blocks - 4 * first_panel(job));
     if (!params_.early_weights) ptx::wait_for_previous_kernel();
-    for_each_panel<true>(job, [&](std::uint32_t offset) {
+    for_each_panel<true>(job, [&](std::uint32_t panel, std::uint32_t offset) {
+      const std::uint8_t* column = from + min(4 * panel, params_.scale_blocks - 4);
 #pragma unroll
       for (int i = 0; i < T.n / 32; ++i)
-        ptx::copy_word_async(block_.address(offset) + 128 * i, from + offsets[i], max(0, min(4, left)));
-      left -= 4;
-      if (left > 0) from += 4;
+        ptx::copy_word_async(block_.address(offset) + 128 * i, ptx::skip_bytes(column, 1, offsets[i]));
     });
   }
 
   /// Byte by byte, for scales that lie in any other way.
   GEMMSMITH_DEVICE void gather_mx_scales(const Job& job) {
     const InputView& b = params_.b_scales;
-    std::uint32_t first = 4 * first_panel(job);
     ptx::wait_for_previous_kernel();
-    for_each_panel<false>(job, [&](std::uint32_t offset) {
+    for_each_panel<false>(job, [&](std::uint32_t panel, std::uint32_t offset) {
 #pragma unroll 1
       for (int i = 0; i < T.n; i += 32) {
         const auto* from = static_cast<const std::uint8_t*>(b.data) +
-                           b.index(job.work.batch, line_of(job, i + block_.lane), first);
+                           b.index(job.work.batch, line_of(job, i + block_.lane), 4 * panel);
         std::uint32_t word = 0;
 #pragma unroll
         for (int code = 0; code < 4; ++code) {
-          if (first + code < params_.scale_blocks) word |= from[code * b.column_stride] << (8 * code);
+          if (4 * panel + code < params_.scale_blocks) word |= from[code * b.column_stride] << (8 * code);
         }
         block_.template pointer<std::uint32_t>(offset)[i] = word;
       }
-      first += 4;
     });
   }
 
@@ -142,6 +148,8 @@ class ScaleLoader {
 
   const Block<T>& block_;
   const Params& params_;
+  const bool loads_terms_;
+  std::uint32_t skipped_;  ///< 1 if the other warp has the next job's first step.
   Cursor cursor_;
 };
 

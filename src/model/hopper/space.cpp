@@ -12,9 +12,9 @@ namespace {
 using stages::ceil_div;
 
 /// That are drawn into L2 for each block while the previous kernel ends. More would delay that kernel.
-constexpr int kPrefetchBytes = 36 * 1024;
+constexpr int kPrefetchBytes = 28 * 1024;
 /// About the time that the next kernel takes to start.
-constexpr int kLeadPanels = 4;
+constexpr int kLeadPanels = 8;
 /// A band of this many tokens makes a wave about square, which needs the fewest bytes from memory.
 constexpr int kBandTokens = 2048;
 
@@ -104,8 +104,7 @@ class SpaceBuilder {
         tuning.panels *= 2;
       }
       const int step_bytes = tuning.panels * tile.n * tile.weight_line_bytes();
-      tuning.prefetch =
-          problem_.weights_are_fixed() ? 0 : std::max(1, (kPrefetchBytes + step_bytes / 2) / step_bytes);
+      tuning.prefetch = std::max(1, (kPrefetchBytes + step_bytes / 2) / step_bytes);
       tuning.lead = ceil_div(kLeadPanels, tuning.panels);
       tuning.stages = std::min(stages::kMaxStages, budget / (tile.panel_bytes() * tuning.panels));
       while (tuning.stages >= 3 && !fits(config, budget)) --tuning.stages;

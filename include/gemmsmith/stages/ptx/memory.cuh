@@ -11,10 +11,18 @@ GEMMSMITH_DEVICE void prefetch_line(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-/// Fills 4 bytes of shared memory: the first `bytes` from global memory, the rest with zeros.
-GEMMSMITH_DEVICE void copy_word_async(std::uint32_t to, const void* from, std::uint32_t bytes) {
-  asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 4, %2;" ::"r"(to), "l"(from), "r"(bytes)
-               : "memory");
+/// One instruction, where the compiler would derive the address afresh in six.
+GEMMSMITH_DEVICE const void* skip_bytes(const void* from, std::uint32_t count, std::uint32_t bytes) {
+  asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(from) : "r"(count), "r"(bytes));
+  return from;
+}
+
+/// From global to shared memory.
+GEMMSMITH_DEVICE void copy_word_async(std::uint32_t to, const void* from, bool wanted = true) {
+  asm volatile(
+      "{.reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.ca.shared.global.L2::128B [%0], [%1], 4;}" ::"r"(to),
+      "l"(from), "r"(int{wanted})
+      : "memory");
 }
 
 GEMMSMITH_DEVICE void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
