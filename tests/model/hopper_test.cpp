@@ -1,0 +1,121 @@
+// The Hopper search space, its names and its schedules, without a GPU.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <random>
+#include <set>
+#include <utility>
+
+#include "backends/cuda/candidates.hpp"
+#include "gemmsmith/error.hpp"
+#include "gemmsmith/stages/fit.hpp"
+#include "model/hopper/cost.hpp"
+#include "model/hopper/space.hpp"
+#include "model/profile.hpp"
+
+namespace gemmsmith::model::hopper {
+namespace {
+
+const Device& h100() {
+  static const Device device = load_profile("h100").device;
+  return device;
+}
+
+/// Aligned problems of every main loop, from a single element to many waves.
+std::vector<Problem> random_problems(int count) {
+  constexpr std::array kPrecisions = {Precision::bf16, Precision::fp8_tensor, Precision::fp8_block,
+                                      Precision::int8, Precision::mxfp4_weight};
+  std::mt19937 random(3);  // NOLINT(cert-msc32-c,cert-msc51-cpp): repeatable on purpose
+  const auto size = [&](int bits) {
+    return static_cast<std::int64_t>(1 + random() % (1U << random() % bits));
+  };
+  std::vector<Problem> problems;
+  for (int i = 0; i < count; ++i) {
+    const Precision precision = kPrecisions.at(i % kPrecisions.size());
+    const Order order = precision == Precision::mxfp4_weight         ? Order::packed
+                        : i % 3 == 0 && precision == Precision::bf16 ? Order::row_major
+                                                                     : Order::col_major;
+    Problem problem = make_problem(size(13), 128 * size(8), 32 * size(10), precision, order);
+    problem.batch = i % 7 == 0 ? 3 : 1;
+    if (i % 4 == 0) problem.epilogue.activation = Activation::swiglu;
+    problem.numerics.fast_accum = precision == Precision::fp8_tensor && i % 2 == 0;
+    problem.numerics.batch_invariant = i % 11 == 0;
+    problems.push_back(with_dense_strides(problem));
+  }
+  return problems;
+}
+
+TEST(Hopper, EveryProblemHasConfigurationsAndEveryKernelIsOffered) {
+  std::set<std::size_t> offered;
+  for (const Problem& problem : random_problems(300)) {
+    const std::vector<Config> configs = search_space(problem, h100());
+    ASSERT_FALSE(configs.empty()) << to_string(problem);
+    for (const Config& config : configs) {
+      offered.insert(config.instance);
+      const double us = predict(problem, config, h100()).us;
+      ASSERT_TRUE(std::isfinite(us) && us > 0) << to_string(problem) << ' ' << to_solution(config).name();
+    }
+  }
+  EXPECT_EQ(offered.size(), kTiles.size());
+}
+
+TEST(Hopper, SchedulesCoverEachStepOnceHoweverFewClustersFit) {
+  for (const Problem& problem : random_problems(40)) {
+    for (const Config& config : search_space(problem, h100())) {
+      for (const std::uint32_t places : {1U, 7U, seats(h100(), config.tuning.cluster_blocks())}) {
+        const stages::Dealer dealer(stages::make_schedule(problem, config.tile(), config.tuning, places));
+        ASSERT_TRUE(dealer.valid());
+        std::vector<std::uint32_t> next_step(dealer.tiles());
+        for (std::uint32_t worker = 0; worker < dealer.workers; ++worker) {
+          stages::WorkQueue queue(dealer, worker);
+          ASSERT_FALSE(queue.empty()) << "the loaders expect a job";
+          while (!queue.empty()) {
+            const stages::Work work = queue.pop();
+            ASSERT_EQ(std::exchange(next_step.at(work.tile), work.k_end), work.k_begin);
+          }
+        }
+        ASSERT_EQ(std::ranges::count(next_step, dealer.k_steps), dealer.tiles());
+        ASSERT_GE(std::int64_t{dealer.k_steps} * config.tuning.panels * config.tile().panel_k(), problem.k);
+        ASSERT_LE(dealer.shared_tiles * config.tuning.sharing_blocks() * config.tile().warps() * 4,
+                  stages::kCounterBytes);
+      }
+    }
+  }
+}
+
+TEST(Hopper, NamesParseBackAndTheBestIsTheFirstCandidate) {
+  for (const Problem& problem : random_problems(30)) {
+    const std::vector<Candidate> all = cuda::own_candidates(problem, h100());
+    EXPECT_EQ(cuda::own_best(problem, h100()), all.at(0).solution) << to_string(problem);
+    std::set<std::string> names;
+    for (const Candidate& candidate : all) {
+      const std::string name = candidate.solution.name();
+      ASSERT_TRUE(names.insert(name).second) << name;
+      if (const std::optional<Config> config = to_config(Solution::parse(name))) {
+        ASSERT_EQ(to_solution(*config).name(), name);
+        ASSERT_EQ(config->row_major_scales, name.ends_with("_aqrm"));
+      }
+    }
+  }
+}
+
+TEST(Hopper, UnknownKnobsAndImpossibleSettingsAreRefused) {
+  for (const char* knobs : {"colour3", "stages", "evict2"}) {
+    EXPECT_THROW((void)to_config(Solution::parse(std::string("cuda.tiled_128x256w2.") + knobs)), Unsupported)
+        << knobs;
+  }
+  const Problem problem = make_problem(512, 512, 256, Precision::bf16);
+  const auto reason = [&](const stages::Tuning& tuning) {
+    return stages::why_not(problem, tiled(Math::half, 128, 256), tuning, static_cast<int>(h100().l1_bytes));
+  };
+  EXPECT_EQ(reason({}), nullptr);
+  EXPECT_STREQ(reason({.stages = 5}), "its stages do not fit shared memory");
+  EXPECT_STREQ(reason({.panels = 3}), "a knob is out of range");
+  EXPECT_STREQ(reason({.cluster_k = 2, .stream_k = 1}), "K can be split in one way only");
+  EXPECT_STREQ(reason({.cluster_k = 8}), "K is too short to split");
+}
+
+}  // namespace
+}  // namespace gemmsmith::model::hopper
