@@ -56,7 +56,7 @@ class Block {
     }
     if (thread < T.warps()) ptx::barrier_init(exchanged(thread), 1);
     if (thread == 0) {
-      ptx::barrier_init(terms_full(), 32);
+      ptx::barrier_init(terms_full(), 2 * 32);
       ptx::barrier_init(terms_empty(), 32 * T.warps());
     }
     if (warp == 0) ptx::publish_barriers();

@@ -14,15 +14,11 @@ class ScaleLoader {
  public:
   /// `turn` is 0 or 1.
   GEMMSMITH_DEVICE ScaleLoader(const Block<T>& block, std::uint32_t turn)
-      : block_(block),
-        params_(block.params),
-        loads_terms_(turn == 0 && params_.has_terms),
-        skipped_(turn),
-        cursor_{turn} {}
+      : block_(block), params_(block.params), turn_(turn), skipped_(turn), cursor_{turn} {}
 
   GEMMSMITH_DEVICE void run() {
     const bool along_k = T.math == Math::mxfp4 || (T.math == Math::fp8 && params_.scale_blocks != 0);
-    if (!along_k && !loads_terms_) return;
+    if (!along_k && !params_.has_terms) return;
     std::uint32_t phase = 0;
     for (WorkQueue queue = block_.queue(); !queue.empty(); phase ^= 1) {
       const Job job = block_.pop(queue);
@@ -31,7 +27,7 @@ class ScaleLoader {
       } else if (along_k) {
         copy_block_scales(job);
       }
-      if (loads_terms_) load_terms(job, phase);
+      if (params_.has_terms) load_terms(job, phase);
     }
     // Copies that are still under way need their thread.
     if (along_k) ptx::wait_for_copies();
@@ -128,27 +124,35 @@ class ScaleLoader {
     });
   }
 
+  /// One warp takes the lines and one the tokens, since a short product is over after two trips to DRAM.
   GEMMSMITH_DEVICE void load_terms(const Job& job, std::uint32_t phase) const {
     const Formula<float>& formula = params_.formula;
     const std::uint32_t batch = job.work.batch;
+    if (turn_ == 0 && formula.b_scale.data != nullptr) {
+      ptx::prefetch_line(formula.b_scale.data + batch * formula.b_scale.batch_stride +
+                         line_of(job, block_.lane * (T.n - 1) / 31) * formula.b_scale.stride);
+    }
     ptx::wait_for_previous_kernel();
     ptx::wait(block_.terms_empty(), phase ^ 1);
+    if (turn_ == 0) {
 #pragma unroll 2
-    for (std::uint32_t index = block_.lane; index < T.n; index += 32) {
-      const std::uint32_t line = line_of(job, index);
-      block_.line_terms()[index] = {formula.b_scale.at(batch, line), formula.bias.at(batch, line)};
-    }
+      for (std::uint32_t index = block_.lane; index < T.n; index += 32) {
+        const std::uint32_t line = line_of(job, index);
+        block_.line_terms()[index] = {formula.b_scale.at(batch, line), formula.bias.at(batch, line)};
+      }
+    } else {
 #pragma unroll 2
-    for (std::uint32_t index = block_.lane; index < T.m; index += 32) {
-      const std::uint32_t token = min(job.token + index, static_cast<std::uint32_t>(formula.d.rows) - 1);
-      block_.token_factors()[index] = formula.row_factor(batch, token);
+      for (std::uint32_t index = block_.lane; index < T.m; index += 32) {
+        const std::uint32_t token = min(job.token + index, static_cast<std::uint32_t>(formula.d.rows) - 1);
+        block_.token_factors()[index] = formula.row_factor(batch, token);
+      }
     }
     ptx::arrive(block_.terms_full());
   }
 
   const Block<T>& block_;
   const Params& params_;
-  const bool loads_terms_;
+  const std::uint32_t turn_;
   std::uint32_t skipped_;  ///< 1 if the other warp has the next job's first step.
   Cursor cursor_;
 };

@@ -163,9 +163,11 @@ class Estimate {
 
   [[nodiscard]] double memory_traffic() const {
     const double run = stages::weights_transposed(problem_) ? tile_.n / 64.0 : tuning_.panels;
-    const double waste = (problem_.b.order == Order::packed ? 0 : figures_.short_runs / run) +
+    const double idle =
+        std::max(0.0, 1 - 1.0 * schedule_.workers * tuning_.cluster_blocks() / device_.compute_units);
+    const double waste = (problem_.b.order == Order::packed ? 0 : figures_.short_runs / (run * run)) +
                          (tuning_.evict_first ? 0 : figures_.kept_weights) +
-                         (crowded_ ? figures_.crowded_memory : 0);
+                         figures_.idle_units * idle * idle + (crowded_ ? figures_.crowded_memory : 0);
     const double others = token_bytes() + bytes(problem_.d, problem_.m, problem_.output_columns());
     const double all = memory_clocks(weight_bytes() * (1 + waste) + std::max(0.0, others - cache_room()));
     if (waves_ < 2) return all;

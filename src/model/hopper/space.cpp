@@ -104,8 +104,10 @@ class SpaceBuilder {
         tuning.panels *= 2;
       }
       const int step_bytes = tuning.panels * tile.n * tile.weight_line_bytes();
-      tuning.prefetch = std::max(1, (kPrefetchBytes + step_bytes / 2) / step_bytes);
-      tuning.lead = ceil_div(kLeadPanels, tuning.panels);
+      // Widening MXFP4 needs every issue slot, so an early neighbour costs more than it brings.
+      const bool widens = tile.math == Math::mxfp4;
+      tuning.prefetch = widens ? 0 : std::max(1, (kPrefetchBytes + step_bytes / 2) / step_bytes);
+      tuning.lead = ceil_div(widens ? kLeadPanels / 2 : kLeadPanels, tuning.panels);
       tuning.stages = std::min(stages::kMaxStages, budget / (tile.panel_bytes() * tuning.panels));
       while (tuning.stages >= 3 && !fits(config, budget)) --tuning.stages;
       if (tuning.stages >= 3 && stages::why_not(problem_, tile, tuning, limit) == nullptr)
