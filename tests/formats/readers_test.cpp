@@ -140,7 +140,7 @@ std::string layers_of(const std::string& model, std::int64_t gpus) {
   return text;
 }
 
-TEST(Readers, AModelsConfigGivesOneGpusShareOfItsLayers) {
+TEST(Readers, AModelsConfigGivesOneRanksShareOfItsLayers) {
   // The sizes in AMD's published log of Qwen3-32B on eight GPUs.
   EXPECT_EQ(layers_of("qwen3-32b", 8), "1280x5120:64 5120x1024:64 6400x5120:64 5120x3200:64 18992x5120:1 ");
   EXPECT_EQ(layers_of("mistral-7b", 1),

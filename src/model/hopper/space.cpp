@@ -47,13 +47,20 @@ class SpaceBuilder {
       if (along_n > 1 && (problem_.m <= 8 || problem_.n <= std::int64_t{tile.n} * (along_n - 1))) continue;
       tuning.cluster_m = along_m;
       tuning.cluster_n = along_n;
-      tuning.group =
-          problem_.m > 8 * std::int64_t{tile.m} * along_m ? kBandTokens / (tile.m * along_m) : Tuning{}.group;
+      tuning.group = band_height(tile, tuning);
       add_splits(config);
     }
   }
 
  private:
+  /// Within a single wave the order decides only which blocks start side by side. Those that read the same
+  /// tokens then stay in step, and L2 merges their requests.
+  [[nodiscard]] int band_height(const Tile& tile, const Tuning& tuning) const {
+    const stages::Schedule schedule = stages::tile_problem(problem_, tile, tuning);
+    if (schedule.tiles_m > 1 && schedule.tiles() <= seats(device_, tuning.sharing_blocks())) return 1;
+    return schedule.tiles_m > 8 ? kBandTokens / (tile.m * tuning.cluster_m) : Tuning{}.group;
+  }
+
   void add_splits(const Config& whole) {
     const Tile& tile = whole.tile();
     const int sharing = whole.tuning.sharing_blocks();
