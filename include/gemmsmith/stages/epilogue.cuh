@@ -30,10 +30,12 @@ class TileEpilogue {
     if (has_terms) ptx::wait(block_.terms_full(), phase_);
     if (finished) {
       output_.begin_tile();
-      if (block_.params.simple) {
-        run_simple(job, sums, last_step);
-      } else {
+      if (!block_.params.simple) {
         run_in_full(job, sums, last_step);
+      } else if (block_.gated()) {
+        run_simple<T.can_gate()>(job, sums, last_step);
+      } else {
+        run_simple<false>(job, sums, last_step);
       }
     }
     if (has_terms) ptx::arrive(block_.terms_empty());
@@ -47,14 +49,25 @@ class TileEpilogue {
   using Sum = typename Sums<T>::Value;
   using Raw = Sum[kCount];
 
-  /// The common case, unrolled.
-  template <typename Step>
+  /// From a window of the gate to the same columns of the up projection.
+  static constexpr int kToUp = kWindows / (T.swapped ? 2 : 2 * T.slabs());
+
+  /// The common cases, unrolled.
+  template <bool Gated, typename Step>
   GEMMSMITH_DEVICE void run_simple(const Job& job, Sums<T>& sums, Step last_step) {
 #pragma unroll
     for (int index = 0; index < kWindows; ++index) {
+      if constexpr (Gated) {
+        if (index / kToUp % 2 == 1) continue;
+      }
       const Window<T> window(block_, index);
       Values values;
       apply_terms(window, &sums[Window<T>::first_sum(index)], values);
+      if constexpr (Gated) {
+        Values up;
+        apply_terms(Window<T>(block_, index + kToUp), &sums[Window<T>::first_sum(index + kToUp)], up);
+        map(values, [&](int i, float gate) { return swish(gate) * up[i]; });
+      }
       apply_step(job, window, values, last_step);
       if constexpr (T.stages_output()) {
         output_.store_by_tma(job, window, values);
@@ -67,8 +80,6 @@ class TileEpilogue {
   /// A loop, which keeps the code short enough for the instruction cache and the compiler.
   template <typename Step>
   GEMMSMITH_DEVICE void run_in_full(const Job& job, Sums<T>& sums, Step last_step) {
-    // From a window of the gate to the same columns of the up projection.
-    constexpr int kToUp = T.swapped ? Window<T>::kPerSlab : Window<T>::kPerSlab / 2;
     const bool gated = block_.gated();
 #pragma unroll 1
     for (int index = 0; index < kWindows; ++index) {

@@ -74,8 +74,8 @@ class Launch {
                        formula.a_scale.data != nullptr || formula.b_scale.data != nullptr;
     const bool plain_store =
         tile_.stages_output() ? params.output == OutputPath::tma : is_16bit(problem_.d.type);
-    params.simple = plain_store && formula.c.data == nullptr && formula.activation == Activation::none &&
-                    formula.d_scale == nullptr;
+    params.simple = plain_store && formula.c.data == nullptr &&
+                    (formula.activation == Activation::none || formula.gated()) && formula.d_scale == nullptr;
     if (params.schedule.shared_tiles != 0) {
       params.counters = static_cast<std::uint32_t*>(workspace);
       params.partial_sums = static_cast<std::byte*>(workspace) + kCounterBytes;

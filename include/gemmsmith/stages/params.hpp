@@ -58,7 +58,7 @@ struct Params {
   bool paired_output = false;      ///< Neighbours in D can be written as one.
   bool early_weights = false;      ///< B may be read before the previous kernel has finished.
   bool has_terms = false;          ///< There is an alpha, a bias or a scale to apply to the sums.
-  bool simple = false;             ///< Nothing else stands between them and a 16-bit D.
+  bool simple = false;             ///< Nothing else but SwiGLU stands between them and a 16-bit D.
   bool whole_scale_words = false;  ///< MXFP4 scales can be read four at a time.
   std::uint32_t lines = 0;         ///< N.
   std::uint32_t scale_blocks = 0;  ///< Along K; 0 without block scales.
