@@ -19,7 +19,7 @@ struct Figures {
   double kept_weights = 0.0417;    ///< Lost when weights push tokens and outputs out of L2.
   double crowded_memory = 0.0294;  ///< Lost with two blocks a multiprocessor.
   double idle_units = 0.426;       ///< Lost, times the square of the share of multiprocessors that are idle.
-  double out_of_step_misses = 1.75;
+  double out_of_step_misses = 1.75;  ///< Cost of what Stream-K reads twice.
 
   // L2. Costs are relative to a request from a cluster that others ask for too.
   double cache_bytes = 35.6;  ///< In a clock, for each multiprocessor.
@@ -40,15 +40,15 @@ struct Figures {
   double pairing = 0.429;        ///< The extra load that a block of half size must expect beside it.
 
   // The consumers.
-  double drain = 97.5;  ///< Waiting for wgmma with nothing else in flight.
-  double least_panel = 159;
+  double drain = 97.5;               ///< Waiting for wgmma with nothing else in flight.
+  double least_panel = 159;          ///< The shortest pass through the main loop.
   double turn = 142;                 ///< Changing between two sets of FP8 products.
   double promotion_in_turns = 1.13;  ///< Matrix time with two sets, over that without promotion.
   double addition = 2.56;            ///< Of one promoted sum, beside wgmma.
   double scaled_addition = 3.38;
-  double short_widening = 5.49;  ///< For each line of MXFP4 in a panel.
-  double warp_widening = 3.65;
-  double long_widening = 6.67;
+  double short_widening = 5.49;  ///< For each line of MXFP4 in a panel: with 32 tokens,
+  double warp_widening = 3.65;   ///< with 8,
+  double long_widening = 6.67;   ///< and with more.
   double widening_latency = 176;
 
   // The end of a tile.
@@ -69,7 +69,7 @@ struct Figures {
   double memory_pause = 2320;       ///< Until DRAM is busy again.
   double overlapped_pause = 1700;
   double fixed_weights_pause = 1560;
-  double head_start = 1.92;  ///< The share of the ring that is filled by then.
+  double head_start = 1.92;  ///< Rings of panels whose fetching the early start hides.
   double fixed_head_start = 1.73;
   double late_head_start = 0.186;
   double last_step = 2.05;  ///< Steps that are still to be multiplied when the last byte has come.
