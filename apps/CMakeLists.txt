@@ -22,3 +22,7 @@ target_link_libraries(gemmsmith-cli PRIVATE gemmsmith_internal CLI11::CLI11)
 target_compile_options(gemmsmith-cli PRIVATE -Og)
 set_source_files_properties(command_line.cpp PROPERTIES
                             COMPILE_DEFINITIONS GEMMSMITH_VERSION_TEXT="${PROJECT_VERSION}")
+
+add_executable(gemmsmith-bench hipblaslt_bench/arguments.cpp hipblaslt_bench/main.cpp)
+target_link_libraries(gemmsmith-bench PRIVATE gemmsmith_internal)
+target_compile_options(gemmsmith-bench PRIVATE -Og)

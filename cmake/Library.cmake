@@ -18,7 +18,13 @@ set_target_properties(gemmsmith PROPERTIES LINKER_LANGUAGE CXX LINK_DEPENDS ${ex
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/gemmsmith)
 write_basic_package_version_file(gemmsmith-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(TARGETS gemmsmith EXPORT gemmsmith)
-install(TARGETS gemmsmith-cli)
+install(TARGETS gemmsmith-cli gemmsmith-bench)
+# In a folder of its own, so that it stands in for AMD's program only on a PATH that asks for it.
+set(link_dir ${CMAKE_INSTALL_LIBEXECDIR}/gemmsmith/hipblaslt)
+file(RELATIVE_PATH link_target /${link_dir} /${CMAKE_INSTALL_BINDIR}/gemmsmith-bench)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${link_dir})
+file(CREATE_LINK ${link_target} ${PROJECT_BINARY_DIR}/${link_dir}/hipblaslt-bench SYMBOLIC)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/${link_dir}/ DESTINATION ${link_dir})
 install(DIRECTORY include/gemmsmith TYPE INCLUDE)
 if(GEMMSMITH_CUDA)
   # For Hopper kernels of the user's own.

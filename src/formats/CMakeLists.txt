@@ -3,6 +3,8 @@ target_sources(gemmsmith_internal PRIVATE
   csv.cpp
   cublaslt_log.cpp
   fields.cpp
+  hipblaslt/call.cpp
+  hipblaslt/tuning_file.cpp
   json.cpp
   line_reader.cpp
   log_line.cpp

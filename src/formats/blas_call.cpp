@@ -48,4 +48,26 @@ Problem to_problem(const BlasCall& call) {
   return problem;
 }
 
+BlasCall to_blas_call(const Problem& problem) {
+  const auto to_blas = [](const Matrix& matrix, Scaling scaling = Scaling::none) {
+    return BlasMatrix{matrix.type, matrix.order != Order::row_major, matrix.ld, matrix.batch_stride, scaling};
+  };
+  BlasCall call{.m = problem.n,
+                .n = problem.m,
+                .k = problem.k,
+                .batch = problem.batch,
+                .a = to_blas(problem.b, problem.b_scales.kind),
+                .b = to_blas(problem.a, problem.a_scales.kind),
+                .c = to_blas(problem.epilogue.reads_c ? problem.c : problem.d),
+                .d = to_blas(problem.d),
+                .swizzled_a = problem.b.order == Order::packed,
+                .epilogue = problem.epilogue,
+                .numerics = problem.numerics};
+  if (call.swizzled_a) {
+    call.a.ld = call.k;
+    if (problem.b.batch_stride != 0) call.a.batch_stride = saturating_fma(call.m, call.k);
+  }
+  return call;
+}
+
 }  // namespace gemmsmith::formats

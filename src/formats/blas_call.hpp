@@ -34,5 +34,7 @@ struct BlasCall {
 /// The same memory seen as the transposed product. What the call does not use, such as batch strides without
 /// a batch, is dropped, so that equal work gives equal Problems. The result is not validated.
 Problem to_problem(const BlasCall& call);
+/// The way back. Every leading dimension and batch stride is set, and packed weights count as stored [N,K].
+BlasCall to_blas_call(const Problem& problem);
 
 }  // namespace gemmsmith::formats

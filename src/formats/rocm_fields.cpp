@@ -1,7 +1,6 @@
 #include "formats/rocm_fields.hpp"
 
 #include "core/refuse.hpp"
-#include "formats/blas_call.hpp"
 #include "formats/text.hpp"
 #include "formats/type_names.hpp"
 
@@ -70,7 +69,7 @@ BlasMatrix matrix_of(const Fields& fields, std::string_view type, std::string_vi
 
 }  // namespace
 
-Problem problem_of_rocm_fields(const Fields& fields, Precision untyped) {
+BlasCall call_of_rocm_fields(const Fields& fields, Precision untyped) {
   refuse_what_we_cannot_run(fields);
   const bool typed = fields.has({"a_type", "r", "precision"});
   const Problem usual = make_problem(1, 1, 1, typed ? Precision::f16 : untyped);
@@ -98,7 +97,7 @@ Problem problem_of_rocm_fields(const Fields& fields, Precision untyped) {
   epilogue.bias_batch_stride = fields.size({"bias_stride"}, 0);
   epilogue.activation = parse_activation(to_lower(fields.text({"activation_type"}, "none")));
   epilogue.scales_d = scaling_of(fields, "scaleD", DType::f32, Scaling::none) != Scaling::none;
-  return to_problem(call);
+  return call;
 }
 
 }  // namespace gemmsmith::formats

@@ -45,4 +45,9 @@ DType parse_type_name(std::string_view field, std::string_view name) {
   refuse("{} is {}, which is not a known type", field, excerpt(name));
 }
 
+std::string_view rocm_name_of(DType type) {
+  const auto* const found = std::ranges::find(kSpellings, type, &Spellings::type);
+  return found != kSpellings.end() ? found->names.front() : name_of(type);
+}
+
 }  // namespace gemmsmith::formats

@@ -10,4 +10,7 @@ namespace gemmsmith::formats {
 /// complex and 6-bit types, and InputError, which names `field`, for an unknown word.
 DType parse_type_name(std::string_view field, std::string_view name);
 
+/// As hipBLASLt spells it, such as "bf16_r".
+std::string_view rocm_name_of(DType type);
+
 }  // namespace gemmsmith::formats

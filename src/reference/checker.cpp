@@ -108,6 +108,19 @@ std::optional<std::string> Checker::find_fault(const std::byte* d) const {
   return find_written_padding(d);
 }
 
+std::vector<Checker::Pair> Checker::pairs(const std::byte* d) const {
+  std::vector<Pair> all;
+  for (const std::int64_t batch : grid_.batches) {
+    for (const std::int64_t row : grid_.rows) {
+      for (const std::int64_t column : grid_.columns) {
+        all.push_back({decode(layout_.type, load_code(layout_.type, d, layout_.index(batch, row, column))),
+                       round_to(layout_.type, expected_[all.size()].exact.value)});
+      }
+    }
+  }
+  return all;
+}
+
 std::optional<std::string> Checker::compare(const std::byte* d, const Grid& grid,
                                             const std::vector<Expected>& expected) const {
   const std::int64_t count = std::ssize(expected);

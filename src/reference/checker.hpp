@@ -25,6 +25,14 @@ class Checker {
   /// an element outside its bound, an element that was never written, or padding that was.
   [[nodiscard]] std::optional<std::string> find_fault(const std::byte* d) const;
 
+  struct Pair {
+    double found = 0;
+    double exact = 0;  ///< Rounded to D's type.
+  };
+  /// The elements of `d` that the oracle has worked out.
+  [[nodiscard]] std::vector<Pair> pairs(const std::byte* d) const;
+  [[nodiscard]] std::int64_t elements() const { return std::ssize(expected_); }
+
  private:
   /// Rounding is monotonic, so a value within the bound lands between the rounded ends of its interval.
   struct Expected {

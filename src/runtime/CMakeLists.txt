@@ -14,5 +14,6 @@ target_sources(gemmsmith_internal PRIVATE
   shipped_tables.cpp
   table.cpp
   table_file.cpp
+  tuning_table.cpp
 )
 gemmsmith_embed_json(data/tables shipped_tables.inc shipped_tables.cpp)

@@ -13,6 +13,7 @@
 #include "core/refuse.hpp"
 #include "core/text.hpp"
 #include "gemmsmith/table.hpp"
+#include "runtime/tuning_table.hpp"
 
 namespace gemmsmith {
 namespace {
@@ -222,6 +223,7 @@ Table Table::load(const std::filesystem::path& path) {
 Table Table::parse(std::string text, const std::string& name) {
   text = without_utf16(std::move(text));
   if (strip_blanks(text).empty()) refuse("{}: is empty", name);
+  if (is_tuning_file(text)) return parse_tuning_table(text, name);
   return TableReader(name, text).read();
 }
 

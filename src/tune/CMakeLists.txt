@@ -27,6 +27,7 @@ set(tuner_sources
   folder.cpp
   job.cpp
   journal.cpp
+  replay.cpp
   report.cpp
   roofline.cpp
   search.cpp

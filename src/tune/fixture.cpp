@@ -41,7 +41,8 @@ Fixture::Fixture(Testbed& testbed, const Problem& problem, const FixtureOptions&
       options_(options),
       scalars_(options.scalars.value_or(Scalars{.beta = problem.epilogue.reads_c ? 1.0 : 0.0})),
       d_(testbed.platform(), reference::layout_of(problem, Role::d).bytes(),
-         reference::poison_of(problem.d.type), offset_for(problem.d.alignment)),
+         reference::poison_of(problem.d.type), offset_for(problem.d.alignment),
+         std::max<std::size_t>(options.copies, 1)),
       single_scales_(testbed.input({kSingleScales, {Values::scales, 1, Role::d}})) {
   add_weights({options.values, deviation_of(problem.b.type)});
   add_input(Role::b_scales, {Values::scales, 1 / deviation_of(problem.b.type)}, offset_for(16), copies());
@@ -61,11 +62,13 @@ void Fixture::add_input(Role role, Distribution distribution, std::size_t offset
   const reference::Layout layout = reference::layout_of(reference::with_plain_weights(problem_), role);
   if (layout == reference::Layout{} && role != Role::a && role != Role::b) return;
   distribution.role = role;
+  if (role == Role::a || role == Role::c) copies = d_.copies();
   inputs_[role] = testbed_->input({layout, distribution, options_.seed, offset, copies});
 }
 
 void Fixture::add_weights(const Distribution& distribution) {
   const auto copies_of = [&](std::size_t bytes) {
+    if (options_.copies > 0) return options_.copies;
     return options_.for_timing ? testbed_->cold_copies(bytes) : 1;
   };
   if (problem_.b.order != Order::packed) {
@@ -94,8 +97,8 @@ Operands Fixture::operands(std::size_t copy) const {
   };
   return {.a = data(Role::a),
           .b = weights().data(copy),
-          .d = d_.data(),
-          .c = options_.in_place ? d_.data() : data(Role::c),
+          .d = d_.data(copy),
+          .c = options_.in_place ? d_.data(copy) : data(Role::c),
           .bias = data(Role::bias),
           .a_scales = data(Role::a_scales),
           .b_scales = data(Role::b_scales),
@@ -148,14 +151,18 @@ void Fixture::run(const Plan& plan) {
   if (const auto fault = testbed_->find_workspace_fault(plan.workspace_bytes())) throw Error(*fault);
 }
 
-Verdict Fixture::judge() {
+const reference::Checker& Fixture::checker() {
   if (!checker_) {
     // The host of a GPU has cores to spare.
     const std::int64_t usual_work = testbed_->is_gpu() ? 1 << 27 : 1 << 25;
     checker_.emplace(problem_, host_inputs(), testbed_->device().kind,
                      options_.oracle_work > 0 ? options_.oracle_work : usual_work);
   }
-  if (const auto fault = checker_->find_fault(testbed_->download(d_))) return {false, *fault};
+  return *checker_;
+}
+
+Verdict Fixture::judge() {
+  if (const auto fault = checker().find_fault(testbed_->download(d_))) return {false, *fault};
   if (!d_.guards_are_intact()) return {false, "memory before or after D was written"};
   return {true, ""};
 }

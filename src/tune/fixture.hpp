@@ -20,6 +20,8 @@ struct FixtureOptions {
   std::uint64_t seed = 0;
   /// Makes copies of the weights to rotate through. Otherwise no pointer is aligned better than it must be.
   bool for_timing = false;
+  /// Unless 0, this many copies of every matrix, in place of as many of the weights as leave the cache.
+  std::size_t copies = 0;
   bool in_place = false;  ///< C is D. The problem must lay them out alike.
   /// Multiply-adds that the oracle may spend; larger problems are sampled. 0 leaves it to the device.
   std::int64_t oracle_work = 0;
@@ -36,7 +38,7 @@ class Fixture {
 
   [[nodiscard]] const Problem& problem() const { return problem_; }
   [[nodiscard]] const Scalars& scalars() const { return scalars_; }
-  /// With the weights and their scales from copy number `copy % copies()`.
+  /// With whatever has copies from copy number `copy % copies()`.
   [[nodiscard]] Operands operands(std::size_t copy = 0) const;
   [[nodiscard]] std::size_t copies() const { return weights().copies(); }
   /// The bytes of one copy of the weights and their scales.
@@ -47,6 +49,8 @@ class Fixture {
   /// Launches once on a reset output and a poisoned workspace, and waits. Throws Error if the launch fails
   /// or misuses the workspace. The plan's problem may differ from ours in the promises that it makes.
   void run(const Plan& plan);
+  /// Runs the oracle on first use.
+  const reference::Checker& checker();
   /// Compares D as it stands with the oracle.
   Verdict judge();
   /// `run`, then `judge`. Errors become verdicts.

@@ -1,0 +1,38 @@
+// hipblaslt-bench's command line and problem files.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "gemmsmith/error.hpp"
+#include "tune/replay.hpp"
+
+namespace gemmsmith::cli {
+
+/// A flag that is unknown, or whose value is. hipblaslt-bench exits with status 255 for these.
+class UsageError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// Flags under their long names, without dashes. A switch has an empty value.
+using Arguments = formats::hipblaslt::Columns;
+
+Arguments parse_arguments(std::span<const std::string> words);
+
+struct YamlEntry {
+  std::string where;
+  Arguments arguments;
+};
+
+/// The entries of a profile log, or of any YAML list of plain keys and values.
+std::vector<YamlEntry> read_yaml(const std::string& path);
+
+/// Fills in the defaults, which differ while a tuning file is written. Throws UsageError, or another
+/// InputError or Unsupported for what we do not run.
+tune::Replay replay_of(const Arguments& arguments, bool tuning);
+
+std::string help_text();
+
+}  // namespace gemmsmith::cli

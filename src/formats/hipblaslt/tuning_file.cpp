@@ -1,0 +1,92 @@
+#include "formats/hipblaslt/tuning_file.hpp"
+
+#include "core/files.hpp"
+#include "core/refuse.hpp"
+#include "formats/line_reader.hpp"
+#include "formats/text.hpp"
+#include "formats/type_names.hpp"
+#include "runtime/tuning_table.hpp"
+
+namespace gemmsmith::formats::hipblaslt {
+namespace {
+
+constexpr std::size_t kMostRows = 200'000;
+constexpr std::string_view kPositionalHeader =
+    "transA,transB,grouped_gemm,batch_count,m,n,k,alpha,lda,stride_a,beta,ldb,stride_b,ldc,stride_c,ldd,"
+    "stride_d,a_type,b_type,c_type,d_type,compute_type,scaleA,scaleB,scaleC,scaleD,amaxD,activation_type,"
+    "bias_vector,bias_type,rotating_buffer,hipblaslt-Gflops,hipblaslt-GB/s,us,solution_index,gcnArchName,CUs";
+
+std::string positional_text(const Columns& row) {
+  Columns chosen;
+  for (std::string_view names = kPositionalHeader; !names.empty();) {
+    const std::string_view name = take_until(names, ',');
+    const std::string_view value = value_in(row, name);
+    chosen.emplace_back(name, value.empty() ? "0" : value);
+  }
+  return "    " + value_line(chosen) + '\n';
+}
+
+/// The library does not tell the two kinds of each 8-bit float apart in its logs.
+std::string_view logged_name_of(DType type) {
+  if (type == DType::e4m3_fnuz) return rocm_name_of(DType::e4m3);
+  return rocm_name_of(type == DType::e5m2_fnuz ? DType::e5m2 : type);
+}
+
+}  // namespace
+
+TuningFile TuningFile::load(const std::filesystem::path& path) {
+  std::ifstream stream = open_input(path);
+  LineReader lines(stream, path.string());
+  TuningFile file;
+  std::string header;
+  while (const std::optional<Line> line = lines.next()) {
+    const std::string_view text = strip_blanks(line->text);
+    try {
+      if (text.empty()) continue;
+      if (file.revision.empty()) {
+        if (!text.starts_with(kRevisionLabel)) refuse("a tuning file starts with '{}'", kRevisionLabel);
+        file.revision = text.substr(kRevisionLabel.size());
+      } else if (contains(text, "transA")) {
+        header = text;
+      } else {
+        file.positional = header.empty();
+        file.rows.push_back(columns_of(file.positional ? kPositionalHeader : header, text));
+        static_cast<void>(fields_of(file.rows.back()).size({"solution_index"}));
+        if (file.rows.size() > kMostRows) refuse("there are more than the limit of {} rows", kMostRows);
+      }
+    } catch (const InputError& error) {
+      refuse("{}:{}: {}", path.string(), line->number, error.what());
+    }
+  }
+  if (file.revision.empty()) refuse("{}: is empty", path.string());
+  return file;
+}
+
+std::string TuningFile::text() const {
+  std::string all = fmt::format("{}{}\n", kRevisionLabel, revision);
+  for (const Columns& row : rows) all += positional ? positional_text(row) : entry_text(row);
+  return all;
+}
+
+std::string entry_text(const Columns& row) {
+  return fmt::format("    {}\n    {}\n", header_line(row), value_line(row));
+}
+
+std::string override_key(const Call& call, bool positional) {
+  const BlasCall& blas = call.blas;
+  return fmt::format("{}{} m={} n={} k={} batch={} {} {} {} {}", blas.a.transposed ? 'T' : 'N',
+                     blas.b.transposed ? 'T' : 'N', blas.m, blas.n, blas.k, blas.batch,
+                     logged_name_of(blas.a.type), positional ? "*" : logged_name_of(blas.b.type),
+                     logged_name_of(blas.c.type), call.compute_type);
+}
+
+Columns own_solution_columns(const Problem& problem, const std::string& solution, const Device& device) {
+  return {{"solution_index", std::to_string(solution_index(solution))},
+          {"gcnArchName", device.arch},
+          {"CUs", std::to_string(device.compute_units)},
+          {"table_key", table_key(problem)},
+          {"solution_name", solution},
+          {"device", device.name}};
+}
+
+}  // namespace gemmsmith::formats::hipblaslt

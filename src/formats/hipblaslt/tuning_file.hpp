@@ -1,0 +1,35 @@
+// The file that HIPBLASLT_TUNING_FILE writes and HIPBLASLT_TUNING_OVERRIDE_FILE reads.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "formats/hipblaslt/call.hpp"
+#include "gemmsmith/device.hpp"
+
+namespace gemmsmith::formats::hipblaslt {
+
+struct TuningFile {
+  std::string revision;  ///< Of the one build of the library that accepts it.
+  /// ROCm 6.4's form: exactly 37 values a row, and no headers. Later releases repeat the header for each row.
+  bool positional = false;
+  std::vector<Columns> rows;
+
+  /// Throws InputError with the line and the cause.
+  static TuningFile load(const std::filesystem::path& path);
+  [[nodiscard]] std::string text() const;
+};
+
+/// The header and the values of one row, in the form of ROCm 7.
+std::string entry_text(const Columns& row);
+
+/// All that the library compares to find a call's row. It leaves out strides, beta, bias, activation, scales
+/// and swizzle.
+std::string override_key(const Call& call, bool positional);
+
+/// The columns that follow `us` in a row for one of our solutions, by which GEMMSMITH_TABLE applies it.
+Columns own_solution_columns(const Problem& problem, const std::string& solution, const Device& device);
+
+}  // namespace gemmsmith::formats::hipblaslt
