@@ -107,8 +107,8 @@ TEST(GenericCandidates, EveryValidProblemHasSomeAndTheBestIsAmongThem) {
     SCOPED_TRACE(to_string(problem));
     const std::vector<Candidate> all = generic::candidates(problem, small_gpu());
     ASSERT_FALSE(all.empty());
-    EXPECT_EQ(best(problem, small_gpu())->solution,
-              std::ranges::min(all, {}, &Candidate::predicted_us).solution);
+    const Candidate fastest = std::ranges::min(all, {}, &Candidate::predicted_us);
+    EXPECT_EQ(best(problem, small_gpu(), fastest.predicted_us).value().solution, fastest.solution);
     EXPECT_EQ(arithmetic_for(staged_form(problem)), arithmetic_for(problem));
     for (const Candidate& candidate : all) {
       const Config config = *to_config(Solution::parse(candidate.solution.name()));

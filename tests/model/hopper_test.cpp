@@ -11,7 +11,9 @@
 #include "backends/cuda/candidates.hpp"
 #include "gemmsmith/error.hpp"
 #include "gemmsmith/stages/fit.hpp"
+#include "model/hopper/bounds.hpp"
 #include "model/hopper/cost.hpp"
+#include "model/hopper/divisions.hpp"
 #include "model/hopper/space.hpp"
 #include "model/profile.hpp"
 
@@ -85,10 +87,17 @@ TEST(Hopper, SchedulesCoverEachStepOnceHoweverFewClustersFit) {
   }
 }
 
-TEST(Hopper, NamesParseBackAndTheBestIsTheFirstCandidate) {
+TEST(Hopper, TheBestIsTheFirstCandidate) {
+  for (Problem problem : random_problems(300)) {
+    if (problem.m % 3 == 0 && problem.b.order != Order::packed) problem.b.alignment = 8;
+    EXPECT_EQ(cuda::own_best(problem, h100()), cuda::own_candidates(problem, h100()).at(0).solution)
+        << to_string(problem);
+  }
+}
+
+TEST(Hopper, NamesParseBack) {
   for (const Problem& problem : random_problems(30)) {
     const std::vector<Candidate> all = cuda::own_candidates(problem, h100());
-    EXPECT_EQ(cuda::own_best(problem, h100()), all.at(0).solution) << to_string(problem);
     std::set<std::string> names;
     for (const Candidate& candidate : all) {
       const std::string name = candidate.solution.name();
@@ -96,6 +105,31 @@ TEST(Hopper, NamesParseBackAndTheBestIsTheFirstCandidate) {
       if (const std::optional<Config> config = to_config(Solution::parse(name))) {
         ASSERT_EQ(to_solution(*config).name(), name);
         ASSERT_EQ(config->row_major_scales, name.ends_with("_aqrm"));
+      }
+    }
+  }
+}
+
+TEST(Hopper, NoBoundExceedsAPrediction) {
+  Device small = h100();
+  small.compute_units = 60;
+  small.l1_bytes = std::int64_t{160} * 1024;
+  for (const Device& device : {h100(), small}) {
+    for (const Problem& problem : random_problems(300)) {
+      for (const std::size_t instance : suitable_kernels(problem)) {
+        const KernelCost kernel(ProblemCost(problem, device), instance);
+        Divider(problem, device).for_each(instance, [&](const Division& division) {
+          const DivisionBound bound(kernel, division);
+          Rings(problem, device, instance).for_each(division, [&](const Ring& ring) {
+            const Config config = complete(device, division, ring);
+            if (!is_legal(problem, device, config)) return;
+            const double clocks = predict(problem, config, device).us * kernel.clocks_per_us * (1 + 1e-12);
+            EXPECT_TRUE(least_clocks(kernel) + bound.overhead() <= clocks &&
+                        bound.may_take_at_most(ring, clocks))
+                << to_string(problem) << ' ' << to_solution(config).name();
+          });
+        });
+        if (HasFailure()) return;
       }
     }
   }

@@ -116,9 +116,7 @@ constexpr Schedule tile_problem(const Problem& problem, const Tile& tile, const 
 }
 
 /// `seats` is the number of clusters that the device holds at one block a multiprocessor.
-constexpr Schedule make_schedule(const Problem& problem, const Tile& tile, const Tuning& tuning,
-                                 std::uint32_t seats) {
-  Schedule schedule = tile_problem(problem, tile, tuning);
+constexpr Schedule with_workers(Schedule schedule, const Tuning& tuning, std::uint32_t seats) {
   const std::uint32_t tiles = schedule.tiles();
   seats *= tuning.residents;
   if (tuning.cluster_k > 1) {
@@ -137,6 +135,11 @@ constexpr Schedule make_schedule(const Problem& problem, const Tile& tile, const
     schedule.workers = ceil_div(tiles, ceil_div(tiles, seats));
   }
   return schedule;
+}
+
+constexpr Schedule make_schedule(const Problem& problem, const Tile& tile, const Tuning& tuning,
+                                 std::uint32_t seats) {
+  return with_workers(tile_problem(problem, tile, tuning), tuning, seats);
 }
 
 /// Each warp of each shared tile has a counter at the start of the workspace.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <iterator>
+#include <limits>
 #include <optional>
 
 #include "backends/cuda/generic/candidates.hpp"
@@ -15,7 +16,7 @@ namespace {
 /// Both give nothing if the family cannot run the problem on the device.
 struct Family {
   std::vector<Candidate> (*candidates)(const Problem&, const Device&);
-  std::optional<Candidate> (*best)(const Problem&, const Device&);
+  std::optional<Candidate> (*best)(const Problem&, const Device&, double limit_us);
 };
 
 // The most specialised comes first. Families sum in different orders, so with `batch_invariant` the first one
@@ -38,8 +39,9 @@ std::vector<Candidate> own_candidates(const Problem& problem, const Device& devi
 Solution own_best(const Problem& problem, const Device& device) {
   std::optional<Candidate> best;
   for (const Family& family : kFamilies) {
-    std::optional<Candidate> offer = family.best(problem, device);
-    if (offer && (!best || offer->predicted_us < best->predicted_us)) best = std::move(offer);
+    const double limit_us = best ? best->predicted_us : std::numeric_limits<double>::infinity();
+    std::optional<Candidate> offer = family.best(problem, device, limit_us);
+    if (offer && (!best || offer->predicted_us < limit_us)) best = std::move(offer);
     if (problem.numerics.batch_invariant && best) break;
   }
   if (!best) throw Unsupported("no CUDA kernel runs " + to_string(problem));

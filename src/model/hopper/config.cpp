@@ -67,6 +67,7 @@ void apply(const Knob& knob, Config& config) {
 Solution to_solution(const Config& config) {
   constexpr Tuning kDefaults;
   Solution solution{"cuda", kernel_names().at(config.instance)};
+  solution.knobs.reserve(kNumbers.size());
   for (const auto& [name, field] : kNumbers) {
     if (config.tuning.*field != kDefaults.*field)
       solution.knobs.push_back({std::string(name), config.tuning.*field});

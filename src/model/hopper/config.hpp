@@ -1,10 +1,14 @@
 // One way to run a problem on Hopper, and its name.
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "gemmsmith/solution.hpp"
+#include "gemmsmith/stages/schedule.hpp"
 #include "model/hopper/tiles.hpp"
 
 namespace gemmsmith::model::hopper {
@@ -17,6 +21,18 @@ struct Config {
   bool row_major_scales = false;  ///< The tokens' block scales are read as they lie, not transposed first.
 
   [[nodiscard]] constexpr const Tile& tile() const { return kTiles[instance]; }
+};
+
+/// The blocks along M and along N of each cluster that the search tries.
+inline constexpr std::array<std::pair<std::uint32_t, std::uint32_t>, 4> kClusters = {
+    {{1, 1}, {2, 1}, {1, 2}, {1, 4}}};
+
+/// How a kernel divides the work: a Config before its ring of stages and its order of tiles are chosen.
+struct Division {
+  std::size_t instance = 0;
+  Tuning tuning;
+  stages::Schedule tiling;  ///< Without workers, and in steps of one panel.
+  std::uint32_t seats = 1;  ///< For its clusters.
 };
 
 /// As in `cuda.tiled_128x256w2.stages4_clusterm2_group8`. Knobs at their defaults are left out.

@@ -6,10 +6,21 @@
 #include "gemmsmith/device.hpp"
 #include "gemmsmith/problem.hpp"
 #include "model/hopper/config.hpp"
+#include "model/hopper/ring.hpp"
 
 namespace gemmsmith::model::hopper {
 
 /// Each of them can run the problem as it lies in memory.
 std::vector<Config> search_space(const Problem& problem, const Device& device);
+
+// The same space is a tree, for a search that leaves branches out: kernels, then a Divider's divisions, then
+// Rings.
+
+/// Places in `kTiles`.
+std::vector<std::size_t> suitable_kernels(const Problem& problem);
+
+Config complete(const Device& device, const Division& division, const Ring& ring);
+
+bool is_legal(const Problem& problem, const Device& device, const Config& config);
 
 }  // namespace gemmsmith::model::hopper

@@ -1,7 +1,9 @@
 // The Hopper kernels that are built. This one list drives the build, the search and the tests.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <type_traits>
 
 #include "gemmsmith/stages/tile.hpp"
 
@@ -44,5 +46,15 @@ inline constexpr std::array kTiles = {
     streaming(Math::mxfp4, 64, 128, 2),  streaming(Math::mxfp4, 128, 128, 2), streaming(Math::mxfp4, 128, 256, 2),
 };
 // clang-format on
+
+/// For what the search asks often.
+template <typename Fact>
+constexpr auto of_each_tile(Fact fact) {
+  std::array<std::invoke_result_t<Fact, const Tile&>, kTiles.size()> all{};
+  std::ranges::transform(kTiles, all.begin(), fact);
+  return all;
+}
+
+inline constexpr auto kBlocksPerSm = of_each_tile(&Tile::blocks_per_sm);
 
 }  // namespace gemmsmith::model::hopper

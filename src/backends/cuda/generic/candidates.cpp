@@ -36,16 +36,28 @@ double peak_tflops(Arithmetic arithmetic, const Device& device) {
   }
 }
 
-/// The slower of memory and the busiest multiprocessor. The shares of peak are assumptions, chosen low so
-/// that a kernel written for the card ranks ahead.
+// The shares of peak are assumptions, chosen low so that a kernel written for the card ranks ahead.
+constexpr double kLargeTileMathShare = 0.35;
+constexpr double kSmallTileMathShare = 0.15;
+constexpr double kMemoryShare = 0.5;
+constexpr double kLaunchUs = 6;
+
+/// No prediction is lower.
+double least_us(const Problem& problem, const Device& device) {
+  const double weights = static_cast<double>(problem.n) * static_cast<double>(problem.k);
+  const double products = weights * static_cast<double>(problem.m) * static_cast<double>(problem.batch);
+  return kLaunchUs +
+         std::max(2e-6 * products / (kLargeTileMathShare * peak_tflops(arithmetic_for(problem), device)),
+                  1e-3 * weights * bits_of(problem.b.type) / 8 / (kMemoryShare * device.memory_gbps));
+}
+
+/// The slower of memory and the busiest multiprocessor.
 TimeParts predict(const Problem& problem, const Tile& tile, const stages::Schedule& schedule,
                   const Device& device) {
-  constexpr double kLaunchUs = 6;
   constexpr double kMergeUs = 3;
-  constexpr double kMemoryShare = 0.5;
   constexpr double kLoadLatencyUs = 0.5;
   constexpr double kFinishUsPerSum = 3e-4;
-  const double math_share = tile == kLargeTile ? 0.35 : 0.15;
+  const double math_share = tile == kLargeTile ? kLargeTileMathShare : kSmallTileMathShare;
   const Arithmetic arithmetic = arithmetic_for(problem);
   const double units = device.compute_units;
   const double blocks_per_unit = std::ceil(schedule.workers / units);
@@ -131,7 +143,8 @@ std::vector<Candidate> candidates(const Problem& problem, const Device& device) 
   return found;
 }
 
-std::optional<Candidate> best(const Problem& problem, const Device& device) {
+std::optional<Candidate> best(const Problem& problem, const Device& device, double limit_us) {
+  if (least_us(problem, device) > limit_us) return std::nullopt;
   std::optional<Candidate> fastest;
   Config winner;
   for_each_candidate(problem, device, [&](const Config& config, const Candidate& candidate) {

@@ -13,8 +13,9 @@ namespace gemmsmith::cuda::generic {
 /// In any order.
 std::vector<Candidate> candidates(const Problem& problem, const Device& device);
 
-/// The fastest of them, without naming the others. Empty only if no grid holds the problem.
-std::optional<Candidate> best(const Problem& problem, const Device& device);
+/// The fastest of them, without naming the others. Empty if no grid holds the problem, and perhaps if
+/// it takes longer than `limit_us`.
+std::optional<Candidate> best(const Problem& problem, const Device& device, double limit_us);
 
 /// Empty if the kernel is not one of these. Throws Unsupported for a knob that they lack.
 std::optional<Config> to_config(const Solution& solution);

@@ -1,7 +1,11 @@
 #include "backends/cuda/sm90/candidates.hpp"
 
+#include <array>
+#include <ranges>
+
 #include "backends/cuda/staging.hpp"
 #include "gemmsmith/stages/fit.hpp"
+#include "model/hopper/choice.hpp"
 #include "model/hopper/cost.hpp"
 #include "model/hopper/space.hpp"
 
@@ -30,32 +34,18 @@ double restaging_us(const Problem& problem, const Problem& staged, const Device&
   return bytes == 0 ? 0 : kLaunchUs + bytes / (kBytesPerUsAtOneGbps * device.memory_gbps);
 }
 
-struct Rated {
-  Config config;
-  model::hopper::Prediction prediction;
-};
+constexpr std::array kRoutes = {Route{}, Route{.keeps_row_major_scales = true}, Route{.keeps_mxfp4 = true}};
 
-Candidate to_candidate(const Rated& rated) {
-  return {to_solution(rated.config), rated.prediction.us, rated.config.tuning.stream_k > 0,
-          rated.prediction.parts};
+bool is_open(Route route, const Problem& problem, const Device& device) {
+  return is_hopper(device) && (!route.keeps_row_major_scales || has_row_major_scales(problem)) &&
+         (!route.keeps_mxfp4 || problem.b_scales.kind == Scaling::mx);
 }
 
-void rate_all(const Problem& problem, const Device& device, const auto& take) {
-  if (!is_hopper(device)) return;
-  for (const Route route : {Route{}, Route{.keeps_row_major_scales = true}, Route{.keeps_mxfp4 = true}}) {
-    if (route.keeps_row_major_scales && !has_row_major_scales(problem)) continue;
-    if (route.keeps_mxfp4 && problem.b_scales.kind != Scaling::mx) continue;
-    const Problem staged = staged_problem(problem, route);
-    const std::vector<Config> configs = model::hopper::search_space(staged, device);
-    const double before_us = configs.empty() ? 0 : restaging_us(problem, staged, device);
-    for (const Config& config : configs) {
-      Rated rated{config, predict(staged, config, device)};
-      rated.config.row_major_scales = route.keeps_row_major_scales;
-      rated.prediction.us += before_us;
-      rated.prediction.parts.prepass = before_us;
-      take(rated);
-    }
-  }
+Candidate rate(Config config, Route route, const Problem& staged, const Device& device, double prepass_us) {
+  model::hopper::Prediction prediction = predict(staged, config, device);
+  prediction.parts.prepass = prepass_us;
+  config.row_major_scales = route.keeps_row_major_scales;
+  return {to_solution(config), prediction.us + prepass_us, config.tuning.stream_k > 0, prediction.parts};
 }
 
 }  // namespace
@@ -83,16 +73,29 @@ Problem staged_problem(Problem problem, Route route) {
 
 std::vector<Candidate> candidates(const Problem& problem, const Device& device) {
   std::vector<Candidate> all;
-  rate_all(problem, device, [&](const Rated& rated) { all.push_back(to_candidate(rated)); });
+  for (const Route route : kRoutes) {
+    if (!is_open(route, problem, device)) continue;
+    const Problem staged = staged_problem(problem, route);
+    const double prepass_us = restaging_us(problem, staged, device);
+    for (const Config& config : model::hopper::search_space(staged, device))
+      all.push_back(rate(config, route, staged, device, prepass_us));
+  }
   return all;
 }
 
-std::optional<Candidate> best(const Problem& problem, const Device& device) {
-  std::optional<Rated> fastest;
-  rate_all(problem, device, [&](const Rated& rated) {
-    if (!fastest || rated.prediction.us < fastest->prediction.us) fastest = rated;
-  });
-  return fastest ? std::optional(to_candidate(*fastest)) : std::nullopt;
+std::optional<Candidate> best(const Problem& problem, const Device& device, double limit_us) {
+  std::optional<Candidate> best;
+  // The later routes save a pre-pass, so they tend to set the tighter limit.
+  for (const Route route : kRoutes | std::views::reverse) {
+    if (!is_open(route, problem, device)) continue;
+    const Problem staged = staged_problem(problem, route);
+    const double prepass_us = restaging_us(problem, staged, device);
+    if (const std::optional<Config> config = model::hopper::fastest(staged, device, limit_us - prepass_us)) {
+      best = rate(*config, route, staged, device, prepass_us);
+      limit_us = best->predicted_us;
+    }
+  }
+  return best;
 }
 
 }  // namespace gemmsmith::cuda::sm90

@@ -25,7 +25,8 @@ constexpr Route route_of(const model::hopper::Config& config) {
 Problem staged_problem(Problem problem, Route route);
 
 std::vector<Candidate> candidates(const Problem& problem, const Device& device);
-/// The fastest of `candidates`, found without naming the others.
-std::optional<Candidate> best(const Problem& problem, const Device& device);
+/// The fastest of `candidates`, found without naming the others. It may be left out if it takes longer
+/// than `limit_us`.
+std::optional<Candidate> best(const Problem& problem, const Device& device, double limit_us);
 
 }  // namespace gemmsmith::cuda::sm90

@@ -1,0 +1,81 @@
+// The ways in which a kernel may divide a problem among its blocks.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "gemmsmith/stages/fit.hpp"
+#include "model/hopper/config.hpp"
+#include "model/hopper/cost.hpp"
+
+namespace gemmsmith::model::hopper {
+
+/// Hands each division to a visitor, where the compiler can then tell which knobs are set.
+class Divider {
+ public:
+  Divider(const Problem& problem, const Device& device) : problem_(problem), units_(device.compute_units) {
+#pragma GCC unroll 8
+    for (int blocks = 1; blocks <= stages::kMaxClusterBlocks; ++blocks)
+      seats_[blocks] = seats(device, blocks);
+  }
+
+  void for_each(std::size_t instance, const auto& visit) const {
+    const stages::Schedule blocks = stages::tile_problem(problem_, kTiles[instance], {});
+    for (const auto& [along_m, along_n] : kClusters) {
+      if (blocks.tiles_m < along_m || blocks.tiles_n < along_n || (along_n > 1 && problem_.m <= 8)) continue;
+      Division whole{
+          .instance = instance,
+          .tuning = {.cluster_m = static_cast<int>(along_m), .cluster_n = static_cast<int>(along_n)},
+          .tiling = blocks,
+          .seats = seats_[along_m * along_n]};
+      whole.tiling.tiles_m = stages::ceil_div(blocks.tiles_m, along_m);
+      whole.tiling.tiles_n = stages::ceil_div(blocks.tiles_n, along_n);
+      if (whole.tiling.valid()) for_each_split(whole, visit);
+    }
+  }
+
+ private:
+  void for_each_split(const Division& whole, const auto& visit) const {
+    const Tile& tile = kTiles[whole.instance];
+    const int sharing = whole.tuning.sharing_blocks();
+    const std::uint32_t tiles = whole.tiling.tiles();
+    const std::uint32_t places = whole.seats;
+    // Large clusters leave multiprocessors idle, which only a single wave can afford.
+    if (sharing > 2 && tiles > places) return;
+    const auto with = [&](int Tuning::* knob, std::int64_t value) {
+      Division division = whole;
+      Tuning& tuning = division.tuning;
+      tuning.*knob = static_cast<int>(value);
+      tuning.evict_first = whole.tiling.tiles_m <= (tuning.stream_k > 0 ? 1 : 2);
+      division.seats = seats_[sharing * tuning.cluster_k];
+      visit(division);
+    };
+    const bool may_split = !problem_.numerics.batch_invariant;
+    if (std::int64_t{tiles} * sharing * 5 > units_ || !may_split || whole.tiling.k_steps < 32)
+      with(&Tuning::cluster_k, 1);
+    const int blocks_per_sm = kBlocksPerSm[whole.instance];
+    // Conversion makes MXFP4 want every warp that fits. Otherwise the second half is for the next kernel.
+    const std::uint32_t residents = tile.math == Math::mxfp4 || tile.m <= 32 ? blocks_per_sm : 1;
+    for (const int parts : kClusterSplits) {
+      const int blocks = sharing * parts;
+      if (!may_split || blocks > stages::kMaxClusterBlocks || tiles > residents * seats_[blocks]) break;
+      with(&Tuning::cluster_k, parts);
+    }
+    if (sharing > 2) return;
+    if (may_split && std::int64_t{tiles} * 8 < places) with(&Tuning::split_k, std::min(places / tiles, 32U));
+    if (tiles > places && blocks_per_sm == 2) with(&Tuning::residents, 2);
+    if (may_split && tiles < 16 * places && tiles % places != 0) {
+      with(&Tuning::stream_k, 1);
+      if (tiles > places && whole.tiling.tiles_m == 1) with(&Tuning::stream_k, 2);
+    }
+  }
+
+  static constexpr std::array kClusterSplits = {2, 3, 4, 5, 6, 8};
+
+  const Problem& problem_;
+  int units_;
+  std::array<std::uint32_t, stages::kMaxClusterBlocks + 1> seats_{};  ///< By the blocks in a cluster.
+};
+
+}  // namespace gemmsmith::model::hopper
