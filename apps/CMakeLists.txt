@@ -3,6 +3,8 @@ add_executable(gemmsmith-cli
   bench.cpp
   bench_problems.cpp
   calibrate.cpp
+  capture.cpp
+  child.cpp
   command_line.cpp
   devices.cpp
   explain.cpp
@@ -10,9 +12,11 @@ add_executable(gemmsmith-cli
   main.cpp
   merge.cpp
   problem_flags.cpp
+  run.cpp
   shapes.cpp
   tune.cpp
   verify.cpp
+  watched_run.cpp
   worker.cpp
 )
 set_target_properties(gemmsmith-cli PROPERTIES OUTPUT_NAME gemmsmith)
@@ -26,3 +30,8 @@ set_source_files_properties(command_line.cpp PROPERTIES
 add_executable(gemmsmith-bench hipblaslt_bench/arguments.cpp hipblaslt_bench/main.cpp)
 target_link_libraries(gemmsmith-bench PRIVATE gemmsmith_internal)
 target_compile_options(gemmsmith-bench PRIVATE -Og)
+
+add_subdirectory(preload)
+file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_property(SOURCE watched_run.cpp PROPERTY COMPILE_DEFINITIONS GEMMSMITH_INSTALLED_LIBRARIES="${libraries}"
+                                    GEMMSMITH_PRELOAD_LIBRARY="$<TARGET_FILE_NAME:gemmsmith-preload>")

@@ -49,9 +49,11 @@ class Command {
   virtual Exit run() = 0;
 };
 
+std::unique_ptr<Command> capture_command();
 std::unique_ptr<Command> shapes_command();
 std::unique_ptr<Command> tune_command();
 std::unique_ptr<Command> analyze_command();
+std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> verify_command();
 std::unique_ptr<Command> merge_command();
 std::unique_ptr<Command> worker_command();

@@ -1,6 +1,5 @@
 # The shared library, and what `cmake --install` puts in place for find_package(gemmsmith).
 include(CMakePackageConfigHelpers)
-include(GNUInstallDirs)
 
 add_library(gemmsmith SHARED $<TARGET_OBJECTS:gemmsmith_internal>)
 add_library(gemmsmith::gemmsmith ALIAS gemmsmith)
@@ -25,6 +24,7 @@ file(RELATIVE_PATH link_target /${link_dir} /${CMAKE_INSTALL_BINDIR}/gemmsmith-b
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${link_dir})
 file(CREATE_LINK ${link_target} ${PROJECT_BINARY_DIR}/${link_dir}/hipblaslt-bench SYMBOLIC)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/${link_dir}/ DESTINATION ${link_dir})
+install(TARGETS gemmsmith-preload LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY include/gemmsmith TYPE INCLUDE)
 if(GEMMSMITH_CUDA)
   # For Hopper kernels of the user's own.

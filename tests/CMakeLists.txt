@@ -1,5 +1,6 @@
 # One program, with a folder for each layer. Tests that need a GPU have "Gpu" in their names and skip without one.
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER test_sources EXCLUDE REGEX "/tests/preload/")
 if(NOT GEMMSMITH_CUDA)
   list(FILTER test_sources EXCLUDE REGEX "/tests/cuda/(conversion|cublaslt|platform)_test.cpp$")
 endif()
@@ -19,6 +20,8 @@ add_test(NAME package COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -D
 
 set_source_files_properties(formats/readers_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS GEMMSMITH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+add_subdirectory(preload)
 
 # The programs, run as users run them. tests/programs/slurm.sh adds a cluster.
 find_package(Python3 COMPONENTS Interpreter)

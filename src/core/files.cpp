@@ -1,6 +1,7 @@
 #include "core/files.hpp"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
@@ -53,6 +54,13 @@ std::string write_and_rename(const fs::path& path, std::string_view contents) {
 }  // namespace
 
 std::string last_system_error() { return std::generic_category().message(errno); }
+
+std::string write_memory_file(std::string_view contents) {
+  const int descriptor = ::memfd_create("gemmsmith", MFD_CLOEXEC);
+  if (descriptor < 0 || !write_all(descriptor, contents))
+    throw Error("cannot make a file in memory: " + last_system_error());
+  return fmt::format("/proc/{}/fd/{}", ::getpid(), descriptor);
+}
 
 bool write_all(int descriptor, std::string_view bytes) {
   while (!bytes.empty()) {

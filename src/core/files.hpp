@@ -22,6 +22,9 @@ void check_destination(std::string_view flag, const std::filesystem::path& path)
 /// The folder must exist. Throws Error, and then leaves nothing behind.
 void write_file(const std::filesystem::path& path, std::string_view contents);
 
+/// A file in memory, which other processes can open by the returned path while this one lives. Throws Error.
+std::string write_memory_file(std::string_view contents);
+
 /// Writes all of `bytes` to an open file descriptor. On failure returns false, with the cause in `errno`.
 [[nodiscard]] bool write_all(int descriptor, std::string_view bytes);
 

@@ -13,7 +13,8 @@ Call parse_call_log(const CallText& line) {
   return {.problem = record.problem,
           .count = record.count,
           .whole = record.count == 1,
-          .served = Served{record.device, record.solution, record.source, record.passed_over}};
+          .served = Served{record.device, record.solution, record.source.value_or(Source::model),
+                           record.passed_over}};
 }
 
 struct LogFormat {

@@ -18,11 +18,12 @@ std::string as_field(std::string text) {
   return text;
 }
 
-Source parse_source(std::string_view name) {
+std::optional<Source> parse_source(std::string_view name) {
+  if (name == kVendorsChoice) return std::nullopt;
   for (const Source source : {Source::forced, Source::table, Source::model}) {
     if (name == name_of(source)) return source;
   }
-  refuse("source is {}, but must be forced, table or model", excerpt(name));
+  refuse("source is {}, but must be forced, table, model or vendor", excerpt(name));
 }
 
 std::int64_t parse_count(std::string_view text) {
@@ -44,7 +45,10 @@ std::string call_log_header() { return fmt::format("{}{}", kHeaderStart, kVersio
 
 std::string to_line(const CallRecord& record) {
   std::string line = fmt::format("{} | device={} | solution={} | source={}", to_string(record.problem),
-                                 as_field(record.device), as_field(record.solution), name_of(record.source));
+                                 as_field(record.device), as_field(record.solution),
+                                 record.source ? name_of(*record.source) : kVendorsChoice);
+  if (record.graph != InGraph::no)
+    line += record.graph == InGraph::recorded ? " | graph=recorded" : " | graph=replayed";
   if (record.count != 1) line += fmt::format(" | count={}", record.count);
   if (!record.passed_over.empty()) line += " | passed_over=" + as_field(record.passed_over);
   return line;
@@ -72,6 +76,7 @@ CallRecord parse_call_record(std::string_view line) {
     if (key == "device") record.device = value;
     if (key == "solution") record.solution = value;
     if (key == "source") record.source = parse_source(value);
+    if (key == "graph") record.graph = value == "recorded" ? InGraph::recorded : InGraph::replayed;
     if (key == "count") record.count = parse_count(value);
     if (key == "passed_over") record.passed_over = value;
     has_source |= key == "source";

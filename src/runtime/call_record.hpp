@@ -3,10 +3,12 @@
 //   # gemmsmith call log, version 1
 //   m=8 n=64 k=32 a=bf16 b=bf16 d=bf16 | device=NVIDIA H100 | solution=cuda.tiled | source=table
 //
-// `count=N` and `passed_over=REASON` may follow. A reader skips fields that it does not know.
+// `graph=recorded` or `graph=replayed`, `count=N` and `passed_over=REASON` may follow. A reader skips fields
+// that it does not know.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -14,13 +16,19 @@
 
 namespace gemmsmith {
 
+/// The solution of a call that the preload library passed on to cuBLAS as it was.
+inline constexpr std::string_view kVendorsChoice = "vendor";
+
+enum class InGraph : std::uint8_t { no, recorded, replayed };
+
 struct CallRecord {
   Problem problem;
   std::string device;  ///< Device::name.
   std::string solution;
-  Source source = Source::model;
+  std::optional<Source> source = Source::model;  ///< Unset, and spelt `vendor`, if we had no say.
   std::string passed_over;  ///< Why the table's row for this problem was not used; empty if it had none.
   std::int64_t count = 1;   ///< Calls that the line stands for.
+  InGraph graph = InGraph::no;
 
   bool operator==(const CallRecord&) const = default;
 };

@@ -67,10 +67,7 @@ class LogFile {
   bool open() {
     if (descriptor_ >= 0) ::close(descriptor_);
     process_ = ::getpid();
-    path_ = pattern_;
-    for (std::size_t at = path_.find("%i"); at != std::string::npos; at = path_.find("%i")) {
-      path_.replace(at, 2, std::to_string(process_));
-    }
+    path_ = log_of_process(pattern_, std::to_string(process_));
     descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     return descriptor_ >= 0 && write_all(descriptor_, call_log_header() + '\n');
   }
@@ -131,6 +128,13 @@ bool verbose() {
 }
 
 bool logging() { return log_file() != nullptr; }
+
+std::string log_of_process(std::string pattern, const std::string& process) {
+  for (std::size_t at = pattern.find("%i"); at != std::string::npos;
+       at = pattern.find("%i", at + process.size()))
+    pattern.replace(at, 2, process);
+  return pattern;
+}
 
 void log(std::string_view lines) {
   if (LogFile* const file = log_file()) file->append(lines);

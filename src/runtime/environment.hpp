@@ -1,6 +1,7 @@
 // What the GEMMSMITH_* variables ask for. Each is read once, on first need.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "gemmsmith/table.hpp"
@@ -25,6 +26,9 @@ bool verbose();
 
 /// Whether GEMMSMITH_LOG names a file. Opens it, and throws Error if it cannot be written.
 bool logging();
+
+/// That variable's value, with the process's id in place of each `%i`.
+std::string log_of_process(std::string pattern, const std::string& process);
 
 /// Appends whole lines to that file in one write, so that neither threads nor processes interleave, and a
 /// process that is killed loses nothing.

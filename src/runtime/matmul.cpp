@@ -1,7 +1,5 @@
 #include "gemmsmith/matmul.hpp"
 
-#include <algorithm>
-
 #include "core/refuse.hpp"
 #include "runtime/operand_check.hpp"
 #include "runtime/plan_cache.hpp"
@@ -12,26 +10,13 @@ namespace {
 
 constexpr std::size_t kCachedPlans = 8192;
 
-/// A pointer that no alignment would suit is left for the launch to refuse by its name.
-void fit_alignment(Matrix& matrix, const void* pointer) {
-  const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(pointer) | 16;
-  const auto actual = static_cast<int>(address & -address);
-  if (actual >= matrix.alignment || matrix.order == Order::packed) return;
-  matrix.alignment = std::max(actual, static_cast<int>(bytes_of(matrix.type, 1)));
-}
-
 }  // namespace
 
 void matmul(const Problem& problem, const Operands& operands, const Scalars& scalars, const Device& device,
             Stream stream) {
   // Never destroyed, since other threads may launch while the process exits.
   static auto* const cache = new PlanCache(kCachedPlans);
-  Problem fitted = problem;
-  fit_alignment(fitted.a, operands.a);
-  fit_alignment(fitted.b, operands.b);
-  fit_alignment(fitted.c, operands.c);
-  fit_alignment(fitted.d, operands.d);
-  const Plan plan = cache->get(fitted, device);
+  const Plan plan = cache->get(with_alignments_of(problem, operands), device);
   const std::size_t bytes = plan.workspace_bytes();
   plan.launch(operands, scalars, bytes != 0 ? platform_of(device).workspace_for(stream, bytes) : nullptr,
               stream);

@@ -20,7 +20,23 @@ std::uintptr_t alignment_of(const Problem& problem, Operand operand, int declare
   refuse("{} is {}, but must be a multiple of {} bytes", name, pointer, alignment);
 }
 
+/// A pointer that no alignment would suit is left for the launch to refuse by its name.
+void fit_alignment(Matrix& matrix, const void* pointer) {
+  const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(pointer) | 16;
+  const auto actual = static_cast<int>(address & -address);
+  if (actual >= matrix.alignment || matrix.order == Order::packed) return;
+  matrix.alignment = std::max(actual, static_cast<int>(bytes_of(matrix.type, 1)));
+}
+
 }  // namespace
+
+Problem with_alignments_of(Problem problem, const Operands& operands) {
+  fit_alignment(problem.a, operands.a);
+  fit_alignment(problem.b, operands.b);
+  fit_alignment(problem.c, operands.c);
+  fit_alignment(problem.d, operands.d);
+  return problem;
+}
 
 void check_pointer(const char* name, const void* pointer, std::uintptr_t alignment) {
   if (pointer == nullptr || (reinterpret_cast<std::uintptr_t>(pointer) & (alignment - 1)) != 0) {

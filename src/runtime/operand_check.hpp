@@ -31,6 +31,9 @@ class OperandCheck {
   bool clamps_;
 };
 
+/// `problem` with its alignments lowered to those of the pointers.
+Problem with_alignments_of(Problem problem, const Operands& operands);
+
 /// Throws InputError if the pointer is null or not a multiple of `alignment`, a power of two.
 void check_pointer(const char* name, const void* pointer, std::uintptr_t alignment);
 

@@ -50,8 +50,7 @@ std::optional<Selection> try_row(TableAnswer& answer, Backends backends, const P
     }
     return selection;
   } catch (const Error& error) {
-    answer.why_not =
-        fmt::format("the row's solution {} does not apply: {}", excerpt(answer.row->solution), error.what());
+    answer.why_not = why_not_applied(*answer.row, error);
     answer.passed_over = true;
     return std::nullopt;
   }
@@ -112,6 +111,16 @@ TableAnswer consult(const Table& table, const Problem& problem, const Device& de
   TableAnswer answer = consult(table, problem, device.name);
   try_row(answer, platform_of(device).backends(), problem, device, options);
   return answer;
+}
+
+std::string why_not_applied(const TableRow& row, const Error& cause) {
+  return fmt::format("the row's solution {} does not apply: {}", excerpt(row.solution), cause.what());
+}
+
+bool keeps_vendors_choice(const TableRow& row) {
+  if (row.baseline_us == 0) return false;
+  // A row of our own kernel without a gain was tuned with the vendor left out, which is a choice too.
+  return row.solution.starts_with("cublaslt.") ? row.us >= row.baseline_us : row.us > row.baseline_us;
 }
 
 Selection select_solution(Backends backends, const Problem& problem, const Device& device,

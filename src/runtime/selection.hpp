@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/backend.hpp"
+#include "gemmsmith/error.hpp"
 
 namespace gemmsmith {
 
@@ -23,6 +24,11 @@ TableAnswer consult(const Table& table, const Problem& problem, const std::strin
 /// Also checks that the row's solution exists here, runs the problem and suits `options`, as a Plan would.
 TableAnswer consult(const Table& table, const Problem& problem, const Device& device,
                     const PlanOptions& options = {});
+
+std::string why_not_applied(const TableRow& row, const Error& cause);
+
+/// Whether the row's times show no gain over a program's own call of cuBLAS.
+bool keeps_vendors_choice(const TableRow& row);
 
 struct Selection {
   Solution solution;

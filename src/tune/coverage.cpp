@@ -3,6 +3,7 @@
 #include "core/extent.hpp"
 #include "core/refuse.hpp"
 #include "formats/problem_cells.hpp"
+#include "runtime/call_record.hpp"
 #include "runtime/selection.hpp"
 #include "tune/job.hpp"
 
@@ -24,10 +25,12 @@ std::string why_no_row(const Table& table, const Problem& problem, const std::st
 /// Empty if the call took the row.
 std::string why_missed(const TableRow& row, const formats::Served& served) {
   if (served.source == Source::forced) return "the program forced its solution";
-  if (served.source == Source::table && served.solution == row.solution) return "";
+  const bool kept = served.solution == kVendorsChoice && keeps_vendors_choice(row);
+  if (served.source == Source::table && (served.solution == row.solution || kept)) return "";
   if (!served.passed_over.empty()) return served.passed_over;
-  return served.source == Source::table ? "another table, or a shipped one, was used: check GEMMSMITH_TABLE"
-                                        : "the table was not loaded: set GEMMSMITH_TABLE";
+  return served.source == Source::table
+             ? "another table, or a shipped one, was used: check GEMMSMITH_TABLE"
+             : "the table was not loaded: set GEMMSMITH_TABLE, or use gemmsmith run";
 }
 
 }  // namespace
@@ -37,7 +40,7 @@ Coverage::Coverage(const Table& table, const formats::Workload& log) {
     if (entry.served.empty())
       refuse(
           "the log does not say which solutions ran; record one by running the program with "
-          "GEMMSMITH_LOG=FILE");
+          "GEMMSMITH_LOG=FILE, or under gemmsmith run --log FILE");
     for (const auto& [served, count] : entry.served) {
       const TableRow* const row = table.find(served.device, entry.problem);
       const std::string reason =

@@ -129,7 +129,7 @@ TEST(Coverage, GivesEachCallItsReason) {
   constant.constant_weights = true;
   EXPECT_EQ(reason(problem_of(7), {"card", "own.tuned", Source::table}), "300 ");
   EXPECT_EQ(reason(problem_of(8), {"card", "own.tuned", Source::model}),
-            "030 the table was not loaded: set GEMMSMITH_TABLE");
+            "030 the table was not loaded: set GEMMSMITH_TABLE, or use gemmsmith run");
   EXPECT_EQ(reason(problem_of(8), {"card", "own.other", Source::model, "no such kernel"}),
             "030 no such kernel");
   EXPECT_EQ(reason(problem_of(8), {"card", "own.other", Source::forced}),

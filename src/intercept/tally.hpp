@@ -1,0 +1,63 @@
+// Counts of what became of a program's calls, in memory that its processes share: one that is killed has
+// still been counted.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+namespace gemmsmith::intercept {
+
+enum class Count : std::uint8_t {
+  // Each call is one of these five, and again at every replay of its graph.
+  tuned,        ///< It ran its row's solution.
+  kept,         ///< Its row found nothing faster than the vendor's own choice.
+  untuned,      ///< It has no row.
+  passed_over,  ///< It has one, which could not be used.
+  unsupported,  ///< Only the vendor can run it.
+  recorded,     ///< Calls that were recorded into graphs.
+  replays,      ///< Of graphs that hold calls.
+  processes
+};
+
+class Tally {
+ public:
+  /// Names the tally of the command that started this process.
+  static constexpr const char* kVariable = "GEMMSMITH_TALLY";
+
+  /// A new one, which other processes can join while this one lives. Throws Error.
+  Tally();
+  /// Null if `path` is not a tally.
+  static std::unique_ptr<Tally> join(const char* path);
+  Tally(const Tally&) = delete;
+  Tally& operator=(const Tally&) = delete;
+  ~Tally();
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  void add(Count count, std::int64_t amount = 1) { counter(count) += amount; }
+  [[nodiscard]] std::int64_t operator[](Count count) const { return counter(count); }
+  [[nodiscard]] std::int64_t calls() const;
+
+  /// One sentence each.
+  [[nodiscard]] std::string calls_text() const;
+  [[nodiscard]] std::string hits_text() const;
+
+ private:
+  struct Shared {
+    std::uint64_t signature;
+    std::array<std::atomic<std::int64_t>, 8> counters;
+  };
+
+  explicit Tally(Shared* shared) : shared_(shared) {}
+  static Shared* map(int descriptor);
+  [[nodiscard]] std::atomic<std::int64_t>& counter(Count count) const {
+    return shared_->counters[static_cast<std::size_t>(count)];
+  }
+
+  Shared* shared_ = nullptr;
+  std::string path_;
+};
+
+}  // namespace gemmsmith::intercept
