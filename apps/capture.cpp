@@ -13,19 +13,19 @@ class Capture final : public Command {
   }
   Options options() override {
     return {{"-o,--output", &log_,
-             "The log: a file, a name in which %i is the process id, or a folder/ for a file a process"},
-            program_option(command_)};
+             "The log: a file, a name in which %i is the process id, or a folder/ for a file a process"}};
   }
+  std::vector<std::string>* program() override { return &command_; }
 
   Exit run() override {
-    WatchedRun program;
-    program.log_to("--output", log_);
-    const Exit status = program.run(command_);
-    const intercept::Tally& tally = program.tally();
+    WatchedRun watched;
+    watched.log_to("--output", log_);
+    const Exit status = watched.run(command_);
+    const intercept::Tally& tally = watched.tally();
     if (tally.calls() > 0) fmt::print(stderr, "gemmsmith: {}\n", tally.calls_text());
     if (const std::int64_t left_out = tally[intercept::Count::unsupported]; left_out > 0)
       fmt::print(stderr, "gemmsmith: left out {} that only the vendor can run\n", left_out);
-    if (program.has_logged()) {
+    if (watched.has_logged()) {
       fmt::print(stderr, "gemmsmith: the products are in {}, for `gemmsmith tune`\n", log_);
     } else {
       fmt::print(

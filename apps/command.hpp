@@ -44,6 +44,8 @@ class Command {
   virtual ~Command() = default;
   [[nodiscard]] virtual std::string name() const = 0;
   [[nodiscard]] virtual std::string summary() const = 0;
+  /// Where the words after `--` go, unread, if the command runs a program.
+  virtual std::vector<std::string>* program() { return nullptr; }
   /// The targets are members of the command, and are filled before `run`.
   virtual Options options() = 0;
   virtual Exit run() = 0;

@@ -3,6 +3,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <type_traits>
@@ -69,6 +70,13 @@ class Binder {
   const Option& option_;
 };
 
+/// CLI11 would split a word like "[a,b]". Returns how many arguments are left to it.
+int take_program(int argc, const char* const* argv, std::vector<std::string>& program) {
+  const auto* const dashes = std::find(argv, argv + argc, std::string_view("--"));
+  if (dashes != argv + argc) program.assign(dashes + 1, argv + argc);
+  return static_cast<int>(dashes - argv);
+}
+
 }  // namespace
 
 Command* parse_command_line(std::span<const std::unique_ptr<Command>> commands, int argc,
@@ -81,6 +89,10 @@ Command* parse_command_line(std::span<const std::unique_ptr<Command>> commands, 
   for (const auto& command : commands) {
     CLI::App& parser = *app.add_subcommand(command->name(), command->summary());
     if (command->summary().empty()) parser.group("");
+    if (command->program() != nullptr) {
+      parser.footer("The program and its arguments come last, after --");
+      if (argc > 1 && argv[1] == command->name()) argc = take_program(argc, argv, *command->program());
+    }
     parser.callback([&chosen, &command] { chosen = command.get(); });
     for (const Option& option : command->options()) {
       std::visit(Binder(parser, option), option.target)->required(option.required);
@@ -96,6 +108,9 @@ Command* parse_command_line(std::span<const std::unique_ptr<Command>> commands, 
     throw InputError(std::string(error.what()) + " (see --help)");
   }
   if (chosen == nullptr) throw InputError("a command is required\n\n" + app.help());
+  if (chosen->program() != nullptr && chosen->program()->empty())
+    throw InputError("a program is required: gemmsmith " + chosen->name() +
+                     " [OPTIONS] -- PROGRAM [ARGUMENT...]");
   return chosen;
 }
 

@@ -39,16 +39,16 @@ class Run final : public Command {
   }
   Options options() override {
     return {{"--table", &table_, "A table, a folder that tune wrote, or a tuning file of hipBLASLt", true},
-            {"-o,--log", &log_, "Also record the calls, as capture does, for verify"},
-            program_option(command_)};
+            {"-o,--log", &log_, "Also record the calls, as capture does, for verify"}};
   }
+  std::vector<std::string>* program() override { return &command_; }
 
   Exit run() override {
     apply_table();
-    WatchedRun program;
-    if (!log_.empty()) program.log_to("--log", log_);
-    const Exit status = program.run(command_);
-    const intercept::Tally& tally = program.tally();
+    WatchedRun watched;
+    if (!log_.empty()) watched.log_to("--log", log_);
+    const Exit status = watched.run(command_);
+    const intercept::Tally& tally = watched.tally();
     if (tally.calls() > 0) {
       fmt::print(stderr, "gemmsmith: {}\ngemmsmith: {}\n", tally.calls_text(), tally.hits_text());
     } else if (std::getenv(kHipblasltOverrides) != nullptr) {

@@ -10,10 +10,6 @@
 
 namespace gemmsmith::cli {
 
-inline Option program_option(std::vector<std::string>& command) {
-  return {"COMMAND", &command, "The program and its arguments, after --", true};
-}
-
 class WatchedRun {
  public:
   /// `log` is a file that all processes append to, a name in which `%i` is the process id, or a folder for a

@@ -7,11 +7,27 @@ endfunction()
 set(scratch ${BUILD}/package-test)
 file(REMOVE_RECURSE ${scratch})
 file(MAKE_DIRECTORY ${scratch})
-run(${CMAKE_COMMAND} --install ${BUILD} --prefix ${scratch}/prefix OUTPUT_QUIET)
+run(${CMAKE_COMMAND} --install ${BUILD} --prefix ${scratch}/first OUTPUT_QUIET)
+# An installation can be moved.
+file(RENAME ${scratch}/first ${scratch}/prefix)
 run(${CMAKE_COMMAND} -S ${SOURCE}/examples -B examples -G ${GENERATOR} -DCMAKE_CXX_COMPILER=${COMPILER}
     -DCMAKE_PREFIX_PATH=${scratch}/prefix --log-level=WARNING)
 run(${CMAKE_COMMAND} --build examples)
 run(examples/example-quantized)
+
+run(${CMAKE_COMMAND} -S ${SOURCE}/examples/c -B c -G ${GENERATOR} -DCMAKE_PREFIX_PATH=${scratch}/prefix
+    "-DCMAKE_C_FLAGS=-std=c99 -pedantic -Wall -Wextra -Wstrict-prototypes -Werror" --log-level=WARNING)
+run(${CMAKE_COMMAND} --build c)
+run(c/example-c)
+
+find_program(PKG_CONFIG pkg-config)
+if(PKG_CONFIG)
+  file(GLOB_RECURSE description ${scratch}/prefix/*/gemmsmith.pc)
+  execute_process(COMMAND ${PKG_CONFIG} --cflags --libs ${description} OUTPUT_VARIABLE flags
+                  COMMAND_ERROR_IS_FATAL ANY)
+  separate_arguments(flags UNIX_COMMAND ${flags})
+  run(cc ${SOURCE}/examples/c/linear.c ${flags} -o by-pkg-config)
+endif()
 
 if(NVCC)
   run(${CMAKE_COMMAND} -S ${SOURCE}/examples/stages -B stages -G ${GENERATOR} -DCMAKE_CXX_COMPILER=${COMPILER}

@@ -1,5 +1,6 @@
 target_sources(gemmsmith_internal PRIVATE
   buffer.cpp
+  c_abi.cpp
   call_record.cpp
   environment.cpp
   matmul.cpp
@@ -16,4 +17,6 @@ target_sources(gemmsmith_internal PRIVATE
   table_file.cpp
   tuning_table.cpp
 )
+set_source_files_properties(c_abi.cpp TARGET_DIRECTORY gemmsmith_internal
+                            PROPERTIES COMPILE_DEFINITIONS GEMMSMITH_VERSION_TEXT="${PROJECT_VERSION}")
 gemmsmith_embed_json(data/tables shipped_tables.inc shipped_tables.cpp)
