@@ -36,5 +36,6 @@ foreach(major 12 13)
   add_dependencies(cublas-program-${major} gemmsmith_internal)
   target_link_libraries(cublas-program-${major} PRIVATE stand-in-cublas-${major} stand-in-cublasLt-${major}
                                                         stand-in-cudart-${major} Threads::Threads)
+  target_link_options(cublas-program-${major} PRIVATE LINKER:-Bsymbolic)
   set_target_properties(cublas-program-${major} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 endforeach()

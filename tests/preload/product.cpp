@@ -153,6 +153,11 @@ Product::~Product() {
 }
 
 cublasStatus_t Product::launch() {
+  // So that a product in place can be repeated.
+  if (case_.api != Api::lt && case_.beta != 0) {
+    const std::size_t bytes = gemmsmith::bytes_of(dtype_of(d_.type), d_.stride * case_.batch);
+    require(cudaMemcpyAsync(d_.data(), c_.data(), bytes, cudaMemcpyDeviceToDevice, stream_), "restoring C");
+  }
   const std::uint64_t alpha = reference::encode(dtype_of(scalar_type(case_)), case_.alpha);
   const std::uint64_t beta = reference::encode(dtype_of(scalar_type(case_)), case_.beta);
   const auto launch_with = case_.api == Api::lt ? &Product::launch_matmul : &Product::launch_gemm;

@@ -84,7 +84,9 @@ class Anywhere:
         self.assertIn(f"{SERVABLE} calls of cuBLAS in 1 process\n", self.captured.stderr)
         shapes = self.report("shapes", self.log)
         self.assertEqual((shapes["calls"], shapes["skipped"]), (SERVABLE, 0))
-        self.assertEqual([(p["m"], p["n"], p["k"]) for p in shapes["problems"]], [(16, 256, 384)] * SERVABLE)
+        sizes = sorted((p["m"], p["n"], p["k"]) for p in shapes["problems"])
+        # The rows of a row-major product are its tokens.
+        self.assertEqual(sizes, [(16, 256, 384)] * (SERVABLE - 1) + [(256, 16, 384)])
 
     def test_every_tuned_call_hits_and_is_right(self: Any) -> None:
         done = self.served("servable")
@@ -188,9 +190,8 @@ class StandInTest(PreloadTest, Anywhere):
         if shutil.which("patchelf") is None:
             self.skipTest("patchelf is not installed")
         self.execute("patchelf", "--set-soname", copy.name, copy)
-        self.execute(
-            "patchelf", "--replace-needed", "libcublas.so.13", copy.name, "--set-rpath", "$ORIGIN", library
-        )
+        self.execute("patchelf", "--replace-needed", "libcublas.so.13", copy.name, library)
+        self.execute("patchelf", "--set-rpath", "$ORIGIN", library)
         done = self.watch(
             "capture", "--", sys.executable, HERE / "cublas_program.py", "linear", "--library", library
         )

@@ -36,6 +36,10 @@ cudaError_t cudaMemcpy(void* dst, const void* src, size_t count, cudaMemcpyKind)
   return cudaSuccess;
 }
 
+cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind kind, cudaStream_t) {
+  return cudaMemcpy(dst, src, count, kind);
+}
+
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* pStream, unsigned) {
   return answer(pStream, new CUstream_st);
 }
