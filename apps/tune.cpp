@@ -79,6 +79,7 @@ class Tune final : public Command {
                {"--swizzle", &jobs_.swizzle, "Also tune each problem with packed weights"},
                {"--constant-weights", &jobs_.constant_weights,
                 "Promise that no running kernel writes the weights"},
+               {"--spaced", &spaced_, "Time each product after an ordinary kernel, as in most models"},
                {"--top", &top_, "Time exactly the model's best N candidates, and the vendor's"},
                {"--exhaustive", &exhaustive_, "Time every candidate"},
                {"--rounds", &rounds_, "Rounds of the last pass (default 9; fewer for long launches)"},
@@ -131,9 +132,9 @@ class Tune final : public Command {
         .budget = budget_,
         .is_interrupted = [] { return interrupted.load(); },
         .say = say};
-    settings.worker_body = [round_us = round_us()](const Device& device) {
-      return tune::run_this_program(
-          {"worker", "--device", id_of(device), "--round-us", fmt::format("{}", round_us)});
+    settings.worker_body = [round_us = round_us(), spaced = spaced_](const Device& device) {
+      return tune::run_this_program({"worker", "--device", id_of(device), "--round-us",
+                                     fmt::format("{}", round_us), "--spacers", spaced ? "1" : "0"});
     };
     settings.search.top = exhaustive_ ? tune::SearchOptions::kAll : std::optional<std::size_t>(top_);
     settings.search.rounds = rounds_;
@@ -147,10 +148,10 @@ class Tune final : public Command {
 
   /// All that makes two runs' results differ in kind. Another build has other kernels.
   [[nodiscard]] std::string method(const Device& device) const {
-    return fmt::format("build={} device={} vendor={} top={} rounds={} round_us={}",
+    return fmt::format("build={} device={} vendor={} top={} rounds={} round_us={} spaced={}",
                        tune::digest_of(read_file("/proc/self/exe", SIZE_MAX)),
                        device.kind == DeviceKind::cpu ? "cpu" : "gpu", environment::vendor(),
-                       exhaustive_ ? -1 : top_.value_or(0), rounds_.value_or(0), round_us());
+                       exhaustive_ ? -1 : top_.value_or(0), rounds_.value_or(0), round_us(), spaced_);
   }
 
   InputFlags input_;
@@ -161,6 +162,7 @@ class Tune final : public Command {
   std::optional<double> budget_, round_us_, timeout_;
   std::optional<std::int64_t> max_tokens_, top_, rounds_;
   bool buckets_ = false;
+  bool spaced_ = false;
   bool exhaustive_ = false;
   bool json_ = false;
 };

@@ -12,18 +12,22 @@ class Worker final : public Command {
   [[nodiscard]] std::string name() const override { return "worker"; }
   [[nodiscard]] std::string summary() const override { return ""; }
   Options options() override {
-    return {device_option(device_), {"--round-us", &arena_.round_us, "See tune"}};
+    return {device_option(device_),
+            {"--round-us", &arena_.round_us, "See tune"},
+            {"--spacers", &spacers_, "1 for tune's --spaced"}};
   }
 
   Exit run() override {
     // That log may well be the tuner's input.
     ::unsetenv("GEMMSMITH_LOG");
+    arena_.spacer = spacers_ != 0;
     tune::serve(*tune::open_station(find_device(device_), arena_));
     return Exit::done;
   }
 
  private:
   std::string device_ = "auto";
+  std::int64_t spacers_ = 0;
   tune::ArenaOptions arena_;
 };
 
