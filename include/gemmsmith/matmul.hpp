@@ -5,6 +5,7 @@
 #include "gemmsmith/device.hpp"
 #include "gemmsmith/export.hpp"
 #include "gemmsmith/operands.hpp"
+#include "gemmsmith/plan.hpp"
 #include "gemmsmith/problem.hpp"
 
 namespace gemmsmith {
@@ -13,6 +14,10 @@ namespace gemmsmith {
 /// problem's alignments are lowered to those of the pointers.
 GEMMSMITH_API void matmul(const Problem& problem, const Operands& operands, const Scalars& scalars,
                           const Device& device, Stream stream = nullptr);
+
+/// Launches a Plan of the caller's on the workspace that `matmul` keeps for this stream.
+GEMMSMITH_API void launch(const Plan& plan, const Operands& operands, const Scalars& scalars = {},
+                          Stream stream = nullptr);
 
 /// out[rows, columns] = swish(in[:, :columns]) * in[:, columns:], for f32, f16 or bf16. Strides count
 /// elements.

@@ -16,10 +16,13 @@ void matmul(const Problem& problem, const Operands& operands, const Scalars& sca
             Stream stream) {
   // Never destroyed, since other threads may launch while the process exits.
   static auto* const cache = new PlanCache(kCachedPlans);
-  const Plan plan = cache->get(with_alignments_of(problem, operands), device);
+  launch(cache->get(with_alignments_of(problem, operands), device), operands, scalars, stream);
+}
+
+void launch(const Plan& plan, const Operands& operands, const Scalars& scalars, Stream stream) {
   const std::size_t bytes = plan.workspace_bytes();
-  plan.launch(operands, scalars, bytes != 0 ? platform_of(device).workspace_for(stream, bytes) : nullptr,
-              stream);
+  void* const workspace = bytes != 0 ? platform_of(plan.device()).workspace_for(stream, bytes) : nullptr;
+  plan.launch(operands, scalars, workspace, stream);
 }
 
 void silu_and_mul(DType type, std::int64_t rows, std::int64_t columns, const void* in, std::int64_t in_ld,

@@ -1,0 +1,178 @@
+#!/usr/bin/env python3
+"""Times a decode step of a transformers Qwen3 model with random weights, replayed from a CUDA graph.
+
+Without --optimize and --host-cost it does not import gemmsmith, and so is also the unmodified program for
+`gemmsmith capture` and `gemmsmith run`.
+"""
+
+import argparse
+import copy
+import json
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM, Qwen3Config, StaticCache
+
+SIZES = Path(__file__).resolve().parents[1] / "data" / "models" / "qwen3-32b.json"
+STEPS_A_ROUND = 10
+# Few enough that the driver's queue never fills, so that the host does not wait for the GPU.
+CALLS_A_BURST = 100
+
+
+def make_model(options: argparse.Namespace) -> torch.nn.Module:
+    sizes = json.loads(options.config.read_text()) | {"num_hidden_layers": options.layers}
+    config = Qwen3Config(**{name: size for name, size in sizes.items() if isinstance(size, int)})
+    torch.manual_seed(0)
+    with torch.device(options.device):
+        return AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+
+
+def synchronize() -> None:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+
+
+class Decoder:
+    """Decodes the last position of a full static cache again and again. That step needs no mask."""
+
+    def __init__(self, model: Any, batch: int, context: int) -> None:  # noqa: ANN401
+        config, device = model.config, model.device
+        torch.manual_seed(batch)
+        self.model = model
+        self.tokens = torch.randint(config.vocab_size, (batch, 1), device=device)
+        self.positions = torch.full((batch, 1), context - 1, device=device)
+        self.cache = StaticCache(config=config, max_cache_len=context)
+        shape = (2, batch, config.num_key_value_heads, context - 1, config.head_dim)
+        for layer in range(config.num_hidden_layers):
+            self.cache.update(*torch.randn(shape, dtype=model.dtype, device=device), layer)
+        self.run = self.step
+        self.step()
+        if device.type == "cuda":
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph):
+                self.step()
+            self.run = graph.replay
+
+    def step(self) -> None:
+        self.logits = self.model(
+            input_ids=self.tokens,
+            position_ids=self.positions,
+            attention_mask={"full_attention": None},
+            past_key_values=self.cache,
+        ).logits
+        torch._foreach_sub_([layer.cumulative_length for layer in self.cache.layers], 1)
+
+
+def median_us(
+    runs: dict[str, Callable[[], object]], count: int, rounds: int, *, wait: bool
+) -> dict[str, float]:
+    """The contestants take turns, so that a change of clock speed meets them all."""
+    times: dict[str, list[float]] = {name: [] for name in runs}
+    for _ in range(rounds + 1):
+        for name, run in runs.items():
+            synchronize()
+            start = time.perf_counter()
+            for _ in range(count):
+                run()
+            if wait:
+                synchronize()
+            times[name].append((time.perf_counter() - start) * 1e6 / count)
+    return {name: statistics.median(each[1:]) for name, each in times.items()}
+
+
+def time_steps(options: argparse.Namespace) -> dict[str, Any]:
+    models = {"us": make_model(options)}
+    if options.optimize:
+        from gemmsmith.torch import optimize
+
+        models["optimized_us"] = optimize(copy.deepcopy(models["us"]), options.quantization)
+    rows, logits = [], {}
+    for batch in options.batches:
+        decoders = {name: Decoder(model, batch, options.context) for name, model in models.items()}
+        runs: dict[str, Callable[[], object]] = {name: each.run for name, each in decoders.items()}
+        row = {"batch": batch} | median_us(runs, STEPS_A_ROUND, options.rounds, wait=True)
+        logits[batch] = plain = decoders["us"].logits.float().cpu()
+        if options.optimize:
+            logits[batch] = decoders["optimized_us"].logits.float().cpu()
+            row["speedup"] = row["us"] / row["optimized_us"]
+            row["logit_difference"] = float((logits[batch] - plain).norm() / plain.norm())
+        rows.append(row)
+    if options.logits:
+        torch.save(logits, options.logits)
+    speedups = [row["speedup"] for row in rows if "speedup" in row]
+    return {"steps": rows} | ({"speedup": statistics.geometric_mean(speedups)} if speedups else {})
+
+
+def time_host(options: argparse.Namespace) -> dict[str, Any]:
+    """The host's time in one eager call, on square weights of the model's width."""
+    from gemmsmith.torch import Linear, linear
+
+    width = json.loads(options.config.read_text())["hidden_size"]
+    layer = torch.nn.Linear(width, width, bias=False, device=options.device, dtype=torch.bfloat16)
+    packed = Linear.from_linear(layer)
+    rows = []
+    for batch in options.batches:
+        x = torch.randn(batch, 1, width, device=options.device, dtype=torch.bfloat16)
+        runs: dict[str, Callable[[], object]] = {
+            "torch_us": partial(torch.nn.functional.linear, x, layer.weight),
+            "gemmsmith_us": partial(linear, x, layer.weight),
+            "torch_module_us": partial(layer, x),
+            "packed_module_us": partial(packed, x),
+        }
+        row = {"batch": batch} | median_us(runs, CALLS_A_BURST, options.rounds, wait=False)
+        rows.append(row | {"cost": row["gemmsmith_us"] / row["torch_us"]})
+    return {"host": rows, "host_cost": statistics.geometric_mean(row["cost"] for row in rows)}
+
+
+def print_text(results: dict[str, Any]) -> None:
+    for name, value in results.items():
+        if isinstance(value, list):
+            print("".join(f"{key:>18}" for key in value[0]))
+            for row in value:
+                print("".join(f"{cell:>18.5g}" for cell in row.values()))
+        else:
+            print(f"{name}: {value:.3f}" if isinstance(value, float) else f"{name}: {value}")
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not positive")
+    return int(text)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--config", type=Path, default=SIZES, help="the model's sizes (default: Qwen3-32B's)")
+    parser.add_argument("--layers", type=positive, default=8)
+    parser.add_argument("--batches", type=lambda text: [*map(positive, text.split(","))], default=[1, 8, 32])
+    parser.add_argument("--context", type=positive, default=128, help="tokens that each sequence attends to")
+    parser.add_argument("--rounds", type=positive, default=15)
+    parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"], help="cpu runs without a graph")
+    parser.add_argument("--optimize", action="store_true", help="also time gemmsmith.torch.optimize(model)")
+    parser.add_argument("--quantization", help="for --optimize: fp8, int8, mxfp4, ...")
+    parser.add_argument("--host-cost", action="store_true", help="also time the host in an eager linear call")
+    parser.add_argument("--logits", type=Path, help="save {batch: logits} to this file, with torch.save")
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    if options.device == "cuda" and not torch.cuda.is_available():
+        parser.error("PyTorch finds no GPU; --device cpu runs without one")
+
+    name = torch.cuda.get_device_name() if options.device == "cuda" else "cpu"
+    results: dict[str, Any] = {"device": name, "torch": torch.__version__, "layers": options.layers}
+    with torch.no_grad():
+        results |= time_steps(options)
+        if options.host_cost:
+            results |= time_host(options)
+    if options.json:
+        print(json.dumps(results))
+    else:
+        print_text(results)
+
+
+if __name__ == "__main__":
+    main()

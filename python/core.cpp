@@ -1,0 +1,234 @@
+// gemmsmith._core: the C++ API with names for enumerations and integers for pointers. What a tensor is, and
+// how its shape becomes a Problem, is decided in Python.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <gemmsmith/gemmsmith.hpp>
+
+namespace gemmsmith {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+using Address = std::uintptr_t;
+using Size = std::int64_t;
+using Name = std::string_view;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+void* at(Address address) { return reinterpret_cast<void*>(address); }
+float* float_at(Address address) { return static_cast<float*>(at(address)); }
+
+void bind_errors(nb::module_& module) {
+  const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
+  const nb::exception<InputError> input_error(module, "InputError",
+                                              nb::make_tuple(error, nb::handle(PyExc_ValueError)));
+  const nb::exception<Unsupported> unsupported(module, "Unsupported", error);
+}
+
+void bind_devices(nb::module_& module) {
+  nb::class_<Device>(module, "Device")
+      .def_prop_ro("id", &id_of)
+      .def_ro("name", &Device::name)
+      .def_ro("arch", &Device::arch)
+      .def_ro("compute_units", &Device::compute_units)
+      .def_ro("chiplets", &Device::chiplets)
+      .def_ro("memory_bytes", &Device::memory_bytes)
+      .def("__repr__", [](const Device& device) { return "<" + id_of(device) + ": " + device.name + ">"; });
+  module.def("devices", &devices, nb::rv_policy::copy, WithoutGil());
+  module.def("find_device", &find_device, "id"_a = "auto", nb::rv_policy::copy, WithoutGil());
+  module.def("synchronize", &synchronize, WithoutGil());
+}
+
+void bind_tables(nb::module_& module) {
+  nb::class_<TableRow>(module, "TableRow")
+      .def_rw("device", &TableRow::device)
+      .def_rw("key", &TableRow::key)
+      .def_rw("m", &TableRow::m)
+      .def_rw("m_min", &TableRow::m_min)
+      .def_rw("m_max", &TableRow::m_max)
+      .def_rw("solution", &TableRow::solution)
+      .def_rw("us", &TableRow::us)
+      .def_rw("baseline_us", &TableRow::baseline_us)
+      .def("__repr__", [](const TableRow& row) {
+        return "<m=" + std::to_string(row.m) + " " + row.key + ": " + row.solution + ">";
+      });
+  nb::class_<Table>(module, "Table")
+      .def(nb::init<>())
+      .def(nb::init<const Table&>())
+      .def_static("load", &Table::load, "path"_a, WithoutGil())
+      .def("save", &Table::save, "path"_a)
+      .def("add", &Table::add, "row"_a)
+      .def("rows", &Table::rows)
+      .def("__len__", &Table::size);
+  nb::class_<TableCounts>(module, "TableCounts")
+      .def_ro("hits", &TableCounts::hits)
+      .def_ro("misses", &TableCounts::misses)
+      .def_ro("passed_over", &TableCounts::passed_over);
+  module.def("table_counts", &table_counts);
+}
+
+void construct_matrix(Matrix* matrix, Name type, Name order, Size ld, Size batch_stride, int alignment) {
+  new (matrix) Matrix{parse_dtype(type), parse_order(order), ld, batch_stride, alignment};
+}
+
+void construct_scale_shape(ScaleShape* shape, Name type, Size rows, Size columns, Size row_stride,
+                           Size column_stride) {
+  new (shape) ScaleShape{parse_dtype(type), rows, columns, row_stride, column_stride};
+}
+
+void construct_problem(Problem* result, Size m, Size n, Size k, const Matrix& a, const Matrix& b,
+                       const Matrix& d, Size batch, const std::optional<Matrix>& c,
+                       const std::optional<ScaleShape>& a_scales, const std::optional<ScaleShape>& b_scales,
+                       std::optional<Name> bias_type, Name activation, bool fast_accum, bool batch_invariant,
+                       bool constant_weights) {
+  Problem problem = with_scales({.m = m,
+                                 .n = n,
+                                 .k = k,
+                                 .batch = batch,
+                                 .a = a,
+                                 .b = b,
+                                 .c = c.value_or(d),
+                                 .d = d,
+                                 .epilogue = {.reads_c = c.has_value(),
+                                              .has_bias = bias_type.has_value(),
+                                              .bias_type = parse_dtype(bias_type.value_or("f32")),
+                                              .activation = parse_activation(activation)},
+                                 .numerics = {.fast_accum = fast_accum, .batch_invariant = batch_invariant},
+                                 .constant_weights = constant_weights},
+                                a_scales, b_scales);
+  // One token's scale has the shape of a tensor's. Tables list it with the other values of M.
+  if (m == 1 && problem.a_scales.kind == Scaling::tensor && problem.b_scales.kind == Scaling::rowwise) {
+    problem.a_scales.kind = Scaling::rowwise;
+  }
+  new (result) Problem(problem);
+}
+
+void bind_problems(nb::module_& module) {
+  nb::class_<Matrix>(module, "Matrix")
+      .def("__init__", &construct_matrix, "type"_a, "order"_a, "ld"_a, "batch_stride"_a = 0,
+           "alignment"_a = 16);
+  nb::class_<ScaleShape>(module, "ScaleShape").def("__init__", &construct_scale_shape);
+  nb::class_<Problem>(module, "Problem")
+      .def("__init__", &construct_problem, "m"_a, "n"_a, "k"_a, "a"_a, "b"_a, "d"_a, "batch"_a = 1,
+           "c"_a = nb::none(), "a_scales"_a = nb::none(), "b_scales"_a = nb::none(),
+           "bias_type"_a = nb::none(), "activation"_a = "none", "fast_accum"_a = false,
+           "batch_invariant"_a = false, "constant_weights"_a = false);
+  module.def("make_problem", [](Size m, Size n, Size k, Name precision) {
+    return make_problem(m, n, k, parse_precision(precision));
+  });
+}
+
+void construct_plan(Plan* plan, const Problem& problem, const Device& device, const Table* table,
+                    std::optional<bool> stream_k) {
+  const nb::gil_scoped_release unlocked;
+  new (plan) Plan(problem, device, {.table = table, .stream_k = stream_k});
+}
+
+void launch_at(const Plan& plan, const std::array<Address, 8>& inputs, Address d, double alpha, double beta,
+               Address stream) {
+  const auto [a, b, bias, c, a_scales, b_scales, a_global_scale, b_global_scale] = inputs;
+  launch(plan,
+         {.a = at(a),
+          .b = at(b),
+          .d = at(d),
+          .c = at(c),
+          .bias = at(bias),
+          .a_scales = at(a_scales),
+          .b_scales = at(b_scales),
+          .a_global_scale = float_at(a_global_scale),
+          .b_global_scale = float_at(b_global_scale)},
+         {.alpha = alpha, .beta = beta}, at(stream));
+}
+
+void bind_kernels(nb::module_& module) {
+  nb::class_<Plan>(module, "Plan")
+      .def("__init__", &construct_plan, "problem"_a, "device"_a, "table"_a.none(), "stream_k"_a.none())
+      .def("launch", &launch_at, WithoutGil())
+      .def_prop_ro("solution", [](const Plan& plan) { return plan.solution().name(); });
+  module.attr("PACKED_LAYOUT_VERSION") = kPackedLayoutVersion;
+  module.def("packed_bytes", &packed_bytes);
+  module.def(
+      "pack",
+      [](const Problem& problem, Address plain, Address packed, const Device& device, Address stream) {
+        pack(problem, at(plain), at(packed), device, at(stream));
+      },
+      WithoutGil());
+  module.def(
+      "unpack",
+      [](const Problem& problem, Address packed, Address plain, const Device& device, Address stream) {
+        unpack(problem, at(packed), at(plain), device, at(stream));
+      },
+      WithoutGil());
+  module.def(
+      "quantize",
+      [](const Problem& problem, bool weights, Address values, const Matrix& layout, Address data,
+         Address scales, Address global_scale, const Device& device, Address stream) {
+        quantize(problem, weights ? Input::b : Input::a, at(values), layout,
+                 {at(data), at(scales), float_at(global_scale)}, device, at(stream));
+      },
+      WithoutGil());
+  module.def(
+      "silu_and_mul",
+      [](Name type, Size rows, Size columns, Address in, Size in_ld, Address out, Size out_ld,
+         const Device& device, Address stream) {
+        silu_and_mul(parse_dtype(type), rows, columns, at(in), in_ld, at(out), out_ld, device, at(stream));
+      },
+      WithoutGil());
+}
+
+using Imported = nb::ndarray<nb::ro>;
+
+/// The tensor of a DLPack capsule, whose memory stays valid while this lives.
+struct View {
+  Imported array;
+};
+
+nb::tuple describe(const View& view) {
+  const Imported& array = view.array;
+  nb::list shape;
+  nb::list strides;
+  for (std::size_t axis = 0; axis < array.ndim(); ++axis) {
+    shape.append(array.shape(axis));
+    strides.append(array.stride(axis));
+  }
+  const nb::dlpack::dtype type = array.dtype();
+  return nb::make_tuple(reinterpret_cast<Address>(array.data()), nb::tuple(shape), nb::tuple(strides),
+                        nb::make_tuple(type.code, type.bits, type.lanes));
+}
+
+nb::ndarray<nb::array_api> allocate(const Device& device, std::size_t bytes,
+                                    const std::vector<std::size_t>& shape, std::array<std::uint8_t, 3> type,
+                                    std::array<int, 2> place) {
+  auto buffer = std::make_unique<Buffer>(device, bytes);
+  const nb::capsule owner(buffer.get(), [](void* owned) noexcept { delete static_cast<Buffer*>(owned); });
+  void* const data = buffer.release()->data();
+  return {data, shape.size(), shape.data(), owner, nullptr, {type[0], type[1], type[2]}, place[0], place[1]};
+}
+
+void bind_dlpack(nb::module_& module) {
+  nb::class_<View>(module, "View").def(nb::init<Imported>()).def("describe", &describe);
+  module.def("is_writable", [](nb::handle capsule) { return nb::isinstance<nb::ndarray<>>(capsule); });
+  module.def("allocate", &allocate);
+}
+
+}  // namespace
+}  // namespace gemmsmith
+
+NB_MODULE(_core, module) {
+  // Cached plans live until the interpreter ends.
+  nanobind::set_leak_warnings(false);
+  module.attr("VERSION") = GEMMSMITH_VERSION_TEXT;
+  gemmsmith::bind_errors(module);
+  gemmsmith::bind_devices(module);
+  gemmsmith::bind_tables(module);
+  gemmsmith::bind_problems(module);
+  gemmsmith::bind_kernels(module);
+  gemmsmith::bind_dlpack(module);
+}

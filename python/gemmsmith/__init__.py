@@ -1,0 +1,79 @@
+"""Fast matrix products for LLM inference, on PyTorch, NumPy and any DLPack tensors.
+
+`gemmsmith.torch` has modules and `optimize`. `gemmsmith.tritonblas` and `gemmsmith.aiter` stand in for those
+libraries.
+"""
+
+from . import _core, aiter, tritonblas
+from ._activation import swiglu
+from ._core import (
+    Device,
+    Error,
+    InputError,
+    Table,
+    TableCounts,
+    TableRow,
+    Unsupported,
+    devices,
+    find_device,
+    table_counts,
+)
+from ._packing import Packed, pack, unpack
+from ._planning import use_table
+from ._products import linear, matmul
+from ._quantization import quantize
+from ._tuning import Tuning, explain, tune
+from .aiter import gemm_a4w4, gemm_a8w8, gemm_a8w8_blockscale, shuffle_scale, shuffle_weight, silu_and_mul
+from .tritonblas import (
+    MatmulConfig,
+    MatmulHeuristicResult,
+    OrigamiMatmulSelector,
+    addmm,
+    matmul_a8w8,
+    matmul_a8w8_lt,
+    matmul_fp4,
+    matmul_lt,
+    matmul_preamble,
+)
+
+__version__ = _core.VERSION
+__all__ = [
+    "Device",
+    "Error",
+    "InputError",
+    "MatmulConfig",
+    "MatmulHeuristicResult",
+    "OrigamiMatmulSelector",
+    "Packed",
+    "Table",
+    "TableCounts",
+    "TableRow",
+    "Tuning",
+    "Unsupported",
+    "addmm",
+    "aiter",
+    "devices",
+    "explain",
+    "find_device",
+    "gemm_a4w4",
+    "gemm_a8w8",
+    "gemm_a8w8_blockscale",
+    "linear",
+    "matmul",
+    "matmul_a8w8",
+    "matmul_a8w8_lt",
+    "matmul_fp4",
+    "matmul_lt",
+    "matmul_preamble",
+    "pack",
+    "quantize",
+    "shuffle_scale",
+    "shuffle_weight",
+    "silu_and_mul",
+    "swiglu",
+    "table_counts",
+    "tritonblas",
+    "tune",
+    "unpack",
+    "use_table",
+]

@@ -1,0 +1,142 @@
+from collections.abc import Sequence
+from os import PathLike
+from typing import overload
+
+VERSION: str
+PACKED_LAYOUT_VERSION: int
+
+class Error(RuntimeError):
+    """Something failed: a device, a library, the file system."""
+
+class InputError(Error, ValueError):
+    """An argument or a file breaks a rule."""
+
+class Unsupported(Error):
+    """The call is valid, but cannot be served."""
+
+class Device:
+    @property
+    def id(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def arch(self) -> str: ...
+    @property
+    def compute_units(self) -> int: ...
+    @property
+    def chiplets(self) -> int: ...
+    @property
+    def memory_bytes(self) -> int: ...
+
+def devices() -> list[Device]: ...
+def find_device(id: str = "auto") -> Device: ...
+def synchronize(device: Device, /) -> None: ...
+
+class TableRow:
+    device: str
+    key: str
+    m: int
+    m_min: int
+    m_max: int
+    solution: str
+    us: float
+    baseline_us: float
+
+class Table:
+    @overload
+    def __init__(self) -> None: ...
+    @overload
+    def __init__(self, other: Table, /) -> None: ...
+    @staticmethod
+    def load(path: str | PathLike[str]) -> Table: ...
+    def save(self, path: str | PathLike[str]) -> None: ...
+    def add(self, row: TableRow) -> None: ...
+    def rows(self) -> list[TableRow]: ...
+    def __len__(self) -> int: ...
+
+class TableCounts:
+    @property
+    def hits(self) -> int: ...
+    @property
+    def misses(self) -> int: ...
+    @property
+    def passed_over(self) -> int: ...
+
+def table_counts() -> TableCounts: ...
+
+class Matrix:
+    def __init__(
+        self, type: str, order: str, ld: int, batch_stride: int = 0, alignment: int = 16
+    ) -> None: ...
+
+class ScaleShape:
+    def __init__(
+        self, type: str, rows: int, columns: int, row_stride: int, column_stride: int, /
+    ) -> None: ...
+
+class Problem:
+    def __init__(
+        self,
+        m: int,
+        n: int,
+        k: int,
+        a: Matrix,
+        b: Matrix,
+        d: Matrix,
+        batch: int = 1,
+        c: Matrix | None = None,
+        a_scales: ScaleShape | None = None,
+        b_scales: ScaleShape | None = None,
+        bias_type: str | None = None,
+        activation: str = "none",
+        fast_accum: bool = False,
+        batch_invariant: bool = False,
+        constant_weights: bool = False,
+    ) -> None: ...
+
+def make_problem(m: int, n: int, k: int, precision: str, /) -> Problem: ...
+
+class Plan:
+    def __init__(
+        self, problem: Problem, device: Device, table: Table | None, stream_k: bool | None
+    ) -> None: ...
+    def launch(self, inputs: Sequence[int], d: int, alpha: float, beta: float, stream: int, /) -> None: ...
+    @property
+    def solution(self) -> str: ...
+
+def packed_bytes(problem: Problem, device: Device, /) -> int: ...
+def pack(problem: Problem, plain: int, packed: int, device: Device, stream: int, /) -> None: ...
+def unpack(problem: Problem, packed: int, plain: int, device: Device, stream: int, /) -> None: ...
+def quantize(
+    problem: Problem,
+    weights: bool,
+    values: int,
+    layout: Matrix,
+    data: int,
+    scales: int,
+    global_scale: int,
+    device: Device,
+    stream: int,
+    /,
+) -> None: ...
+def silu_and_mul(
+    type: str,
+    rows: int,
+    columns: int,
+    source: int,
+    ld: int,
+    out: int,
+    out_ld: int,
+    device: Device,
+    stream: int,
+    /,
+) -> None: ...
+
+class View:
+    def __init__(self, capsule: object, /) -> None: ...
+    def describe(self) -> tuple[int, tuple[int, ...], tuple[int, ...], tuple[int, int, int]]: ...
+
+def is_writable(capsule: object, /) -> bool: ...
+def allocate(
+    device: Device, size: int, shape: Sequence[int], type: Sequence[int], place: Sequence[int], /
+) -> object: ...

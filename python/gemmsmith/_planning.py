@@ -1,0 +1,219 @@
+"""Turns the layouts of a call's tensors into a Plan. It runs once for each kind of call."""
+
+import functools
+import os
+from math import prod
+from typing import NamedTuple
+
+from . import _core
+from ._core import InputError, Table
+from ._layouts import Layout, Matrices, RawLayout, Shape, broadcast, common_device, readable
+from ._packing import Packing
+from ._types import FOUR_BIT, TYPES, DType, result_type, type_of
+
+# In the order of `Plan.launch`.
+_INPUTS = ("x", "weight", "bias", "c", "x_scale", "w_scale", "x_global_scale", "w_global_scale")
+C_INDEX = _INPUTS.index("c")
+
+_table: Table | None = None
+
+
+class Options(NamedTuple):
+    is_matmul: bool  # The weights are [..., K, N], and not [N, K].
+    activation: str | None
+    out_dtype: DType | None
+    batch_invariant: bool
+    stream_k: bool | None = None
+    fast_accum: bool = False
+    constant_weights: bool = False
+    packing: str | None = None
+
+
+class Call(NamedTuple):
+    plan: _core.Plan
+    shape: Shape  # Of the result.
+    type: str
+    copies: list[tuple[int, Shape]]  # The inputs that the kernels cannot read as they lie.
+    writes_out: (
+        bool  # Whether the kernels can write `out` as it lies. Otherwise the plan is for a new tensor.
+    )
+    spans: list[tuple[int, int]]  # Of the inputs, then of `out`.
+
+
+def use_table(table: Table | str | os.PathLike[str] | None) -> None:
+    """Applies a table to later calls, in place of GEMMSMITH_TABLE and the shipped tables. None undoes it."""
+    global _table
+    _table = None if table is None else Table(table) if isinstance(table, Table) else Table.load(table)
+    plan_call.cache_clear()
+
+
+def table_in_use() -> Table | None:
+    return _table
+
+
+def make_plan(problem: _core.Problem, device: _core.Device, stream_k: bool | None) -> _core.Plan:
+    return _core.Plan(problem, device, _table, stream_k)
+
+
+@functools.lru_cache(maxsize=8192)
+def plan_call(options: Options, quantized_result: str, *raws: RawLayout | None) -> Call:
+    """`raws` are the inputs' layouts, then that of `out`."""
+    names = (*(("a", "b") if options.is_matmul else _INPUTS[:2]), *_INPUTS[2:], "out")
+    layouts = {name: Layout.of(raw) for name, raw in zip(names, raws, strict=True) if raw}
+    if names[1] not in layouts:
+        raise TypeError(f"{names[1]} is None, but must be a tensor")
+    planner = _Planner(options, names, layouts)
+    spans = [layouts[name].span() if name in layouts else (0, 0) for name in names]
+    return planner.plan(quantized_result)._replace(spans=spans)
+
+
+class _Planner:
+    def __init__(self, options: Options, names: tuple[str, ...], layouts: dict[str, Layout]) -> None:
+        self.options, self.names, self.layouts = options, names, layouts
+        self.device = _core.find_device(common_device(layouts))
+        self.copies: list[tuple[int, Shape]] = []
+        self.activation = {None: "none", "silu": "swish"}.get(options.activation, options.activation or "")
+        self.gated = self.activation.lower() == "swiglu"
+        self.x, self.w = layouts[names[0]], layouts[names[1]]
+        if options.packing is not None:
+            self.w = self._plain_weights(Packing.parse(options.packing))
+        self._find_axes()
+
+    def _plain_weights(self, packing: Packing) -> Layout:
+        packing.check(self.w)
+        if packing.gated != self.gated:
+            raise InputError(
+                f"the weights were packed with gated={packing.gated}, but the activation is "
+                f"{self.options.activation}; gated weights go with swiglu, and only they do"
+            )
+        return self.w.dense((packing.rows, packing.columns), packing.type)
+
+    def _find_axes(self) -> None:
+        """Groups the tensors' axes into the batch, the tokens and the output channels."""
+        x, w = self.x.shape, self.w.shape
+        both = f"{self.names[0]} has shape {list(x)} and {self.names[1]} has shape {list(w)}"
+        if not x or not w or (len(w) != 2 and not self.options.is_matmul):
+            expected = "[..., M, K] and [..., K, N]" if self.options.is_matmul else "[..., K] and [N, K]"
+            raise InputError(f"{both}, but they must be {expected}")
+        self.batch: Shape = ()
+        self.tokens = x[:-1]
+        if not self.options.is_matmul:
+            self.channels, depth = w[:1], w[1]
+        elif len(w) == 1:
+            self.channels, depth = (), w[0]
+        else:
+            self.channels, depth = w[-1:], w[-2]
+        if len(w) > 2:
+            batch = broadcast(x[:-2], w[:-2])
+            if batch is None:
+                raise InputError(f"{both}, but their batches must broadcast")
+            self.batch, self.tokens = batch, x[-2:-1]
+        self.k = 2 * x[-1] if self.x.type in FOUR_BIT else x[-1]
+        if depth != (-(-self.k // 2) if self.w.type in FOUR_BIT else self.k):
+            note = " (uint8 holds two 4-bit numbers)" if self.w.type in FOUR_BIT else ""
+            raise InputError(f"{both}, but they must agree in K{note}")
+        if self.options.is_matmul and (self.x.type in FOUR_BIT or self.w.type in FOUR_BIT):
+            raise InputError(
+                "matmul does not take uint8 or 4-bit numbers; linear takes those with their scales"
+            )
+
+    def _read(
+        self, name: str, batch: Shape, rows: Shape, columns: Shape, *, by_rows: bool = False
+    ) -> Matrices:
+        matrices, copy = readable(self.layouts[name], batch, rows, columns, by_rows=by_rows)
+        if copy is not None:
+            self.copies.append((self.names.index(name), copy))
+        return matrices
+
+    def _weights(self) -> _core.Matrix:
+        if self.options.packing is not None:
+            return _core.Matrix("e2m1" if self.w.type in FOUR_BIT else self.w.type, "packed", 0)
+        if self.options.is_matmul:
+            return self._read("b", self.batch, (self.k,), self.channels).native()
+        return self._read("weight", (), self.channels, self.w.shape[1:]).native(transposed=True)
+
+    def _bias_type(self) -> str | None:
+        if "bias" not in self.layouts:
+            return None
+        bias, n = self.layouts["bias"], prod(self.channels)
+        if bias.shape[-1:] != (n,) or prod(bias.shape[:-1]) != 1:
+            raise InputError(f"bias has shape {list(bias.shape)}, but must be [{n}]")
+        return self._read("bias", (), bias.shape[:-1], (n,), by_rows=True).type
+
+    def _addend(self) -> _core.Matrix | None:
+        if "c" not in self.layouts:
+            return None
+        shape, full = self.layouts["c"].shape, self.batch + self.tokens + self.channels
+        if broadcast(shape, full) != full:
+            raise InputError(f"c has shape {list(shape)}, but must broadcast to {list(full)}")
+        return self._read("c", self.batch, self.tokens, self.channels, by_rows=True).native()
+
+    def _scales(self, name: str, lines: Shape) -> _core.ScaleShape | None:
+        if name not in self.layouts:
+            return None
+        shape = self.layouts[name].shape
+        flat = shape == lines or (len(shape) == 1 and lines != ())
+        rows, columns = (shape, ()) if flat else (shape[:-1], shape[-1:])
+        height, width = prod(rows), prod(columns)
+        if min(height, width) == 1:
+            matrices = self._read(name, (), (), shape, by_rows=True)._replace(ld=width)
+        else:
+            matrices = self._read(name, (), rows, columns)
+        strides = (matrices.ld, 1) if matrices.by_rows else (1, matrices.ld)
+        return _core.ScaleShape("e8m0" if matrices.type == "u8" else matrices.type, height, width, *strides)
+
+    def _check_global_scales(self) -> None:
+        for side in "xw":
+            name, blocks = f"{side}_global_scale", self.layouts.get(f"{side}_scale")
+            if name not in self.layouts:
+                continue
+            if self.layouts[name].type != "f32" or prod(self.layouts[name].shape) != 1:
+                raise InputError(f"{name} must be one float32")
+            if blocks is None or blocks.type != "e4m3":
+                raise InputError(f"{name} belongs to NVFP4, whose {side}_scale is float8_e4m3fn")
+
+    def _result(self, quantized_result: str) -> tuple[Layout, Matrices, bool]:
+        out, wanted = self.layouts.get("out"), self.options.out_dtype
+        scaled = "x_scale" in self.layouts or "w_scale" in self.layouts
+        usual = out.type if out else result_type(self.x.type, scaled, quantized_result)
+        columns = tuple(n // 2 for n in self.channels) if self.gated else self.channels
+        result = self.x.dense(
+            self.batch + self.tokens + columns, usual if wanted is None else type_of(wanted)
+        )
+        if out and (out.shape != result.shape or out.type != result.type):
+            raise InputError(
+                f"out is {TYPES[out.type].name} {list(out.shape)}, but the result is "
+                f"{TYPES[result.type].name} {list(result.shape)}"
+            )
+        own = out.matrices(self.batch, self.tokens, columns, by_rows=True) if out else None
+        if own and (prod(self.batch) <= 1 or own.batch_stride >= prod(self.tokens) * own.ld):
+            return result, own, True
+        return result, readable(result, self.batch, self.tokens, columns)[0], False
+
+    def plan(self, quantized_result: str) -> Call:
+        self._check_global_scales()
+        result, d, writes_out = self._result(quantized_result)
+        b, b_scales = self._weights(), self._scales("w_scale", self.channels)
+        # Kernels read constant weights ahead of stream order, which a copy made just now would not survive.
+        if self.copies and self.options.packing is not None:
+            raise InputError("w_scale must be contiguous beside packed weights; hand it to pack")
+        constant_weights = self.options.constant_weights and not self.copies
+        problem = _core.Problem(
+            prod(self.tokens),
+            prod(self.channels),
+            self.k,
+            a=self._read(self.names[0], self.batch, self.tokens, self.x.shape[-1:]).native(),
+            b=b,
+            d=d.native(),
+            batch=prod(self.batch),
+            c=self._addend(),
+            a_scales=self._scales("x_scale", self.tokens),
+            b_scales=b_scales,
+            bias_type=self._bias_type(),
+            activation=self.activation,
+            fast_accum=self.options.fast_accum,
+            batch_invariant=self.options.batch_invariant,
+            constant_weights=constant_weights,
+        )
+        plan = make_plan(problem, self.device, self.options.stream_k)
+        return Call(plan, result.shape, result.type, self.copies, writes_out, [])

@@ -1,0 +1,26 @@
+"""gemmsmith in PyTorch: modules, `optimize`, and the operators `torch.ops.gemmsmith.*`.
+
+The functions are those of the package itself. They call the operators whenever PyTorch has to see a call.
+"""
+
+from .._activation import swiglu
+from .._packing import Packed, pack, unpack
+from .._products import linear, matmul
+from .._quantization import quantize
+from . import _calls as _calls
+from ._dequantize import dequantize
+from ._linear import Linear
+from ._optimize import optimize
+
+__all__ = [
+    "Linear",
+    "Packed",
+    "dequantize",
+    "linear",
+    "matmul",
+    "optimize",
+    "pack",
+    "quantize",
+    "swiglu",
+    "unpack",
+]

@@ -1,0 +1,33 @@
+"""Codes and scales as numbers again."""
+
+import torch
+
+_E2M1 = [sign * size for sign in (1.0, -1.0) for size in (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)]
+
+
+def dequantize(
+    data: torch.Tensor, scale: torch.Tensor | None, global_scale: torch.Tensor | None = None
+) -> torch.Tensor:
+    """The float32 values of what `quantize` returned. 4-bit rows come back with an even length."""
+    if data.dtype in (torch.uint8, torch.float4_e2m1fn_x2):
+        codes = data.view(torch.uint8).long()
+        numbers = torch.tensor(_E2M1, dtype=torch.float32, device=data.device)
+        values = numbers[torch.stack((codes & 15, codes >> 4), dim=-1).flatten(-2)]
+    else:
+        values = data.float()
+    if scale is not None and values.numel() != 0:
+        lines = values.reshape(-1, values.shape[-1])
+        values = (lines * _spread(scale, *lines.shape)).reshape(values.shape)
+    return values if global_scale is None else values * global_scale.reshape(())
+
+
+def _spread(scale: torch.Tensor, lines: int, k: int) -> torch.Tensor:
+    """The scales in a shape that broadcasts to [lines, k]."""
+    block = {torch.float32: 128, torch.float8_e4m3fn: 16}.get(scale.dtype, 32)
+    factors = (scale.view(torch.float8_e8m0fnu) if scale.dtype == torch.uint8 else scale).float()
+    blocks = -(-k // block)
+    along_k = scale.dtype != torch.float32 or (scale.dim() > 1 and scale.shape[-1] == blocks)
+    if not along_k and scale.numel() in (1, lines):
+        return factors.reshape(-1, 1)
+    factors = factors.reshape(-1, blocks).repeat_interleave(block, dim=1)[:, :k]
+    return factors if len(factors) in (1, lines) else factors.repeat_interleave(128, dim=0)[:lines]

@@ -1,0 +1,161 @@
+"""The operators `torch.ops.gemmsmith.*`, with their results' shapes for tracing."""
+
+import torch
+from torch import Tensor
+
+from .._activation import swiglu_directly
+from .._packing import Packed, Packing, unpack
+from .._planning import Options
+from .._products import multiply, quantize_and_multiply
+from .._pytorch import DTYPES, PyTorch
+from .._quantization import SCHEMES, quantize_directly, quantized_shapes
+from .._types import DType, result_type, type_of
+from ._dequantize import dequantize
+
+
+@torch.library.custom_op("gemmsmith::matmul", mutates_args=())
+def matmul(
+    a: Tensor,
+    b: Tensor,
+    bias: Tensor | None = None,
+    c: Tensor | None = None,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    activation: str | None = None,
+    out_dtype: torch.dtype | None = None,
+    stream_k: bool | None = None,
+    batch_invariant: bool = False,
+) -> Tensor:
+    options = Options(True, activation, out_dtype, batch_invariant, stream_k)
+    return multiply((a, b, bias, c, None, None, None, None, None), options, alpha, beta)
+
+
+@torch.library.custom_op("gemmsmith::linear", mutates_args=())
+def linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    x_scale: Tensor | None = None,
+    w_scale: Tensor | None = None,
+    x_global_scale: Tensor | None = None,
+    w_global_scale: Tensor | None = None,
+    packing: str | None = None,
+    quantize_x: str | None = None,
+    activation: str | None = None,
+    out_dtype: torch.dtype | None = None,
+    alpha: float = 1.0,
+    stream_k: bool | None = None,
+    fast_accum: bool = False,
+    batch_invariant: bool = False,
+    constant_weights: bool = False,
+) -> Tensor:
+    options = Options(
+        False, activation, out_dtype, batch_invariant, stream_k, fast_accum, constant_weights, packing
+    )
+    tensors = (x, weight, bias, None, x_scale, w_scale, x_global_scale, w_global_scale, None)
+    if quantize_x is None:
+        return multiply(tensors, options, alpha)
+    return quantize_and_multiply(tensors, options, alpha, quantize_x)
+
+
+@torch.library.custom_op("gemmsmith::quantize", mutates_args=())
+def quantize(
+    tensor: Tensor, scheme: str, weight: bool, with_global_scale: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The third result is empty unless `with_global_scale`."""
+    scalar = tensor.new_empty(int(with_global_scale), dtype=torch.float32)
+    return *quantize_directly(tensor, scheme, weight, scalar if with_global_scale else None), scalar
+
+
+@torch.library.custom_op("gemmsmith::swiglu", mutates_args=())
+def swiglu(input: Tensor) -> Tensor:
+    return swiglu_directly(input, None)
+
+
+@torch.library.custom_op("gemmsmith::real_values", mutates_args=())
+def real_values(
+    data: Tensor, scale: Tensor | None, global_scale: Tensor | None, packing: str | None, dtype: torch.dtype
+) -> Tensor:
+    """The numbers that a packed or quantised input stands for."""
+    if packing is not None:
+        data, _ = unpack(Packed(data, None, packing))
+    if data.itemsize == 1:
+        data = dequantize(data, scale, global_scale)
+    return data.to(dtype).contiguous()
+
+
+# Shapes of the results. The sizes may be symbols.
+
+
+def _new_result(
+    first: Tensor, shape: list[int], scaled: bool, activation: str | None, dtype: DType
+) -> Tensor:
+    if activation is not None and activation.lower() == "swiglu":
+        shape[-1] //= 2
+    usual = DTYPES[result_type(type_of(first.dtype), scaled, PyTorch.quantized_result)]
+    return first.new_empty(shape, dtype=dtype or usual)
+
+
+@matmul.register_fake
+def _(
+    a: Tensor,
+    b: Tensor,
+    bias: Tensor | None = None,
+    c: Tensor | None = None,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    activation: str | None = None,
+    out_dtype: torch.dtype | None = None,
+    *_: object,
+) -> Tensor:
+    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])  # type: ignore[no-untyped-call]
+    shape = [*batch, *a.shape[-2:-1], *b.shape[1:][-1:]]
+    return _new_result(a, shape, False, activation, out_dtype)
+
+
+@linear.register_fake
+def _(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    x_scale: Tensor | None = None,
+    w_scale: Tensor | None = None,
+    x_global_scale: Tensor | None = None,
+    w_global_scale: Tensor | None = None,
+    packing: str | None = None,
+    quantize_x: str | None = None,
+    activation: str | None = None,
+    out_dtype: torch.dtype | None = None,
+    *_: object,
+) -> Tensor:
+    n = weight.shape[0] if packing is None else Packing.parse(packing).rows
+    return _new_result(
+        x, [*x.shape[:-1], n], x_scale is not None or w_scale is not None, activation, out_dtype
+    )
+
+
+@quantize.register_fake
+def _(tensor: Tensor, scheme: str, weight: bool, with_global_scale: bool) -> tuple[Tensor, Tensor, Tensor]:
+    data_shape, scale_shape = quantized_shapes(tuple(tensor.shape), scheme, weight)
+    return (
+        tensor.new_empty(data_shape, dtype=DTYPES[SCHEMES[scheme].data_type]),
+        tensor.new_empty(scale_shape, dtype=DTYPES[SCHEMES[scheme].scale_type]),
+        tensor.new_empty(int(with_global_scale), dtype=torch.float32),
+    )
+
+
+@swiglu.register_fake
+def _(input: Tensor) -> Tensor:
+    return input.new_empty([*input.shape[:-1], input.shape[-1] // 2])
+
+
+@real_values.register_fake
+def _(
+    data: Tensor, scale: Tensor | None, global_scale: Tensor | None, packing: str | None, dtype: torch.dtype
+) -> Tensor:
+    shape, type = list(data.shape), type_of(data.dtype)
+    if packing is not None:
+        plain = Packing.parse(packing)
+        shape, type = [plain.rows, plain.columns], plain.type
+    shape[-1] *= 2 if type in ("u8", "e2m1") else 1
+    return data.new_empty(shape, dtype=dtype)

@@ -1,0 +1,20 @@
+"""The tests take gemmsmith from the import path: an installation, or PYTHONPATH=build/python."""
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import Arrays, torch_on  # noqa: E402
+
+
+@pytest.fixture(params=["numpy", "torch_cpu", "torch_gpu"])
+def arrays(request: pytest.FixtureRequest) -> Arrays:
+    return Arrays(request.param)
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def device(request: pytest.FixtureRequest) -> str:
+    """A device of PyTorch's, with its generator seeded."""
+    torch, name = torch_on(request.param)
+    torch.manual_seed(7)
+    return name
