@@ -9,6 +9,7 @@ import argparse
 import copy
 import json
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -85,6 +86,17 @@ def median_us(
     return {name: statistics.median(each[1:]) for name, each in times.items()}
 
 
+def print_kernels(title: str, run: Callable[[], object]) -> None:
+    """A kernel that starts early counts its wait for the one before."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        run()
+        synchronize()
+    kernels = sorted(profile.key_averages(), key=lambda kernel: -kernel.device_time_total)
+    print(f"{title}: {sum(kernel.count for kernel in kernels)} kernels", file=sys.stderr)
+    for kernel in kernels[:8]:
+        print(f"{kernel.device_time_total:8.0f} us {kernel.count:4} x {kernel.key[:90]}", file=sys.stderr)
+
+
 def time_steps(options: argparse.Namespace) -> dict[str, Any]:
     models = {"us": make_model(options)}
     if options.optimize:
@@ -102,6 +114,8 @@ def time_steps(options: argparse.Namespace) -> dict[str, Any]:
             row["speedup"] = row["us"] / row["optimized_us"]
             row["logit_difference"] = float((logits[batch] - plain).norm() / plain.norm())
         rows.append(row)
+        for name, run in runs.items() if options.kernels else ():
+            print_kernels(f"batch {batch}, {name}", run)
     if options.logits:
         torch.save(logits, options.logits)
     speedups = [row["speedup"] for row in rows if "speedup" in row]
@@ -156,6 +170,7 @@ def main() -> None:
     parser.add_argument("--optimize", action="store_true", help="also time gemmsmith.torch.optimize(model)")
     parser.add_argument("--quantization", help="for --optimize: fp8, int8, mxfp4, ...")
     parser.add_argument("--host-cost", action="store_true", help="also time the host in an eager linear call")
+    parser.add_argument("--kernels", action="store_true", help="list each step's longest kernels")
     parser.add_argument("--logits", type=Path, help="save {batch: logits} to this file, with torch.save")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
