@@ -8,18 +8,17 @@ namespace {
 
 using formats::Sheet;
 
-Sheet problems_of(const formats::Workload& workload) {
-  Sheet sheet;
-  sheet.reserve(workload.entries().size());
-  for (const formats::Workload::Entry& entry : workload.entries()) {
-    sheet.push_back(formats::joined(
-        formats::problem_cells(entry.problem),
-        {{"batch", entry.problem.batch}, {"count", entry.count}, {"problem", to_string(entry.problem)}}));
-  }
-  return sheet;
+formats::LongSheet problems_of(const formats::Workload& workload) {
+  return {
+      workload.entries().size(), [&workload](std::size_t index) {
+        const formats::Workload::Entry& entry = workload.entries()[index];
+        return formats::joined(
+            formats::problem_cells(entry.problem),
+            {{"batch", entry.problem.batch}, {"count", entry.count}, {"problem", to_string(entry.problem)}});
+      }};
 }
 
-std::string to_json(const formats::Reading& reading) {
+void print_json(const formats::Reading& reading) {
   Sheet skipped;
   for (const formats::Skipped* kind : {&reading.malformed, &reading.foreign}) {
     for (const auto& line : kind->first) skipped.push_back({{"where", line.where}, {"cause", line.cause}});
@@ -28,11 +27,9 @@ std::string to_json(const formats::Reading& reading) {
   for (const auto& [reason, listed] : reading.unsupported) {
     unsupported.push_back({{"where", listed.where}, {"reason", reason}, {"calls", listed.calls}});
   }
-  // A list in braces would copy what may be a very large sheet.
-  std::vector<std::pair<std::string, Sheet>> sheets{
-      {"problems", {}}, {"first_skipped", skipped}, {"unsupported", unsupported}};
-  sheets.front().second = problems_of(reading.workload);
-  return formats::to_json({{"calls", reading.workload.calls()}, {"skipped", reading.skipped()}}, sheets);
+  formats::print_json({{"calls", reading.workload.calls()}, {"skipped", reading.skipped()}}, "problems",
+                      problems_of(reading.workload),
+                      {{"first_skipped", skipped}, {"unsupported", unsupported}});
 }
 
 class Shapes final : public Command {
@@ -46,12 +43,12 @@ class Shapes final : public Command {
   Exit run() override {
     const formats::Reading reading = input_.read();
     if (json_) {
-      std::fputs(to_json(reading).c_str(), stdout);
+      print_json(reading);
     } else {
-      const Sheet problems = problems_of(reading.workload);
+      const formats::LongSheet problems = problems_of(reading.workload);
       fmt::print("{}\n{} calls of {} distinct problems; m counts the tokens\n",
                  formats::to_text(problems, {"m", "n", "k", "count", "dtype", "details"}),
-                 reading.workload.calls(), problems.size());
+                 reading.workload.calls(), problems.size);
     }
     return Exit::done;
   }

@@ -61,7 +61,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", type=Path, default=Path("build/bin/gemmsmith"))
     parser.add_argument("--megabytes", type=int, default=1000)
-    parser.add_argument("--problems", type=int, nargs="+", default=[15, 40_000])
+    parser.add_argument("--problems", type=int, nargs="+", default=[15, 100_000])
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:

@@ -1,11 +1,13 @@
 // Reads one file. Logs are told apart line by line, since several libraries may write to one stream.
+#include <deque>
 #include <functional>
-#include <unordered_map>
+#include <set>
 #include <utility>
 
 #include "core/extent.hpp"
 #include "core/refuse.hpp"
 #include "formats/csv.hpp"
+#include "formats/line_cache.hpp"
 #include "formats/line_reader.hpp"
 #include "formats/log_line.hpp"
 #include "formats/model_config.hpp"
@@ -17,7 +19,6 @@
 namespace gemmsmith::formats {
 namespace {
 
-constexpr std::size_t kMostCachedLines = 150'000;
 constexpr std::size_t kLargestJson = std::size_t{4} << 20;
 constexpr std::size_t kMostReasons = 100;
 constexpr std::size_t kMostKeys = 256;
@@ -33,7 +34,7 @@ struct Outcome {
   std::size_t index = 0;
   std::int64_t count = 1;
   bool whole = false;
-  std::optional<Served> served = std::nullopt;
+  const Served* served = nullptr;
   std::string cause = {};
 };
 
@@ -51,6 +52,7 @@ class Scanner {
       if (!take_log_line() && !take_list_entry(text) && !take_csv_line(text)) take_other(text);
     }
     finish_list_entry();
+    empty_cache();
     if (reading_.formats.empty() && !json_.empty()) take_model_config();
     return std::move(reading_);
   }
@@ -100,7 +102,7 @@ class Scanner {
     return {.index = reading_.workload.index_of(call.problem),
             .count = call.count,
             .whole = call.whole,
-            .served = std::move(call.served)};
+            .served = call.served ? &*ways_served_.insert(*call.served).first : nullptr};
   }
 
   void tally(const Outcome& outcome, std::int64_t repeats = 1) {
@@ -112,19 +114,51 @@ class Scanner {
       list_unsupported(outcome.cause, calls);
     } else {
       if (!line_.ended && !outcome.whole) note("the last line has no line end; it is taken as whole");
-      reading_.workload.add(outcome.index, calls, outcome.served ? &*outcome.served : nullptr);
+      reading_.workload.add(outcome.index, calls, outcome.served);
     }
   }
 
-  /// Logs repeat a few lines millions of times, so each text is parsed once. Only its 64-bit hash is kept:
-  /// two lines in a full cache share one with a chance below one in a billion.
-  const Outcome& recall(const LogLine& log) {
-    const std::size_t hash = std::hash<std::string_view>{}(log.call);
-    if (const auto known = cache_.find(hash); known != cache_.end() && line_.ended) return known->second;
-    if (cache_.size() == kMostCachedLines) cache_.clear();
+  Outcome interpret(const LogLine& log) {
     is_new_format(log.format);
-    Outcome outcome = interpret([&] { return log.parse({log.call, line_.ended, options_.precision}); });
-    return cache_.insert_or_assign(hash, std::move(outcome)).first->second;
+    return interpret([&] { return log.parse({log.call, line_.ended, options_.precision}); });
+  }
+
+  /// A plain call is only counted in its slot, and reaches the workload when the cache is emptied.
+  void take_whole_line(const LogLine& log) {
+    const std::size_t hash = std::hash<std::string_view>{}(log.call);
+    LineCache::Slot* slot = cache_.find(hash);
+    if (slot == nullptr) {
+      if (cache_.is_full()) empty_cache();
+      outcomes_.push_back(interpret(log));
+      slot = &cache_.add(hash);
+    }
+    const auto outcome = [&]() -> const Outcome& { return outcomes_[slot->number - 1]; };
+    const bool is_call = slot->repeats != 0 || outcome().kind == Outcome::Kind::call;
+    if (is_call && log.repeats == 1 && slot->repeats != UINT32_MAX) {
+      ++slot->repeats;
+    } else {
+      tally(outcome(), log.repeats);
+    }
+  }
+
+  void empty_cache() {
+    for (const LineCache::Slot& slot : cache_.slots()) {
+      if (slot.repeats == 0) continue;
+      const Outcome& outcome = outcomes_[slot.number - 1];
+      reading_.workload.add(outcome.index, saturating_fma(outcome.count, slot.repeats), outcome.served);
+    }
+    cache_ = {};
+    outcomes_.clear();
+    ways_served_.clear();
+  }
+
+  void take_last_line(const LogLine& log) {
+    const Outcome outcome = interpret(log);
+    if (!outcome.whole && outcome.kind == Outcome::Kind::call &&
+        std::ranges::count(log.call, ' ') < std::ranges::count(latest_call_, ' ')) {
+      refuse_truncated("is shorter than the call before it");
+    }
+    tally(outcome, log.repeats);
   }
 
   bool take_log_line() {
@@ -132,12 +166,7 @@ class Scanner {
     const std::optional<LogLine> log = header_ ? std::nullopt : find_call(line_.text);
     if (!log) return false;
     if (log->call.empty()) return true;
-    const Outcome& outcome = recall(*log);
-    if (!line_.ended && !outcome.whole && outcome.kind == Outcome::Kind::call &&
-        std::ranges::count(log->call, ' ') < std::ranges::count(latest_call_, ' ')) {
-      refuse_truncated("is shorter than the call before it");
-    }
-    tally(outcome, log->repeats);
+    line_.ended ? take_whole_line(*log) : take_last_line(*log);
     latest_call_ = log->call;
     return true;
   }
@@ -266,7 +295,9 @@ class Scanner {
   Reading reading_;
   Line line_;
 
-  std::unordered_map<std::size_t, Outcome> cache_;
+  LineCache cache_;
+  std::deque<Outcome> outcomes_;  ///< Of the cache's texts.
+  std::set<Served> ways_served_;
   std::string latest_call_;
 
   std::optional<CsvHeader> header_;

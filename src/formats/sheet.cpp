@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdio>
 
 #include "formats/json.hpp"
 
@@ -40,25 +41,43 @@ std::string json_members(const Record& record) {
   return text;
 }
 
-/// Adds one column to `lines`, of which the first is the heading.
-void append_column(const Sheet& sheet, std::string_view name, std::vector<std::string>& lines) {
-  std::vector<std::string> texts{std::string(name)};
-  bool is_used = false;
-  bool is_text = false;
-  for (const Record& record : sheet) {
-    const auto found = std::ranges::find(record, name, &Record::value_type::first);
-    const Cell cell = found != record.end() ? found->second : Cell{};
-    texts.push_back(to_text(cell));
-    is_used |= !is_empty(cell);
-    is_text |= std::holds_alternative<std::string>(cell);
-  }
-  if (!is_used) return;
-  const std::size_t width = std::ranges::max(texts, {}, &std::string::size).size();
-  for (std::size_t i = 0; i < lines.size(); ++i) {
-    const std::string padding(width - texts[i].size(), ' ');
-    lines[i] += (is_text ? texts[i] + padding : padding + texts[i]) + "  ";
-  }
+/// Calls `write` with each piece of `"name": [...]`.
+void write_array(const std::string& name, std::size_t size, const auto& row, const auto& write) {
+  write(json_string(name) + ": [");
+  for (std::size_t i = 0; i < size; ++i) write((i == 0 ? "\n  {" : ",\n  {") + json_members(row(i)) + '}');
+  write(size == 0 ? "]" : "\n]");
 }
+
+auto rows_of(const Sheet& sheet) {
+  return [&sheet](std::size_t index) -> const Record& { return sheet[index]; };
+}
+
+/// Of an aligned table.
+class Column {
+ public:
+  explicit Column(std::string_view name) : texts_{std::string(name)}, width_(name.size()) {}
+
+  void add(const Record& record) {
+    const auto found = std::ranges::find(record, texts_.front(), &Record::value_type::first);
+    const Cell cell = found != record.end() ? found->second : Cell{};
+    width_ = std::max(width_, texts_.emplace_back(to_text(cell)).size());
+    is_used_ |= !is_empty(cell);
+    is_text_ |= std::holds_alternative<std::string>(cell);
+  }
+
+  /// Line 0 is the heading.
+  [[nodiscard]] std::string part_of(std::size_t line) const {
+    if (!is_used_) return "";
+    const std::string padding(width_ - texts_[line].size(), ' ');
+    return (is_text_ ? texts_[line] + padding : padding + texts_[line]) + "  ";
+  }
+
+ private:
+  std::vector<std::string> texts_;
+  std::size_t width_;
+  bool is_used_ = false;
+  bool is_text_ = false;
+};
 
 }  // namespace
 
@@ -85,11 +104,22 @@ std::string to_text(const Cell& cell) {
 }
 
 std::string to_text(const Sheet& sheet, const std::vector<std::string_view>& columns) {
-  if (sheet.empty()) return "";
-  std::vector<std::string> lines(sheet.size() + 1);
-  for (const std::string_view name : columns) append_column(sheet, name, lines);
+  return to_text(LongSheet{sheet.size(), rows_of(sheet)}, columns);
+}
+
+std::string to_text(const LongSheet& sheet, const std::vector<std::string_view>& columns) {
+  if (sheet.size == 0) return "";
+  std::vector<Column> table(columns.begin(), columns.end());
+  for (std::size_t i = 0; i < sheet.size; ++i) {
+    const Record record = sheet.row(i);
+    for (Column& column : table) column.add(record);
+  }
   std::string text;
-  for (const std::string& line : lines) text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  for (std::size_t i = 0; i <= sheet.size; ++i) {
+    std::string line;
+    for (const Column& column : table) line += column.part_of(i);
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  }
   return text;
 }
 
@@ -108,13 +138,19 @@ std::string to_csv(const Sheet& sheet) {
 std::string to_json(const Record& summary, const std::vector<std::pair<std::string, Sheet>>& sheets) {
   std::string text = '{' + json_members(summary);
   for (const auto& [name, sheet] : sheets) {
-    text += (text.size() > 1 ? ",\n" : "") + json_string(name) + ": [";
-    for (const Record& record : sheet)
-      text += (text.back() == '[' ? "\n  {" : ",\n  {") + json_members(record) + '}';
-    text += sheet.empty() ? "]" : "\n]";
+    if (text.size() > 1) text += ",\n";
+    write_array(name, sheet.size(), rows_of(sheet), [&](const std::string& piece) { text += piece; });
   }
   text += "}\n";
   return text;
+}
+
+void print_json(const Record& summary, const std::string& name, const LongSheet& first,
+                const std::vector<std::pair<std::string, Sheet>>& others) {
+  const auto print = [](const std::string& piece) { std::fputs(piece.c_str(), stdout); };
+  print('{' + json_members(summary) + (summary.empty() ? "" : ",\n"));
+  write_array(name, first.size, first.row, print);
+  print((others.empty() ? "" : ",\n") + to_json({}, others).substr(1));
 }
 
 }  // namespace gemmsmith::formats

@@ -86,7 +86,9 @@ Call parse_tunableop(const CallText& line) {
                 .a = {.transposed = lower(layout[0]) == 't', .ld = fields.size({"lda"}, 0)},
                 .b = {.transposed = lower(layout[1]) == 't', .ld = fields.size({"ldb"}, 0)},
                 .d = {.ld = fields.size({"ldc"}, 0)}};
-  if (!line.ended && !whole && (call.d.ld < call.m || (scaled && !fields.has({"bias"})))) {
+  // PyTorch gives a single column any leading dimension.
+  const bool is_ldc_short = call.d.ld < (call.n == 1 ? 1 : call.m);
+  if (!line.ended && !whole && (is_ldc_short || (scaled && !fields.has({"bias"})))) {
     refuse("the parameters may be incomplete");
   }
   call.numerics.tf32 = types.starts_with("tf32");

@@ -3,6 +3,7 @@
 
 #include <sstream>
 
+#include "formats/line_cache.hpp"
 #include "formats/reading.hpp"
 #include "formats/sheet.hpp"
 #include "support.hpp"
@@ -108,6 +109,21 @@ TEST(Readers, ALogCutAnywhereIsRefusedOrReadRightly) {
       EXPECT_TRUE(std::string(error.what()).starts_with("log:2: the file is truncated")) << error.what();
     }
   }
+}
+
+TEST(Readers, ATunableOpRowOfOneTokenNeedsNoLineEnd) {
+  EXPECT_EQ(listing(read("GemmTunableOp_float_TN,tn_64_1_1_ld_1_1_1")), "1 x m=1 n=64 k=1 a=f32 b=f32 d=f32");
+  EXPECT_TRUE(refuses([] { read("GemmTunableOp_float_TN,tn_64_2_1_ld_1_1_6"); }, "truncated"));
+}
+
+TEST(Readers, CountsSurviveMoreTextsThanTheCacheHolds) {
+  const std::string served = kLinear + " | device=card | solution=own.a | source=model\n";
+  std::string text = served + served;
+  for (std::size_t i = 0; i <= LineCache::kMostLines; ++i)
+    text += fmt::format("GemmTunableOp_BFloat16_TN,tn_1280_8_512,{}\n", i);
+  const Reading reading = read(text + served);
+  EXPECT_EQ(listing(reading), fmt::format("{} x {}", LineCache::kMostLines + 4, kLinear));
+  EXPECT_EQ(reading.workload.entries().at(0).served.at({"card", "own.a"}), 3);
 }
 
 TEST(Readers, ACsvAsPeopleSaveItReadsLikeACleanOne) {
