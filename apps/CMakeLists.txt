@@ -12,6 +12,7 @@ add_executable(gemmsmith-cli
   main.cpp
   merge.cpp
   problem_flags.cpp
+  quicktune_flags.cpp
   run.cpp
   shapes.cpp
   tune.cpp

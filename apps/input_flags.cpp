@@ -39,13 +39,26 @@ Options InputFlags::options() {
       {"--tokens", &tokens, "For a config.json: the values of M (default 1,8,32,128,512,2048)"}};
 }
 
+Options InputFlags::options_with_input_file() {
+  Options all = options();
+  all.front().required = false;
+  return all + Options{{"--input_file", &input_file, "QuickTune's INPUT; its files are written too"}};
+}
+
+std::vector<std::string> InputFlags::paths() const {
+  std::vector<std::string> all = inputs;
+  if (!input_file.empty()) all.insert(all.begin(), input_file);
+  if (all.empty()) refuse("INPUT is required (see --help)");
+  return all;
+}
+
 formats::Reading InputFlags::read() const {
   formats::ReadOptions settings{.tensor_parallel = tensor_parallel};
   if (tensor_parallel < 1 || tensor_parallel > 65536)
     refuse("--tp is {}, but must lie between 1 and 65536", tensor_parallel);
   if (!dtype.empty()) settings.precision = parse_precision(dtype);
   if (!tokens.empty()) settings.tokens = parse_tokens(tokens);
-  formats::Reading reading = read_and_warn(inputs, settings);
+  formats::Reading reading = read_and_warn(paths(), settings);
   if ((tensor_parallel != 1 || !tokens.empty()) && !reading.formats.contains("model config")) {
     refuse("--tp and --tokens apply to a model's config.json, and no input is one");
   }

@@ -15,8 +15,13 @@ struct InputFlags {
   std::string dtype;
   std::int64_t tensor_parallel = 1;
   std::vector<std::string> tokens;
+  std::string input_file;
 
   Options options();
+  /// With QuickTune's --input_file as another way to name an input.
+  Options options_with_input_file();
+  /// Throws InputError if there is none.
+  [[nodiscard]] std::vector<std::string> paths() const;
   /// Tells standard error what was assumed, skipped or cannot be run.
   [[nodiscard]] formats::Reading read() const;
 };

@@ -2,6 +2,7 @@
 
 #include "formats/problem_cells.hpp"
 #include "input_flags.hpp"
+#include "tune/rocm/quicktune.hpp"
 
 namespace gemmsmith::cli {
 namespace {
@@ -38,10 +39,16 @@ class Shapes final : public Command {
   [[nodiscard]] std::string summary() const override {
     return "List a workload's distinct problems, with call counts";
   }
-  Options options() override { return input_.options() + Options{json_option(json_)}; }
+  Options options() override {
+    return input_.options_with_input_file() +
+           Options{{"--output_path", &output_path_,
+                    "The folder for QuickTune's log without duplicates (default .)"},
+                   json_option(json_)};
+  }
 
   Exit run() override {
     const formats::Reading reading = input_.read();
+    if (!input_.input_file.empty() || !output_path_.empty()) write_unique_log(reading.workload);
     if (json_) {
       print_json(reading);
     } else {
@@ -54,7 +61,16 @@ class Shapes final : public Command {
   }
 
  private:
+  void write_unique_log(const formats::Workload& workload) const {
+    const std::string folder = output_path_.empty() ? "." : output_path_;
+    std::error_code reported_by_writing;
+    std::filesystem::create_directories(folder, reported_by_writing);
+    const auto path = tune::write_unique_log(tune::make_jobs(workload), folder, input_.paths().front());
+    fmt::print(stderr, "gemmsmith: wrote {}\n", path.string());
+  }
+
   InputFlags input_;
+  std::string output_path_;
   bool json_ = false;
 };
 

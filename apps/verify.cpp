@@ -2,6 +2,7 @@
 
 #include "input_flags.hpp"
 #include "tune/coverage.hpp"
+#include "tune/rocm/quicktune.hpp"
 
 namespace gemmsmith::cli {
 namespace {
@@ -13,15 +14,19 @@ class Verify final : public Command {
     return "Show which logged calls ran a table's solution, and why the others did not";
   }
   Options options() override {
-    return {{"LOG", &logs_, "Call logs that GEMMSMITH_LOG recorded, or folders of them", true},
-            {"--table", &table_, "The table that the program was to use", true},
+    return {{"LOG", &logs_, "Call logs that GEMMSMITH_LOG or hipBLASLt recorded, or folders of them", true},
+            {"--table", &table_, "The table, or the tuning file, that the program was to use", true},
             json_option(json_)};
   }
 
   Exit run() override {
-    const Table table = Table::load(table_);
-    const formats::Workload log = read_and_warn(logs_).workload;
-    const tune::Coverage coverage(table, log);
+    const auto tuning_file = tune::find_tuning_file(table_);
+    const formats::Reading reading = read_and_warn(logs_);
+    const formats::Workload& log = reading.workload;
+    const tune::Coverage coverage =
+        tuning_file && !reading.formats.contains("gemmsmith call log")
+            ? tune::Coverage(formats::hipblaslt::TuningFile::load(*tuning_file), log)
+            : tune::Coverage(Table::load(table_), log);
     if (json_) {
       fmt::print("{}", formats::to_json({{"calls", log.calls()},
                                          {"applied", coverage.applied},

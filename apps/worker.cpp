@@ -14,7 +14,9 @@ class Worker final : public Command {
   Options options() override {
     return {device_option(device_),
             {"--round-us", &arena_.round_us, "See tune"},
-            {"--spacers", &spacers_, "1 for tune's --spaced"}};
+            {"--spacers", &spacers_, "1 for tune's --spaced"},
+            {"--iters", &arena_.launches, "See tune"},
+            {"--cold_iters", &arena_.cold_launches, "See tune"}};
   }
 
   Exit run() override {

@@ -171,6 +171,7 @@ formats::hipblaslt::Call call_of(const Fields& fields) {
            {"f32_r", "xf32_r", "f64_r", "i32_r", "f32_f16_r", "f32_bf16_r", "s", "x", "d", "i"});
   try {
     auto call = formats::hipblaslt::Call::of(fields);
+    call.alpha = fields.number({"alpha"}, 1);
     if (!fields.is_on({"any_stride"})) call.raise_strides();
     return call;
   } catch (const InputError& error) {

@@ -103,8 +103,12 @@ std::string read_file(const fs::path& path, std::size_t max_bytes) {
   return contents;
 }
 
-void check_destination(std::string_view flag, const fs::path& path) {
+void check_destination(std::string_view flag, const fs::path& path, const std::vector<std::string>& inputs) {
   std::error_code error;
+  for (const std::string& input : inputs) {
+    if (fs::equivalent(input, path, error))
+      refuse("{} is {}, which is an input", flag, excerpt(path.string()));
+  }
   if (fs::is_directory(path, error)) refuse("{} is {}, which is a folder", flag, excerpt(path.string()));
   if (path.has_parent_path() && !fs::is_directory(path.parent_path(), error))
     refuse("{} is {}, whose folder does not exist", flag, excerpt(path.string()));

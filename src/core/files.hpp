@@ -6,6 +6,7 @@
 #include <fstream>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace gemmsmith {
 
@@ -15,8 +16,10 @@ std::ifstream open_input(const std::filesystem::path& path);
 /// The whole file. Throws InputError like `open_input`, and for a file of more than `max_bytes`.
 std::string read_file(const std::filesystem::path& path, std::size_t max_bytes);
 
-/// For a check before long work: throws InputError, naming the flag, if `path` is a folder or lies in none.
-void check_destination(std::string_view flag, const std::filesystem::path& path);
+/// For a check before long work: throws InputError, naming the flag, if `path` is a folder or lies in none,
+/// or is one of the `inputs`.
+void check_destination(std::string_view flag, const std::filesystem::path& path,
+                       const std::vector<std::string>& inputs = {});
 
 /// Writes under a temporary name and renames, so that `path` holds the old contents or the new, never a part.
 /// The folder must exist. Throws Error, and then leaves nothing behind.

@@ -4,6 +4,8 @@ target_sources(gemmsmith_internal PRIVATE
   cublaslt_log.cpp
   fields.cpp
   hipblaslt/call.cpp
+  hipblaslt/output.cpp
+  hipblaslt/quicktune_csv.cpp
   hipblaslt/tuning_file.cpp
   json.cpp
   line_reader.cpp
@@ -22,4 +24,6 @@ target_sources(gemmsmith_internal PRIVATE
   type_names.cpp
   workload.cpp
 )
-set_source_files_properties(json.cpp TARGET_DIRECTORY gemmsmith_internal PROPERTIES COMPILE_OPTIONS -Og)
+# None of these is hot, so they are built for a short build.
+file(GLOB exchanged_formats hipblaslt/*.cpp aiter/*.cpp)
+set_source_files_properties(json.cpp ${exchanged_formats} TARGET_DIRECTORY gemmsmith_internal PROPERTIES COMPILE_OPTIONS -Og)

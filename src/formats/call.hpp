@@ -15,6 +15,7 @@ struct Call {
   /// The text proves that nothing is missing at its end.
   bool whole = false;
   std::optional<Served> served = std::nullopt;
+  std::string bench_line = {};  ///< See Workload::Entry.
 };
 
 /// The part of a line that describes one call.

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "core/files.hpp"
 #include "core/refuse.hpp"
+#include "formats/line_reader.hpp"
 #include "formats/text.hpp"
 
 namespace gemmsmith::formats {
@@ -75,6 +77,30 @@ Fields CsvHeader::row(std::string_view line, bool ended) {
     if (!cells_[i].empty()) fields.add(names_[i], cells_[i]);
   }
   return fields;
+}
+
+std::vector<std::string> read_csv(const std::filesystem::path& path, Fields::Names required,
+                                  const std::function<void(const Fields&, std::int64_t)>& take) {
+  constexpr std::int64_t kMostLines = 1'000'000;
+  std::ifstream stream = open_input(path);
+  LineReader lines(stream, path.string());
+  std::optional<CsvHeader> header;
+  while (const std::optional<Line> line = lines.next()) {
+    try {
+      if (line->number > kMostLines) refuse("there are more than the limit of {} lines", kMostLines);
+      if (strip_blanks(line->text).empty() || line->text.starts_with('#')) continue;
+      if (auto found = is_digit(line->text[0]) ? std::nullopt : CsvHeader::detect(line->text, required)) {
+        header = std::move(found);
+      } else if (header) {
+        const Fields row = header->row(line->text, line->ended);
+        if (!row.all().empty()) take(row, line->number);
+      }
+    } catch (const InputError& error) {
+      refuse("{}:{}: {}", path.string(), line->number, error.what());
+    }
+  }
+  if (!header) refuse("{}: has no header with the columns {}", path.string(), fmt::join(required, ", "));
+  return header->names();
 }
 
 }  // namespace gemmsmith::formats

@@ -3,6 +3,7 @@
 
 #include "core/refuse.hpp"
 #include "formats/call.hpp"
+#include "formats/hipblaslt/call.hpp"
 #include "formats/rocm_fields.hpp"
 #include "formats/text.hpp"
 
@@ -32,6 +33,12 @@ std::string_view check_rocblas_function(std::string_view function) {
   return function.substr(0, start);
 }
 
+std::optional<Served> served_of(const Fields& fields) {
+  const std::string_view index = fields.text({"solution_index"});
+  if (index.empty() || fields.has({"rocblas_function"})) return std::nullopt;
+  return Served{.device = std::string(kHipblasltDevice), .solution = std::string(index)};
+}
+
 }  // namespace
 
 Call parse_hipblaslt_bench(const CallText& line) {
@@ -46,7 +53,9 @@ Call parse_hipblaslt_bench(const CallText& line) {
     refuse("flags may be missing at the end of the line");
   }
   return {.problem = problem_of_rocm_fields(fields, line.precision.value_or(Precision::f16)),
-          .whole = recent};
+          .whole = recent,
+          .served = served_of(fields),
+          .bench_line = std::string(line.text)};
 }
 
 Call parse_rocblas_bench(const CallText& line) {
@@ -74,9 +83,14 @@ Call parse_rocm_profile(const CallText& line) {
   } else if (!same_letters(fields.text({"function"}), "matmul")) {
     refuse("function is {}, but must be matmul", excerpt(fields.text({"function"})));
   }
-  return {.problem = problem_of_rocm_fields(fields, line.precision.value_or(Precision::f16)),
-          .count = fields.size({"call_count"}, 1),
-          .whole = true};
+  Call call{.problem = problem_of_rocm_fields(fields, line.precision.value_or(Precision::f16)),
+            .count = fields.size({"call_count"}, 1),
+            .whole = true,
+            .served = served_of(fields)};
+  // A Problem does not tell which of hipBLASLt's three short compute types it was.
+  if (call.problem.numerics.tf32)
+    call.bench_line = fmt::format("hipblaslt-bench {}", fmt::join(hipblaslt::Call::of(fields).flags(), " "));
+  return call;
 }
 
 }  // namespace gemmsmith::formats

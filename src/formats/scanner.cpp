@@ -99,7 +99,9 @@ class Scanner {
     } catch (const InputError& error) {
       return {.kind = Outcome::Kind::unsupported, .count = call.count, .cause = error.what()};
     }
-    return {.index = reading_.workload.index_of(call.problem),
+    const std::size_t index = reading_.workload.index_of(call.problem);
+    reading_.workload.keep_bench_line(index, call.bench_line);
+    return {.index = index,
             .count = call.count,
             .whole = call.whole,
             .served = call.served ? &*ways_served_.insert(*call.served).first : nullptr};

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
@@ -12,7 +13,10 @@
 
 namespace gemmsmith::formats {
 
-/// What ran a call. Only our own call log records it.
+/// The `Served::device` of hipBLASLt's logs, whose solutions are indices.
+inline constexpr std::string_view kHipblasltDevice = "hipBLASLt";
+
+/// What ran a call. Our own call log records it, and hipBLASLt's since ROCm 6.4.
 struct Served {
   std::string device;
   std::string solution;
@@ -31,6 +35,7 @@ class Workload {
     Problem problem;
     std::int64_t count = 0;
     std::map<Served, std::int64_t> served = {};
+    std::string bench_line = {};  ///< The first `hipblaslt-bench` line that it was read from, if any.
   };
 
   /// The problem's index among the entries; a new one starts with no calls. Throws InputError past
@@ -40,6 +45,9 @@ class Workload {
   void add(std::size_t index, std::int64_t count, const Served* served = nullptr);
   void add(const Problem& problem, std::int64_t count) { add(index_of(problem), count); }
   void add(const Workload& other);
+  void keep_bench_line(std::size_t index, const std::string& line) {
+    if (entries_[index].bench_line.empty()) entries_[index].bench_line = line;
+  }
 
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
   [[nodiscard]] std::int64_t calls() const { return calls_; }

@@ -29,6 +29,10 @@ set(tuner_sources
   journal.cpp
   replay.cpp
   report.cpp
+  rocm/clock_pin.cpp
+  rocm/driver.cpp
+  rocm/program.cpp
+  rocm/quicktune.cpp
   roofline.cpp
   search.cpp
   shard.cpp

@@ -40,7 +40,8 @@ Agenda::Agenda(const std::vector<Job>& jobs, const Device& device, std::optional
   const Habits& habits = habits_of(device.kind);
   double mean_root = 0;
   for (const Job& job : jobs) {
-    const double launch = launch_seconds(Roofline::of(device, job.problem), job.problem);
+    const Roofline rates = device.memory_gbps > 0 ? Roofline::of(device, job.problem) : habits.typical;
+    const double launch = launch_seconds(rates, job.problem);
     const double setup = habits.setup_seconds + traffic_bytes_of(job.problem) / habits.bytes_per_second;
     entries_.push_back({job, {setup, launch}, std::max(static_cast<double>(job.count), 0.25) * launch});
     mean_root += std::sqrt(entries_.back().weight) / static_cast<double>(jobs.size());
@@ -70,6 +71,8 @@ void Agenda::order_for_budget(double budget) {
                            [&](const Entry& entry) { return -entry.weight / least_seconds(entry.cost); });
 }
 
+void Agenda::put_heaviest_first() { std::ranges::stable_sort(entries_, std::greater{}, &Entry::weight); }
+
 double Agenda::least_seconds(const Cost& cost) const {
   const double slowdown = measured_launch_seconds_ / predicted_launch_seconds_;
   return cost.setup_seconds + habits_of(device_.kind).least_launches * cost.launch_seconds * slowdown;
@@ -88,11 +91,11 @@ std::optional<Turn> Agenda::next(std::optional<double> seconds_left) {
     remaining_.setup_seconds -= cost.setup_seconds;
     remaining_.launch_seconds -= cost.launch_seconds;
     remaining_.share -= cost.share;
-    if (!seconds_left) return Turn{job, full_seconds(cost)};
+    if (!seconds_left) return Turn{job, full_seconds(cost), cost.share};
     // A job that may not end in time is worth a try only if few others are waiting.
     const double leeway = least_seconds(remaining_) > *seconds_left ? 0.5 : 1.5;
     if (least_seconds(cost) - habits_of(device_.kind).setup_seconds < leeway * *seconds_left)
-      return Turn{job, within_budget};
+      return Turn{job, within_budget, cost.share};
   }
   return std::nullopt;
 }

@@ -16,6 +16,7 @@ double usual_seconds(const Problem& problem, DeviceKind kind);
 struct Turn {
   Job job;
   double seconds = 0;
+  double share = 1;  ///< Of the effort, relative to the mean.
 };
 
 /// A job's weight is its calls times their predicted time. Half of the tuning time is shared out evenly, and
@@ -25,6 +26,9 @@ class Agenda {
   /// `budget` is in seconds of one worker. If time is ample, jobs with the same weights follow each other, so
   /// that their data is made once. Otherwise those come first that cover the most weight for their cost.
   Agenda(const std::vector<Job>& jobs, const Device& device, std::optional<double> budget);
+
+  /// For searches that take about as long whatever the problem.
+  void put_heaviest_first();
 
   /// `seconds_left` is what remains of the budget. Jobs that cannot end within it are passed over.
   std::optional<Turn> next(std::optional<double> seconds_left);

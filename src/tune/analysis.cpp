@@ -81,7 +81,8 @@ Record cells_of(const Finding& finding, double total_us) {
                           {"vendor_solution", result.vendor.solution},
                           {"swizzled_solution", swizzled.solution},
                           {"reason", result.failure},
-                          {"problem", to_string(problem)}});
+                          {"problem", to_string(problem)},
+                          {"note", finding.note}});
 }
 
 /// "1-8, 64" for the runs of tuned M, in order, that `wanted` wins.
@@ -102,7 +103,7 @@ std::string runs_of(const std::map<std::int64_t, std::string_view>& winners, std
 }  // namespace
 
 Analysis::Analysis(const JobList& list, const JournalContents& journals)
-    : device(list.device), warnings(missing_shards(journals.finished_shards)) {
+    : device(list.device), swizzle(list.swizzle), warnings(missing_shards(journals.finished_shards)) {
   const std::map<Problem, const Result*> results = current_results(list, journals);
   const auto result_of = [&](const Problem& problem) {
     const auto found = results.find(problem);

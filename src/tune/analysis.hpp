@@ -16,6 +16,7 @@ struct Finding {
   Job job;
   std::optional<Result> result;    ///< None if it was not reached.
   std::optional<Result> swizzled;  ///< With packed weights, if that was asked for and went well.
+  std::string note = {};           ///< What to know before applying the result.
 
   [[nodiscard]] bool ok() const { return result && result->ok(); }
   [[nodiscard]] double calls() const { return static_cast<double>(job.count); }
@@ -25,6 +26,7 @@ struct Analysis {
   Analysis(const JobList& list, const JournalContents& journals);
 
   std::string device;
+  bool swizzle;
   std::vector<Finding> findings;
   /// Failed problems and faulty candidates, each as `problem` and `cause`.
   formats::Sheet troubles;

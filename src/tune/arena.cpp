@@ -39,8 +39,9 @@ class DeviceArena final : public Arena {
         timings[i].error = error.what();
       }
     }
-    const std::vector<Timing> measured =
-        time_in_turn(*testbed_, contenders, {rounds, options_.round_us, deadline_, latest_us_});
+    const std::vector<Timing> measured = time_in_turn(
+        *testbed_, contenders,
+        {rounds, options_.round_us, deadline_, latest_us_, options_.launches, options_.cold_launches});
     std::size_t next = 0;
     for (std::size_t i = 0; i < solutions.size(); ++i) {
       if (!timings[i].error.empty()) continue;

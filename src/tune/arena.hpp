@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -52,6 +53,8 @@ struct ArenaOptions {
   bool spacer = false;
   /// A round repeats a short kernel for about this long, to hide the cost of starting the round.
   double round_us = 1000;
+  std::int64_t launches = 0;  ///< See TimerOptions.
+  std::int64_t cold_launches = 0;
 };
 
 class Testbed;

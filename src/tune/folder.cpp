@@ -12,16 +12,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string shell_quoted(const std::string& word) {
-  const auto is_plain = [](unsigned char c) {
-    return std::isalnum(c) != 0 || c == '/' || c == '.' || c == '_' || c == '-';
-  };
-  if (std::ranges::all_of(word, is_plain)) return word;
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
-  return quoted + "'";
-}
-
 /// Winners of earlier runs in the folder stay, unless this run has one for the same row.
 Table table_of(const JournalContents& journals, const Analysis& analysis) {
   Table table;
@@ -42,6 +32,16 @@ Table table_of(const JournalContents& journals, const Analysis& analysis) {
 
 }  // namespace
 
+std::string shell_quoted(const std::string& word) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '/' || c == '.' || c == '_' || c == '-';
+  };
+  if (std::ranges::all_of(word, is_plain)) return word;
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  return quoted + "'";
+}
+
 fs::path Folder::journal(const Shard& shard) const {
   return path_ / (shard.count == 1 ? "journal.jsonl"
                                    : fmt::format("journal-{}-of-{}.jsonl", shard.index, shard.count));
@@ -49,7 +49,9 @@ fs::path Folder::journal(const Shard& shard) const {
 
 void Folder::prepare(const std::vector<std::string>& inputs) const {
   std::error_code error;
-  for (const fs::path& output : {path_, table(), csv(), report()}) {
+  std::vector<fs::path> outputs{path_, table(), csv(), report()};
+  for (const std::string& name : companions_.names) outputs.push_back(path_ / name);
+  for (const fs::path& output : outputs) {
     for (const std::string& input : inputs) {
       if (fs::equivalent(input, output, error))
         refuse("{} is an input, and would be written to; choose another folder with -o", input);
@@ -89,6 +91,7 @@ Analysis Folder::publish(const JobList& list) const {
   const FileLock lock(path_ / ".lock", true);
   const JournalContents journals = read_journals();
   Analysis analysis(list, journals);
+  companions_.write(analysis);
   table_of(journals, analysis).save(table());
   write_file(csv(), formats::to_csv(analysis.sheet()));
   write_file(report(), to_html(analysis, applying_line()));
@@ -96,8 +99,9 @@ Analysis Folder::publish(const JobList& list) const {
 }
 
 std::string Folder::applying_line() const {
-  return fmt::format("GEMMSMITH_TABLE={} ./your_program",
-                     shell_quoted(fs::absolute(table()).lexically_normal().string()));
+  return fmt::format(
+      "{}={} ./your_program", companions_.applying_variable,
+      shell_quoted(fs::absolute(path_ / companions_.applied_file).lexically_normal().string()));
 }
 
 }  // namespace gemmsmith::tune

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,17 @@ namespace gemmsmith::tune {
 
 class Folder {
  public:
+  /// Files in other tools' formats, which are written whenever ours are.
+  struct Companions {
+    std::vector<std::string> names = {};
+    std::function<void(Analysis&)> write = [](Analysis&) {};  ///< It may add warnings and notes.
+    std::string applying_variable = "GEMMSMITH_TABLE";
+    std::string applied_file = "table.json";
+  };
+
   explicit Folder(std::filesystem::path path) : path_(std::move(path)) {}
+  Folder(std::filesystem::path path, Companions companions)
+      : path_(std::move(path)), companions_(std::move(companions)) {}
 
   [[nodiscard]] std::filesystem::path table() const { return path_ / "table.json"; }
   [[nodiscard]] std::filesystem::path csv() const { return path_ / "result.csv"; }
@@ -37,6 +48,10 @@ class Folder {
 
  private:
   std::filesystem::path path_;
+  Companions companions_;
 };
+
+/// As one word of a shell command.
+std::string shell_quoted(const std::string& word);
 
 }  // namespace gemmsmith::tune

@@ -46,7 +46,9 @@ std::vector<Job> make_jobs(const formats::Workload& workload, const JobOptions& 
   for (const auto& entry : workload.entries()) {
     Problem problem = entry.problem;
     problem.constant_weights |= options.constant_weights;
-    problems.add(problem, entry.count);
+    const std::size_t index = problems.index_of(problem);
+    problems.add(index, entry.count);
+    problems.keep_bench_line(index, entry.bench_line);
   }
   if (options.ladder_top > 0) add_ladders(problems, options.ladder_top);
 
@@ -54,10 +56,11 @@ std::vector<Job> make_jobs(const formats::Workload& workload, const JobOptions& 
   for (std::size_t i = 0; options.swizzle && i < asked; ++i) {
     const std::size_t twin = problems.index_of(swizzled_twin(problems.entries()[i].problem));
     if (twin >= asked) problems.add(twin, problems.entries()[i].count);
+    problems.keep_bench_line(twin, problems.entries()[i].bench_line);
   }
   std::vector<Job> jobs;
   for (const auto& entry : problems.entries())
-    jobs.push_back({.problem = entry.problem, .count = entry.count, .swizzled = jobs.size() >= asked});
+    jobs.push_back({entry.problem, entry.count, jobs.size() >= asked, entry.bench_line});
   return jobs;
 }
 

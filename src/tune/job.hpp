@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "formats/workload.hpp"
@@ -13,6 +14,7 @@ struct Job {
   std::int64_t count = 0;  ///< 0 for a rung of the ladder of M.
   /// It stands for other jobs' calls with their weights packed, and is reported beside them.
   bool swizzled = false;
+  std::string bench_line = {};  ///< See Workload::Entry. It is not saved.
 
   bool operator==(const Job&) const = default;
 };

@@ -46,6 +46,7 @@ void for_each_member(AnyResult& result, Visit visit) {
   visit("candidates", result.candidates);
   visit("timed", result.timed);
   visit("faults", result.faults);
+  visit("tuning_row", result.tuning_row);
   visit("device", result.device);
   visit("peak_tflops", result.roofline.tflops);
   visit("peak_gbps", result.roofline.memory_gbps);
@@ -108,9 +109,11 @@ void read_lines(const fs::path& path, std::string_view format, const std::functi
 }  // namespace
 
 void JobList::save(const fs::path& path) const {
-  std::string text = formats::to_json(formats::joined(
-      header_of(kJobsFormat),
-      {{"device", device}, {"method", method}, {"swizzle", swizzle}, {"jobs", std::ssize(jobs)}}));
+  std::string text = formats::to_json(formats::joined(header_of(kJobsFormat), {{"device", device},
+                                                                               {"method", method},
+                                                                               {"swizzle", swizzle},
+                                                                               {"library", library},
+                                                                               {"jobs", std::ssize(jobs)}}));
   for (const Job& job : jobs)
     text += formats::to_json(
         {{"problem", to_string(job.problem)}, {"count", job.count}, {"swizzled", job.swizzled}});
@@ -126,6 +129,7 @@ JobList JobList::load(const fs::path& path) {
     list.device = line.text({"device"});
     list.method = line.text({"method"});
     list.swizzle = line.is_on({"swizzle"});
+    list.library = line.text({"library"});
     expected = line.size({"jobs"});
   };
   read_lines(path, kJobsFormat, take, [](const std::string& message) { throw InputError(message); });

@@ -17,6 +17,7 @@ struct JobList {
   std::string device;  ///< Device::name.
   std::string method;  ///< See Result::method.
   bool swizzle = false;
+  std::string library = {};  ///< The version and revision of the hipBLASLt that is tuned, if one is.
 
   void save(const std::filesystem::path& path) const;
   /// Throws InputError with the line and the cause.

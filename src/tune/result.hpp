@@ -34,7 +34,8 @@ struct Result {
   double spread = 0;  ///< The larger of the baseline's and the winner's `Timing::spread`.
   std::int64_t candidates = 0;
   std::int64_t timed = 0;
-  std::string faults = {};  ///< A line for each candidate that crashed, hung or gave a wrong result.
+  std::string faults = {};      ///< A line for each candidate that crashed, hung or gave a wrong result.
+  std::string tuning_row = {};  ///< From hipblaslt-bench: the winner's header and values, for a tuning file.
 
   // Where and how. The search leaves these to its caller.
   std::string device = {};

@@ -31,16 +31,6 @@ struct Heat {
 constexpr std::array<Heat, 3> kHeats{{{16, 1.35, 3, 0.5, 0}, {8, 1.12, 3, 0.6, 0.03}, {3, 1.04, 5, 1, 0.04}}};
 constexpr std::array kGroups{Group::own, Group::vendor, Group::scales_direct, Group::scales_transposed};
 
-/// The gain must pass two standard errors of the difference of the medians, and 1%. A few rounds show no
-/// spread, so then it must be large.
-bool is_clearly_faster(const Timing& challenger, const Timing& baseline) {
-  const int rounds = std::min(challenger.rounds, baseline.rounds);
-  const double noise =
-      rounds < 3 ? 0.1
-                 : std::max(0.01, 1.86 * std::hypot(challenger.spread, baseline.spread) / std::sqrt(rounds));
-  return challenger.us * (1 + noise) < baseline.us;
-}
-
 Measured measured(const Entrant* entrant) {
   if (entrant == nullptr || !entrant->fault.empty()) return {};
   return {entrant->candidate.solution.name(), entrant->timing.us};
@@ -233,6 +223,14 @@ class Search {
 };
 
 }  // namespace
+
+bool is_clearly_faster(const Timing& challenger, const Timing& baseline) {
+  const int rounds = std::min(challenger.rounds, baseline.rounds);
+  const double noise =
+      rounds < 3 ? 0.1
+                 : std::max(0.01, 1.86 * std::hypot(challenger.spread, baseline.spread) / std::sqrt(rounds));
+  return challenger.us * (1 + noise) < baseline.us;
+}
 
 double seconds_now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();

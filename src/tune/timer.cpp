@@ -124,6 +124,7 @@ class Race {
   }
 
   [[nodiscard]] std::size_t launches_for(const Contender& contender) const {
+    if (options_.launches > 0 && contender.estimate_us < kLongLaunchUs) return options_.launches;
     const double wanted =
         std::clamp(std::ceil(options_.round_us / std::max(contender.estimate_us, 0.1)), 1.0, kMostLaunches);
     const auto copies = static_cast<double>(contender.fixture->copies());
@@ -147,6 +148,9 @@ class Race {
       if (replay(lane) >= kLongLaunchUs && !testbed_.is_gpu()) lane.samples_us.push_back(latest_us_);
       if (launches == 1 && testbed_.is_gpu()) replay(lane);
     }
+    for (std::int64_t i = 0; i < options_.cold_launches && contender.estimate_us < kLongLaunchUs; ++i)
+      launch(contender, testbed_.next_copy(), nullptr);
+    if (options_.cold_launches > 0) testbed_.platform().synchronize();
   }
 
   Testbed& testbed_;

@@ -29,6 +29,10 @@ struct TimerOptions {
   Deadline deadline = Deadline::max();
   /// What to expect of a contender without an estimate, until another has been timed.
   double expected_us = 0;
+  /// Unless 0, a round has this many launches in place of lasting `round_us`. Long launches are never
+  /// repeated.
+  std::int64_t launches = 0;
+  std::int64_t cold_launches = 0;  ///< To warm up with, beyond the few that always do.
 };
 
 /// A contender that fails gets an error, and the others go on.

@@ -18,6 +18,8 @@ namespace {
 
 /// The part of a budget that is handed out. The rest covers searches that run over.
 constexpr double kPlannedShare = 0.92;
+/// A long run writes its files about this often, so that they can be used before it ends.
+constexpr double kPublishingSeconds = 60;
 
 std::string duration_text(double seconds) {
   if (seconds < 100) return fmt::format("{:.0f} s", seconds);
@@ -47,12 +49,16 @@ void drop_finished(std::vector<Job>& jobs, const JournalContents& journals, cons
 
 class Run {
  public:
-  Run(const std::vector<Job>& jobs, const JobList& list, JournalWriter& journal, const TuneOptions& options)
+  Run(const std::vector<Job>& jobs, const JobList& list, const Folder& folder, JournalWriter& journal,
+      const TuneOptions& options)
       : list_(list),
+        folder_(folder),
         journal_(journal),
         options_(options),
         jobs_(jobs.size()),
-        agenda_(jobs, options.devices.front(), planned_seconds_left()) {}
+        agenda_(jobs, options.devices.front(), planned_seconds_left()) {
+    if (options.tune_outside) agenda_.put_heaviest_first();
+  }
 
   /// Returns what stopped a device, if none of them could go on to the end.
   std::exception_ptr run() {
@@ -91,37 +97,49 @@ class Run {
     const auto should_stop = [this] {
       return options_.is_interrupted() || (options_.budget && elapsed() > *options_.budget);
     };
-    Worker worker({options_.worker_body(device), options_.timeout_seconds, should_stop});
     try {
-      if (const std::string signs = worker.why_busy(); !signs.empty()) {
-        const std::scoped_lock lock(mutex_);
-        options_.say(fmt::format("warning: {} is busy, so timings may mislead: {}", id_of(device), signs));
-      }
-      std::map<std::string, std::string> winners;  // The latest for each table key.
-      while (const std::optional<Turn> turn = next_turn()) {
-        std::string& winner = winners[table_key(turn->job.problem)];
-        const Result result = measure(worker, device, *turn, winner);
-        winner = result.own.solution;
-        record(*turn, result);
-      }
+      if (!options_.tune_outside) return work_through_worker(device, should_stop);
+      while (const std::optional<Turn> turn = next_turn())
+        record(*turn,
+               measure(device, *turn, [&] { return options_.tune_outside(device, *turn, should_stop); }));
     } catch (const Stopped&) {
       return;
     }
   }
 
-  Result measure(Worker& worker, const Device& device, const Turn& turn, const std::string& hint) const {
+  void work_through_worker(const Device& device, const std::function<bool()>& should_stop) {
+    Worker worker({options_.worker_body(device), options_.timeout_seconds, should_stop});
+    if (const std::string signs = worker.why_busy(); !signs.empty()) {
+      const std::scoped_lock lock(mutex_);
+      options_.say(fmt::format("warning: {} is busy, so timings may mislead: {}", id_of(device), signs));
+    }
+    std::map<std::string, std::string> winners;  // The latest for each table key.
+    while (const std::optional<Turn> turn = next_turn()) {
+      std::string& winner = winners[table_key(turn->job.problem)];
+      const Result result = measure(device, *turn, [&] { return search_with(worker, *turn, winner); });
+      winner = result.own.solution;
+      record(*turn, result);
+    }
+  }
+
+  Result search_with(Worker& worker, const Turn& turn, const std::string& hint) const {
+    const double start = seconds_now();
+    const std::unique_ptr<Arena> arena = worker.open(turn.job.problem);
+    SearchOptions settings = options_.search;
+    settings.seconds = turn.seconds - (seconds_now() - start);
+    settings.hint = hint;
+    settings.strict = options_.budget.has_value();
+    if (settings.strict)
+      settings.seconds = std::min(settings.seconds, (*options_.budget - elapsed()) * kPlannedShare);
+    return search(*arena, turn.job.problem, settings);
+  }
+
+  Result measure(const Device& device, const Turn& turn, const std::function<Result()>& find) const {
     const Problem& problem = turn.job.problem;
     const double start = seconds_now();
     Result result{.problem = problem};
     try {
-      const std::unique_ptr<Arena> arena = worker.open(problem);
-      SearchOptions settings = options_.search;
-      settings.seconds = turn.seconds - (seconds_now() - start);
-      settings.hint = hint;
-      settings.strict = options_.budget.has_value();
-      if (settings.strict)
-        settings.seconds = std::min(settings.seconds, (*options_.budget - elapsed()) * kPlannedShare);
-      result = search(*arena, problem, settings);
+      result = find();
     } catch (const Error& error) {
       result.failure = error.what();
     }
@@ -139,6 +157,11 @@ class Run {
     const std::scoped_lock lock(mutex_);
     journal_.append(result);
     agenda_.learn_from(turn, result);
+    if (elapsed() > next_publishing_) {
+      const double start = elapsed();
+      static_cast<void>(folder_.publish(list_));
+      next_publishing_ = elapsed() + std::max(kPublishingSeconds, 50 * (elapsed() - start));
+    }
     double left = agenda_.seconds_to_go() / workers();
     if (options_.budget) left = std::min(left, std::max(0.0, *options_.budget - elapsed()));
     options_.say(fmt::format("[{}/{}, {} left] {}: {}", ++done_, jobs_, duration_text(left),
@@ -146,10 +169,12 @@ class Run {
   }
 
   const JobList& list_;
+  const Folder& folder_;
   JournalWriter& journal_;
   const TuneOptions& options_;
   std::size_t jobs_;
   std::size_t done_ = 0;
+  double next_publishing_ = kPublishingSeconds;
   std::mutex mutex_;
   Agenda agenda_;
 };
@@ -171,7 +196,7 @@ Analysis tune(const JobList& list, const Folder& folder, const TuneOptions& opti
   if (jobs.size() < assigned) plan += fmt::format("; resuming, with {} already done", assigned - jobs.size());
   options.say(plan);
 
-  const std::exception_ptr error = jobs.empty() ? nullptr : Run(jobs, list, journal, options).run();
+  const std::exception_ptr error = jobs.empty() ? nullptr : Run(jobs, list, folder, journal, options).run();
   if (shard.count > 1 && !error && !options.is_interrupted())
     journal.append_finished_shard(shard_label(shard, list.jobs));
   Analysis analysis = folder.publish(list);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tune/agenda.hpp"
 #include "tune/folder.hpp"
 #include "tune/search.hpp"
 #include "tune/worker.hpp"
@@ -16,6 +17,8 @@ struct TuneOptions {
   std::vector<Device> devices;  ///< At least one, and all of one name.
   /// See WorkerOptions::body.
   std::function<std::function<void()>(const Device&)> worker_body;
+  /// If set, it tunes each problem in place of a worker, and throws Stopped once its last argument says so.
+  std::function<Result(const Device&, const Turn&, const std::function<bool()>&)> tune_outside = nullptr;
   Shard shard = {};
   std::optional<double> budget = std::nullopt;  ///< In seconds from `start`.
   double start = seconds_now();

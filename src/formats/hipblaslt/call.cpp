@@ -41,6 +41,13 @@ std::string compute_type_in(const Fields& fields, const BlasCall& call) {
   return is_one_of(name, {"xf32_r", "x"}) ? "xf32_r" : usual_compute_type(call);
 }
 
+void read_extras(const Fields& fields, Call& call) {
+  call.alpha = to_real(fields.text({"alpha"})).value_or(1);
+  call.beta = fields.number({"beta"}, 0);
+  call.compute_type = compute_type_in(fields, call.blas);
+  call.scales_c = !is_one_of(fields.text({"scaleC"}, "0"), {"0", "false"});
+}
+
 std::string scale_mode(Scaling scaling) {
   switch (scaling) {
     case Scaling::none: return "0";
@@ -109,18 +116,21 @@ std::string value_line(const Columns& columns) {
 }
 
 Call Call::of(const Fields& fields, Precision untyped) {
-  Call call{.blas = call_of_rocm_fields(fields, untyped),
-            .alpha = fields.number({"alpha"}, 1),
-            .beta = fields.number({"beta"}, 0),
-            .scales_c = !is_one_of(fields.text({"scaleC"}, "0"), {"0", "false"})};
-  call.compute_type = compute_type_in(fields, call.blas);
+  Call call{.blas = call_of_rocm_fields(fields, untyped)};
+  read_extras(fields, call);
   fill_in_strides(call.blas);
   return call;
 }
 
-Call Call::of(const Problem& problem) {
+Call Call::of(const Problem& problem, std::string_view bench_line) {
   Call call{.blas = to_blas_call(problem), .beta = problem.epilogue.reads_c ? 1.0 : 0.0};
   call.compute_type = usual_compute_type(call.blas);
+  if (!take_word(bench_line).empty()) {
+    const Fields logged = parse_flags(bench_line);
+    call.blas.c.type = logged.type({"c_type"}, call.blas.c.type);
+    call.blas.c.ld = logged.size({"ldc"}, call.blas.c.ld);
+    read_extras(logged, call);
+  }
   fill_in_strides(call.blas);
   return call;
 }

@@ -33,7 +33,8 @@ struct Call {
 
   /// From the flags of a logged line, the keys of a profile, or the columns of a result.
   static Call of(const Fields& fields, Precision untyped = Precision::f16);
-  static Call of(const Problem& problem);
+  /// With the rest from the line that the problem, or its plain twin, was read from.
+  static Call of(const Problem& problem, std::string_view bench_line = {});
 
   [[nodiscard]] Problem problem() const { return to_problem(blas); }
   /// Whether A is transposed and B is not, which a swizzle requires.

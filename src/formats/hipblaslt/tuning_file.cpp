@@ -26,11 +26,23 @@ std::string positional_text(const Columns& row) {
   return "    " + value_line(chosen) + '\n';
 }
 
-/// The library does not tell the two kinds of each 8-bit float apart in its logs.
-std::string_view logged_name_of(DType type) {
-  if (type == DType::e4m3_fnuz) return rocm_name_of(DType::e4m3);
-  return rocm_name_of(type == DType::e5m2_fnuz ? DType::e5m2 : type);
+void check_row(const Columns& row) {
+  const std::string_view index = value_in(row, "solution_index");
+  if (to_integer<std::int64_t>(index).value_or(0) <= 0)
+    refuse("solution_index is {}, but must be positive", excerpt(index));
+  try {
+    static_cast<void>(Call::of(fields_of(row)));
+  } catch (const Unsupported&) {
+    return;
+  }
 }
+
+DType logged_type(DType type) {
+  if (type == DType::e4m3_fnuz) return DType::e4m3;
+  return type == DType::e5m2_fnuz ? DType::e5m2 : type;
+}
+
+std::string_view logged_name_of(DType type) { return rocm_name_of(logged_type(type)); }
 
 }  // namespace
 
@@ -51,7 +63,7 @@ TuningFile TuningFile::load(const std::filesystem::path& path) {
       } else {
         file.positional = header.empty();
         file.rows.push_back(columns_of(file.positional ? kPositionalHeader : header, text));
-        static_cast<void>(fields_of(file.rows.back()).size({"solution_index"}));
+        check_row(file.rows.back());
         if (file.rows.size() > kMostRows) refuse("there are more than the limit of {} rows", kMostRows);
       }
     } catch (const InputError& error) {
@@ -78,6 +90,12 @@ std::string override_key(const Call& call, bool positional) {
                      blas.b.transposed ? 'T' : 'N', blas.m, blas.n, blas.k, blas.batch,
                      logged_name_of(blas.a.type), positional ? "*" : logged_name_of(blas.b.type),
                      logged_name_of(blas.c.type), call.compute_type);
+}
+
+Problem as_logged(Problem problem) {
+  for (Matrix* matrix : {&problem.a, &problem.b, &problem.c, &problem.d})
+    matrix->type = logged_type(matrix->type);
+  return problem;
 }
 
 Columns own_solution_columns(const Problem& problem, const std::string& solution, const Device& device) {

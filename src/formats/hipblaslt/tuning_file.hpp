@@ -29,6 +29,9 @@ std::string entry_text(const Columns& row);
 /// and swizzle.
 std::string override_key(const Call& call, bool positional);
 
+/// Logs do not tell the two kinds of each 8-bit float apart, though the bench does.
+Problem as_logged(Problem problem);
+
 /// The columns that follow `us` in a row for one of our solutions, by which GEMMSMITH_TABLE applies it.
 Columns own_solution_columns(const Problem& problem, const std::string& solution, const Device& device);
 

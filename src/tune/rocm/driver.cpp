@@ -1,0 +1,323 @@
+#include "tune/rocm/driver.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "core/files.hpp"
+#include "core/refuse.hpp"
+#include "formats/hipblaslt/output.hpp"
+#include "formats/hipblaslt/tuning_file.hpp"
+#include "formats/text.hpp"
+#include "runtime/prediction.hpp"
+#include "runtime/tuning_table.hpp"
+#include "tune/rocm/clock_pin.hpp"
+#include "tune/rocm/program.hpp"
+#include "tune/search.hpp"
+#include "tune/timer.hpp"
+
+namespace gemmsmith::tune {
+namespace {
+
+namespace hipblaslt = formats::hipblaslt;
+using hipblaslt::Block;
+using hipblaslt::Call;
+using hipblaslt::value_in;
+using Words = std::vector<std::string>;
+
+/// That of ROCm 6.4.
+constexpr int kOldestVersion = 1200;
+
+struct Counts {
+  std::int64_t cold;
+  std::int64_t timed;
+};
+
+Counts usual_counts(const Call& call) {
+  const double size = call.flops() / 2 / (1 << 20);
+  if (size <= 4000) return {200, 100};
+  return size <= 80'000 ? Counts{50, 20} : Counts{10, 2};
+}
+
+Counts counts_of(const BenchCommands& commands, const Call& call, std::int64_t least_timed = 1) {
+  const Counts usual = usual_counts(call);
+  return {commands.cold_iterations.value_or(usual.cold),
+          commands.iterations.value_or(std::max(usual.timed, least_timed))};
+}
+
+Words command(const std::string& program, const Call& call, const char* method, Counts counts,
+              const Words& more) {
+  Words words = call.flags();
+  words.insert(words.begin(), program);
+  words.insert(words.end(),
+               {"--algo_method", method, "--cold_iters", std::to_string(counts.cold), "--iters",
+                std::to_string(counts.timed), "--rotating", "512", "--flush", "--print_kernel_info"});
+  words.insert(words.end(), more.begin(), more.end());
+  return words;
+}
+
+/// Logging would slow the bench and overwrite the user's log, and an override would taint the baseline.
+Program on_gpu(Words words, int gpu, double patience_seconds) {
+  Program program{.words = std::move(words), .patience_seconds = patience_seconds};
+  for (const char* name : {"HIPBLASLT_LOG_MASK", "HIPBLASLT_LOG_LEVEL", "HIPBLASLT_LOG_FILE",
+                           "HIPBLASLT_TUNING_FILE", "HIPBLASLT_TUNING_OVERRIDE_FILE", "HIPBLASLT_TUNING_MODE",
+                           "HIPBLASLT_TUNING_CACHE_PATH", "GEMMSMITH_LOG", "GEMMSMITH_TABLE"})
+    program.environment[name] = std::nullopt;
+  program.environment["HIP_VISIBLE_DEVICES"] = behind_mask("HIP_VISIBLE_DEVICES", std::to_string(gpu));
+  return program;
+}
+
+/// The bench's own verdict allows each element an error of 10%. That is too much for the whole of D, and less
+/// than one step of an 8-bit float.
+std::string find_fault(const Block& checked, const Call& call) {
+  const std::string_view error = value_in(checked.columns, "norm_error");
+  if (error.empty()) return "the bench printed no norm_error";
+  const bool is_coarse = bits_of(call.blas.d.type) == 8;
+  const bool is_fine =
+      bits_of(call.blas.a.type) >= 32 && bits_of(call.blas.d.type) >= 32 && !call.blas.numerics.tf32;
+  const double limit = is_coarse ? 0.125 : (is_fine ? 1e-3 : 0.02);
+  if (!(formats::to_real(error).value_or(1) <= limit)) return fmt::format("norm_error is {}", excerpt(error));
+  return !is_coarse && value_in(checked.columns, "atol") == "failed" ? "some elements are wrong" : "";
+}
+
+/// One problem's runs of the bench.
+class Trial {
+ public:
+  Trial(const DriverOptions& options, const Library& library, int gpu, const Turn& turn,
+        const std::function<bool()>& should_stop)
+      : options_(options),
+        library_(library),
+        gpu_(gpu),
+        should_stop_(should_stop),
+        is_heavy_(turn.share >= 1),
+        call_(Call::of(turn.job.problem, turn.job.bench_line)),
+        result_{.problem = turn.job.problem} {}
+
+  Result run() && {
+    try {
+      decide();
+    } catch (const Error& error) {
+      result_.failure = error.what();
+    }
+    return std::move(result_);
+  }
+
+ private:
+  struct Answer {
+    std::vector<Block> blocks;
+    std::string trouble;  ///< Never empty if `blocks` is.
+  };
+
+  Answer ask(const Words& words, double oracle_seconds = 0) const {
+    // Far slower than any GPU makes data or multiplies.
+    const Counts counts = counts_of(options_.commands, call_, 10);
+    const double launches = static_cast<double>(counts.cold + counts.timed);
+    const double allowance = call_.bytes() / 2e7 + launches * call_.flops() / 1e11 + oracle_seconds;
+    Program program = on_gpu(words, gpu_, options_.timeout_seconds + allowance);
+    program.should_stop = should_stop_;
+    const Ending ending = tune::run(program);
+    Answer answer{hipblaslt::parse_output(ending.output).blocks,
+                  ending.failure.empty() ? "" : ending.cause()};
+    if (!answer.blocks.empty()) return answer;
+    if (formats::contains(formats::to_lower(ending.errors + ending.output), "no solution found")) {
+      answer.trouble = "no solution";
+    } else if (ending.failure.empty()) {
+      answer.trouble = fmt::format("no result in the bench's output{}{}", ending.errors.empty() ? "" : ": ",
+                                   ending.cause());
+    }
+    return answer;
+  }
+
+  [[nodiscard]] std::string name_of(const Block& block) const {
+    return is_own_revision(library_.revision) ? block.solution_name
+                                              : fmt::format("hipblaslt.{}", block.index);
+  }
+
+  /// The solution's result, unless it fails or the bench runs another.
+  std::optional<Block> run_one(const Block& solution, const Words& words, double oracle_seconds = 0) {
+    const Answer answer = ask(words, oracle_seconds);
+    if (answer.trouble.empty() && answer.blocks.front().index == solution.index) return answer.blocks.front();
+    note_fault(name_of(solution), answer.trouble.empty() ? "the bench ran another solution" : answer.trouble);
+    return std::nullopt;
+  }
+
+  void note_fault(const std::string& who, const std::string& fault) {
+    result_.faults += who + ": " + fault + '\n';
+  }
+
+  std::optional<Block> time(const Block& solution) {
+    return run_one(solution, options_.commands.time(call_, solution.index));
+  }
+
+  bool passes_check(const Block& solution) {
+    const auto checked =
+        run_one(solution, options_.commands.check(call_, solution.index), call_.flops() / 1e9);
+    const std::string fault = checked ? find_fault(*checked, call_) : "";
+    if (!fault.empty()) note_fault(name_of(solution), "failed the check: " + fault);
+    return checked && fault.empty();
+  }
+
+  /// The search's fastest, ranked again by times of their own: the least of many noisy times is too low.
+  std::vector<Block> challengers_of(const Block& baseline) {
+    auto [found, trouble] = ask(options_.commands.search(call_));
+    if (found.empty()) throw Error("the search failed: " + trouble);
+    if (!trouble.empty())
+      note_fault(fmt::format("the search's candidates after {}", name_of(found.back())), trouble);
+    result_.candidates = result_.timed = std::ssize(found);
+    std::ranges::stable_sort(found, {}, &Block::us);
+    std::vector<Block> challengers;
+    const std::size_t wanted = is_heavy_ ? 4 : 2;
+    for (std::size_t rank = 0; rank < std::min(found.size(), 2 * wanted) && challengers.size() < wanted;
+         ++rank) {
+      // The library drops rows whose index is not positive.
+      if (found[rank].index == baseline.index || found[rank].index < 0) continue;
+      if (const std::optional<Block> timed = time(found[rank])) challengers.push_back(*timed);
+    }
+    std::ranges::stable_sort(challengers, {}, &Block::us);
+    return challengers;
+  }
+
+  /// Times them in turn. Nothing if one fails.
+  std::optional<std::vector<Timing>> last_pass(const std::vector<Block>& finalists) {
+    std::vector<std::vector<double>> samples(finalists.size());
+    for (int round = 0; round < options_.rounds.value_or(is_heavy_ ? 5 : 3); ++round) {
+      for (std::size_t i = 0; i < finalists.size(); ++i) {
+        const std::optional<Block> timed = time(finalists[i]);
+        if (!timed) return std::nullopt;
+        samples[i].push_back(timed->us);
+      }
+    }
+    std::vector<Timing> timings;
+    for (const std::vector<double>& each : samples) timings.push_back(summarize(each));
+    return timings;
+  }
+
+  void decide() {
+    const Answer first = ask(options_.commands.baseline(call_));
+    if (!first.trouble.empty()) throw Error("the baseline failed: " + first.trouble);
+    const Block& baseline = first.blocks.front();
+    result_.baseline = {name_of(baseline), baseline.us};
+
+    std::optional<bool> baseline_is_right;
+    const auto may_keep_baseline = [&] {
+      if (!baseline_is_right) baseline_is_right = passes_check(baseline);
+      return *baseline_is_right;
+    };
+    for (const Block& challenger : challengers_of(baseline)) {
+      const auto timings = last_pass({baseline, challenger});
+      if (!timings) continue;
+      const Timing& before = timings->front();
+      if (!is_clearly_faster(timings->back(), before) && may_keep_baseline())
+        return record(baseline, before, before);
+      if (passes_check(challenger)) return record(challenger, timings->back(), before);
+    }
+    const auto timings = may_keep_baseline() ? last_pass({baseline}) : std::nullopt;
+    if (!timings) throw Error("no candidate works; " + result_.faults.substr(0, result_.faults.find('\n')));
+    record(baseline, timings->front(), timings->front());
+  }
+
+  void record(const Block& winner, const Timing& timing, const Timing& baseline) {
+    result_.baseline.us = baseline.us;
+    result_.tuned = {name_of(winner), timing.us};
+    result_.spread = std::max(timing.spread, baseline.spread);
+    if (is_own_revision(library_.revision)) return;
+
+    // The bench's own words are kept, since it turns some types into the GPU's variants of them.
+    hipblaslt::Columns row;
+    for (const auto& [name, value] : winner.columns) {
+      const bool is_rate = name.starts_with("hipblaslt-G");
+      const double rate = formats::to_real(value).value_or(0) * winner.us / timing.us;
+      if (name == "us" || is_rate) {
+        row.emplace_back(name, fmt::format("{:g}", is_rate ? rate : timing.us));
+      } else if (!name.ends_with("lution_index") && name != "kernel_name") {
+        row.emplace_back(name, value);
+      }
+    }
+    row.emplace_back("solution_index", std::to_string(winner.index));
+    if (library_.names_kernels) row.emplace_back("kernel_name", winner.kernel_name);
+    row.insert(row.end(), {{"gcnArchName", library_.arch}, {"CUs", library_.compute_units}});
+    result_.tuning_row = hipblaslt::entry_text(row);
+  }
+
+  const DriverOptions& options_;
+  const Library& library_;
+  int gpu_;
+  const std::function<bool()>& should_stop_;
+  bool is_heavy_;
+  Call call_;
+  Result result_;
+};
+
+/// Runs the bench with a tuning file of its own, and returns the row that it wrote there, if any.
+hipblaslt::Columns run_for_row(Program program, Ending& ending) {
+  std::string path = (std::filesystem::temp_directory_path() / "gemmsmith-probe-XXXXXX").string();
+  const int descriptor = ::mkstemp(path.data());
+  if (descriptor < 0) throw Error(fmt::format("{}: cannot be written: {}", path, last_system_error()));
+  ::close(descriptor);
+  program.environment["HIPBLASLT_TUNING_FILE"] = path;
+  ending = run(program);
+  std::vector<hipblaslt::Columns> rows;
+  try {
+    rows = hipblaslt::TuningFile::load(path).rows;
+  } catch (const InputError&) {
+    rows.clear();
+  }
+  ::unlink(path.c_str());
+  return rows.empty() ? hipblaslt::Columns{} : rows.front();
+}
+
+}  // namespace
+
+Words BenchCommands::baseline(const Call& call) const {
+  return command(program, call, "heuristic", counts_of(*this, call), {"--requested_solution", "1"});
+}
+
+Words BenchCommands::search(const Call& call) const {
+  return command(program, call, "heuristic", counts_of(*this, call),
+                 {"--requested_solution", std::to_string(requested), "--skip_slow_solution_ratio", "0.8"});
+}
+
+Words BenchCommands::time(const Call& call, std::int64_t index) const {
+  return command(program, call, "index", counts_of(*this, call, 10),
+                 {"--solution_index", std::to_string(index)});
+}
+
+Words BenchCommands::check(const Call& call, std::int64_t index) const {
+  return command(program, call, "index", {0, 1}, {"--solution_index", std::to_string(index), "-v"});
+}
+
+Driver::Driver(DriverOptions options, const std::vector<int>& gpus) : options_(std::move(options)) {
+  for (const int gpu : gpus) devices_.push_back(probe(gpu));
+}
+
+Device Driver::probe(int gpu) {
+  const std::string& bench = options_.commands.program;
+  const Call tiny = Call::of(make_problem(64, 64, 64, Precision::f16));
+  const Words words = command(bench, tiny, "heuristic", {0, 1}, {"--requested_solution", "1"});
+  Ending ending;
+  const hipblaslt::Columns row = run_for_row(on_gpu(words, gpu, options_.timeout_seconds), ending);
+  const hipblaslt::Output output = hipblaslt::parse_output(ending.output);
+  if (output.version > 0 && output.version < kOldestVersion)
+    refuse("{} has hipBLASLt version {}, but tuning needs that of ROCm 6.4 or later", bench, output.version);
+  if (output.revision.empty() || output.device.empty()) {
+    throw Error(fmt::format("{} does not name its git version and GPU {}{}{}", bench, gpu,
+                            ending.cause().empty() ? "" : ": ", ending.cause()));
+  }
+  library_ = {output.version, output.revision, output.arch};
+  if (const std::string_view units = value_in(row, "CUs"); !units.empty()) library_.compute_units = units;
+  library_.names_kernels = !value_in(row, "kernel_name").empty();
+
+  const std::optional<model::Profile> profile = profile_named(output.device);
+  Device device = profile ? profile->device : Device{.name = output.device};
+  device.kind = DeviceKind::hip;
+  device.index = gpu;
+  device.arch = output.arch;
+  device.compute_units = to_integer<int>(library_.compute_units).value_or(0);
+  return device;
+}
+
+Result Driver::tune(const Device& device, const Turn& turn, const std::function<bool()>& should_stop) const {
+  return Trial(options_, library_, device.index, turn, should_stop).run();
+}
+
+}  // namespace gemmsmith::tune
