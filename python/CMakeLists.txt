@@ -34,7 +34,7 @@ foreach(source IN LISTS sources)
 endforeach()
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_BINARY_DIR}/)
 add_custom_target(gemmsmith-python ALL DEPENDS ${sources})
-add_dependencies(gemmsmith-python gemmsmith-core gemmsmith-cli)
+add_dependencies(gemmsmith-python gemmsmith-core gemmsmith-cli gemmsmith-bench)
 # The package looks for the programs in its own folder, which is where a wheel has them.
 file(MAKE_DIRECTORY ${package})
 file(CREATE_LINK ../../bin ${package}/bin SYMBOLIC)

@@ -24,6 +24,7 @@ from ._products import linear, matmul
 from ._quantization import quantize
 from ._tuning import Tuning, explain, tune
 from .aiter import gemm_a4w4, gemm_a8w8, gemm_a8w8_blockscale, shuffle_scale, shuffle_weight, silu_and_mul
+from .hipblaslt import hipBlasLt
 from .tritonblas import (
     MatmulConfig,
     MatmulHeuristicResult,
@@ -58,6 +59,7 @@ __all__ = [
     "gemm_a4w4",
     "gemm_a8w8",
     "gemm_a8w8_blockscale",
+    "hipBlasLt",
     "linear",
     "matmul",
     "matmul_a8w8",
