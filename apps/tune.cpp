@@ -214,8 +214,8 @@ class Tune final : public Command {
         .say = say};
     settings.worker_body = [this](const Device& device) {
       return tune::run_this_program({"worker", "--device", id_of(device), "--round-us",
-                                     fmt::format("{}", round_us()), "--spacers", spaced_ ? "1" : "0", "--iters",
-                                     std::to_string(quicktune_.iters.value_or(0)), "--cold_iters",
+                                     fmt::format("{}", round_us()), "--spacers", spaced_ ? "1" : "0",
+                                     "--iters", std::to_string(quicktune_.iters.value_or(0)), "--cold_iters",
                                      std::to_string(quicktune_.cold_iters.value_or(0))});
     };
     settings.search.top = exhaustive_ ? tune::SearchOptions::kAll : std::optional<std::size_t>(top_);
