@@ -23,9 +23,9 @@ class Capture final : public Command {
     const Exit status = watched.run(command_);
     const intercept::Tally& tally = watched.tally();
     if (tally.calls() > 0) fmt::print(stderr, "gemmsmith: {}\n", tally.calls_text());
-    if (const std::int64_t left_out = tally[intercept::Count::unsupported]; left_out > 0)
-      fmt::print(stderr, "gemmsmith: left out {} that only the vendor can run\n", left_out);
-    if (watched.has_logged()) {
+    const std::int64_t left_out = tally[intercept::Count::unsupported];
+    if (left_out > 0) fmt::print(stderr, "gemmsmith: left out {} that only the vendor can run\n", left_out);
+    if (tally.calls() > left_out || watched.has_logged()) {
       fmt::print(stderr, "gemmsmith: the products are in {}, for `gemmsmith tune`\n", log_);
     } else {
       fmt::print(

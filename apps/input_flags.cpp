@@ -52,8 +52,8 @@ std::vector<std::string> InputFlags::paths() const {
   return all;
 }
 
-formats::Reading InputFlags::read() const {
-  formats::ReadOptions settings{.tensor_parallel = tensor_parallel};
+formats::Reading InputFlags::read(bool keeps_bench_lines) const {
+  formats::ReadOptions settings{.tensor_parallel = tensor_parallel, .keeps_bench_lines = keeps_bench_lines};
   if (tensor_parallel < 1 || tensor_parallel > 65536)
     refuse("--tp is {}, but must lie between 1 and 65536", tensor_parallel);
   if (!dtype.empty()) settings.precision = parse_precision(dtype);

@@ -23,7 +23,7 @@ struct InputFlags {
   /// Throws InputError if there is none.
   [[nodiscard]] std::vector<std::string> paths() const;
   /// Tells standard error what was assumed, skipped or cannot be run.
-  [[nodiscard]] formats::Reading read() const;
+  [[nodiscard]] formats::Reading read(bool keeps_bench_lines = true) const;
 };
 
 /// For inputs that need no flags.

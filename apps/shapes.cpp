@@ -47,8 +47,9 @@ class Shapes final : public Command {
   }
 
   Exit run() override {
-    const formats::Reading reading = input_.read();
-    if (!input_.input_file.empty() || !output_path_.empty()) write_unique_log(reading.workload);
+    const bool writes_log = !input_.input_file.empty() || !output_path_.empty();
+    const formats::Reading reading = input_.read(writes_log);
+    if (writes_log) write_unique_log(reading.workload);
     if (json_) {
       print_json(reading);
     } else {

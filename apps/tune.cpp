@@ -178,6 +178,8 @@ class Tune final : public Command {
   }
 
   [[nodiscard]] tune::Folder::Companions companions(const Device& device) const {
+    // The variable alone would not reach a program's calls of cuBLAS.
+    if (!is_quicktune() && device.kind == DeviceKind::cuda) return {.applying_variable = ""};
     if (!driver_ && !is_quicktune()) return {};
     const tune::Library library =
         driver_ ? driver_->library() : tune::Library{.revision = std::string(kOwnRevision)};

@@ -20,6 +20,8 @@ struct ReadOptions {
   /// For a model's config: the GPUs that share each layer, and the values of M.
   std::int64_t tensor_parallel = 1;
   std::vector<std::int64_t> tokens = {1, 8, 32, 128, 512, 2048};
+  /// Whether entries get their `bench_line`, which doubles their size.
+  bool keeps_bench_lines = true;
 };
 
 struct SkippedLine {

@@ -100,7 +100,7 @@ class Scanner {
       return {.kind = Outcome::Kind::unsupported, .count = call.count, .cause = error.what()};
     }
     const std::size_t index = reading_.workload.index_of(call.problem);
-    reading_.workload.keep_bench_line(index, call.bench_line);
+    if (options_.keeps_bench_lines) reading_.workload.keep_bench_line(index, call.bench_line);
     return {.index = index,
             .count = call.count,
             .whole = call.whole,

@@ -99,9 +99,11 @@ Analysis Folder::publish(const JobList& list) const {
 }
 
 std::string Folder::applying_line() const {
-  return fmt::format(
-      "{}={} ./your_program", companions_.applying_variable,
-      shell_quoted(fs::absolute(path_ / companions_.applied_file).lexically_normal().string()));
+  const std::string file =
+      shell_quoted(fs::absolute(path_ / companions_.applied_file).lexically_normal().string());
+  if (companions_.applying_variable.empty())
+    return fmt::format("gemmsmith run --table {} -- ./your_program", file);
+  return fmt::format("{}={} ./your_program", companions_.applying_variable, file);
 }
 
 }  // namespace gemmsmith::tune

@@ -20,7 +20,7 @@ class Folder {
   struct Companions {
     std::vector<std::string> names = {};
     std::function<void(Analysis&)> write = [](Analysis&) {};  ///< It may add warnings and notes.
-    std::string applying_variable = "GEMMSMITH_TABLE";
+    std::string applying_variable = "GEMMSMITH_TABLE";        ///< Empty if it takes `gemmsmith run`.
     std::string applied_file = "table.json";
   };
 

@@ -71,6 +71,7 @@ TEST(CAbi, ConstantsMeanWhatTheyAreCalled) {
 }
 
 TEST(CAbi, EachFieldOfAProblemIsItsNamesake) {
+  // NOLINTBEGIN(bugprone-macro-parentheses)
 #define EXPECT_SAME(field, value)                                  \
   {                                                                \
     gemmsmith_problem ours = small();                              \
@@ -84,6 +85,7 @@ TEST(CAbi, EachFieldOfAProblemIsItsNamesake) {
   EXPECT_SAME(x.order, 2) EXPECT_SAME(x.ld, 9) EXPECT_SAME(x.batch_stride, 9) EXPECT_SAME(x.alignment, 4)
 #define EXPECT_SAME_SCALES(x) \
   EXPECT_SAME(x.kind, 3) EXPECT_SAME(x.order, 1) EXPECT_SAME(x.ld, 9) EXPECT_SAME(x.batch_stride, 9)
+  // NOLINTEND(bugprone-macro-parentheses)
   EXPECT_SAME(m, 9);
   EXPECT_SAME(n, 9);
   EXPECT_SAME(k, 9);
