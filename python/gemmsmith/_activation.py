@@ -12,7 +12,7 @@ from ._types import TYPES, Tensor
 
 def swiglu(input: Tensor, out: Tensor | None = None) -> Tensor:
     """silu(input[..., :d]) * input[..., d:], computed in float32."""
-    if needs_operator(input, out):
+    if needs_operator((input, out)):
         from .torch import _calls
 
         return _calls.call_swiglu(input, out)

@@ -236,19 +236,20 @@ def is_torch(tensor: Tensor) -> bool:
     return torch is not None and isinstance(tensor, torch.Tensor)
 
 
-def needs_operator(first: Tensor, *others: Tensor | None) -> bool:
+def needs_operator(tensors: Sequence[Tensor]) -> bool:
     """Whether PyTorch must see this call: for autograd, a compiler, a tracer or a tensor subclass."""
     torch: Any = sys.modules.get("torch")
-    if torch is None or not isinstance(first, torch.Tensor):
+    if torch is None or not isinstance(tensors[0], torch.Tensor):
         return False
     if torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() or torch._C._is_tracing():
         return True
     recording = torch.is_grad_enabled()
-    for tensor in (first, *others):
-        if tensor is not None and isinstance(tensor, torch.Tensor):
-            kind = type(tensor)
-            if (recording and tensor.requires_grad) or not (
-                kind is torch.Tensor or kind is torch.nn.Parameter
-            ):
+    for tensor in tensors:
+        if tensor is None:
+            continue
+        if type(tensor) is torch.Tensor or type(tensor) is torch.nn.Parameter:
+            if recording and tensor.requires_grad:
                 return True
-    return bool(first.is_meta)
+        elif isinstance(tensor, torch.Tensor):
+            return True
+    return tensors[0].is_meta

@@ -34,11 +34,12 @@ def matmul(
             raise InputError(f"beta is {beta}, but neither c nor out is given")
         c = out
     options = Options(True, activation, out_dtype, batch_invariant, enable_streamk)
-    if needs_operator(a, b, bias, c, out):
+    tensors = (a, b, bias, c, None, None, None, None, out)
+    if needs_operator(tensors):
         from .torch import _calls
 
-        return _calls.call_matmul(a, b, bias, c, out, alpha, beta, options)
-    return multiply((a, b, bias, c, None, None, None, None, out), options, alpha, beta)
+        return _calls.call_matmul(tensors, options, alpha, beta)
+    return multiply(tensors, options, alpha, beta)
 
 
 def linear(
@@ -79,14 +80,14 @@ def linear(
     options = Options(
         False, activation, out_dtype, batch_invariant, enable_streamk, fast_accum, constant_weights, packing
     )
-    scales = (x_scale, w_scale, x_global_scale, w_global_scale)
-    if needs_operator(x, data, bias, out, *scales):
+    tensors = (x, data, bias, None, x_scale, w_scale, x_global_scale, w_global_scale, out)
+    if needs_operator(tensors):
         from .torch import _calls
 
-        return _calls.call_linear(x, data, bias, scales, out, quantize_x, alpha, options)
+        return _calls.call_linear(tensors, options, alpha, quantize_x)
     if quantize_x is not None:
-        return quantize_and_multiply((x, data, bias, None, *scales, out), options, alpha, quantize_x)
-    return multiply((x, data, bias, None, *scales, out), options, alpha)
+        return quantize_and_multiply(tensors, options, alpha, quantize_x)
+    return multiply(tensors, options, alpha)
 
 
 def quantize_and_multiply(

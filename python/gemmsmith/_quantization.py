@@ -82,7 +82,7 @@ def quantize(
     With "nvfp4", `global_scale` is one float32 that receives the tensor's scale. Without it, the block scales
     carry the whole range.
     """
-    if needs_operator(tensor):
+    if needs_operator((tensor,)):
         from .torch import _calls
 
         return _calls.call_quantize(tensor, scheme, weight, global_scale)

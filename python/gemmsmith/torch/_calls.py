@@ -1,5 +1,7 @@
 """What the package's functions do when PyTorch has to see a call."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -32,30 +34,14 @@ def _deliver(result: Tensor, out: Tensor | None) -> Tensor:
     return out.copy_(result)
 
 
-def call_matmul(
-    a: Tensor,
-    b: Tensor,
-    bias: Tensor | None,
-    c: Tensor | None,
-    out: Tensor | None,
-    alpha: float,
-    beta: float,
-    options: Options,
-) -> Tensor:
+def call_matmul(tensors: tuple[Any, ...], options: Options, alpha: float, beta: float) -> Tensor:
+    a, b, bias, c, *_, out = tensors
     settings = (options.activation, _dtype_for(options, out), options.stream_k, options.batch_invariant)
     return _deliver(matmul(a, b, bias, c, float(alpha), float(beta), *settings), out)
 
 
-def call_linear(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    scales: tuple[Tensor | None, ...],
-    out: Tensor | None,
-    quantize_x: str | None,
-    alpha: float,
-    options: Options,
-) -> Tensor:
+def call_linear(tensors: tuple[Any, ...], options: Options, alpha: float, quantize_x: str | None) -> Tensor:
+    x, weight, bias, _, *scales, out = tensors
     settings = (options.packing, quantize_x, options.activation, _dtype_for(options, out), float(alpha))
     modes = (options.stream_k, options.fast_accum, options.batch_invariant, options.constant_weights)
     return _deliver(linear(x, weight, bias, *scales, *settings, *modes), out)

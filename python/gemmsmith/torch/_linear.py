@@ -78,7 +78,8 @@ class PackedLinear(Linear):
     stop: int
 
     def forward(self, input: Tensor) -> Tensor:
-        return self.packed.forward(input)
+        # Much quicker than the attribute.
+        return self._modules["packed"].forward(input)  # type: ignore[union-attr]
 
     def pack(self, quantization: str | None = None) -> Linear:
         if scheme_of(quantization) != self.packed.scheme:
