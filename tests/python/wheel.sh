@@ -6,7 +6,9 @@ python=$(realpath -s "$1")
 build=$(realpath "$2")
 source=$(realpath "$(dirname "$0")/../..")
 folder=$(mktemp -d)
-trap 'rm -rf "$folder"; cmake -U "SKBUILD*" "$build" >/dev/null' EXIT
+# Packaging leaves its own settings in the cache.
+cp "$build/CMakeCache.txt" "$folder"
+trap 'cp "$folder/CMakeCache.txt" "$build"; rm -rf "$folder"' EXIT
 cd "$folder"
 unset PYTHONPATH
 
