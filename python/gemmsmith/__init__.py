@@ -4,6 +4,10 @@
 libraries.
 """
 
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from . import _core, aiter, tritonblas
 from ._activation import swiglu
 from ._core import (
@@ -79,3 +83,13 @@ __all__ = [
     "unpack",
     "use_table",
 ]
+
+
+def _import_on_use(name: str) -> ModuleType:
+    if name != "torch":
+        raise AttributeError(f"module 'gemmsmith' has no attribute {name!r}")
+    return importlib.import_module("gemmsmith.torch")
+
+
+if not TYPE_CHECKING:
+    __getattr__ = _import_on_use

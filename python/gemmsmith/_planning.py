@@ -72,8 +72,8 @@ class _Planner:
         self.options, self.names, self.layouts = options, names, layouts
         self.device = _core.find_device(common_device(layouts))
         self.copies: list[tuple[int, Shape]] = []
-        self.activation = {None: "none", "silu": "swish"}.get(options.activation, options.activation or "")
-        self.gated = self.activation.lower() == "swiglu"
+        self.activation = str(options.activation).lower().replace("silu", "swish")
+        self.gated = self.activation == "swiglu"
         self.x, self.w = layouts[names[0]], layouts[names[1]]
         if options.packing is not None:
             self.w = self._plain_weights(Packing.parse(options.packing))

@@ -120,7 +120,9 @@ def gemm_a8w8(
     """INT8 or FP8, with a scale for each token and each channel. In the Triton form, `splitK` is `y`."""
     if y is None and getattr(splitK, "ndim", 0) > 0:
         y = splitK
-    x_scale, w_scale = _as_float32(x_scale), _as_float32(w_scale)
+    x_scale = _as_float32(x_scale)
+    # Beside packed weights, scales are read too early for a conversion made just now.
+    w_scale = w_scale if isinstance(WQ, Packed) else _as_float32(w_scale)
     return linear(
         XQ, WQ, bias, x_scale=x_scale, w_scale=w_scale, out=y, out_dtype=dtype if y is None else None
     )

@@ -2,13 +2,14 @@
 
 import copy
 import json
+import runpy
 import weakref
 from pathlib import Path
 
 import pytest
 
 from gemmsmith import InputError, quantize
-from support import SOURCE, decoded, exact, expect_product, run_python, torch_on
+from support import SOURCE, decoded, exact, expect_product, torch_on
 
 torch = pytest.importorskip("torch")
 from gemmsmith.torch import Linear, optimize  # noqa: E402
@@ -106,7 +107,7 @@ def test_optimize(device: str, family: str, changes: dict[str, bool], tmp_path: 
     torch.testing.assert_close(logits_of(model), logits_of(original))
     expect_equal(model.state_dict(), original.state_dict())
 
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], acc_events=True) as profile:
         model(torch.zeros(1, 2, dtype=torch.long, device=device)).logits.sum().backward()
     assert sum(event.name == "gemmsmith::linear" for event in profile.events()) == 2 * (4 + 1) + 1
     original(torch.zeros(1, 2, dtype=torch.long, device=device)).logits.sum().backward()
@@ -173,6 +174,11 @@ def test_an_optimized_model_compiles_and_generates(device: str) -> None:
         )
         torch.testing.assert_close(function(prompt).logits, original(prompt).logits)
     assert sum("gemmsmith.linear" in str(node.target) for node in graphs[0].graph.nodes) == 4 + 1
+    # Otherwise CUDA graphs would copy the weights at every step.
+    weights = [node for node in graphs[0].graph.find_nodes(op="placeholder") if "packed" in node.name]
+    assert len(weights) == 5 and all(
+        node.meta["tensor_dict"]["_dynamo_static_input_type"] for node in weights
+    )
 
 
 def test_gpu_graphs_of_a_compiled_block_see_loaded_weights() -> None:
@@ -187,13 +193,15 @@ def test_gpu_graphs_of_a_compiled_block_see_loaded_weights() -> None:
             assert torch.equal(function(x), mlp(x))
 
 
-def test_the_benchmark_runs(tmp_path: Path) -> None:
+def test_the_benchmark_runs(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]
+) -> None:
     pytest.importorskip("transformers")
     (tmp_path / "sizes.json").write_text(json.dumps(SIZES))
-    arguments = "--config sizes.json --device cpu --layers 1 --batches 2 --rounds 1 --logits logits.pt --json"
-    done = run_python(
-        SOURCE / "bench/decode.py", *arguments.split(), "--optimize", "--host-cost", folder=tmp_path
-    )
-    results = json.loads(done.stdout)
+    flags = "--config sizes.json --device cpu --layers 1 --batches 2 --rounds 1 --logits logits.pt --json"
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["decode.py", *flags.split(), "--optimize", "--host-cost"])
+    runpy.run_path(str(SOURCE / "bench" / "decode.py"), run_name="__main__")
+    results = json.loads(capsys.readouterr().out)
     assert results["steps"][0]["logit_difference"] < 2**-5 and results["host_cost"] > 0
-    assert torch.load(tmp_path / "logits.pt")[2].shape == (2, 1, SIZES["vocab_size"])
+    assert torch.load("logits.pt")[2].shape == (2, 1, SIZES["vocab_size"])

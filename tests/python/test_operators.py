@@ -19,11 +19,11 @@ def variables(device: str, *shapes: tuple[int, ...], dtype: object = torch.float
     return [torch.randn(shape, device=device, dtype=dtype, requires_grad=True) for shape in shapes]
 
 
-def compiled(function: Callable[..., object], device: str, **options: object) -> Callable[..., object]:
+def compiled(function: Callable[..., object], device: str) -> Callable[..., object]:
     """Inductor needs half a minute for its first kernel on a CPU."""
     torch.compiler.reset()
     backend = "aot_eager" if device == "cpu" else "inductor"
-    return torch.compile(function, fullgraph=True, backend=backend, **options)
+    return torch.compile(function, fullgraph=True, backend=backend)
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -103,9 +103,10 @@ def test_compile_with_any_number_of_tokens(device: str) -> None:
             halves,
         ]
 
-    function = compiled(everything, device, dynamic=True)
+    function = compiled(everything, device)
     for tokens in (3, 20):
         x = torch.randn(tokens, 256, device=device, dtype=torch.bfloat16)
+        torch._dynamo.mark_dynamic(x, 0)
         for found, expected in zip(function(x), everything(x), strict=True):
             assert torch.equal(found, expected)
 
