@@ -154,6 +154,14 @@ def test_optimize_keeps_ties_hooks_and_other_activations() -> None:
     assert type(second.self_attn.q_proj) is torch.nn.Linear and isinstance(second.mlp.up_proj, Linear)
 
 
+@pytest.mark.parametrize("family", ["Mixtral", "Qwen3Moe"])
+def test_optimize_around_experts(family: str) -> None:
+    model = make_model(family, "cpu", num_local_experts=2, num_experts_per_tok=1, mlp_only_layers=[0])
+    expected, attention = logits_of(model), optimize(model).model.layers[0].self_attn
+    assert attention.q_proj.packed is attention.v_proj.packed
+    torch.testing.assert_close(logits_of(model), expected)
+
+
 def test_fused_layers_may_be_called_alone() -> None:
     original = make_model("Qwen3", "cpu").model.layers[0].self_attn
     attention = optimize(copy.deepcopy(original))
