@@ -8,6 +8,7 @@ add_executable(gemmsmith-cli
   command_line.cpp
   devices.cpp
   explain.cpp
+  export.cpp
   input_flags.cpp
   main.cpp
   merge.cpp

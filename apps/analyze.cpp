@@ -3,7 +3,9 @@
 #include "formats/hipblaslt/quicktune_csv.hpp"
 #include "formats/problem_cells.hpp"
 #include "input_flags.hpp"
+#include "runtime/prediction.hpp"
 #include "tune/folder.hpp"
+#include "tune/rocm/aiter_tables.hpp"
 
 namespace gemmsmith::cli {
 namespace {
@@ -34,17 +36,24 @@ class Analyze final : public Command {
     return "Show a tuning run's speedups, where the time goes, and the distance from the roofline";
   }
   Options options() override {
-    return {{"DIR", &folder_, "The folder that tune wrote"},
+    return {{"DIR", &folder_, "The folder that tune wrote, or a CSV that aiter's tuner wrote"},
             {"--input_csv", &input_csv_, "In place of DIR: a tuning_result.csv, ours or QuickTune's"},
-            {"--input_log", &input_log_, "The workload whose calls weigh a CSV's rows"},
+            {"--input_log,--workload", &input_log_, "The workload whose calls weigh a CSV's rows"},
             {"--output_csv", &output_csv_, "Where to write QuickTune's analysis of --input_csv"},
+            {"--baseline", &baseline_, "For aiter's CSV: an earlier one to compare with"},
+            {"--device", &device_, "For aiter's CSV: the card's profile, such as mi300x"},
             json_option(json_)};
   }
 
   Exit run() override {
     if (folder_.empty() == input_csv_.empty()) refuse("either DIR or --input_csv is required (see --help)");
     if (!output_csv_.empty() && input_csv_.empty()) refuse("--output_csv applies to --input_csv");
-    if (!input_csv_.empty()) {
+    const bool is_aiters = folder_.ends_with(".csv") && !std::filesystem::is_directory(folder_);
+    if (!is_aiters && (!baseline_.empty() || !device_.empty()))
+      refuse("--baseline and --device apply to aiter's CSV");
+    if (is_aiters) {
+      analyze_aiter();
+    } else if (!input_csv_.empty()) {
       analyze_quicktune();
     } else {
       analyze_folder();
@@ -80,7 +89,35 @@ class Analyze final : public Command {
                speedup, analysis.baseline_us, analysis.tuned_us);
   }
 
-  std::string folder_, input_csv_, input_log_, output_csv_;
+  void analyze_aiter() const {
+    const tune::AiterTables tuned(folder_);
+    const auto baseline = baseline_.empty() ? std::nullopt : std::optional(tune::AiterTables(baseline_));
+    const formats::ReadOptions options{.assumed = tuned.precision().value_or(Precision::bf16)};
+    const auto reading =
+        input_log_.empty() ? std::nullopt : std::optional(read_and_warn({input_log_}, options));
+    const tune::AiterAnalysis analysis(tuned, baseline ? &*baseline : nullptr,
+                                       reading ? &reading->workload : nullptr,
+                                       device_.empty() ? Device{} : find_target(device_).profile.device);
+    if (const std::size_t faults = tuned.faults().size(); faults > 0)
+      fmt::print(stderr, "gemmsmith: warning: the table has {} faults, which explain --table lists\n",
+                 faults);
+    if (json_) {
+      fmt::print("{}", formats::to_json({{"speedup", analysis.speedup ? Cell(*analysis.speedup) : Cell()},
+                                         {"calls", analysis.calls},
+                                         {"covered", analysis.covered_calls}},
+                                        {{"problems", analysis.problems}}));
+      return;
+    }
+    fmt::print(
+        "{}\n{} of {} calls have a row. The times are aiter's own, at row_m.{}\n",
+        formats::to_text(analysis.problems,
+                         {"m", "n", "k", "dtype", "gpu", "count", "row_m", "baseline_us", "tuned_us",
+                          "speedup", "tflops", "of_roofline", "status", "solution"}),
+        analysis.covered_calls, analysis.calls,
+        analysis.speedup ? fmt::format(" Speedup {:.3f}x, weighted by calls.", *analysis.speedup) : "");
+  }
+
+  std::string baseline_, device_, folder_, input_csv_, input_log_, output_csv_;
   bool json_ = false;
 };
 

@@ -32,7 +32,7 @@ std::vector<Problem> BenchProblems::list(const Device& device) const {
     refuse("--tp and --tokens apply to a model's config.json, and none is given");
 
   ProblemFlags flags = flags_;
-  if (flags.dtype.empty()) flags.dtype = ProblemFlags{}.dtype;
+  if (flags.dtype.empty()) flags.dtype = name_of(workload_.assumed);
   std::vector<Problem> problems;
   if (!workload_.inputs.empty()) {
     problems = of_workload(flags);

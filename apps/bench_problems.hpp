@@ -16,6 +16,9 @@ class BenchProblems {
  public:
   Options options();
 
+  /// The type of problems for which neither a flag nor a file gives one.
+  void assume(Precision precision) { workload_.assumed = precision; }
+
   [[nodiscard]] bool is_selection_suite() const { return suite_ == "selection"; }
   /// Whether there is a suite, a workload or a size.
   [[nodiscard]] bool given() const {

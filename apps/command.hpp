@@ -58,6 +58,7 @@ std::unique_ptr<Command> analyze_command();
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> verify_command();
 std::unique_ptr<Command> merge_command();
+std::unique_ptr<Command> export_command();
 std::unique_ptr<Command> worker_command();
 std::unique_ptr<Command> explain_command();
 std::unique_ptr<Command> bench_command();

@@ -53,7 +53,8 @@ std::vector<std::string> InputFlags::paths() const {
 }
 
 formats::Reading InputFlags::read(bool keeps_bench_lines) const {
-  formats::ReadOptions settings{.tensor_parallel = tensor_parallel, .keeps_bench_lines = keeps_bench_lines};
+  formats::ReadOptions settings{
+      .tensor_parallel = tensor_parallel, .keeps_bench_lines = keeps_bench_lines, .assumed = assumed};
   if (tensor_parallel < 1 || tensor_parallel > 65536)
     refuse("--tp is {}, but must lie between 1 and 65536", tensor_parallel);
   if (!dtype.empty()) settings.precision = parse_precision(dtype);

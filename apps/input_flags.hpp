@@ -16,6 +16,7 @@ struct InputFlags {
   std::int64_t tensor_parallel = 1;
   std::vector<std::string> tokens;
   std::string input_file;
+  Precision assumed = formats::ReadOptions{}.assumed;
 
   Options options();
   /// With QuickTune's --input_file as another way to name an input.

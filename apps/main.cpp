@@ -16,9 +16,9 @@ Exit fail(const std::exception& error, Exit status) {
 Exit run(int argc, const char* const* argv) {
   try {
     const std::array commands{
-        capture_command(), shapes_command(), tune_command(),      analyze_command(),
-        run_command(),     verify_command(), merge_command(),     worker_command(),
-        explain_command(), bench_command(),  calibrate_command(), devices_command(),
+        capture_command(), shapes_command(),    tune_command(),    analyze_command(), run_command(),
+        verify_command(),  merge_command(),     export_command(),  worker_command(),  explain_command(),
+        bench_command(),   calibrate_command(), devices_command(),
     };
     Command* command = parse_command_line(commands, argc, argv);
     const Exit status = command != nullptr ? command->run() : Exit::done;

@@ -103,6 +103,12 @@ std::string read_file(const fs::path& path, std::size_t max_bytes) {
   return contents;
 }
 
+std::string peek_file(const fs::path& path) {
+  std::array<char, 4096> start{};
+  if (std::error_code ignored; !fs::is_regular_file(path, ignored)) return "";
+  return {start.data(), static_cast<std::size_t>(open_input(path).read(start.data(), start.size()).gcount())};
+}
+
 void check_destination(std::string_view flag, const fs::path& path, const std::vector<std::string>& inputs) {
   std::error_code error;
   for (const std::string& input : inputs) {

@@ -16,6 +16,10 @@ std::ifstream open_input(const std::filesystem::path& path);
 /// The whole file. Throws InputError like `open_input`, and for a file of more than `max_bytes`.
 std::string read_file(const std::filesystem::path& path, std::size_t max_bytes);
 
+/// The first bytes of a regular file, to tell its format by. Empty for anything else, so that a pipe stays
+/// unread.
+std::string peek_file(const std::filesystem::path& path);
+
 /// For a check before long work: throws InputError, naming the flag, if `path` is a folder or lies in none,
 /// or is one of the `inputs`.
 void check_destination(std::string_view flag, const std::filesystem::path& path,

@@ -1,4 +1,7 @@
 target_sources(gemmsmith_internal PRIVATE
+  aiter/config.cpp
+  aiter/kernel_name.cpp
+  aiter/tuned_csv.cpp
   blas_call.cpp
   csv.cpp
   cublaslt_log.cpp
@@ -21,9 +24,10 @@ target_sources(gemmsmith_internal PRIVATE
   sweep_file.cpp
   timings.cpp
   tunableop.cpp
+  tunableop_results.cpp
   type_names.cpp
   workload.cpp
 )
 # None of these is hot, so they are built for a short build.
-file(GLOB exchanged_formats hipblaslt/*.cpp aiter/*.cpp)
+file(GLOB exchanged_formats hipblaslt/*.cpp aiter/*.cpp tunableop_results.cpp)
 set_source_files_properties(json.cpp ${exchanged_formats} TARGET_DIRECTORY gemmsmith_internal PROPERTIES COMPILE_OPTIONS -Og)

@@ -1,6 +1,7 @@
 // The formats layer's only use of the JSON library, which is slow to compile.
 #include "formats/json.hpp"
 
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "gemmsmith/error.hpp"
@@ -21,24 +22,45 @@ void flatten(const nlohmann::json& object, const std::string& prefix,
   }
 }
 
-}  // namespace
+using Event = nlohmann::json::parse_event_t;
 
-std::vector<std::pair<std::string, std::string>> flatten_json(std::string_view text) {
-  const auto limit_depth = [](int depth, nlohmann::json::parse_event_t, const nlohmann::json&) {
+nlohmann::json parse_object(std::string_view text,
+                            const std::function<void(int, Event, const nlohmann::json&)>& watch) {
+  const auto on_event = [&](int depth, Event event, const nlohmann::json& parsed) {
     if (depth > 64) throw InputError("the JSON is nested more than 64 deep");
+    if (watch) watch(depth, event, parsed);
     return true;
   };
   try {
-    const auto document = nlohmann::json::parse(text, limit_depth, true, true);
+    auto document = nlohmann::json::parse(text, on_event, true, true);
     if (!document.is_object()) throw InputError("the JSON is not an object");
-    std::vector<std::pair<std::string, std::string>> members;
-    flatten(document, "", members);
-    return members;
+    return document;
   } catch (const nlohmann::json::exception& error) {
     const std::string_view message = error.what();
     throw InputError("the JSON is truncated or malformed: " +
                      std::string(message.substr(message.find("] ") + 2, 200)));
   }
+}
+
+}  // namespace
+
+std::vector<std::pair<std::string, std::string>> flatten_json(std::string_view text) {
+  std::vector<std::pair<std::string, std::string>> members;
+  flatten(parse_object(text, nullptr), "", members);
+  return members;
+}
+
+std::vector<JsonMember> parse_members(std::string_view text) {
+  std::vector<JsonMember> members;
+  parse_object(text, [&](int depth, Event event, const nlohmann::json& parsed) {
+    if (depth == 0 || depth > 2 || (depth == 2 && members.empty())) return;
+    std::vector<JsonMember>& level = depth == 1 ? members : members.back().members;
+    if (event == Event::key) level.push_back({parsed.get<std::string>(), ""});
+    const bool has_ended =
+        event == Event::value || event == Event::array_end || (event == Event::object_end && depth == 2);
+    if (has_ended && !level.empty()) level.back().text = parsed.dump();
+  });
+  return members;
 }
 
 std::string quote_json(const std::string& text) {

@@ -11,6 +11,19 @@ namespace gemmsmith::formats {
 /// are left out. Throws InputError for text that is not one object, or is nested more than 64 deep.
 std::vector<std::pair<std::string, std::string>> flatten_json(std::string_view text);
 
+struct JsonMember {
+  std::string name;
+  std::string text;  ///< As JSON. Empty for an object whose members are listed.
+  std::vector<JsonMember> members = {};
+
+  [[nodiscard]] bool is_object() const { return text.empty(); }
+  bool operator==(const JsonMember&) const = default;
+};
+
+/// Two levels of an object's members, in the file's order and with repeated names. Throws like
+/// `flatten_json`.
+std::vector<JsonMember> parse_members(std::string_view text);
+
 /// The text as a JSON string. Bytes that are not UTF-8 are replaced.
 std::string quote_json(const std::string& text);
 

@@ -22,6 +22,8 @@ struct ReadOptions {
   std::vector<std::int64_t> tokens = {1, 8, 32, 128, 512, 2048};
   /// Whether entries get their `bench_line`, which doubles their size.
   bool keeps_bench_lines = true;
+  /// For lists of shapes whose type neither they, their names nor `precision` give.
+  Precision assumed = Precision::bf16;
 };
 
 struct SkippedLine {

@@ -175,7 +175,7 @@ class Scanner {
 
   void take_shape(const Fields& row, std::string_view format) {
     const std::optional<Precision> named = precision_in_file_name(lines_.name());
-    const Precision untyped = options_.precision.value_or(named.value_or(Precision::bf16));
+    const Precision untyped = options_.precision.value_or(named.value_or(options_.assumed));
     if (is_new_format(format)) {
       if (is_in_blas_terms(row)) note("the columns are BLAS's, so n is taken as the tokens");
       if (!names_a_type(row) && !options_.precision) {

@@ -13,12 +13,6 @@ constexpr int kMostSums = 128 * 256;  ///< That a block's registers hold.
 constexpr double kMostResidentBlocks = 4;
 constexpr double kStages = 2;
 
-struct Tiling {
-  int m;
-  int n;
-  int split;
-};
-
 struct Estimate {
   TimeParts parts;
   double us = 0;
@@ -100,6 +94,11 @@ void for_each_tiling(const Problem& problem, const Visit& visit) {
 }
 
 }  // namespace
+
+double tile_us(const Problem& problem, const Device& device, const TileFigures& figures,
+               const Tiling& tiling) {
+  return estimate(problem, device, figures, tiling).us;
+}
 
 std::vector<Candidate> tile_candidates(const Problem& problem, const Device& device,
                                        const TileFigures& figures) {

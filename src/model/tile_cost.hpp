@@ -18,6 +18,15 @@ struct TileFigures {
   double store_bytes_per_clock = 6;
 };
 
+struct Tiling {
+  int m;
+  int n;
+  int split;
+};
+
+double tile_us(const Problem& problem, const Device& device, const TileFigures& figures,
+               const Tiling& tiling);
+
 /// Fastest first, with names such as `predicted.tile_128x128.splitk2`. The problem is not empty.
 std::vector<Candidate> tile_candidates(const Problem& problem, const Device& device,
                                        const TileFigures& figures);

@@ -29,6 +29,8 @@ set(tuner_sources
   journal.cpp
   replay.cpp
   report.cpp
+  rocm/aiter_prediction.cpp
+  rocm/aiter_tables.cpp
   rocm/clock_pin.cpp
   rocm/driver.cpp
   rocm/program.cpp

@@ -1,7 +1,6 @@
 #include "tune/rocm/quicktune.hpp"
 
 #include <algorithm>
-#include <array>
 #include <map>
 
 #include "core/files.hpp"
@@ -195,9 +194,7 @@ std::optional<fs::path> find_tuning_file(const fs::path& path) {
   std::error_code ignored;
   fs::path beside = path / kTuningFileName;
   if (!fs::is_directory(path, ignored)) {
-    std::array<char, 64> start{};
-    open_input(path).read(start.data(), start.size());
-    if (is_tuning_file({start.data(), start.size()})) return path;
+    if (is_tuning_file(peek_file(path))) return path;
     if (path.filename() != Folder("").table()) return std::nullopt;
     beside = path.parent_path() / kTuningFileName;
   }
