@@ -99,7 +99,7 @@ std::string to_text(const Cell& cell) {
   const auto* number = std::get_if<double>(&cell);
   if (number == nullptr) return "-";
   int decimals = 3;
-  for (double size = std::abs(*number); size >= 10 && decimals > 0; size /= 10) --decimals;
+  for (int least = 10; std::abs(*number) >= least && decimals > 0; least *= 10) --decimals;
   return fmt::format("{:.{}f}", *number, decimals);
 }
 
