@@ -1,5 +1,6 @@
 #include "core/files.hpp"
 #include "core/refuse.hpp"
+#include "formats/csv.hpp"
 #include "formats/hipblaslt/quicktune_csv.hpp"
 #include "formats/problem_cells.hpp"
 #include "input_flags.hpp"
@@ -48,7 +49,7 @@ class Analyze final : public Command {
   Exit run() override {
     if (folder_.empty() == input_csv_.empty()) refuse("either DIR or --input_csv is required (see --help)");
     if (!output_csv_.empty() && input_csv_.empty()) refuse("--output_csv applies to --input_csv");
-    const bool is_aiters = folder_.ends_with(".csv") && !std::filesystem::is_directory(folder_);
+    const bool is_aiters = formats::is_csv_name(folder_) && !std::filesystem::is_directory(folder_);
     if (!is_aiters && (!baseline_.empty() || !device_.empty()))
       refuse("--baseline and --device apply to aiter's CSV");
     if (is_aiters) {

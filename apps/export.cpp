@@ -2,6 +2,7 @@
 
 #include "core/files.hpp"
 #include "core/refuse.hpp"
+#include "formats/csv.hpp"
 #include "formats/tunableop_results.hpp"
 #include "input_flags.hpp"
 #include "runtime/prediction.hpp"
@@ -170,7 +171,7 @@ class Export final : public Command {
 
   void export_tuned() {
     for (const std::string& input : input_.inputs) {
-      if (fs::path(input).extension() != ".csv")
+      if (!formats::is_csv_name(input))
         refuse("{} is none of aiter's tuned CSVs, and no other kernels may go into one", input);
     }
     const aiter::TunedTable table({input_.inputs.begin(), input_.inputs.end()});

@@ -79,6 +79,8 @@ Fields CsvHeader::row(std::string_view line, bool ended) {
   return fields;
 }
 
+bool is_csv_name(std::string_view path) { return to_lower(path).ends_with(".csv"); }
+
 std::vector<std::string> read_csv(const std::filesystem::path& path, Fields::Names required,
                                   const std::function<void(const Fields&, std::int64_t)>& take) {
   constexpr std::int64_t kMostLines = 1'000'000;

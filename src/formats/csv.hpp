@@ -30,6 +30,8 @@ class CsvHeader {
   std::vector<std::string> cells_;
 };
 
+bool is_csv_name(std::string_view path);
+
 /// Calls `take` with each row below a header that has the `required` columns, and with its line's number.
 /// Titles, comments and empty rows are passed over. Returns the header's names. An InputError gets the file
 /// and line.

@@ -1,5 +1,6 @@
 #include "formats/tunableop_results.hpp"
 
+#include <ranges>
 #include <set>
 
 #include "core/files.hpp"
@@ -115,8 +116,8 @@ TunableOpResults::TunableOpResults(const hipblaslt::TuningFile& winners, const V
   const bool is_old = version.starts_with("2.3.") || version.starts_with("2.4.");
   std::set<std::string> written;
   // hipBLASLt prefers the last of equal rows, and PyTorch the first.
-  for (auto row = winners.rows.rbegin(); row != winners.rows.rend(); ++row) {
-    const Fields fields = hipblaslt::fields_of(*row);
+  for (const hipblaslt::Columns& row : std::views::reverse(winners.rows)) {
+    const Fields fields = hipblaslt::fields_of(row);
     try {
       const hipblaslt::Call call = hipblaslt::Call::of(fields);
       const std::string signature = signature_of(call, fields.text({"gcnArchName"}), is_old);

@@ -125,6 +125,14 @@ class Tables(AiterTest):
         self.gemmsmith("export", TUNED, "more.csv", "--format", "aiter-csv", "-o", "all.csv")
         self.assertEqual([each["us"] for each in self.rows("all.csv")], ["4", "5", "5", "5", "-1"])
 
+    def test_a_spreadsheets_copy_is_written_as_aiter_reads_it(self) -> None:
+        saved = "\ufeffWinners\r\n" + HEADER.upper().replace("KERNELNAME", "Kernel Name") + row(1)
+        self.write("T.CSV", saved.replace(",", ";"))
+        self.gemmsmith("export", "T.CSV", "--format", "aiter-csv", "-o", TUNED)
+        self.assertEqual(self.read(TUNED), HEADER + row(1))
+        self.write(TUNED, HEADER, row(1), row(2).replace(",768,", ",many,"))
+        self.assertIn(f"{TUNED}:3: K is 'many'", self.gemmsmith("analyze", TUNED, status=2).stderr)
+
     def test_the_untuned_list_and_its_result(self) -> None:
         self.write("w.csv", "M,N,K,count\n3,7168,768,900\n64,7168,768,1\n1,512,768,500\n")
         self.write(TUNED, HEADER, row(16, us=8))

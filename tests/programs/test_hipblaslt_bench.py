@@ -82,6 +82,18 @@ class HipblasltBench(ProgramTest):
         missing = self.bench(f"{SMALL} --algo_method index --solution_index 7", status=1)
         self.assertIn("NO solution found!", missing.stderr)
 
+    def test_quicktune_finds_the_latency_and_the_index_by_position(self) -> None:
+        flags = f"{SMALL} --algo_method heuristic --rotating 512 --flush --print_kernel_info"
+        for more, variables, place in (
+            ("--requested_solution 1", {}, -1),
+            ("--requested_solution 1", {"HIPBLASLT_TUNING_FILE": "t.txt"}, -2),
+            ("--requested_solution 4 --skip_slow_solution_ratio 0.8", {"HIPBLASLT_TUNING_FILE": "t.txt"}, -2),
+        ):
+            output = self.bench(f"{flags} {more}", **variables).stdout
+            lines = output.split("\n")
+            self.assertEqual(lines[-5].split(",")[place], blocks(output)[-1]["us"])
+            self.assertRegex(lines[-4], r"^    --Solution index: \d+$")
+
     def test_the_tuning_file_is_a_table(self) -> None:
         flags = f"{SMALL} --requested_solution 2 --rotating 1 --print_kernel_info"
         self.bench(f"-n 3 {flags}", HIPBLASLT_TUNING_FILE="t.txt")

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <ranges>
 #include <set>
 
 #include "core/files.hpp"
@@ -61,9 +62,21 @@ const JsonMember* last_named(const std::vector<JsonMember>& members, std::string
 std::int64_t number_in(const JsonMember& entry, std::initializer_list<std::string_view> names, int fallback) {
   for (const std::string_view name : names) {
     if (const JsonMember* member = last_named(entry.members, name))
-      return std::max(0, to_integer<int>(member->text).value_or(0));
+      return to_integer<int>(member->text).value_or(0);
   }
   return fallback;
+}
+
+std::vector<JsonMember> checked(std::vector<JsonMember> entries) {
+  for (const JsonMember& entry : entries) {
+    for (const JsonMember& member : entry.members) {
+      const bool is_count = member.name.starts_with("BLOCK_") || member.name == "NUM_KSPLIT";
+      if (is_count && to_integer<int>(member.text).value_or(0) < 1)
+        refuse("{} of {} is {}, but must be a whole number from 1", excerpt(member.name), excerpt(entry.name),
+               excerpt(member.text));
+    }
+  }
+  return entries;
 }
 
 std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
@@ -80,7 +93,7 @@ std::string object_text(const std::vector<JsonMember>& members, const std::strin
 }  // namespace
 
 std::optional<ConfigName> ConfigName::of(const fs::path& path) {
-  if (path.extension() != ".json") return std::nullopt;
+  if (!same_letters(path.extension().string(), ".json")) return std::nullopt;
   const std::string stem = path.stem().string();
   const fs::path folder = fs::absolute(path).lexically_normal().parent_path();
   ConfigName name;
@@ -148,7 +161,7 @@ Config Config::load(const fs::path& path) {
       text.append(line->text).push_back('\n');
       if (text.size() > kMostBytes) refuse("is larger than the limit of {} bytes", kMostBytes);
     }
-    return {path, ConfigName::of(path).value_or(ConfigName{}), parse_members(text)};
+    return {path, ConfigName::of(path).value_or(ConfigName{}), checked(parse_members(text))};
   } catch (const InputError& error) {
     refuse("{}: {}", path.string(), error.what());
   }
@@ -164,8 +177,8 @@ const JsonMember* Config::entry_for(std::int64_t m) const {
     if (const JsonMember* entry = find(fmt::format("M_LEQ_{}", bound)); entry != nullptr && m <= bound)
       return entry;
   }
-  for (auto bound = bounds.rbegin(); bound != bounds.rend(); ++bound) {
-    if (const JsonMember* entry = find(fmt::format("M_GEQ_{}", *bound)); entry != nullptr && m >= *bound)
+  for (const std::int64_t bound : std::views::reverse(bounds)) {
+    if (const JsonMember* entry = find(fmt::format("M_GEQ_{}", bound)); entry != nullptr && m >= bound)
       return entry;
   }
   return find("any");
@@ -207,8 +220,7 @@ std::vector<Fault> Config::faults() const {
 Tiling Tiling::of(const JsonMember& entry, std::string_view family, std::int64_t problem_k) {
   Tiling tiling{number_in(entry, {"BLOCK_SIZE_M", "BLOCK_M"}, 0),
                 number_in(entry, {"BLOCK_SIZE_N", "BLOCK_N"}, 0),
-                number_in(entry, {"BLOCK_SIZE_K", "BLOCK_K"}, 0),
-                std::max<std::int64_t>(1, number_in(entry, {"NUM_KSPLIT"}, 1))};
+                number_in(entry, {"BLOCK_SIZE_K", "BLOCK_K"}, 0), number_in(entry, {"NUM_KSPLIT"}, 1)};
   if (family != "GEMM-A8W8" || problem_k <= 0) return tiling;
   while (tiling.splits > 1 && tiling.k > ceil_div(problem_k, tiling.splits)) tiling.splits /= 2;
   const std::int64_t slice = ceil_div(problem_k, tiling.splits);

@@ -29,6 +29,20 @@ std::string torch_name(DType type, bool is_fnuz) {
   }
 }
 
+/// As aiter spells the column, whatever a spreadsheet has made of it.
+std::string_view usual_spelling(std::string_view name) {
+  if (name == "err_ratio") return name;
+  std::string letters(name);
+  std::erase(letters, '_');
+  for (const std::string_view usual :
+       {"gfx",    "cu_num", "B",        "M",          "N",           "K",       "q_dtype_w",
+        "bias",   "dtype",  "outdtype", "scaleAB",    "bpreshuffle", "libtype", "kernelId",
+        "solidx", "splitK", "us",       "kernelName", "tflops",      "bw",      "errRatio"}) {
+    if (same_letters(name, usual) || same_letters(letters, usual)) return usual;
+  }
+  return name;
+}
+
 std::string python_name(bool flag) { return flag ? "True" : "False"; }
 
 std::string stem_of(const Problem& problem) {
@@ -142,10 +156,10 @@ TunedTable::TunedTable(const std::vector<std::filesystem::path>& paths) {
 void TunedTable::read(const std::filesystem::path& path) {
   std::string stem;
   std::vector<TunedRow> rows;
-  const auto names = read_csv(path, {"M", "N", "K"}, [&](const Fields& cells, std::int64_t line) {
+  const auto names = read_csv(path, {"M", "N", "K"}, [&](const Fields& given, std::int64_t line) {
+    Fields cells;
+    for (const auto& [name, value] : given.all()) cells.add(usual_spelling(name), value);
     if (!cells.has({"us", "soltimes"})) refuse("us is missing, so this is no table that aiter has tuned");
-    if (cells.all().size() > kMostColumns)
-      refuse("there are more than the limit of {} columns", kMostColumns);
     if (stem.empty()) stem = stem_of(to_lower(path.filename().string()), cells);
     const double us = cells.number({"us", "soltimes"}, 0);
     TunedRow row{.where = fmt::format("{}:{}", path.string(), line),
@@ -154,6 +168,8 @@ void TunedTable::read(const std::filesystem::path& path) {
                  .kernel = std::string(cells.text({"kernelName", "libtype"})),
                  .us = us > 0 && us != 1 && std::isfinite(us) ? us : 0,
                  .has_failed = us < 0 || !std::isfinite(us)};
+    if (!cells.text({"gfx"}, "gfx").starts_with("gfx"))
+      refuse("gfx is {}, which is no architecture", excerpt(row.gpu.arch));
     if (row.gpu.arch.empty()) row.gpu.arch = usual_arch(row.gpu.compute_units);
     const auto split_k =
         static_cast<std::int64_t>(std::clamp(to_real(cells.text({"splitK"})).value_or(0), 0.0, 1e6));
@@ -167,9 +183,10 @@ void TunedTable::read(const std::filesystem::path& path) {
   if (stem_.empty()) stem_ = stem;
   // The key's columns come first, and a later file may bring more of them.
   auto place = columns_.begin();
-  for (const std::string& name : names) {
-    const auto known =
-        std::ranges::find_if(columns_, [&](const std::string& each) { return same_letters(each, name); });
+  for (const std::string& given : names) {
+    if (columns_.size() == kMostColumns) refuse("{}: has {} columns or more", path.string(), kMostColumns);
+    const std::string name(usual_spelling(given));
+    const auto known = std::ranges::find(columns_, name);
     if (!name.empty()) place = std::next(known != columns_.end() ? known : columns_.insert(place, name));
   }
   for (TunedRow& row : rows) add(std::move(row));
@@ -197,8 +214,7 @@ std::string TunedTable::key_of(const Problem& problem) const {
   if (!shape || shape->stem != stem_) return "";
   std::string key;
   for (const auto& [name, cell] : shape->cells) {
-    if (std::ranges::any_of(columns_, [&](const std::string& column) { return same_letters(column, name); }))
-      key += to_text(cell) + ',';
+    if (std::ranges::count(columns_, name) != 0) key += to_text(cell) + ',';
   }
   return key;
 }
@@ -235,8 +251,7 @@ std::string TunedTable::text() const {
   for (const TunedRow& row : rows_) {
     Record& record = sheet.emplace_back();
     for (const std::string& column : columns_) {
-      const auto cell =
-          std::ranges::find_if(row.cells, [&](const auto& each) { return same_letters(each.first, column); });
+      const auto cell = std::ranges::find(row.cells, column, &Record::value_type::first);
       std::string value = column == "gfx" ? row.gpu.arch : "";
       if (cell != row.cells.end()) value = to_text(cell->second);
       if (value.empty() && !is_one_of(column, {"kernelName", "gfx"})) {

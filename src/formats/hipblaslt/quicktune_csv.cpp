@@ -104,6 +104,7 @@ QuickTuneAnalysis::QuickTuneAnalysis(const Workload& log, const std::filesystem:
                   .baseline = latency_in(row, "baseline_latency(us)", "baseline_solution_idx"),
                   .tuned = latency_in(row, "tuned_latency(us)", "tuned_solution_idx")});
            });
+  if (rows.empty()) refuse("{}: has no rows", csv_path.string());
 
   for (const Workload::Entry& entry : log.entries())
     results.push_back(

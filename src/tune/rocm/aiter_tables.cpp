@@ -6,6 +6,7 @@
 #include "core/files.hpp"
 #include "core/refuse.hpp"
 #include "formats/aiter/kernel_name.hpp"
+#include "formats/csv.hpp"
 #include "formats/problem_cells.hpp"
 #include "formats/shape_list.hpp"
 #include "formats/text.hpp"
@@ -23,7 +24,6 @@ using aiter::ConfigName;
 using aiter::Gpu;
 using formats::Cell;
 
-bool is_csv(const std::string& name) { return formats::to_lower(name).ends_with(".csv"); }
 Cell positive(double number) { return number > 0 && std::isfinite(number) ? Cell(number) : Cell(); }
 
 /// The built-in one that fits the GPU, if any.
@@ -74,7 +74,7 @@ std::vector<std::string> suffixes_of(const Problem& problem) {
 
 bool AiterTables::are_named_by(const std::string& name) {
   std::error_code ignored;
-  if (is_csv(name) || fs::is_directory(name, ignored)) return true;
+  if (formats::is_csv_name(name) || fs::is_directory(name, ignored)) return true;
   const std::string start = peek_file(name);
   const auto has = [&](std::string_view word) { return formats::contains(start, word); };
   return !has("gemmsmith-t") && (ConfigName::of(name) || has("\"BLOCK_SIZE_M\""));
@@ -88,7 +88,7 @@ AiterTables::AiterTables(const std::string& name) {
     for (const Config& config : configs_) places_.emplace(config.name.path(), places_.size());
     if (places_.size() < configs_.size())
       refuse("{}: holds several trees of configs; name one of them", name);
-  } else if (is_csv(name)) {
+  } else if (formats::is_csv_name(name)) {
     std::vector<fs::path> paths;
     for (std::string_view list = name; !list.empty();) paths.emplace_back(take_until(list, ':'));
     csv_.emplace(fs::exists(name, ignored) ? std::vector<fs::path>{name} : paths);

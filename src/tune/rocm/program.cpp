@@ -138,7 +138,7 @@ std::optional<std::string> find_program(const std::string& name) {
   if (name.find('/') != std::string::npos) return can_run(name) ? std::optional(name) : std::nullopt;
   const char* const variable = std::getenv("PATH");
   for (std::string_view folders = variable != nullptr ? variable : ""; !folders.empty();) {
-    const std::string path = (std::filesystem::path(take_until(folders, ':')) / name).string();
+    std::string path = (std::filesystem::path(take_until(folders, ':')) / name).string();
     if (can_run(path)) return path;
   }
   return std::nullopt;

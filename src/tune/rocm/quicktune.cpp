@@ -132,6 +132,8 @@ class Writer {
                                [](const Finding* each) { return each->calls() * each->result->baseline.us; });
       for (Finding* finding : group) {
         const Result& result = swizzled && is_swizzled(*finding) ? *finding->swizzled : *finding->result;
+        // The library drops a default with a negative index, and needs no row to choose it.
+        if (result.tuned.solution.starts_with("hipblaslt.-")) continue;
         file.rows.push_back(row_of(result, Call::of(result.problem, finding->job.bench_line)));
         if (!swizzled && finding != group.back()) note_collision(*finding, *group.back());
       }
