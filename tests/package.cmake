@@ -14,6 +14,7 @@ run(${CMAKE_COMMAND} -S ${SOURCE}/examples -B examples -G ${GENERATOR} -DCMAKE_C
     -DCMAKE_PREFIX_PATH=${scratch}/prefix --log-level=WARNING)
 run(${CMAKE_COMMAND} --build examples)
 run(examples/example-quantized)
+run(prefix/libexec/gemmsmith/hipblaslt/hipblaslt-bench --device cpu -v OUTPUT_QUIET)
 
 run(${CMAKE_COMMAND} -S ${SOURCE}/examples/c -B c -G ${GENERATOR} -DCMAKE_PREFIX_PATH=${scratch}/prefix
     "-DCMAKE_C_FLAGS=-std=c99 -pedantic -Wall -Wextra -Wstrict-prototypes -Werror" --log-level=WARNING)

@@ -1,4 +1,4 @@
-"""The `gemmsmith` command of a pip installation."""
+"""The commands of a pip installation."""
 
 import os
 import signal
@@ -7,11 +7,15 @@ import sys
 from ._programs import path_of
 
 
-def main() -> None:
+def main(program: str = "gemmsmith") -> None:
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execv(path_of(), ["gemmsmith", *sys.argv[1:]])
+    os.execv(path_of(program), [program, *sys.argv[1:]])
+
+
+def bench() -> None:
+    main("gemmsmith-bench")
 
 
 if __name__ == "__main__":
