@@ -120,9 +120,10 @@ class TileCost {
     const double tiles = steps / block_words_;
     add_steps(steps, height, width);
     parts_.arithmetic += tiles * (10 + height * width);
-    // A tile cannot start without its sums. When turned, the next tile's lie where nothing prefetches them.
+    // A tile cannot start without its sums. Only when turned do they lie where nothing prefetches them in
+    // time.
     const double sum_bytes = real(rows_) * real(sum_columns()) * word_;
-    parts_.arithmetic += (turned ? 3 : 1) * fetch(tiles * height * width * vector_bytes_, sum_bytes);
+    parts_.arithmetic += (turned ? 3 : 0.4) * fetch(tiles * height * width * vector_bytes_, sum_bytes);
 
     const double element = config_.path == Path::stream ? weight_bytes() : word_;
     const double block_bytes = (turned ? real(rows_) : 1.25 * block_columns_) * block_words_ * element;

@@ -69,9 +69,10 @@ class Search {
   void add_turned() {
     const int mr = tallest_outer_tile();
     for (const int mc : {64, 128}) {
-      // The tokens take half of L2.
+      // The tokens take half of L2, and a tile's lines of weights fit L1.
       const int kc =
-          depth_within(device_.l2_bytes / 2, std::clamp<std::int64_t>(problem_.m, kGroup, mc), 2048);
+          std::min(depth_within(device_.l2_bytes / 2, std::clamp<std::int64_t>(problem_.m, kGroup, mc), 2048),
+                   depth_within(device_.l1_bytes, mr, 2048));
       for (const int cut : {1, 2})
         add({.path = Path::turned, .mr = mr, .mc = mc, .nc = 1024, .kc = std::max(kc / cut, 128), .nb = mr});
     }

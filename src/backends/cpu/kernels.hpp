@@ -52,14 +52,15 @@ struct Words {
 /// Walks through the memory of the next block while the kernels work on this one, so that memory and
 /// arithmetic are busy at the same time. By default it stands still.
 struct Prefetcher {
-  std::uintptr_t address = 0;
+  static constexpr std::int64_t kPaceProducts = 65536;
+
+  /// Not null: each prefetch of an unmapped address walks the page tables.
+  std::uintptr_t address = std::bit_cast<std::uintptr_t>(&kPaceProducts);
   std::uintptr_t run_end = UINTPTR_MAX;
   std::int64_t run_bytes = 0;
   std::int64_t stride = 0;
   std::int64_t runs_left = 0;
   std::int64_t pace = 0;  ///< Bytes for each kPaceProducts multiplications.
-
-  static constexpr std::int64_t kPaceProducts = 65536;
 
   [[nodiscard]] std::int64_t step_for(std::int64_t products) const {
     return std::min<std::int64_t>(stages::ceil_div(pace * products, kPaceProducts), kCacheLine);
@@ -74,6 +75,7 @@ struct Prefetcher {
       run_end += stride;
       address = run_end - run_bytes;
     } else {
+      address = run_end - run_bytes;
       run_end = UINTPTR_MAX;
       step = pace = 0;
     }

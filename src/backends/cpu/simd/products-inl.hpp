@@ -17,7 +17,8 @@ using RegisterTile = std::array<Vectors<Word, kVectors>, kRows>;
 /// Calls `body(i)` for each i below kCount, unrolled, so that arrays of vectors stay in registers.
 template <int kCount, typename Body>
 HWY_INLINE void unrolled(const Body& body) {
-#pragma GCC unroll 12
+  static_assert(kCount <= 32);
+#pragma GCC unroll 32
   for (int i = 0; i < kCount; ++i) body(i);
 }
 
@@ -26,8 +27,8 @@ HWY_INLINE void unrolled(const Body& body) {
 
 /// Every sum takes its products one by one in the order of K, and passes through memory unchanged. So its
 /// bits depend neither on the tile, nor on the block sizes, nor on whether B comes from a panel.
-template <typename Decoder, int kRows>
-void outer_products(const Block& b, const Pass& pass) {
+template <typename Decoder, int kRows, int kBurst>
+HWY_NOINLINE void outer_tiles(const Block& b, const Pass& pass) {
   using Word = typename Decoder::Word;
   constexpr Tag<Word> kTag;
   constexpr int kVectors = outer_tile_vectors(kIsa, kRows);
@@ -39,25 +40,24 @@ void outer_products(const Block& b, const Pass& pass) {
   const std::int64_t words = b.depth / Decoder::kWordDepth;
   const Words sums = pass.sums;
   Prefetcher prefetcher = *pass.prefetcher;
-  std::int64_t prefetch_step = prefetcher.step_for(kRows * kWidth * Decoder::kWordDepth);
+  std::int64_t prefetch_step = prefetcher.step_for(kBurst * kRows * kWidth * Decoder::kWordDepth);
 
   for (std::size_t column = 0; column < static_cast<std::size_t>(b.lines); column += kWidth) {
     const auto sums_at = [&](int row, int v)
                              GEMMSMITH_CPU_INLINE { return sums.row<Word>(row) + column + v * kLanes<Word>; };
+    const bool last = kBurst > 1 && column + kWidth >= static_cast<std::size_t>(b.lines);
     RegisterTile<Word, kRows, kVectors> tile;
     unrolled<kRows>([&](int row) GEMMSMITH_CPU_INLINE {
       unrolled<kVectors>([&](int v) GEMMSMITH_CPU_INLINE {
         tile[row][v] = pass.first ? hn::Zero(kTag) : hn::Load(kTag, sums_at(row, v));
       });
-      __builtin_prefetch(sums_at(row, kVectors));
+      __builtin_prefetch(last ? sums.row<Word>(kRows + row) : sums_at(row, kVectors));
     });
 
     const Word* a = pass.a.row<Word>(0);
     const std::uint8_t* run = b.data + column / kGroup * group_stride + column % kGroup * Decoder::kBits / 8;
     const std::uint8_t* scales = scales_of<Decoder>(b, column);
-#pragma GCC unroll 2
-    for (std::int64_t k = 0; k < words; ++k, run += Decoder::kWordDepth * stride) {
-      prefetcher.advance(prefetch_step);
+    const auto step = [&](std::int64_t k) GEMMSMITH_CPU_INLINE {
       Vectors<Word, kVectors> weights;
       unrolled<kVectors / Decoder::kVectors>([&](int load) GEMMSMITH_CPU_INLINE {
         const int line = load * kLoadWords<Decoder>;
@@ -73,6 +73,25 @@ void outer_products(const Block& b, const Pass& pass) {
           tile[row][v] = multiply_add(token, weights[v], tile[row][v]);
         });
       });
+      run += Decoder::kWordDepth * stride;
+    };
+
+    // Unrolled further or by hand, these loops spill sums.
+    if constexpr (kBurst > 1) {
+      // Each tile of the pass fetches one of the next pass's rows.
+      const Word* const next_row = pass.a.row<Word>(kRows + column / kWidth % kRows);
+      for (std::int64_t k = 0; k < words; k += kBurst) {
+        prefetcher.advance(prefetch_step);
+        __builtin_prefetch(next_row + k, 0, 2);
+#pragma GCC unroll 2
+        for (int i = 0; i < kBurst; ++i) step(k + i);
+      }
+    } else {
+#pragma GCC unroll 2
+      for (std::int64_t k = 0; k < words; ++k) {
+        prefetcher.advance(prefetch_step);
+        step(k);
+      }
     }
 
     unrolled<kRows>([&](int row) GEMMSMITH_CPU_INLINE {
@@ -80,6 +99,19 @@ void outer_products(const Block& b, const Pass& pass) {
     });
   }
   *pass.prefetcher = prefetcher;
+}
+
+/// Prefetches hold up the loads from L2, so a slow pace gets just one for each burst of steps.
+template <typename Decoder, int kRows>
+void outer_products(const Block& b, const Pass& pass) {
+  using Word = typename Decoder::Word;
+  if constexpr (std::is_same_v<Decoder, Verbatim<Word>>) {
+    constexpr int kBurst = kCacheLine / sizeof(Word);
+    constexpr int kProducts = kRows * outer_tile_vectors(kIsa, kRows) * kLanes<Word>;
+    if (b.depth % kBurst == 0 && pass.prefetcher->step_for(kBurst * kProducts) < kCacheLine)
+      return outer_tiles<Decoder, kRows, kBurst>(b, pass);
+  }
+  outer_tiles<Decoder, kRows, 1>(b, pass);
 }
 
 template <typename Part>
@@ -120,24 +152,30 @@ HWY_INLINE auto add_lanes(const std::array<Vec<Word>, kCount>& vectors) {
   return totals;
 }
 
-/// Rows of sums. A lone row that takes several vectors at a time alternates between two, to wait less.
+/// Rows of sums. A lone row that takes several vectors at a time has one for each, to wait less.
 template <typename Decoder, int kRows>
-inline constexpr int kSumRows = kRows == 1 && Decoder::kVectors > 2 ? 2 : kRows;
+inline constexpr int kSumRows = kRows == 1 && Decoder::kVectors > 2 ? Decoder::kVectors : kRows;
 
 /// Adds the products of one step along K to a tile, whose sums lie row after row.
 template <typename Decoder, int kRows, std::size_t kColumns>
 HWY_INLINE void add_dot_step(const Decoder& decoder, const Block& b,
                              const std::array<const std::uint8_t*, kColumns>& runs,
-                             const std::array<const std::uint8_t*, kColumns>& scales, std::int64_t k,
+                             const std::array<const std::uint8_t*, kColumns>& scales, std::size_t step,
                              const typename Decoder::Word* tokens, std::int64_t token_stride,
                              Vectors<typename Decoder::Word, kSumRows<Decoder, kRows> * kColumns>& tile) {
   using Word = typename Decoder::Word;
+  // Where a step is whole bytes and whole scales, addresses simply count up.
+  constexpr int kBytes = kStep<Decoder> * Decoder::kBits / 8;
+  constexpr int kScales = kStep<Decoder> / Decoder::kScaleDepth;
+  const std::size_t scale_at =
+      kScales > 0 ? step * kScales * b.scale_depth_stride : scale_offset<Decoder>(b, step * kStep<Decoder>);
   const auto load = [&](int j, [[maybe_unused]] int part) GEMMSMITH_CPU_INLINE {
-    const std::uint8_t* scale = scales[j] + scale_offset<Decoder>(b, k);
+    const std::uint8_t* run = runs[j] + step * kBytes;
+    const std::uint8_t* scale = scales[j] + scale_at;
     if constexpr (Decoder::kLoadsPerStep == 1) {
-      return decoder.load(runs[j], k, scale);
+      return decoder.load(run, kBytes > 0 ? 0 : step, scale);
     } else {
-      return decoder.load(runs[j], k, scale, b.scale_depth_stride, part);
+      return decoder.load(run, kBytes > 0 ? 0 : step, scale, b.scale_depth_stride, part);
     }
   };
   if constexpr (Decoder::kVectors == 1) {
@@ -178,7 +216,7 @@ void dot_products(const Block& b, const Pass& pass) {
   constexpr int kSums = kSumRows<Decoder, kRows> * kColumns;
   const Decoder decoder;
   const Words a = pass.a;
-  const std::int64_t depth = b.depth;
+  const std::int64_t steps = b.depth / kStep<Decoder>;
   const int share = stages::ceil_div(b.lines, kColumns);
   Prefetcher prefetcher = *pass.prefetcher;
   std::int64_t prefetch_step = prefetcher.step_for(kRows * kColumns * kStep<Decoder>);
@@ -196,14 +234,18 @@ void dot_products(const Block& b, const Pass& pass) {
     unrolled<kSums>([&](int i) GEMMSMITH_CPU_INLINE { tile[i] = hn::Zero(Tag<Word>()); });
 
     const Word* tokens = a.row<Word>(0);
-    for (std::int64_t k = 0; k < depth; k += kStep<Decoder>, tokens += kStep<Decoder> / Decoder::kWordDepth) {
-      prefetcher.advance(prefetch_step);
-      add_dot_step<Decoder, kRows>(decoder, b, runs, scales, k, tokens, a.stride, tile);
+    for (std::int64_t step = 0; step < steps; ++step, tokens += kStep<Decoder> / Decoder::kWordDepth) {
+      // A lone row is nearly always the only pass, which the hardware prefetches for.
+      if constexpr (kRows > 1) prefetcher.advance(prefetch_step);
+      add_dot_step<Decoder, kRows>(decoder, b, runs, scales, step, tokens, a.stride, tile);
     }
 
-    if constexpr (kSums > kRows * kColumns)
-      unrolled<kColumns>([&](int j) GEMMSMITH_CPU_INLINE { tile[j] = hn::Add(tile[j], tile[kColumns + j]); });
-    const auto totals = add_lanes<Word>(tile);
+    Vectors<Word, kRows * kColumns> merged;
+    unrolled<kSums>([&](int i) GEMMSMITH_CPU_INLINE {
+      auto& sum = merged[i % merged.size()];
+      sum = i < kRows * kColumns ? tile[i] : hn::Add(sum, tile[i]);
+    });
+    const auto totals = add_lanes<Word>(merged);
     for (int j = 0, line = first; j < kColumns && line < b.lines; ++j, line += share) {
       unrolled<kRows>([&](int row) GEMMSMITH_CPU_INLINE {
         Total& sum = pass.sums.row<Total>(row)[line];
