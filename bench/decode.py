@@ -41,7 +41,7 @@ def synchronize() -> None:
 class Decoder:
     """Decodes the last position of a full static cache again and again. That step needs no mask."""
 
-    def __init__(self, model: Any, batch: int, context: int) -> None:  # noqa: ANN401
+    def __init__(self, model: Any, batch: int, context: int, *, graph: bool = True) -> None:  # noqa: ANN401
         config, device = model.config, model.device
         torch.manual_seed(batch)
         self.model = model
@@ -50,14 +50,14 @@ class Decoder:
         self.cache = StaticCache(config=config, max_cache_len=context)
         shape = (2, batch, config.num_key_value_heads, context - 1, config.head_dim)
         for layer in range(config.num_hidden_layers):
-            self.cache.update(*torch.randn(shape, dtype=model.dtype, device=device), layer)
+            self.cache.update(*torch.randn(shape, dtype=torch.bfloat16, device=device).to(model.dtype), layer)
         self.run = self.step
         self.step()
-        if device.type == "cuda":
-            graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph):
+        if graph and device.type == "cuda":
+            recording = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(recording):
                 self.step()
-            self.run = graph.replay
+            self.run = recording.replay
 
     def step(self) -> None:
         self.logits = self.model(
@@ -97,29 +97,38 @@ def print_kernels(title: str, run: Callable[[], object]) -> None:
         print(f"{kernel.device_time_total:8.0f} us {kernel.count:4} x {kernel.key[:90]}", file=sys.stderr)
 
 
+def distance(logits: torch.Tensor, reference: torch.Tensor) -> float:
+    return float((logits.float() - reference).norm() / reference.norm())
+
+
 def time_steps(options: argparse.Namespace) -> dict[str, Any]:
+    """`products` is optimize(model) without fused norms. An `error` is relative to the model in float32."""
     models = {"us": make_model(options)}
     if options.optimize:
         from gemmsmith.torch import optimize
 
-        models["optimized_us"] = optimize(copy.deepcopy(models["us"]), options.quantization)
+        precise = copy.deepcopy(models["us"]).float()
+        for name, norms in {"products_us": False, "optimized_us": True}.items():
+            models[name] = optimize(copy.deepcopy(models["us"]), options.quantization, fuse_norms=norms)
     rows, logits = [], {}
     for batch in options.batches:
         decoders = {name: Decoder(model, batch, options.context) for name, model in models.items()}
         runs: dict[str, Callable[[], object]] = {name: each.run for name, each in decoders.items()}
         row = {"batch": batch} | median_us(runs, STEPS_A_ROUND, options.rounds, wait=True)
-        logits[batch] = plain = decoders["us"].logits.float().cpu()
+        logits[batch] = decoders["optimized_us" if options.optimize else "us"].logits.float().cpu()
         if options.optimize:
-            logits[batch] = decoders["optimized_us"].logits.float().cpu()
+            reference = Decoder(precise, batch, options.context, graph=False).logits
+            row["products_speedup"] = row["us"] / row["products_us"]
             row["speedup"] = row["us"] / row["optimized_us"]
-            row["logit_difference"] = float((logits[batch] - plain).norm() / plain.norm())
+            row["error"] = distance(decoders["us"].logits, reference)
+            row["optimized_error"] = distance(decoders["optimized_us"].logits, reference)
         rows.append(row)
         for name, run in runs.items() if options.kernels else ():
             print_kernels(f"batch {batch}, {name}", run)
     if options.logits:
         torch.save(logits, options.logits)
-    speedups = [row["speedup"] for row in rows if "speedup" in row]
-    return {"steps": rows} | ({"speedup": statistics.geometric_mean(speedups)} if speedups else {})
+    speedups = [key for key in rows[0] if key.endswith("speedup")]
+    return {"steps": rows} | {key: statistics.geometric_mean(row[key] for row in rows) for key in speedups}
 
 
 def time_host(options: argparse.Namespace) -> dict[str, Any]:

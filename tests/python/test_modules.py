@@ -30,8 +30,8 @@ def make_model(family: str, device: str, dtype: object = torch.float32, **change
     config = getattr(transformers, family + "Config")(**SIZES | changes)
     model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).to(device).eval()
     for name, parameter in model.named_parameters():
-        if name.endswith("bias"):
-            torch.nn.init.normal_(parameter, std=0.1)
+        if parameter.dim() == 1:
+            torch.nn.init.normal_(parameter, mean=float("norm" in name), std=0.1)
     return model
 
 
@@ -162,6 +162,18 @@ def test_optimize_around_experts(family: str) -> None:
     torch.testing.assert_close(logits_of(model), expected)
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_fused_norms(device: str, dtype: torch.dtype) -> None:
+    original = make_model("Qwen3", device, dtype).model.norm
+    assert type(optimize(original, fuse_norms=False)).__name__ == "Qwen3RMSNorm"
+    norm, x = optimize(copy.deepcopy(original)), torch.randn(3, 5, 256, device=device).bfloat16()[..., :128]
+    assert type(norm) is not type(original)
+    for autocast in (False, True):
+        with torch.autocast(device, torch.bfloat16, enabled=autocast):
+            # The original rounds to bf16 twice.
+            torch.testing.assert_close(norm(x), original(x), rtol=2**-6, atol=0)
+
+
 def test_fused_layers_may_be_called_alone() -> None:
     original = make_model("Qwen3", "cpu").model.layers[0].self_attn
     attention = optimize(copy.deepcopy(original))
@@ -211,5 +223,6 @@ def test_the_benchmark_runs(
     monkeypatch.setattr("sys.argv", ["decode.py", *flags.split(), "--optimize", "--host-cost"])
     runpy.run_path(str(SOURCE / "bench" / "decode.py"), run_name="__main__")
     results = json.loads(capsys.readouterr().out)
-    assert results["steps"][0]["logit_difference"] < 2**-5 and results["host_cost"] > 0
+    (step,) = results["steps"]
+    assert 0 < step["optimized_error"] < 2 * step["error"] < 2**-4 and results["host_cost"] > 0
     assert torch.load("logits.pt")[2].shape == (2, 1, SIZES["vocab_size"])

@@ -28,15 +28,40 @@ class GatedMLP(torch.nn.Module):
         return self.down_proj(self.gate_proj.packed.forward(x))
 
 
-def optimize(model: Module, quantization: str | None = None, *, skip: Iterable[str] = ()) -> Module:
+class RMSNorm(torch.nn.Module):
+    """transformers' RMSNorm in one kernel of PyTorch's, in place of eight."""
+
+    weight: Tensor
+    variance_epsilon: float
+
+    def forward(self, hidden_states: Tensor) -> Tensor:
+        weight, dtype = self.weight, hidden_states.dtype
+        if weight.dtype != dtype:
+            return weight * torch.rms_norm(hidden_states, weight.shape, None, self.variance_epsilon).to(dtype)
+        # Under autocast the kernel may give float32.
+        return torch.rms_norm(hidden_states, weight.shape, weight, self.variance_epsilon).to(dtype)
+
+    def extra_repr(self) -> str:
+        return f"{tuple(self.weight.shape)}, eps={self.variance_epsilon}"
+
+
+def optimize(
+    model: Module, quantization: str | None = None, *, skip: Iterable[str] = (), fuse_norms: bool = True
+) -> Module:
     """Packs a model's linear layers in place for inference, and frees their plain weights. Returns the model.
 
-    In Llama, Mistral and Qwen models it also fuses q, k and v, and gate, up and SiLU. `quantization` is that
-    of `Linear`, and spares the output head. Modules whose names match a pattern of `skip` are left as they
-    are, with all that is inside them.
+    In Llama, Mistral and Qwen models it also fuses q, k and v; gate, up and SiLU; and the steps of each
+    RMSNorm. `quantization` is that of `Linear`, and spares the output head. Modules whose names match a
+    pattern of `skip` are left as they are, with all that is inside them.
     """
     scheme = scheme_of(quantization)
-    layers = _layers_to_change(model, [skip] if isinstance(skip, str) else list(skip))
+    patterns = [each + tail for each in ([skip] if isinstance(skip, str) else skip) for tail in ("", ".*")]
+    modules = {
+        name: module
+        for name, module in model.named_modules()
+        if not any(fnmatchcase(name, pattern) for pattern in patterns)
+    }
+    layers = _layers_to_change(modules)
     owners = Counter(id(each) for module in model.modules() for each in module.parameters(recurse=False))
     # Packing weights that another module uses too would copy them, and cut the tie.
     tied = {layer for layer in layers if any(owners[id(each)] > 1 for each in layer.parameters())}
@@ -44,11 +69,13 @@ def optimize(model: Module, quantization: str | None = None, *, skip: Iterable[s
         become(layer, Linear)
     layers = [layer for layer in layers if layer not in tied]
 
-    for module in list(model.modules()):
+    for module in modules.values():
         if _is_known(module, "Attention"):
             _fuse(module, ("q_proj", "k_proj", "v_proj"), SharingLinear, layers, scheme)
         elif _is_silu_mlp(module) and _fuse(module, ("gate_proj", "up_proj"), GatedLinear, layers, scheme):
             become(module, GatedMLP)
+        elif fuse_norms and _is_known(module, "RMSNorm"):
+            become(module, RMSNorm)
     head = model.get_output_embeddings() if hasattr(model, "get_output_embeddings") else None  # type: ignore[operator]
     for layer in layers:
         pack_together(
@@ -57,11 +84,10 @@ def optimize(model: Module, quantization: str | None = None, *, skip: Iterable[s
     return model
 
 
-def _layers_to_change(model: torch.nn.Module, skip: list[str]) -> list[torch.nn.Linear]:
-    patterns = [*skip, *(pattern + ".*" for pattern in skip)]
+def _layers_to_change(modules: dict[str, torch.nn.Module]) -> list[torch.nn.Linear]:
     layers, left = [], []
-    for name, module in model.named_modules():
-        if not _is_plain_linear(module) or any(fnmatchcase(name, pattern) for pattern in patterns):
+    for name, module in modules.items():
+        if not _is_plain_linear(module):
             continue
         weight = module.weight
         is_ordinary = type(weight) is torch.nn.Parameter and "forward" not in vars(module)
