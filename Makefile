@@ -15,6 +15,9 @@ all: configure
 
 configure:
 	@scripts/install-packages $(PACKAGES)
+ifneq ($(wildcard /dev/kfd)$(filter test,$(MAKECMDGOALS)),)
+	@scripts/install-packages clang-22 lld-22 || echo "Going on without the compiler for AMD GPUs."
+endif
 	cmake -S . -B $(BUILD) $(if $(wildcard $(BUILD)/CMakeCache.txt),,-G Ninja) $(CMAKE_FLAGS)
 
 # Tunes a model's log, on the GPU if there is one.

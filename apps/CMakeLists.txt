@@ -26,7 +26,7 @@ target_link_libraries(gemmsmith-cli PRIVATE gemmsmith_internal CLI11::CLI11)
 # Nothing here is hot, and CLI11 is slow to compile at -O2. At -O0, though, the linker would give the whole
 # program this target's slow copies of the standard library's templates.
 target_compile_options(gemmsmith-cli PRIVATE -Og)
-set_source_files_properties(command_line.cpp PROPERTIES
+set_source_files_properties(command_line.cpp devices.cpp PROPERTIES
                             COMPILE_DEFINITIONS GEMMSMITH_VERSION_TEXT="${PROJECT_VERSION}")
 
 add_executable(gemmsmith-bench hipblaslt_bench/arguments.cpp hipblaslt_bench/main.cpp)

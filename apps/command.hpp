@@ -34,7 +34,7 @@ inline Options operator+(Options left, const Options& right) {
 inline Option json_option(bool& json) { return {"--json", &json, "Print the results as JSON"}; }
 
 inline Option device_option(std::string& device) {
-  return {"--device", &device, "auto (a GPU if there is one), cpu or cuda[:I]"};
+  return {"--device", &device, "auto (a GPU if there is one), cpu, cuda[:I] or hip[:I]"};
 }
 
 /// Results go to standard output, progress and warnings to standard error. An InputError that leaves `run`

@@ -1,6 +1,8 @@
 #include <iostream>
 
 #include "command.hpp"
+#include "conformance/self_test.hpp"
+#include "core/refuse.hpp"
 #include "formats/sheet.hpp"
 #include "gemmsmith/device.hpp"
 
@@ -12,6 +14,7 @@ formats::Record describe(const Device& device) {
           {"name", device.name},
           {"arch", device.arch},
           {"compute_units", device.compute_units},
+          {"chiplets", device.chiplets},
           {"clock_ghz", device.clock_ghz},
           {"l1_bytes", device.l1_bytes},
           {"l2_bytes", device.l2_bytes},
@@ -27,10 +30,20 @@ formats::Record describe(const Device& device) {
 class Devices final : public Command {
  public:
   [[nodiscard]] std::string name() const override { return "devices"; }
-  [[nodiscard]] std::string summary() const override { return "List the devices of this machine"; }
-  Options options() override { return {json_option(json_)}; }
+  [[nodiscard]] std::string summary() const override {
+    return "List the devices of this machine, or test one";
+  }
+  Options options() override {
+    return {
+        {"--self-test", &self_test_, "Check every kernel of a device against the oracle, and print a report"},
+        device_option(device_),
+        {"--suite", &suite_names_, "Run only these suites of the self-test; 'sample' is a quick one"},
+        json_option(json_)};
+  }
 
   Exit run() override {
+    if (self_test_) return test_device();
+    if (device_ != "auto" || !suite_names_.empty()) refuse("--device and --suite belong to --self-test");
     formats::Sheet sheet;
     for (const Device& device : devices()) sheet.push_back(describe(device));
     std::cout << (json_ ? formats::to_json({}, {{"devices", sheet}})
@@ -40,6 +53,23 @@ class Devices final : public Command {
   }
 
  private:
+  [[nodiscard]] Exit test_device() const {
+    std::vector<conformance::Suite> suites;
+    for (const std::string& name : suite_names_) suites.push_back(conformance::find_suite(name));
+    const Device& device = find_device(device_);
+    const conformance::Report report = conformance::self_test(
+        device, suites.empty() ? conformance::suites() : suites,
+        formats::joined({{"gemmsmith", std::string(GEMMSMITH_VERSION_TEXT)}}, describe(device)),
+        [&](std::string_view suite) {
+          fmt::print(stderr, "gemmsmith: testing {} on {}\n", suite, id_of(device));
+        });
+    std::cout << (json_ ? to_json(report) : to_text(report));
+    return report.passed ? Exit::done : Exit::failed;
+  }
+
+  bool self_test_ = false;
+  std::string device_ = "auto";
+  std::vector<std::string> suite_names_;
   bool json_ = false;
 };
 

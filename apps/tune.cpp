@@ -41,7 +41,8 @@ std::vector<Device> find_devices(std::string_view list) {
   std::vector<Device> found;
   do {
     const std::string id(strip_blanks(take_until(list, ',')));
-    const Device& device = find_device(!found.empty() && to_integer<int>(id) ? "cuda:" + id : id);
+    const std::string kind = !found.empty() && found.front().kind == DeviceKind::hip ? "hip:" : "cuda:";
+    const Device& device = find_device(!found.empty() && to_integer<int>(id) ? kind + id : id);
     if (std::ranges::count(found, device) != 0) refuse("--device names {} twice", id_of(device));
     found.push_back(device);
     require_one_kind(found.front(), device);

@@ -42,3 +42,15 @@ if(GEMMSMITH_CUDA)
   set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
   add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")
 endif()
+
+if(GEMMSMITH_HIP)
+  find_program(GEMMSMITH_HIP_COMPILER NAMES clang++-22 amdclang++ HINTS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES bin)
+  # gfx950 is the youngest target, and linking needs lld.
+  execute_process(COMMAND ${GEMMSMITH_HIP_COMPILER} --target=amdgcn-amd-amdhsa -mcpu=gfx950 -nogpulib -x assembler /dev/null
+                          -o ${PROJECT_BINARY_DIR}/CMakeFiles/probe.hsaco
+                  RESULT_VARIABLE probe_failed OUTPUT_QUIET ERROR_QUIET)
+  if(probe_failed)
+    message(STATUS "gemmsmith: no clang and lld for gfx950 were found (clang-22 and lld-22), so the HIP kernels are left out")
+    set(GEMMSMITH_HIP OFF)
+  endif()
+endif()

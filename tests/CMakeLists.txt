@@ -1,11 +1,13 @@
 # One program, with a folder for each layer. Tests that need a GPU have "Gpu" in their names and skip without one.
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX "/tests/preload/")
+list(FILTER test_sources EXCLUDE REGEX "/tests/(preload|hip/stand_in)/")
 if(NOT GEMMSMITH_CUDA)
   list(FILTER test_sources EXCLUDE REGEX "/tests/cuda/(conversion|cublaslt|platform)_test.cpp$")
 endif()
 # It compiles kernels as C++.
 set_source_files_properties(cuda/emulation.cpp PROPERTIES COMPILE_OPTIONS "-Wno-unknown-pragmas;-fno-strict-aliasing")
+# It must change a setting before the first header.
+set_source_files_properties(fibers.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 add_executable(gemmsmith-tests ${test_sources})
 target_include_directories(gemmsmith-tests PRIVATE .)
 target_link_libraries(gemmsmith-tests PRIVATE gemmsmith_internal GTest::gmock GTest::gtest_main)
@@ -13,6 +15,10 @@ target_compile_options(gemmsmith-tests PRIVATE -O0)
 add_test(NAME gemmsmith-tests COMMAND gemmsmith-tests)
 set_source_files_properties(tune/efficiency_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS GEMMSMITH_SWEEPS="${CMAKE_CURRENT_SOURCE_DIR}/tune/sweeps")
+
+if(GEMMSMITH_HIP)
+  add_subdirectory(hip)
+endif()
 
 add_test(NAME package COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD=${PROJECT_BINARY_DIR}
                               -DGENERATOR=${CMAKE_GENERATOR} -DNVCC=$<$<BOOL:${GEMMSMITH_CUDA}>:${CMAKE_CUDA_COMPILER}> -DCOMPILER=${CMAKE_CXX_COMPILER}

@@ -59,7 +59,7 @@ class OnDevice : public testing::TestWithParam<DeviceKind> {
   }
 
   [[nodiscard]] static const Device& device() {
-    return find_device(GetParam() == DeviceKind::cpu ? "cpu" : "cuda");
+    return find_device(GetParam() == DeviceKind::cpu ? "cpu" : "auto");
   }
 
   template <typename Element>

@@ -9,7 +9,7 @@
 
 namespace gemmsmith {
 
-/// `hip` devices exist as profiles for predictions; nothing runs on them.
+/// `cuda` is an NVIDIA GPU, and `hip` an AMD one.
 enum class DeviceKind : std::uint8_t { cpu, cuda, hip };
 
 /// Hardware as data. Rates are for the whole device.
@@ -40,7 +40,7 @@ GEMMSMITH_API std::string id_of(const Device& device);
 /// The devices of this machine: GPUs first, then the CPU.
 GEMMSMITH_API const std::vector<Device>& devices();
 
-/// Takes "auto" (a GPU if there is one), "cpu" or "cuda[:I]". Throws InputError with the reason otherwise.
+/// Takes "auto" (a GPU if there is one), "cpu", "cuda[:I]" or "hip[:I]". Throws InputError otherwise.
 GEMMSMITH_API const Device& find_device(std::string_view id = "auto");
 
 }  // namespace gemmsmith

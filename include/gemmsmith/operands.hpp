@@ -4,7 +4,7 @@
 
 namespace gemmsmith {
 
-/// A `cudaStream_t` on CUDA; ignored on the CPU, where calls return when the result is written.
+/// A `cudaStream_t` or `hipStream_t`; ignored on the CPU, where calls return when the result is written.
 using Stream = void*;
 
 /// Where a problem's data lies, in the device's memory. What the problem does not use may stay null.

@@ -170,9 +170,15 @@ Profile profile_of(const Device& device) {
     const std::string_view name = figure.name;
     const bool is_rate = name.starts_with("tflops") || name == "memory_gbps";
     profile.origins[figure.name] =
-        is_rate && device.kind == DeviceKind::cpu ? Origin::assumed : Origin::reported;
+        is_rate && device.kind != DeviceKind::cuda ? Origin::assumed : Origin::reported;
   }
   return profile;
+}
+
+bool predicts_tuned_library(const Profile& profile) {
+  const auto units = profile.origins.find("compute_units");
+  return profile.device.kind == DeviceKind::hip &&
+         (units == profile.origins.end() || units->second != Origin::reported);
 }
 
 Profile parse_profile(std::string_view text, std::string_view file) {

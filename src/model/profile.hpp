@@ -39,9 +39,13 @@ std::vector<std::string_view> profile_ids();
 Profile load_profile(std::string_view id);
 bool names_profile(std::string_view id);
 
-/// A device of this machine. A GPU's figures are reported; a CPU's rates are assumed from its instruction
-/// set.
+/// A device of this machine. An NVIDIA GPU's figures are reported; other devices' rates are assumed from
+/// their architecture.
 Profile profile_of(const Device& device);
+
+/// An AMD card that was described from its specifications stands for a tuned library there, whose times are
+/// published. One that reported its own figures stands for our kernels.
+bool predicts_tuned_library(const Profile& profile);
 
 /// `file` is for messages.
 Profile parse_profile(std::string_view text, std::string_view file);

@@ -1,4 +1,4 @@
-// What a well-tuned tile kernel takes on a GPU that has none of our kernels. It predicts, and runs nothing.
+// What a tile kernel takes on an AMD GPU: one of ours, or the best that a tuned library has.
 #pragma once
 
 #include <vector>
@@ -21,13 +21,21 @@ struct TileFigures {
 struct Tiling {
   int m;
   int n;
-  int split;
+  int split = 1;
+  bool stream_k = false;
+  bool by_chiplet = true;  ///< Each chiplet gets neighbouring tiles.
 };
 
-double tile_us(const Problem& problem, const Device& device, const TileFigures& figures,
-               const Tiling& tiling);
+struct Estimate {
+  TimeParts parts;
+  double us = 0;
+};
 
-/// Fastest first, with names such as `predicted.tile_128x128.splitk2`. The problem is not empty.
+Estimate estimate_tiles(const Problem& problem, const Device& device, const TileFigures& figures,
+                        const Tiling& tiling);
+
+/// A tuned library's tiles, fastest first, with names such as `predicted.tile_128x128.splitk2`. The problem
+/// is not empty.
 std::vector<Candidate> tile_candidates(const Problem& problem, const Device& device,
                                        const TileFigures& figures);
 

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/cpu_platform.hpp"
 #include "backends/cuda/cuda_platform.hpp"
+#include "backends/hip/hip_platform.hpp"
 #include "core/refuse.hpp"
 #include "core/text.hpp"
 #include "model/profile.hpp"
@@ -21,45 +22,57 @@ struct Gpus {
   std::string why_none;
 };
 
-/// Opened on first need, since starting the driver takes time and a process cannot fork after it.
-const Gpus& gpus() {
-  static const Gpus* const opened = [] {
+using Opener = std::vector<std::unique_ptr<Platform>> (*)(std::string& why_none);
+
+/// On first need, since starting a driver takes time and a process cannot fork after it.
+template <Opener kOpen>
+const Gpus& opened() {
+  static const Gpus* const all = [] {
     auto found = std::make_unique<Gpus>();
-#ifdef GEMMSMITH_WITH_CUDA
-    found->platforms = cuda::open_platforms(found->why_none);
-#else
-    found->why_none = "gemmsmith was built without CUDA";
-#endif
+    found->platforms = kOpen(found->why_none);
     return found.release();
   }();
-  return *opened;
+  return *all;
 }
 
+const Gpus& gpus(DeviceKind kind) {
+  if (kind == DeviceKind::hip) return opened<hip::open_platforms>();
+#ifdef GEMMSMITH_WITH_CUDA
+  return opened<cuda::open_platforms>();
+#else
+  static const Gpus none{.why_none = "gemmsmith was built without CUDA"};
+  return none;
+#endif
+}
+
+constexpr std::array kGpuKinds{DeviceKind::cuda, DeviceKind::hip};
+
 /// Without an index, the first.
-Platform& gpu_platform(std::optional<int> index) {
-  const Gpus& all = gpus();
+Platform& gpu_platform(DeviceKind kind, std::optional<int> index) {
+  const Gpus& all = gpus(kind);
   for (const auto& platform : all.platforms) {
     if (!index || platform->device().index == index) return *platform;
   }
-  if (all.platforms.empty()) refuse("there is no CUDA device: {}", all.why_none);
+  if (all.platforms.empty())
+    refuse("there is no {} device: {}", kind == DeviceKind::hip ? "HIP" : "CUDA", all.why_none);
   std::string usable;
   for (const auto& platform : all.platforms) usable += id_of(platform->device()) + ", ";
-  refuse("there is no device cuda:{}; this machine has {}cpu", index.value_or(0), usable);
+  refuse("there is no device {}; this machine has {}cpu", id_of({.kind = kind, .index = index.value_or(0)}),
+         usable);
 }
 
 }  // namespace
 
 Platform& platform_of(const Device& device) {
-  if (device.kind == DeviceKind::hip)
-    refuse("{} cannot run anything: there is no HIP back end", id_of(device));
-  return device.kind == DeviceKind::cpu ? cpu_platform() : gpu_platform(device.index);
+  return device.kind == DeviceKind::cpu ? cpu_platform() : gpu_platform(device.kind, device.index);
 }
 
 const std::vector<Device>& devices() {
   static const std::vector<Device> all = [] {
     std::vector<Device> found;
-    found.reserve(gpus().platforms.size() + 1);
-    for (const auto& platform : gpus().platforms) found.push_back(platform->device());
+    for (const DeviceKind kind : kGpuKinds) {
+      for (const auto& platform : gpus(kind).platforms) found.push_back(platform->device());
+    }
     found.push_back(cpu_platform().device());
     return found;
   }();
@@ -67,15 +80,17 @@ const std::vector<Device>& devices() {
 }
 
 const Device& find_device(std::string_view id) {
-  if (id == "cpu" || (id == "auto" && gpus().platforms.empty())) return cpu_platform().device();
-  if (id == "cuda" || id == "auto") return gpu_platform(std::nullopt).device();
+  for (const DeviceKind kind : kGpuKinds) {
+    if (id == "auto" && !gpus(kind).platforms.empty()) return gpus(kind).platforms.front()->device();
+  }
+  if (id == "cpu" || id == "auto") return cpu_platform().device();
   if (model::names_profile(id)) refuse("{} is a profile, which can predict but not run", excerpt(id));
-  if (id.starts_with("hip")) refuse("device {} is not available: there is no HIP back end", excerpt(id));
   std::string_view rest = id;
-  const bool is_cuda = take_until(rest, ':') == "cuda";
+  const std::string_view kind = take_until(rest, ':');
   const std::optional<int> index = to_integer<int>(rest);
-  if (!is_cuda || !index) refuse("unknown device {}; expected auto, cpu, cuda or cuda:INDEX", excerpt(id));
-  return gpu_platform(index).device();
+  if ((kind != "cuda" && kind != "hip") || (kind != id && !index))
+    refuse("unknown device {}; expected auto, cpu, cuda[:INDEX] or hip[:INDEX]", excerpt(id));
+  return gpu_platform(kind == "hip" ? DeviceKind::hip : DeviceKind::cuda, index).device();
 }
 
 }  // namespace gemmsmith

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/cpu_backend.hpp"
 #include "backends/cuda/candidates.hpp"
+#include "backends/hip/candidates.hpp"
 #include "core/refuse.hpp"
 #include "runtime/selection.hpp"
 
@@ -31,10 +32,12 @@ std::optional<model::Profile> profile_named(std::string_view device_name) {
 
 std::vector<Candidate> predict(const Problem& problem, const model::Profile& profile) {
   if (problem.empty()) return {{.solution = {"predicted", "empty"}}};
+  if (model::predicts_tuned_library(profile))
+    return model::tile_candidates(problem, profile.device, profile.tiles);
   switch (profile.device.kind) {
     case DeviceKind::cpu: return cpu::backend().candidates(problem, profile.device);
     case DeviceKind::cuda: return cuda::own_candidates(problem, profile.device);
-    default: return model::tile_candidates(problem, profile.device, profile.tiles);
+    default: return hip::own_candidates(problem, profile.device);
   }
 }
 

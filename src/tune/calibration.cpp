@@ -18,7 +18,7 @@ constexpr std::int64_t kLastDecodeM = 32;
 constexpr std::int64_t kLastMiddleM = 512;
 
 double predicted_us(const Problem& problem, const Profile& profile) {
-  if (profile.device.kind == DeviceKind::hip)
+  if (model::predicts_tuned_library(profile))
     return model::least_tile_us(problem, profile.device, profile.tiles);
   return predict(problem, profile).at(0).predicted_us;
 }
@@ -69,7 +69,7 @@ struct Unknown {
 std::vector<Unknown> unknowns_of(Profile& profile) {
   model::TileFigures& tiles = profile.tiles;
   Device& device = profile.device;
-  if (device.kind != DeviceKind::hip) {
+  if (!model::predicts_tuned_library(profile)) {
     return {{{{"memory_gbps", &device.memory_gbps}}},
             {{{"clock_ghz", &device.clock_ghz},
               {"tflops_f64", &device.tflops_f64},

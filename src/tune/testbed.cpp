@@ -68,7 +68,8 @@ void Testbed::make_room(std::size_t bytes) {
 
 std::size_t Testbed::cold_bytes() const {
   const Device& hardware = device();
-  if (is_gpu()) return std::max<std::size_t>(256 * kMebibyte, 4 * hardware.l2_bytes);
+  if (is_gpu())
+    return std::max<std::size_t>(256 * kMebibyte, std::max(4 * hardware.l2_bytes, 2 * hardware.l3_bytes));
   return 2 * (hardware.l3_bytes + hardware.l2_bytes * hardware.compute_units);
 }
 

@@ -1,145 +1,40 @@
 #include "conformance/conformance.hpp"
 
-#include <unistd.h>
-
-#include <algorithm>
-#include <csignal>
-#include <exception>
+#include "backends/hip/hardware.hpp"
+#include "conformance/suites.hpp"
+#include "hip/stand_in/names.hpp"
 
 namespace gemmsmith::conformance {
-namespace {
 
-constexpr int kMostFailures = 12;
-
-/// Names the step that is running if the process crashes, or hangs and is ended.
-class LastWords {
- public:
-  explicit LastWords(const std::string& step) : text_("\nEnded during " + step + "\n"), outer_(current) {
-    current = this;
-    for (const int signal : kSignals) std::signal(signal, speak);
-  }
-  ~LastWords() { current = outer_; }
-  LastWords(const LastWords&) = delete;
-  LastWords& operator=(const LastWords&) = delete;
-
- private:
-  static constexpr std::array kSignals{SIGTERM, SIGINT, SIGSEGV, SIGABRT};
-
-  static void speak(int signal) {
-    if (current != nullptr) std::ignore = write(STDERR_FILENO, current->text_.data(), current->text_.size());
-    std::signal(signal, SIG_DFL);
-    std::raise(signal);
-  }
-
-  static inline const LastWords* current = nullptr;
-  std::string text_;
-  const LastWords* outer_;
-};
-
-/// The kernel, and the kernel with each of its knobs.
-std::vector<std::string> features_of(const Solution& solution, bool with_values) {
-  const std::string kernel = solution.backend + "." + solution.kernel;
-  std::vector<std::string> features{kernel};
-  for (const Knob& knob : solution.knobs) {
-    features.push_back(kernel + "." + knob.name);
-    if (with_values && knob.value) features.push_back(features.back() + std::to_string(*knob.value));
-  }
-  return features;
-}
-
-std::string name_of_device(const testing::TestParamInfo<DeviceKind>& info) {
-  return info.param == DeviceKind::cpu ? "Cpu" : "Gpu";
-}
-
-}  // namespace
-
-INSTANTIATE_TEST_SUITE_P(, Conformance, testing::Values(DeviceKind::cpu, DeviceKind::cuda), name_of_device);
+INSTANTIATE_TEST_SUITE_P(, Conformance, testing::Bool(),
+                         [](const auto& gpu) { return gpu.param ? "Gpu" : "Cpu"; });
 
 void Conformance::SetUp() {
-  const auto device = std::ranges::find(devices(), GetParam(), &Device::kind);
-  if (device == devices().end()) GTEST_SKIP() << "no GPU";
+  const Device& device = find_device(GetParam() ? "auto" : "cpu");
+  if (GetParam() && device.kind == DeviceKind::cpu) GTEST_SKIP() << "no GPU";
   // Never destroyed, since a GPU's runtime may be gone by then.
-  static auto& testbeds = *new std::map<DeviceKind, tune::Testbed>;
-  testbed_ = &testbeds.try_emplace(GetParam(), *device).first->second;
+  static auto& testbeds = *new std::map<bool, tune::Testbed>;
+  testbed_ = &testbeds.try_emplace(GetParam(), device).first->second;
   if (testbed_->is_broken()) GTEST_SKIP() << "a kernel of an earlier test crashed; run this one on its own";
-  random_.seed(seed());
+  runner_.emplace(*testbed_, GTEST_FLAG_GET(random_seed), on_gpu());
 }
 
-std::uint64_t Conformance::seed() { return GTEST_FLAG_GET(random_seed); }
-
-Plan Conformance::plan_for(const Case& test, const Solution& solution) const {
-  return {test.problem, testbed_->device(), {.solution = solution}};
+void Conformance::TearDown() {
+  if (!runner_) return;
+  for (const Failure& failure : runner_->failures())
+    ADD_FAILURE() << failure.test << "\n  " << failure.step << ": " << failure.fault;
+  EXPECT_FALSE(runner_->gave_up()) << "The rest of this test was left out.";
 }
 
-tune::Fixture Conformance::fixture_for(const Case& test) const {
-  tune::FixtureOptions options = test.options;
-  options.oracle_work = on_gpu() ? 1 << 26 : 1 << 23;
-  return {*testbed_, test.problem, options};
-}
+bool Conformance::on_gpu() const { return GetParam() && !hip::is_emulated(testbed_->device()); }
 
-std::vector<Solution> Conformance::choose(const Case& test, int more) {
-  std::vector<Candidate> left = candidates(test.problem, testbed_->device(), {.vendor = test.vendor});
-  std::vector<Solution> chosen;
-  const auto take = [&](std::size_t index) {
-    chosen.push_back(left.at(index).solution);
-    for (const std::string& feature : features_of(chosen.back(), true)) ++runs_[feature];
-    std::swap(left[index], left.back());
-    left.pop_back();
-  };
-  const auto fewest_runs = [&](const Candidate& candidate, bool with_values) {
-    int fewest = INT32_MAX;
-    for (const std::string& feature : features_of(candidate.solution, with_values))
-      fewest = std::min(fewest, runs_[feature]);
-    return fewest;
-  };
-  take(0);
-  std::shuffle(left.begin(), left.end(), random_);
-  for (std::size_t i = left.size(); i-- > 0;) {
-    if (fewest_runs(left[i], false) == 0) take(i);
-  }
-  // The rarest of a few is nearly as good as the rarest of all, and far quicker to find.
-  for (; more > 0 && !left.empty(); --more) {
-    std::shuffle(left.begin(), left.end(), random_);
-    const auto few = std::span(left).first(std::min<std::size_t>(left.size(), 8));
-    take(std::ranges::min_element(few, {}, [&](const Candidate& each) { return fewest_runs(each, true); }) -
-         few.begin());
-  }
-  return chosen;
-}
-
-void Conformance::run(const Case& test, int more) {
-  attempt(test, "setting up", [&] {
-    validate(test.problem);
-    tune::Fixture fixture = fixture_for(test);
-    for (const Solution& solution : choose(test, more)) {
-      attempt(test, solution.name(), [&]() -> std::string {
-        const Plan plan = plan_for(test, solution);
-        const tune::Verdict verdict = fixture.check(plan);
-        if (!verdict.passed) return verdict.reason;
-        const std::string first = fixture.output();
-        fixture.run(plan);
-        return fixture.output() == first ? "" : "a second run gave other bits";
-      });
-    }
-    return "";
-  });
-}
-
-void Conformance::attempt(const Case& test, const std::string& what,
-                          const std::function<std::string()>& step) {
-  if (failures_ >= kMostFailures) return;
-  const std::string description = to_string(test) + "\n  " + what;
-  const LastWords last_words(description);
-  std::string fault;
-  try {
-    fault = step();
-  } catch (const std::exception& error) {
-    fault = error.what();
-  }
-  if (fault.empty()) return;
-  failures_ = testbed_->is_broken() ? kMostFailures : failures_ + 1;
-  ADD_FAILURE() << description << ": " << fault
-                << (failures_ == kMostFailures ? "\nThe rest of this test is left out." : "");
+void Conformance::run_suite(std::string_view name) {
+  const std::vector<Case> cases = find_suite(name).cases(on_gpu(), GTEST_FLAG_GET(random_seed));
+  // Emulation is slow, so each target takes its own share. The stride has no factor in common with the lists.
+  const Device& device = testbed_->device();
+  const bool shares = hip::is_emulated(device) && std::getenv("GEMMSMITH_EMULATE_ALL") == nullptr;
+  const std::size_t first = shares ? static_cast<std::size_t>(hip::target_of(device)) : 0;
+  for (std::size_t i = first; i < cases.size(); i += shares ? 11 : 1) runner_->run(cases[i]);
 }
 
 }  // namespace gemmsmith::conformance

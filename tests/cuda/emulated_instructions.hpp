@@ -23,7 +23,7 @@ struct Copy {
 
 /// A thread's copies on their way. The last group is still open.
 inline std::deque<std::vector<Copy>>& copy_groups() {
-  static std::array<std::deque<std::vector<Copy>>, simt::kMostThreads> groups;
+  static std::array<std::deque<std::vector<Copy>>, fibers::kMostThreads> groups;
   if (groups[threadIdx.x].empty()) groups[threadIdx.x].emplace_back();
   return groups[threadIdx.x];
 }

@@ -5,21 +5,21 @@
 #include <cstdint>
 #include <functional>
 
+#include "fibers.hpp"
+
 #define GEMMSMITH_DEVICE inline
 #define __device__
 #define __noinline__
 #define __shared__ static
 
-struct GridIndex {
-  unsigned x = 0;
-};
+inline const gemmsmith::fibers::Index& threadIdx = gemmsmith::fibers::thread;
+inline const gemmsmith::fibers::Index& blockIdx = gemmsmith::fibers::block;
+inline gemmsmith::fibers::Index blockDim;
 
-inline GridIndex threadIdx;
-inline GridIndex blockIdx;
-inline GridIndex blockDim;
-
-void __syncwarp();
-int __syncthreads_or(int predicate);
+inline void __syncwarp() { gemmsmith::fibers::wave_barrier(); }
+inline int __syncthreads_or(int predicate) {
+  return gemmsmith::fibers::block_barrier(predicate != 0) ? 1 : 0;
+}
 inline void __syncthreads() { __syncthreads_or(0); }
 inline void __threadfence() {}
 
@@ -37,9 +37,7 @@ inline std::uint32_t atomicInc(std::uint32_t* counter, std::uint32_t limit) {
 namespace gemmsmith::simt {
 
 inline constexpr int kWarpSize = 32;
-inline constexpr int kMostThreads = 256;
 
-/// Blocks run one at a time, odd ones first. Each warp runs as far ahead of the next as the barriers let it.
 void run_grid(std::int64_t blocks, int threads, const std::function<void()>& kernel);
 
 /// Every lane's `value`. With two buffers in turn, one barrier is enough.

@@ -79,7 +79,7 @@ TEST(Profile, PredictsButDoesNotRun) {
   EXPECT_EQ(find_target("cpu").present, &find_device("cpu"));
   EXPECT_TRUE(refuses([] { find_target("h1000"); }, "or one of a100, h100, h200"));
   EXPECT_TRUE(refuses([] { find_device("h100"); }, "is a profile, which can predict but not run"));
-  EXPECT_TRUE(refuses([] { Plan(block_problem(1), load_profile("mi300x").device); }, "no HIP back end"));
+  EXPECT_TRUE(refuses([] { find_device("mi300x"); }, "is a profile, which can predict but not run"));
 }
 
 TEST(Profile, OfTheCpuReadsBackAndSaysThatItsRatesAreAssumed) {

@@ -36,7 +36,7 @@ model::Tiling best_tiling(const Problem& problem, const model::Profile& profile,
       if (!fits) continue;
       for (const int split : {1, 2, 3, 4, 6, 7, 8, 14, 16}) {
         if (split > 1 && (!may_split || problem.k % (step_k * split) != 0)) continue;
-        const double us = model::tile_us(problem, profile.device, profile.tiles, {m, n, split});
+        const double us = model::estimate_tiles(problem, profile.device, profile.tiles, {m, n, split}).us;
         if (us < least_us) best = {m, n, split};
         least_us = std::min(least_us, us);
       }

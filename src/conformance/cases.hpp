@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <random>
 #include <string>
 
@@ -24,6 +25,8 @@ struct Case {
   Problem problem;
   tune::FixtureOptions options{};
   bool vendor = true;  ///< Whether the vendor's kernels must pass too.
+  /// Solutions to run beyond those that are due. Unset, the device decides.
+  std::optional<int> more = std::nullopt;
 };
 
 std::string to_string(const Case& test);

@@ -1,0 +1,68 @@
+#include "conformance/self_test.hpp"
+
+#include <fmt/core.h>
+
+#include "backends/hip/runtime.hpp"
+#include "conformance/runner.hpp"
+
+namespace gemmsmith::conformance {
+
+Report self_test(const Device& device, std::span<const Suite> chosen, const formats::Record& about,
+                 const std::function<void(std::string_view)>& announce) {
+  Report report{.summary = about};
+  if (device.kind == DeviceKind::hip) {
+    const auto [major, minor] = hip::runtime_version();
+    report.summary.emplace_back("hip_runtime", fmt::format("{}.{}", major, minor));
+  }
+  tune::Testbed testbed(device);
+  std::map<std::string, std::int64_t> checks_by_kernel;
+  for (const Suite& suite : chosen) {
+    announce(suite.name);
+    Runner runner(testbed, 0, testbed.is_gpu());
+    const std::vector<Case> cases = suite.cases(testbed.is_gpu(), 0);
+    for (const Case& test : cases) runner.run(test);
+
+    std::int64_t checks = 0;
+    for (const auto& [kernel, count] : runner.checks()) {
+      checks_by_kernel[kernel] += count;
+      checks += count;
+    }
+    const std::string name(suite.name);
+    for (const Failure& failure : runner.failures())
+      report.failures.push_back(
+          {{"suite", name}, {"case", failure.test}, {"step", failure.step}, {"fault", failure.fault}});
+    const char* const failed = runner.gave_up() ? "failed, and stopped early" : "failed";
+    report.suites.push_back({{"suite", name},
+                             {"cases", std::ssize(cases)},
+                             {"checks", checks},
+                             {"failures", std::ssize(runner.failures())},
+                             {"result", std::string(runner.failures().empty() ? "passed" : failed)}});
+  }
+  for (const auto& [kernel, count] : checks_by_kernel)
+    report.kernels.push_back({{"kernel", kernel}, {"checks", count}});
+  report.passed = report.failures.empty();
+  report.summary.emplace_back("passed", report.passed);
+  return report;
+}
+
+std::string to_text(const Report& report) {
+  std::string text;
+  for (const auto& [name, cell] : report.summary)
+    text += fmt::format("{:<14} {}\n", name, formats::to_text(cell));
+  text += '\n' + formats::to_text(report.suites, {"suite", "cases", "checks", "failures", "result"});
+  text += '\n' + formats::to_text(report.kernels, {"kernel", "checks"});
+  for (const formats::Record& failure : report.failures) {
+    text += '\n';
+    for (const auto& [name, cell] : failure)
+      text += fmt::format("{}: {}\n", name, std::get<std::string>(cell));
+  }
+  return text;
+}
+
+std::string to_json(const Report& report) {
+  return formats::to_json(
+      report.summary,
+      {{"suites", report.suites}, {"kernels", report.kernels}, {"failures", report.failures}});
+}
+
+}  // namespace gemmsmith::conformance

@@ -1,0 +1,193 @@
+#include "conformance/suites.hpp"
+
+#include "core/refuse.hpp"
+
+namespace gemmsmith::conformance {
+namespace {
+
+using Cases = std::vector<Case>;
+
+constexpr std::array kInferencePrecisions{Precision::bf16,        Precision::f16,       Precision::fp8_tensor,
+                                          Precision::fp8_rowwise, Precision::fp8_block, Precision::int8,
+                                          Precision::mxfp4_weight};
+
+/// The orders that the weights of this precision can have.
+std::vector<Order> weight_orders(Precision precision) {
+  if (make_problem(1, 1, 1, precision).b.type == DType::e2m1) return {Order::col_major, Order::packed};
+  return {Order::col_major, Order::row_major, Order::packed};
+}
+
+Case with_epilogue(Shape shape, Precision precision, const Epilogue& epilogue) {
+  Problem problem = make_problem(shape.m, shape.n, shape.k, precision);
+  if (precision == Precision::mxfp4_weight) problem.b.order = Order::packed;
+  problem.epilogue = epilogue;
+  problem.epilogue.bias_type = problem.d.type;
+  return dense_case(problem);
+}
+
+Cases with_more(int more, Cases cases) {
+  for (Case& test : cases) test.more = more;
+  return cases;
+}
+
+/// Each kernel about once, on problems small enough for a sanitizer.
+Cases sample(bool /*large*/, std::uint64_t /*seed*/) {
+  Cases cases;
+  for (const Precision precision : kInferencePrecisions) {
+    for (const std::int64_t m : {5, 136})
+      cases.push_back(with_epilogue({m, 272, 640}, precision, {.has_bias = true}));
+  }
+  cases.push_back(dense_case({40, 144, 320}, Precision::bf16, Order::row_major));
+  cases.push_back(dense_case({35, 67, 131}, Precision::bf16));
+  cases.push_back(with_epilogue({9, 288, 256}, Precision::bf16, {.activation = Activation::swiglu}));
+  return with_more(0, cases);
+}
+
+Cases types_and_orders(bool /*large*/, std::uint64_t /*seed*/) {
+  Cases cases;
+  for (const Precision precision : kPrecisions) {
+    for (const Order order : weight_orders(precision)) {
+      for (const Shape shape : {Shape{1, 512, 1024}, {24, 400, 640}, {264, 272, 384}})
+        cases.push_back(dense_case(shape, precision, order));
+    }
+  }
+  return cases;
+}
+
+Cases zero_and_one(bool /*large*/, std::uint64_t /*seed*/) {
+  Cases cases;
+  for (const Precision precision : kPrecisions) {
+    for (const Shape shape : {Shape{0, 16, 32}, {16, 0, 32}, {16, 16, 0}, {1, 1, 1}, {33, 1, 64}, {3, 48, 1}})
+      cases.push_back(dense_case(shape, precision));
+    cases.push_back(with_epilogue({5, 32, 0}, precision,
+                                  {.reads_c = true, .has_bias = true, .activation = Activation::gelu}));
+    cases.emplace_back(dense_case({4, 16, 32}, precision)).problem.batch = 0;
+  }
+  return with_more(1, cases);
+}
+
+Cases random_aligned(bool large, std::uint64_t seed) {
+  CaseMaker maker(seed);
+  Cases cases(large ? 160 : 120);
+  for (Case& test : cases) test = maker.aligned(large ? Shape{600, 800, 2560} : Shape{200, 320, 1280});
+  return cases;
+}
+
+Cases random_ragged(bool large, std::uint64_t seed) {
+  CaseMaker maker(seed);
+  Cases cases(large ? 120 : 250);
+  for (Case& test : cases) test = maker.ragged(large ? Shape{300, 400, 1200} : Shape{150, 200, 700});
+  return with_more(large ? 2 : 1, cases);
+}
+
+/// More tiles than compute units, and long K.
+Cases many_tiles(bool large, std::uint64_t /*seed*/) {
+  const std::vector<Shape> shapes = large
+                                        ? std::vector<Shape>{{2200, 2320, 640},
+                                                             {3, 20000, 512},
+                                                             {40, 4096, 4096},
+                                                             {8, 528, 16384},
+                                                             {136, 272, 8192}}
+                                        : std::vector<Shape>{{520, 1100, 96}, {3, 5000, 256}, {9, 80, 16384}};
+  Cases cases;
+  for (const Precision precision : kInferencePrecisions) {
+    const Order order = precision == Precision::mxfp4_weight ? Order::packed : Order::col_major;
+    for (const Shape shape : shapes) cases.push_back(dense_case(shape, precision, order));
+  }
+  for (const Shape shape : shapes) cases.push_back(dense_case(shape, Precision::bf16, Order::row_major));
+  cases.push_back(dense_case({515, 1031, 777}, Precision::bf16));
+  return cases;
+}
+
+Cases activations(bool /*large*/, std::uint64_t /*seed*/) {
+  Cases cases;
+  for (const Activation activation : {Activation::none, Activation::relu, Activation::gelu, Activation::swish,
+                                      Activation::clamp, Activation::sigmoid, Activation::swiglu}) {
+    for (const Precision precision :
+         {Precision::f32, Precision::bf16, Precision::fp8_block, Precision::int8, Precision::mxfp4_weight}) {
+      for (const std::int64_t m : {7, 136})
+        cases.push_back(
+            with_epilogue({m, 288, 512}, precision, {.has_bias = true, .activation = activation}));
+    }
+  }
+  return cases;
+}
+
+/// C may be D, and is not read when beta is 0.
+Cases c_in_place(bool /*large*/, std::uint64_t /*seed*/) {
+  Cases cases;
+  for (const Precision precision : kPrecisions) {
+    for (const std::int64_t m : {6, 132}) {
+      Case test = with_epilogue({m, 144, 768}, precision, {.reads_c = true});
+      test.options.in_place = true;
+      cases.push_back(test);
+      test.options.in_place = m > 100;
+      test.options.scalars->beta = 0;
+      cases.push_back(test);
+    }
+  }
+  return cases;
+}
+
+Cases nan_and_infinity(bool /*large*/, std::uint64_t /*seed*/) {
+  Cases cases;
+  for (const Activation activation :
+       {Activation::none, Activation::relu, Activation::clamp, Activation::swiglu}) {
+    for (const Precision precision :
+         {Precision::f32, Precision::f16, Precision::bf16, Precision::fp8_block, Precision::mxfp4_weight}) {
+      for (const Shape shape : {Shape{5, 160, 544}, {136, 160, 288}, {19, 22, 37}}) {
+        Case& test = cases.emplace_back(with_epilogue(shape, precision, {.activation = activation}));
+        test.options.values = tune::Values::non_finite;
+        test.vendor = activation == Activation::none;
+      }
+    }
+  }
+  return with_more(1, cases);
+}
+
+/// Sums keep their precision on values of one sign, and on outliers.
+Cases long_sums(bool large, std::uint64_t /*seed*/) {
+  Cases cases;
+  for (const Precision precision :
+       {Precision::fp8_tensor, Precision::fp8_rowwise, Precision::fp8_block, Precision::bf16}) {
+    for (const tune::Values values :
+         {tune::Values::same_sign, tune::Values::outliers, tune::Values::normal}) {
+      for (const std::int64_t m : {4, large ? 136 : 40}) {
+        Problem problem = make_problem(m, 144, 8192, precision);
+        problem.d.type = DType::f32;
+        Case test = dense_case(problem);
+        test.options.values = values;
+        cases.push_back(test);
+        test.problem.numerics.fast_accum = true;
+        if (large && is_fp8(problem.a.type)) cases.push_back(test);
+      }
+    }
+  }
+  return cases;
+}
+
+constexpr auto kSuites = std::to_array<Suite>({{"sample", sample},
+                                               {"types_and_orders", types_and_orders},
+                                               {"zero_and_one", zero_and_one},
+                                               {"random_aligned", random_aligned},
+                                               {"random_ragged", random_ragged},
+                                               {"many_tiles", many_tiles},
+                                               {"activations", activations},
+                                               {"c_in_place", c_in_place},
+                                               {"nan_and_infinity", nan_and_infinity},
+                                               {"long_sums", long_sums}});
+
+}  // namespace
+
+std::span<const Suite> suites() { return kSuites; }
+
+const Suite& find_suite(std::string_view name) {
+  std::string names;
+  for (const Suite& suite : kSuites) {
+    if (suite.name == name) return suite;
+    names += (names.empty() ? "" : ", ") + std::string(suite.name);
+  }
+  refuse("there is no suite {}; expected one of {}", excerpt(name), names);
+}
+
+}  // namespace gemmsmith::conformance
