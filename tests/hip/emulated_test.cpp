@@ -109,7 +109,7 @@ Problem problem_for(const Instance& instance, Target target) {
   return problem;
 }
 
-TEST_F(EmulatedGpu, EveryInstanceRunsWithEverySchedule) {
+TEST_F(EmulatedGpu, EveryInstanceRunsWholeTilesSplitKAndStreamK) {
   for (const Instance& instance : kInstances) {
     tune::Fixture fixture = fixture_for(dense_case(problem_for(instance, target_of(device()))));
     expect_right(fixture, {.instance = instance, .group = 2, .chiplets = 3});
@@ -168,6 +168,38 @@ TEST_F(EmulatedGpu, NoLoadLeavesItsOperand) {
       plan.launch(operands, fixture.scalars());
       EXPECT_EQ(fixture.judge().reason, "") << symbol_of(instance);
     }
+  }
+}
+
+TEST_F(EmulatedGpu, OffsetsPassThirtyTwoBits) {
+  // Only the pages that are touched take memory.
+  constexpr std::size_t kBytes = std::size_t{1} << 35;
+  void* const space =
+      mmap(nullptr, 3 * kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  ASSERT_NE(space, MAP_FAILED);
+  const std::shared_ptr<std::byte> a(static_cast<std::byte*>(space),
+                                     [](void* all) { munmap(all, 3 * kBytes); });
+  std::byte* const b = a.get() + kBytes;
+  std::byte* const d = b + kBytes;
+
+  Problem problem = make_problem(3, 64, 200, Precision::bf16, Order::row_major);
+  problem.a.ld = problem.d.ld = (std::int64_t{1} << 31) + 8;
+  problem.b.ld = std::int64_t{1} << 26;
+  // Row i of A picks the row of B at these depths, which lie in the first, a middle and the ragged last step.
+  constexpr std::array kDepths{1, 130, 199};
+  for (int row = 0; row < problem.m; ++row) {
+    stages::store_element(a.get(), DType::bf16, row * problem.a.ld + kDepths.at(row), 1.0F);
+    for (int column = 0; column < problem.n; ++column)
+      stages::store_element(b, DType::bf16, kDepths.at(row) * problem.b.ld + column,
+                            1.0F + 64 * row + column);
+  }
+  float alpha = 1;
+  for (const char* const kernel : {"tiled_16x64", "generic_16x64"}) {
+    alpha *= 2;
+    Plan(problem, device(), {.solution = Solution{kBackendName, kernel}}).launch({a.get(), b, d}, {alpha});
+    for (int i = 0; i < problem.m * problem.n; ++i)
+      ASSERT_EQ(stages::load_float(d, DType::bf16, i / 64 * problem.d.ld + i % 64), alpha * (1 + i))
+          << kernel;
   }
 }
 
