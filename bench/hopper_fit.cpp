@@ -9,17 +9,19 @@
 #include <exception>
 #include <fstream>
 #include <span>
+#include <variant>
 
 #include "backends/cuda/sm90/candidates.hpp"
 #include "formats/sweep_file.hpp"
 #include "gemmsmith/error.hpp"
-#include "model/hopper/cost.hpp"
+#include "model/hopper/direct_cost.hpp"
 #include "runtime/prediction.hpp"
 
 namespace gemmsmith {
 namespace {
 
 using model::hopper::Config;
+using model::hopper::DirectTile;
 using model::hopper::Figures;
 using Values = std::array<double, sizeof(Figures) / sizeof(double)>;
 
@@ -27,7 +29,7 @@ using Values = std::array<double, sizeof(Figures) / sizeof(double)>;
 struct Race {
   Problem problem;
   Device device;
-  std::vector<Config> configs{};
+  std::vector<std::variant<Config, DirectTile>> configs{};
   std::vector<double> log_us{};
 };
 
@@ -40,27 +42,38 @@ void add_races(const std::string& path, std::vector<Race>& races) {
     Race race{swept.problem, profile->device};
     for (const auto& [solution, us] : swept.times_us) {
       const std::optional<Config> config = model::hopper::to_config(solution);
-      if (!config || cuda::sm90::staged_problem(race.problem, cuda::sm90::route_of(*config)) != race.problem)
+      if (const std::optional<std::size_t> instance = model::hopper::direct_instance(solution)) {
+        race.configs.emplace_back(model::hopper::kDirectTiles.at(*instance));
+      } else if (config &&
+                 cuda::sm90::staged_problem(race.problem, cuda::sm90::route_of(*config)) == race.problem) {
+        race.configs.emplace_back(*config);
+      } else {
         continue;
-      race.configs.push_back(*config);
+      }
       race.log_us.push_back(std::log(us));
     }
     if (!race.configs.empty()) races.push_back(std::move(race));
   }
 }
 
+double predicted_us(const Race& race, std::size_t index, const Figures& figures) {
+  if (const auto* tile = std::get_if<DirectTile>(&race.configs[index]))
+    return predict(model::hopper::ProblemCost(race.problem, race.device, figures), *tile).us;
+  return predict(race.problem, std::get<Config>(race.configs[index]), race.device, figures).us;
+}
+
 /// What a slightly undecided model would lose against the winner, plus its error on the contenders.
 double loss_of(const Race& race, const Figures& figures) {
   constexpr double kIndecision = 0.015;
   constexpr double kContention = 0.15;
-  constexpr double kErrorWeight = 0.4;
+  constexpr double kErrorWeight = 0.3;
   const double best = std::ranges::min(race.log_us);
   double odds = 0;
   double regret = 0;
   double weights = 0;
   double error = 0;
   for (std::size_t i = 0; i < race.configs.size(); ++i) {
-    const double predicted = std::log(predict(race.problem, race.configs[i], race.device, figures).us);
+    const double predicted = std::log(predicted_us(race, i, figures));
     const double odd = std::exp(std::clamp((best - predicted) / kIndecision, -600.0, 600.0));
     const double weight = std::exp((best - race.log_us[i]) / kContention);
     odds += odd;
@@ -80,7 +93,8 @@ double loss_of(const std::vector<Race>& races, const Values& values) {
     loss += loss_of(race, std::bit_cast<Figures>(values)) / static_cast<double>(races.size());
   for (std::size_t i = 0; i < values.size(); ++i)
     loss += kInertia * std::pow(std::log(values[i] / start[i]), 2);
-  return loss;
+  // DRAM cannot beat its peak.
+  return std::bit_cast<Figures>(values).memory_share > 1 ? HUGE_VAL : loss;
 }
 
 /// One figure at a time, in steps that grow while they help.

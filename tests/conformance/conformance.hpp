@@ -18,6 +18,7 @@ class Conformance : public testing::TestWithParam<bool> {
   [[nodiscard]] bool on_gpu() const;
   [[nodiscard]] tune::Testbed& testbed() const { return *testbed_; }
   void run_suite(std::string_view name);
+  void run(const Case& test) { runner_->run(test); }
 
   [[nodiscard]] Plan plan_for(const Case& test, const Solution& solution) const {
     return runner_->plan_for(test, solution);

@@ -1,6 +1,7 @@
 // The pre-passes and packing, byte for byte: emulated as ".../Cpu", and on the GPU.
 #include <fmt/core.h>
 
+#include <array>
 #include <cmath>
 #include <random>
 #include <set>
@@ -30,11 +31,40 @@ std::int64_t position(const Lines& lines, std::int64_t batch, std::int64_t line,
   if (lines.layout == Layout::packed) {
     const std::int64_t panel = panel_of(lines.type);
     const std::int64_t k = depth % panel;
-    const std::int64_t nibble =
-        32 * (k % 8 / 2) + 8 * (k / 32) + 4 * (k % 2) + 2 * (k % 32 / 16) + k % 16 / 8;
-    return origin + (depth / panel * lines.count + line) * panel + (lines.type == DType::e2m1 ? nibble : k);
+    const std::int64_t place = 32 * (k % 8 / 2) + 8 * (k / 32) + 2 * (k % 32 / 8) + k % 2;
+    return origin + (depth / panel * lines.count + line) * panel + (lines.type == DType::e2m1 ? place : k);
   }
   return origin + (lines.layout == Layout::k_major ? line * lines.ld + depth : depth * lines.ld + line);
+}
+
+/// The bits that each of a packed word's eight e2m1 occupies, from the lowest to the sign.
+constexpr std::array<std::array<int, 4>, 8> kPackedBits = {{{6, 7, 8, 15},
+                                                            {22, 23, 24, 31},
+                                                            {9, 10, 11, 18},
+                                                            {25, 26, 27, 2},
+                                                            {12, 13, 14, 21},
+                                                            {28, 29, 30, 5},
+                                                            {3, 4, 0, 1},
+                                                            {19, 20, 16, 17}}};
+
+bool is_scattered(const Lines& lines) { return lines.layout == Layout::packed && lines.type == DType::e2m1; }
+
+std::uint64_t load_code(const Lines& lines, const Bytes& bytes, std::int64_t index) {
+  if (!is_scattered(lines)) return reference::load_code(lines.type, bytes.data(), index);
+  const std::uint64_t word = reference::load_code(DType::i32, bytes.data(), index / 8);
+  std::uint64_t code = 0;
+  for (int bit = 0; bit < 4; ++bit) code |= (word >> kPackedBits.at(index % 8).at(bit) & 1) << bit;
+  return code;
+}
+
+void store_code(const Lines& lines, Bytes& bytes, std::int64_t index, std::uint64_t code) {
+  if (!is_scattered(lines)) return reference::store_code(lines.type, bytes.data(), index, code);
+  std::uint64_t word = reference::load_code(DType::i32, bytes.data(), index / 8);
+  for (int bit = 0; bit < 4; ++bit) {
+    const int place = kPackedBits.at(index % 8).at(bit);
+    word = (word & ~(std::uint64_t{1} << place)) | (code >> bit & 1) << place;
+  }
+  reference::store_code(DType::i32, bytes.data(), index / 8, word);
 }
 
 std::string describe(const Lines& lines) {
@@ -97,8 +127,8 @@ class Converting : public test::OnDevice {
     for (std::int64_t batch = 0; batch < to.batches; ++batch) {
       for (std::int64_t line = 0; line < round_up(to.count, along_k ? 1 : count); ++line) {
         for (std::int64_t depth = 0; depth < round_up(to.length, along_k ? count : 1); ++depth) {
-          reference::store_code(to.type, bytes.data(), position(to, batch, line, depth),
-                                line < to.count && depth < to.length ? code_at(batch, line, depth) : 0);
+          store_code(to, bytes, position(to, batch, line, depth),
+                     line < to.count && depth < to.length ? code_at(batch, line, depth) : 0);
         }
       }
     }
@@ -107,9 +137,8 @@ class Converting : public test::OnDevice {
 
   void check_copy(const Lines& from, const Lines& to, decltype(plan_conversion) plan, std::int64_t count) {
     const Input input = make_input(from.bytes(), bytes_of(from.type, 1) * up_to(16));
-    const Bytes expected = image_of(to, count, [&](auto... place) {
-      return reference::load_code(from.type, input.bytes.data(), position(from, place...));
-    });
+    const Bytes expected = image_of(
+        to, count, [&](auto... place) { return load_code(from, input.bytes, position(from, place...)); });
     const Source source = make_source(from, input.buffer.data());
     EXPECT_TRUE(output_of(std::ssize(expected), [&](void* out) { return plan(source, to, out); }) == expected)
         << describe(from) << " to " << describe(to);
@@ -170,8 +199,7 @@ TEST_P(Converting, WidensEveryCodeExactly) {
     const Input codes = make_input(from.bytes(), 16);
     const Input scale_codes = make_input(scales.bytes(), 4);
     const auto value_at = [](const Input& input, const Lines& lines, auto... place) {
-      return reference::decode(
-          lines.type, reference::load_code(lines.type, input.bytes.data(), position(lines, place...)));
+      return reference::decode(lines.type, load_code(lines, input.bytes, position(lines, place...)));
     };
     const Bytes expected = image_of(to, 8, [&](auto batch, auto line, auto depth) {
       const double scale =

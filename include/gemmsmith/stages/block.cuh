@@ -50,9 +50,13 @@ class Block {
     if (thread == 64)
       ptx::prefetch_map(params.a.edge < params.a.share_lines ? &params.a_maps.edge : &params.a_maps.whole);
     if (thread < static_cast<std::uint32_t>(params.tuning.stages)) {
-      // Two loaders, and each lane of a warp that copies scales.
-      ptx::barrier_init(full(thread), params.scale_blocks != 0 ? 2 + 32 : 2);
+      // Two loaders, and each lane of a warp that copies mx scales.
+      ptx::barrier_init(full(thread), T.math == Math::mxfp4 ? 2 + 32 : 2);
       ptx::barrier_init(empty(thread), T.warps() * params.tuning.sharing_blocks());
+    }
+    if (T.math == Math::fp8 && thread < params.shared.scale_slots) {
+      ptx::barrier_init(scales_full(thread), 1 + 32);
+      ptx::barrier_init(scales_empty(thread), T.warps());
     }
     if (thread < T.warps()) ptx::barrier_init(exchanged(thread), 1);
     if (thread == 0) {
@@ -107,9 +111,9 @@ class Block {
   [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t tokens_of(std::uint32_t panel) const {
     return params.shared.tokens + panel * kTokenBytes;
   }
-  /// A scale for each token, then one for each granule of weights; for MXFP4, four codes for each line.
-  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t scales_of(std::uint32_t panel) const {
-    return params.shared.scales + panel * kScaleBytes;
+  /// The tokens' block scales, then the granules'. For MXFP4, a panel's four codes for each line.
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t scale_slot(std::uint32_t slot) const {
+    return params.shared.scales + slot * kSlotBytes;
   }
   /// Scale and bias.
   [[nodiscard]] GEMMSMITH_DEVICE static float2* line_terms() { return pointer<float2>(SharedLayout::kTerms); }
@@ -121,6 +125,12 @@ class Block {
   [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t empty(std::uint32_t stage) {
     return full(kMaxStages + stage);
   }
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t scales_full(std::uint32_t slot) const {
+    return address(scale_slot(params.shared.scale_slots) + 16 * slot);
+  }
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t scales_empty(std::uint32_t slot) const {
+    return scales_full(slot) + 8;
+  }
   [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t terms_full() { return empty(kMaxStages); }
   [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t terms_empty() { return terms_full() + 8; }
   [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t exchanged(std::uint32_t of_warp) {
@@ -131,7 +141,7 @@ class Block {
   static constexpr int kWeightBytes = T.n * T.weight_line_bytes();
   static constexpr int kTokenBytes = T.panel_bytes() - kWeightBytes;
   static constexpr int kRing = ring_offset(T);
-  static constexpr int kScaleBytes = T.scale_bytes_per_panel();
+  static constexpr int kSlotBytes = T.scale_slot_bytes();
   static_assert(8 * (2 * kMaxStages + 2 + T.warps()) <= SharedLayout::kTerms);
 };
 

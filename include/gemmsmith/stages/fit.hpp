@@ -102,6 +102,14 @@ constexpr bool takes_one_box(const Problem& problem, const Tile& tile, const Tun
          round_up<std::int64_t>(extent, weights ? tile.n : tile.m) - extent < 8;
 }
 
+/// Whether TMA brings the tokens' block scales, provided that their address is a multiple of 16 too.
+constexpr bool takes_scale_boxes(const Problem& problem, const Tile& tile) {
+  const Scales& scales = problem.a_scales;
+  return block_scaled(problem) && tile.takes_scale_boxes() &&
+         tma_can_address({.type = DType::f32, .ld = scales.ld, .batch_stride = scales.batch_stride},
+                         problem.batch);
+}
+
 /// Tiles and K steps, without workers yet.
 constexpr Schedule tile_problem(const Problem& problem, const Tile& tile, const Tuning& tuning) {
   const auto count = [](std::int64_t extent, std::int64_t step) {
@@ -153,7 +161,7 @@ constexpr std::int64_t workspace_bytes(const Schedule& schedule, const Tile& til
 constexpr const char* why_not(const Problem& problem, const Tile& tile, const Tuning& tuning,
                               int shared_limit) {
   const auto within = [](int value, int least, int most) { return least <= value && value <= most; };
-  if (!within(tuning.stages, 2, kMaxStages) || !within(tuning.panels, 1, 8) ||
+  if (!within(tuning.stages, 2, kMaxStages) || !within(tuning.panels, 1, tile.most_panels()) ||
       !std::has_single_bit(static_cast<unsigned>(tuning.panels)) ||
       !within(tuning.residents, 1, tile.blocks_per_sm()) || !within(tuning.group, 1, 1024) ||
       !within(tuning.split_k, 1, 64) || !within(tuning.stream_k, 0, 2) || !within(tuning.prefetch, 0, 256) ||

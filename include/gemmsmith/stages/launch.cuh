@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <utility>
 
 #include "gemmsmith/stages/fit.hpp"
 #include "gemmsmith/stages/input_layout.cuh"
@@ -43,6 +44,7 @@ class Launch {
     InputLayout(problem, tile, tuning, false).describe(params_.a, params_.a_maps);
     InputLayout(problem, tile, tuning, true).describe(params_.b, params_.b_maps);
     describe_output();
+    if (takes_scale_boxes(problem, tile)) describe_token_scales();
   }
 
   /// To be zeroed once. Nothing unless K is split through the workspace.
@@ -60,6 +62,8 @@ class Launch {
     if (params.a.ragged) set_address(params.a_maps.edge, operands.a);
     if (params.b.ragged) set_address(params.b_maps.edge, operands.b);
     if (params.output == OutputPath::tma) set_address(params.d_map, operands.d);
+    if (reinterpret_cast<std::intptr_t>(operands.a_scales) % 16 != 0) params.scale_path = ScalePath::words;
+    if (params.scale_path != ScalePath::words) set_address(params.a_scale_map, operands.a_scales);
     params.a_scales = make_block_scale_view(operands.a_scales, problem_.a_scales);
     params.b_scales = make_block_scale_view(operands.b_scales, problem_.b_scales);
     const InputView& scales = params.b_scales;
@@ -138,11 +142,30 @@ class Launch {
     params_.output = by_tma ? OutputPath::tma : OutputPath::threads;
     params_.paired_output = d.alignment >= 8 && (d.ld | d.batch_stride | columns) % 2 == 0;
     if (!by_tma) return;
+    // An output that cannot stay in L2 for the next kernel should not push the inputs out.
+    if (2 * problem_.batch * problem_.m * columns > device_attribute(cudaDevAttrL2CacheSize) / 2)
+      params_.d_policy = kEvictFirst;
     const auto width = static_cast<std::uint32_t>(tile_.window());
     params_.d_map = make_tensor_map({.extents = {columns, problem_.m, 1, problem_.batch},
                                      .strides = {d.ld, 0, d.batch_stride},
                                      .box = {tile_.swapped ? 16 : width, tile_.swapped ? width : 16, 1},
                                      .swizzled = !tile_.swapped && width % 32 == 0});
+  }
+
+  void describe_token_scales() {
+    const Scales& scales = problem_.a_scales;
+    BoxedArray array = {
+        .element_bytes = 4,
+        .extents = {params_.scale_blocks, problem_.m, 1, scales.batch_stride != 0 ? problem_.batch : 1},
+        .strides = {scales.ld, 0, scales.batch_stride},
+        .box = {kSlotPanels, static_cast<std::uint32_t>(tile_.m), 1},
+        .swizzled = false};
+    params_.scale_path = scales.order == Order::row_major ? ScalePath::rows : ScalePath::columns;
+    if (params_.scale_path == ScalePath::columns) {
+      std::swap(array.extents[0], array.extents[1]);
+      std::swap(array.box[0], array.box[1]);
+    }
+    params_.a_scale_map = make_tensor_map(array);
   }
 
   Params params_;

@@ -12,7 +12,7 @@ namespace gemmsmith::stages {
 template <Tile T>
 class MainLoop {
  public:
-  GEMMSMITH_DEVICE explicit MainLoop(const Block<T>& block) : block_(block), ring_(block) {}
+  GEMMSMITH_DEVICE explicit MainLoop(const Block<T>& block) : block_(block), ring_(block), scales_(block) {}
 
   /// Overwrites `sums` with the job's products. Types and storage orders are part of the instruction, so one
   /// branch out here picks among copies of the loop, and one kernel serves them all.
@@ -20,12 +20,13 @@ class MainLoop {
     const std::uint32_t panels = (job.work.k_end - job.work.k_begin) * block_.params.tuning.panels;
     if constexpr (T.math == Math::int8) {
       accumulate<ptx::Int8Op>(ring_, panels, sums);
-    } else if constexpr (T.math == Math::mxfp4 && T.m == 8) {
-      widen_by_warp(block_, ring_, panels, sums);
     } else if constexpr (T.math == Math::mxfp4) {
       widen(block_, ring_, panels, sums);
     } else if constexpr (T.math != Math::half) {
+      const bool scaled = T.math == Math::fp8 && block_.params.scale_blocks != 0;
+      if (scaled) scales_.begin_job(job.work.k_begin * block_.params.tuning.panels);
       run_fp8(panels, sums);
+      if (scaled) scales_.end_job();
     } else if (rows().type == DType::bf16) {
       run_half<ptx::Bf16>(panels, sums);
     } else {
@@ -57,8 +58,8 @@ class MainLoop {
     const auto loop = [&]<class Op>(Op) {
       if constexpr (T.math == Math::fp8) {
         sums.clear();
-        block_.params.scale_blocks != 0 ? promote<Op, true>(block_, ring_, panels, sums)
-                                        : promote<Op, false>(block_, ring_, panels, sums);
+        block_.params.scale_blocks != 0 ? promote<Op, true>(ring_, scales_, panels, sums)
+                                        : promote<Op, false>(ring_, scales_, panels, sums);
       } else {
         accumulate<Op>(ring_, panels, sums);
       }
@@ -72,6 +73,7 @@ class MainLoop {
 
   const Block<T>& block_;
   RingReader<T> ring_;
+  BlockScaleReader<T> scales_;
 };
 
 }  // namespace gemmsmith::stages

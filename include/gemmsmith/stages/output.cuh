@@ -60,7 +60,7 @@ class Output {
     if (block_.lane == 0) {
       ptx::store_box(&block_.params.d_map,
                      {job.line + window.corner_line, job.token + window.corner_token, 0, job.work.batch},
-                     block_.address(staged));
+                     block_.address(staged), block_.params.d_policy);
     }
     if (++buffer_ == buffers) {
       buffer_ = 0;

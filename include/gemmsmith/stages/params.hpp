@@ -10,6 +10,12 @@
 
 namespace gemmsmith::stages {
 
+/// L2 policies as the hardware encodes them. `createpolicy` has no way to say the first: with its
+/// `evict_normal`, L2 stops merging the requests of neighbouring multiprocessors, which costs a 128x128 tile
+/// a fifth of its speed.
+inline constexpr std::uint64_t kEvictNormal = 0x1000000000000000;
+inline constexpr std::uint64_t kEvictFirst = 0x12F0000000000000;
+
 /// A CUtensorMap.
 struct alignas(128) TensorMap {
   std::array<std::uint64_t, 16> opaque{};
@@ -44,17 +50,23 @@ struct Feed {
 /// Who writes D. TMA takes aligned 16-bit outputs.
 enum class OutputPath : std::uint8_t { tma, threads };
 
+/// How the tokens' block scales arrive: from threads, or as boxes of a row-major or a column-major array.
+enum class ScalePath : std::uint8_t { words, rows, columns };
+
 struct Params {
   InputMaps a_maps;
   InputMaps b_maps;
   TensorMap d_map;
+  TensorMap a_scale_map;
   Feed a;
   Feed b;
   Dealer schedule;  ///< Its tiles and workers are whole clusters.
   Tuning tuning;
   Divisor cluster_k;
   SharedLayout shared;
+  std::uint64_t d_policy = kEvictNormal;
   OutputPath output = OutputPath::tma;
+  ScalePath scale_path = ScalePath::words;
   bool paired_output = false;      ///< Neighbours in D can be written as one.
   bool early_weights = false;      ///< B may be read before the previous kernel has finished.
   bool has_terms = false;          ///< There is an alpha, a bias or a scale to apply to the sums.

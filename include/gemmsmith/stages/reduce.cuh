@@ -11,10 +11,17 @@
 
 namespace gemmsmith::stages {
 
+/// A vector access pins its words to registers, and so to banks. Promoted sums change places with their
+/// neighbours, which puts each in the other bank from the product that is added to it.
+template <Tile T>
+GEMMSMITH_DEVICE constexpr int sum_of_word(int word) {
+  return T.math == Math::fp8 ? word ^ 1 : word;
+}
+
 /// Partial sums travel in their register layout, 16 bytes a lane, so every access is a full line.
 template <Tile T, typename Store>
 GEMMSMITH_DEVICE void send_sums(Sums<T>& sums, Store store) {
-  const auto word = [&](int i) { return ptx::bits_of_sum(sums[i]); };
+  const auto word = [&](int i) { return ptx::bits_of_sum(sums[sum_of_word<T>(i)]); };
 #pragma unroll
   for (int i = 0; i < Sums<T>::kCount; i += 4)
     store(8 * i, uint4{word(i), word(i + 1), word(i + 2), word(i + 3)});
@@ -26,10 +33,10 @@ GEMMSMITH_DEVICE void add_sums(Sums<T>& sums, Load load) {
 #pragma unroll
   for (int i = 0; i < Sums<T>::kCount; i += 4) {
     const uint4 words = load(8 * i);
-    sums[i] += std::bit_cast<Value>(words.x);
-    sums[i + 1] += std::bit_cast<Value>(words.y);
-    sums[i + 2] += std::bit_cast<Value>(words.z);
-    sums[i + 3] += std::bit_cast<Value>(words.w);
+    sums[sum_of_word<T>(i)] += std::bit_cast<Value>(words.x);
+    sums[sum_of_word<T>(i + 1)] += std::bit_cast<Value>(words.y);
+    sums[sum_of_word<T>(i + 2)] += std::bit_cast<Value>(words.z);
+    sums[sum_of_word<T>(i + 3)] += std::bit_cast<Value>(words.w);
   }
 }
 

@@ -27,6 +27,8 @@ class RingReader {
   }
   /// The stage that the current panel is the last of.
   [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t ending_stage() const {
+    __builtin_assume(place() != kNowhere);
+    if (T.most_panels() == 1) return place();
     return (place() + 1) >> shift_ != place() >> shift_ ? place() >> shift_ : kNowhere;
   }
 
@@ -44,33 +46,30 @@ class RingReader {
 
   /// Tells every block that loads into the stage that this warp is done with it.
   GEMMSMITH_DEVICE void release(std::uint32_t stage) const {
-    if (releases_ && stage != kNowhere) ptx::arrive_remote(first_empty_ + 8 * stage);
+    if (first_empty_ != kNowhere && stage != kNowhere) ptx::arrive_remote(first_empty_ + 8 * stage);
   }
 
  private:
   static constexpr std::uint32_t kRowBytes = T.rows() * kPanelBytes;
   static constexpr std::uint32_t kColumnBytes = T.columns() * T.token_panels() * kPanelBytes;
 
-  /// Left to itself, ptxas fetches and derives such values anew on the main loop's critical path.
-  GEMMSMITH_DEVICE static std::uint32_t held(std::uint32_t value) { return __shfl_sync(~0U, value, 0); }
-
   [[nodiscard]] GEMMSMITH_DEVICE ptx::Descriptor descriptor(std::uint32_t offset) const {
-    return {held(ptx::Descriptor::at(block_.address(offset)).low)};
+    return {ptx::held(ptx::Descriptor::at(block_.address(offset)).low)};
   }
-  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t sharing_blocks() const {
-    return block_.params.tuning.sharing_blocks();
+  /// Lane i answers to the i-th block that this one shares inputs with.
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t first_empty() const {
+    const std::uint32_t sharers = block_.params.tuning.sharing_blocks();
+    if (block_.lane >= sharers) return kNowhere;
+    return ptx::address_in_block(block_.empty(0), block_.in_cluster.z * sharers + block_.lane);
   }
 
   const Block<T>& block_;
-  const std::uint32_t shift_ = held(__ffs(block_.params.tuning.panels) - 1);
-  const std::uint32_t places_ = held(block_.params.tuning.stages * block_.params.tuning.panels);
+  const std::uint32_t shift_ = T.most_panels() == 1 ? 0 : ptx::held(__ffs(block_.params.tuning.panels) - 1);
+  const std::uint32_t places_ = ptx::held(block_.params.tuning.stages * block_.params.tuning.panels);
   const ptx::Descriptor rows_ = descriptor((T.swapped ? block_.weights_of(0) : block_.tokens_of(0)) +
                                            block_.warp / 4 * 64 * kPanelBytes);
   const ptx::Descriptor columns_ = descriptor(T.swapped ? block_.tokens_of(0) : block_.weights_of(0));
-  /// Lane i answers to the i-th block that this one shares inputs with.
-  const bool releases_ = block_.lane < sharing_blocks();
-  const std::uint32_t first_empty_ = ptx::address_in_block(
-      block_.empty(0), block_.in_cluster.z* sharing_blocks() + min(block_.lane, sharing_blocks() - 1));
+  const std::uint32_t first_empty_ = ptx::held(first_empty(), block_.lane);
   Cursor cursor_;
   bool arrived_ = false;
 };

@@ -1,11 +1,10 @@
 // Two warps bring scales and biases into shared memory, so that no consumer waits for global memory. They
-// take the steps in turn: beside busy consumers, one alone gets too few issue slots to keep up.
+// take MXFP4's steps in turn: beside busy consumers, one alone gets too few issue slots to keep up.
 #pragma once
 
 #include <cstdint>
 
-#include "gemmsmith/stages/block.cuh"
-#include "gemmsmith/stages/ptx/memory.cuh"
+#include "gemmsmith/stages/block_scales.cuh"
 
 namespace gemmsmith::stages {
 
@@ -17,15 +16,17 @@ class ScaleLoader {
       : block_(block), params_(block.params), turn_(turn), skipped_(turn), cursor_{turn} {}
 
   GEMMSMITH_DEVICE void run() {
-    const bool along_k = T.math == Math::mxfp4 || (T.math == Math::fp8 && params_.scale_blocks != 0);
+    const bool along_k =
+        T.math == Math::mxfp4 || (T.math == Math::fp8 && params_.scale_blocks != 0 && turn_ == 0);
     if (!along_k && !params_.has_terms) return;
+    BlockScaleLoader<T> block_scales(block_);
     std::uint32_t phase = 0;
     for (WorkQueue queue = block_.queue(); !queue.empty(); phase ^= 1) {
       const Job job = block_.pop(queue);
       if constexpr (T.math == Math::mxfp4) {
         params_.whole_scale_words ? copy_mx_scales(job) : gather_mx_scales(job);
       } else if (along_k) {
-        copy_block_scales(job);
+        block_scales.load(job);
       }
       if (params_.has_terms) load_terms(job, phase);
     }
@@ -34,8 +35,6 @@ class ScaleLoader {
   }
 
  private:
-  static constexpr std::uint32_t kGranule = T.scale_granule();
-
   [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t line_of(const Job& job, std::uint32_t index) const {
     return min(block_.weight_line(job, index), params_.lines - 1);
   }
@@ -52,41 +51,13 @@ class ScaleLoader {
       std::uint32_t panel = 0;
 #pragma unroll 1
       do {
-        fill(step * panels + panel, block_.scales_of(cursor_.place * panels + panel) + 4 * block_.lane);
+        fill(step * panels + panel, block_.scale_slot(cursor_.place * panels + panel) + 4 * block_.lane);
       } while (++panel < panels);
       Async ? ptx::arrive_after_copies(block_.full(cursor_.place)) : ptx::arrive(block_.full(cursor_.place));
       cursor_.advance(params_.tuning.stages);
       cursor_.advance(params_.tuning.stages);
     }
     skipped_ = step - job.work.k_end;
-  }
-
-  /// Word by word, which suits any layout: a gather from row-major scales finds its neighbours in L1. Panels
-  /// beyond K hold zeros, and take the last scales again.
-  GEMMSMITH_DEVICE void copy_block_scales(const Job& job) {
-    const InputView& a = params_.a_scales;
-    const InputView& b = params_.b_scales;
-    const std::uint32_t lane = block_.lane;
-    const int tokens_left = static_cast<int>(params_.formula.d.rows) - static_cast<int>(job.token + lane);
-    const float* of_token = static_cast<const float*>(a.data) + a.index(job.work.batch, job.token + lane, 0);
-    const float* of_granule =
-        static_cast<const float*>(b.data) + b.index(job.work.batch, line_of(job, lane * kGranule) / 128, 0);
-    const auto skip = [](const void* from, std::uint32_t count, std::int64_t stride) {
-      return ptx::skip_bytes(from, 4 * count, static_cast<std::uint32_t>(stride));
-    };
-    ptx::prefetch_line(skip(of_granule, job.work.k_begin * params_.tuning.panels, b.column_stride));
-    ptx::wait_for_previous_kernel();
-    for_each_panel<true>(job, [&](std::uint32_t panel, std::uint32_t offset) {
-      const std::uint32_t to = block_.address(offset);
-      const std::uint32_t column = min(panel, params_.scale_blocks - 1);
-      const void* from = skip(of_token, column, a.column_stride);
-#pragma unroll
-      for (int first = 0; first < T.m; first += 32) {
-        ptx::copy_word_async(to + 4 * first, first == 0 ? from : skip(from, first, a.row_stride),
-                             first < tokens_left && (T.m >= 32 || lane < T.m));
-      }
-      ptx::copy_word_async(to + 4 * T.m, skip(of_granule, column, b.column_stride), lane < T.n / kGranule);
-    });
   }
 
   /// Panels beyond K hold zeros, and take the last scales again.

@@ -13,12 +13,6 @@
 
 namespace gemmsmith::stages {
 
-/// L2 policies as the hardware encodes them. `createpolicy` has no way to say the first: with its
-/// `evict_normal`, L2 stops merging the requests of neighbouring multiprocessors, which costs a 128x128 tile
-/// a fifth of its speed.
-inline constexpr std::uint64_t kEvictNormal = 0x1000000000000000;
-inline constexpr std::uint64_t kEvictFirst = 0x12F0000000000000;
-
 template <typename Function>
 Function* driver_function(const char* name) {
   void* function = nullptr;
@@ -27,7 +21,7 @@ Function* driver_function(const char* name) {
   return reinterpret_cast<Function*>(function);
 }
 
-/// An array of elements of one or two bytes, innermost dimension first. Its address comes later.
+/// An array of elements of one, two or four bytes, innermost dimension first. Its address comes later.
 struct BoxedArray {
   int element_bytes = 2;
   std::array<std::int64_t, 4> extents{};
@@ -48,11 +42,12 @@ inline TensorMap make_tensor_map(const BoxedArray& array) {
   const std::array<cuuint32_t, 4> dense = {1, 1, 1, 1};
   const auto swizzle =
       box[0] * array.element_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B;
+  constexpr std::array kTypes = {CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
+                                 CU_TENSOR_MAP_DATA_TYPE_UINT32};
   TensorMap map;
   const CUresult status =
-      encode(reinterpret_cast<CUtensorMap*>(&map),
-             array.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT8, 4,
-             &map, extents.data(), strides.data(), box.data(), dense.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+      encode(reinterpret_cast<CUtensorMap*>(&map), kTypes.at(array.element_bytes / 2), 4, &map,
+             extents.data(), strides.data(), box.data(), dense.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
              array.swizzled ? swizzle : CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
              CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS)

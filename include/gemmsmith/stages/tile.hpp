@@ -11,6 +11,8 @@ namespace gemmsmith::stages {
 
 /// Inputs move in panels that are this many bytes deep along K: one line of the 128-byte swizzle.
 inline constexpr int kPanelBytes = 128;
+/// Panels whose block scales travel together: 16 bytes of each token's, the least that TMA takes.
+inline constexpr int kSlotPanels = 4;
 inline constexpr int kMaxStages = 24;
 inline constexpr int kMaxClusterBlocks = 8;
 
@@ -50,6 +52,9 @@ struct Tile {
     return n * weight_line_bytes() + m * token_panels() * kPanelBytes;
   }
 
+  /// In a stage. Large panels gain nothing from sharing barriers, and their loop is shorter without.
+  [[nodiscard]] constexpr int most_panels() const { return panel_bytes() >= 24 * 1024 ? 1 : 8; }
+
   /// That the main loop keeps in a thread.
   [[nodiscard]] constexpr int live_values() const {
     if (math == Math::mxfp4) return sums_per_thread() + 32;
@@ -69,10 +74,6 @@ struct Tile {
   [[nodiscard]] constexpr int consumer_registers() const {
     return std::min(240, (launch_registers() * (warpgroups + 1) - producer_registers()) / warpgroups / 8 * 8);
   }
-  /// FP8 products have two sets of registers.
-  [[nodiscard]] constexpr bool promotes_in_turns() const {
-    return slabs() == 1 && columns() >= 64 && 3 * sums_per_thread() + 40 <= consumer_registers();
-  }
 
   /// The epilogue takes a warp's 16 rows through windows this many columns wide. Where that does not divide
   /// the tile, the last window overlaps its neighbour.
@@ -89,9 +90,13 @@ struct Tile {
 
   /// Lines of weights that always lie within one block of scales.
   [[nodiscard]] constexpr int scale_granule() const { return std::gcd(n, 64); }
-  [[nodiscard]] constexpr int scale_bytes_per_panel() const {
-    return math == Math::mxfp4 ? 4 * n : round_up(4 * (m + n / scale_granule()), 16);
+  [[nodiscard]] constexpr int scale_granules() const { return n / scale_granule(); }
+  /// Four panels' block scales, or one panel's mx scales.
+  [[nodiscard]] constexpr int scale_slot_bytes() const {
+    return math == Math::mxfp4 ? 4 * n : 4 * kSlotPanels * (m + round_up(scale_granules(), 8));
   }
+  /// Fewer tokens' scales are copied word by word, which starts sooner.
+  [[nodiscard]] constexpr bool takes_scale_boxes() const { return math == Math::fp8 && !swapped && m > 64; }
 
   bool operator==(const Tile&) const = default;
 };
@@ -125,7 +130,8 @@ struct SharedLayout {
   std::uint32_t windows = 0;  ///< Finished outputs on their way to D.
   std::uint32_t windows_per_warp = 0;
   std::uint32_t exchange = 0;  ///< Partial sums from the cluster. It is `ring` when there is no other room.
-  std::uint32_t scales = 0;
+  std::uint32_t scales = 0;    ///< Slots; then, for block scales, two barriers for each.
+  std::uint32_t scale_slots = 0;
   std::uint32_t bytes = 0;
 };
 
@@ -138,9 +144,10 @@ constexpr int ring_offset(const Tile& tile) {
 constexpr SharedLayout shared_layout(const Tile& tile, const Tuning& tuning, bool block_scaled, int budget) {
   const int ring = ring_offset(tile);
   const int stage_bytes = tuning.panels * tile.panel_bytes();
-  const int scale_bytes = block_scaled || tile.math == Math::mxfp4
-                              ? tuning.stages * tuning.panels * tile.scale_bytes_per_panel()
-                              : 0;
+  const int places = tuning.stages * tuning.panels;
+  int scale_slots = tile.math == Math::mxfp4 ? places : 0;
+  if (block_scaled) scale_slots = std::min(ceil_div(places, kSlotPanels) + 1, kMaxStages);
+  const int scale_bytes = scale_slots * (tile.scale_slot_bytes() + (block_scaled ? 16 : 0));
   const int window_set = tile.stages_output() ? tile.warps() * tile.window_bytes() : 0;
   const int exchange_bytes =
       ceil_div(tile.warps(), tuning.cluster_k) * (tuning.cluster_k - 1) * tile.sum_bytes_per_warp();
@@ -159,6 +166,7 @@ constexpr SharedLayout shared_layout(const Tile& tile, const Tuning& tuning, boo
           .windows_per_warp = offset(windows),
           .exchange = offset(exchange_apart ? windows_end : ring),
           .scales = offset(windows_end + rest - scale_bytes),
+          .scale_slots = offset(scale_slots),
           .bytes = offset(windows_end + rest)};
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "backends/cuda/candidates.hpp"
+#include "backends/cuda/direct/family.hpp"
 #include "backends/cuda/generic/family.hpp"
 #include "backends/cuda/runtime.hpp"
 #include "backends/cuda/sm90/family.hpp"
@@ -13,7 +14,7 @@ namespace {
 
 // One for each family. It gives null if the kernel belongs to another. The device is current while it runs,
 // but not yet in `launch`.
-constexpr std::array kBinders = {sm90::bind, generic::bind};
+constexpr std::array kBinders = {direct::bind, sm90::bind, generic::bind};
 
 class CudaBackend final : public Backend {
  public:

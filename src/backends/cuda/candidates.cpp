@@ -6,6 +6,7 @@
 #include <limits>
 #include <optional>
 
+#include "backends/cuda/direct/candidates.hpp"
 #include "backends/cuda/generic/candidates.hpp"
 #include "backends/cuda/sm90/candidates.hpp"
 #include "gemmsmith/error.hpp"
@@ -21,8 +22,9 @@ struct Family {
 
 // The most specialised comes first. Families sum in different orders, so with `batch_invariant` the first one
 // that can run the problem is the only one: a choice between them would make the bits depend on M.
-constexpr auto kFamilies =
-    std::to_array<Family>({{sm90::candidates, sm90::best}, {generic::candidates, generic::best}});
+constexpr auto kFamilies = std::to_array<Family>({{direct::candidates, direct::best},
+                                                  {sm90::candidates, sm90::best},
+                                                  {generic::candidates, generic::best}});
 
 }  // namespace
 

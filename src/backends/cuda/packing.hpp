@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "gemmsmith/dtype.hpp"
+#include "gemmsmith/stages/e2m1.hpp"
 #include "gemmsmith/stages/portable.hpp"
 
 namespace gemmsmith::cuda {
@@ -32,31 +33,30 @@ GEMMSMITH_HD constexpr std::int64_t packed_elements(DType type, std::int64_t n, 
 /// Whether a panel keeps the order of K, so that readers may take 16 bytes at a time.
 GEMMSMITH_HD constexpr bool panel_keeps_order(DType type) { return type != DType::e2m1; }
 
-/// In a panel of e2m1, element 32b + 8w + 2q + e is nibble 32q + 8b + 4e + w, for b, w and q below 4 and e
-/// below 2. Lane q of a wgmma fragment then loads its share of the panel at once, and each word of that has
-/// one mx scale.
-GEMMSMITH_HD constexpr int e2m1_nibble(int element) {
-  return (element >> 1 & 3) * 32 + (element >> 5) * 8 + (element & 1) * 4 + (element >> 3 & 3);
+/// In a panel of e2m1, element 32b + 8w + 2q + e is half e of pair w in word 4q + b, for b, w and q below 4
+/// and e below 2. Lane q of a fragment then loads its share of the panel at once, and each word of that has
+/// one mx scale. This counts as if a word held its pairs byte by byte.
+GEMMSMITH_HD constexpr int e2m1_place(int element) {
+  return (element >> 1 & 3) * 32 + (element >> 5) * 8 + (element >> 3 & 3) * 2 + (element & 1);
+}
+
+/// The two e2m1 of a pair in a packed word, as a plain byte.
+GEMMSMITH_HD constexpr std::uint32_t plain_e2m1_pair(std::uint32_t word, int pair) {
+  return stages::from_tiny_pair(stages::tiny_pair(word, pair));
 }
 
 /// Word b of lane q, from the four plain words of elements 32b to 32b + 31.
 GEMMSMITH_HD constexpr std::uint32_t packed_e2m1_word(const std::uint32_t (&plain)[4], int q) {
   std::uint32_t word = 0;
-  for (int w = 0; w < 4; ++w) word |= (plain[w] >> 8 * q & 0xFFU) << 8 * w;
-  // Two exchanges bring the even nibbles into the lower half.
-  const std::uint32_t nibbles = (word ^ word >> 4) & 0x00F000F0U;
-  word ^= nibbles | nibbles << 4;
-  const std::uint32_t bytes = (word ^ word >> 8) & 0x0000FF00U;
-  return word ^ (bytes | bytes << 8);
+  for (int w = 0; w < 4; ++w)
+    word |= stages::stow_tiny_pair(stages::to_tiny_pair(plain[w] >> 8 * q & 0xFFU), w);
+  return word;
 }
 
 /// The plain word of elements 32b + 8w to 32b + 8w + 7, from word b of the four lanes.
 GEMMSMITH_HD constexpr std::uint32_t plain_e2m1_word(const std::uint32_t (&packed)[4], int w) {
   std::uint32_t word = 0;
-  for (int q = 0; q < 4; ++q) {
-    const std::uint32_t pair = packed[q] >> 4 * w & 0x000F000FU;
-    word |= ((pair | pair >> 12) & 0xFFU) << 8 * q;
-  }
+  for (int q = 0; q < 4; ++q) word |= plain_e2m1_pair(packed[q], w) << 8 * q;
   return word;
 }
 
@@ -65,8 +65,7 @@ GEMMSMITH_HD constexpr std::int64_t packed_index(DType type, std::int64_t n, std
                                                  std::int64_t depth) {
   const int shift = panel_shift(type);
   const auto element = static_cast<int>(depth & (panel_elements(type) - 1));
-  return (((depth >> shift) * n + line) << shift) +
-         (panel_keeps_order(type) ? element : e2m1_nibble(element));
+  return (((depth >> shift) * n + line) << shift) + (panel_keeps_order(type) ? element : e2m1_place(element));
 }
 
 }  // namespace gemmsmith::cuda

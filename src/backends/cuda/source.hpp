@@ -125,8 +125,14 @@ GEMMSMITH_HD std::uint64_t load_code(const Source& source, std::int64_t index) {
     case 32: return reinterpret_cast<const std::uint32_t*>(source.data)[index];
     case 16: return reinterpret_cast<const std::uint16_t*>(source.data)[index];
     case 8: return source.data[index];
-    default: return (source.data[index >> 1] >> ((index & 1) * 4)) & 15U;
+    default: break;
   }
+  const std::uint32_t pair =
+      source.lines.layout == Layout::packed
+          ? plain_e2m1_pair(reinterpret_cast<const std::uint32_t*>(source.data)[index >> 3],
+                            static_cast<int>(index >> 1 & 3))
+          : source.data[index >> 1];
+  return pair >> ((index & 1) * 4) & 15U;
 }
 
 /// Word b of the four lanes of a panel of e2m1, given the index of one of their elements in the first.

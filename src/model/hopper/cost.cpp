@@ -31,7 +31,10 @@ class Estimate {
     // On the chip the last block to start decides, while DRAM is busy as soon as enough of them have.
     const double late_pause = figures_.memory_pause + output / std::max(1.0, waves_);
     const double pause = mix(late_pause, kernel_.early_pause, placement_.early * placement_.early);
-    const double busy = overlapped(on_chip + placement_.launch + output, memory + pause) +
+    const double launch = placement_.launch +
+                          figures_.block_launch * schedule_.workers * tuning_.cluster_blocks() +
+                          (stages::block_scaled(problem_) ? figures_.scaled_launch : 0);
+    const double busy = overlapped(on_chip + launch + output, memory + pause) +
                         figures_.cluster_launch * (tuning_.cluster_blocks() - 1) +
                         figures_.last_step * tuning_.panels * chain;
     const double split = merging(kernel_, tuning_, schedule_, placement_.unit_blocks) +

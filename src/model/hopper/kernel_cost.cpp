@@ -9,20 +9,14 @@ namespace {
 
 using stages::kPanelBytes;
 
-constexpr auto kPromotesInTurns = of_each_tile(&Tile::promotes_in_turns);
-
 /// A panel is 128 bytes deep, and the matrix unit takes 32 pairs of lines a clock.
 double products_per_panel(const Tile& tile) { return tile.m * tile.n * tile.token_panels() / 32.0; }
 
-double beside_matrix_per_panel(const Problem& problem, const Tile& tile, const Figures& figures) {
-  if (tile.math == Math::mxfp4) {
-    return tile.n * (tile.m == 8   ? figures.warp_widening
-                     : tile.m < 64 ? figures.short_widening
-                                   : figures.long_widening);
-  }
+double beside_matrix_per_panel(const Tile& tile, const Figures& figures) {
+  if (tile.math == Math::mxfp4)
+    return tile.n * (tile.m < 64 ? figures.short_widening : figures.long_widening);
   if (tile.math != Math::fp8) return 0;
-  return tile.m * tile.n / 128.0 *
-         (stages::block_scaled(problem) ? figures.scaled_addition : figures.addition);
+  return tile.m * tile.n / 128.0 * figures.addition;
 }
 
 /// Each run of 64 rows reads all the columns.
@@ -30,18 +24,16 @@ double shared_memory_per_panel(const Problem& problem, const Tile& tile, const F
                                double tokens) {
   const double lines =
       tile.rows() / 64.0 * (tile.math == Math::mxfp4 ? 32 + 2 * tile.columns() : 64 + tile.columns());
-  const bool gathers = stages::block_scaled(problem) && problem.a_scales.order == Order::row_major;
+  const bool gathers = stages::block_scaled(problem) && !stages::takes_scale_boxes(problem, tile);
   return lines * kPanelBytes / figures.shared_bytes + (gathers ? tokens * figures.gathered_scale : 0);
 }
 
-double consumer_chain_per_panel(const Tile& tile, const Figures& figures, double beside_matrix,
-                                bool in_turns) {
+double consumer_chain_per_panel(const Tile& tile, const Figures& figures, double beside_matrix) {
   const double matrix = products_per_panel(tile) / tile.warpgroups;
   const double beside = beside_matrix / tile.warpgroups;
   if (tile.math == Math::mxfp4) return beside + figures.widening_latency;
-  // Runs of four panels overlap all but their ends.
-  if (in_turns) return std::max(matrix, beside) + (beside + figures.drain) / 4 + figures.turn;
-  if (tile.math == Math::fp8) return matrix + beside + tile.slabs() * figures.drain;
+  if (tile.math == Math::fp8)
+    return std::max(matrix + beside + tile.slabs() * figures.drain, figures.least_panel);
   return figures.least_panel;
 }
 
@@ -86,20 +78,20 @@ KernelCost::KernelCost(const ProblemCost& common, std::size_t its_instance)
   half_ring = fits_twice ? (shared_bytes - 1) / (2 * tile.panel_bytes()) : 0;
 
   const auto tokens = static_cast<double>(std::min<std::int64_t>(tile.m, problem.m));
-  const bool in_turns = tile.math == Math::fp8 && kPromotesInTurns[instance];
   token_fetch = tokens * tile.token_panels() * kPanelBytes;
   weight_fetch = tile.n * tile.weight_line_bytes();
-  matrix = products_per_panel(tile) * (in_turns ? figures.promotion_in_turns : 1);
-  beside_matrix = beside_matrix_per_panel(problem, tile, figures);
+  matrix = products_per_panel(tile);
+  beside_matrix = beside_matrix_per_panel(tile, figures);
   shared_memory = shared_memory_per_panel(problem, tile, figures, tokens);
   unit = overlapped(matrix, beside_matrix, shared_memory);
-  consumer_chain = consumer_chain_per_panel(tile, figures, beside_matrix, in_turns);
+  consumer_chain = consumer_chain_per_panel(tile, figures, beside_matrix);
   matrix_power = products_per_panel(tile) * relative_power(problem, tile, figures) * power_per_clock;
 
   const double output_per_byte = !aligned_output ? figures.unaligned_output_byte
                                  : tile.swapped  ? figures.swapped_output_byte
                                                  : figures.output_byte;
   output_start = tile.stages_output() ? figures.output : figures.direct_output;
+  output_start += figures.output_window * tile.slabs() * tile.windows_per_slab();
   output_stores = tokens * tile.n * output_element_bytes * output_per_byte;
 }
 

@@ -15,8 +15,9 @@ bool suits(const Problem& problem, const Tile& tile) {
   if (tile.math == Math::fp8_fast && problem.numerics.batch_invariant) return false;
   // Tiles of 64 tokens come in the most widths, so they may share out the weights best however few the tokens
   // are.
+  const bool is_lowest = tile.m == (tile.math == Math::mxfp4 ? 32 : 8);
   const bool always_fits =
-      tile.m == 8 || (tile.m == 64 && (!tile.swapped || stages::tokens_transposed(problem)));
+      is_lowest || (tile.m == 64 && (!tile.swapped || stages::tokens_transposed(problem)));
   const bool too_high = !always_fits && problem.m <= tile.m / (tile.m > 32 ? 2 : 4);
   const bool too_low = tile.m <= 64 && problem.m > (tile.m < 64 ? 2 : 16) * std::int64_t{tile.m};
   return !too_high && !too_low;

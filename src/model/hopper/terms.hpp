@@ -71,7 +71,8 @@ inline Placement place(const KernelCost& kernel, std::uint32_t workers, std::uin
   const double pairing = half_size ? figures.pairing * std::clamp(4.0 * workers / seats - 2, 0.0, 1.0) : 0;
   return {.early = early,
           .unit_blocks = workers > seats ? stages::ceil_div(workers, seats) : 1 + pairing,
-          .launch = early == 1 ? figures.overlapped_launch : figures.launch,
+          .launch = (early == 1 ? figures.overlapped_launch + (half_size ? 0 : figures.moved_launch)
+                                : figures.launch),
           .head_start = ring_panels * (early == 1 ? kernel.early_head_start : figures.late_head_start)};
 }
 

@@ -41,7 +41,6 @@ inline constexpr std::array kTiles = {
     tiled(Math::int8, 64, 128),  tiled(Math::int8, 128, 80),  tiled(Math::int8, 128, 96),  tiled(Math::int8, 128, 128),
     tiled(Math::int8, 128, 160), tiled(Math::int8, 128, 192), tiled(Math::int8, 128, 224), tiled(Math::int8, 128, 256),
 
-    streaming(Math::mxfp4, 8, 64, 1),    streaming(Math::mxfp4, 8, 128, 1),  streaming(Math::mxfp4, 8, 128, 2),
     streaming(Math::mxfp4, 32, 64, 1),   streaming(Math::mxfp4, 32, 128, 1), streaming(Math::mxfp4, 32, 128, 2),
     streaming(Math::mxfp4, 64, 128, 2),  streaming(Math::mxfp4, 128, 128, 2), streaming(Math::mxfp4, 128, 256, 2),
 };

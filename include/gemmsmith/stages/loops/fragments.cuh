@@ -2,6 +2,7 @@
 // part of a line's panel in 16 bytes, one word for each block of 32.
 #pragma once
 
+#include "gemmsmith/stages/e2m1.hpp"
 #include "gemmsmith/stages/loops/panel.cuh"
 #include "gemmsmith/stages/ptx/convert.cuh"
 #include "gemmsmith/stages/ptx/mma.cuh"
@@ -21,7 +22,7 @@ struct Codes {
     for (int row = 0; row < 2; ++row) {
       values[row] = block.template pointer<const uint4>(
           block.weights_of(0))[(line + 8 * row) * kLineQuads + block.lane % 4];
-      scales[row] = block.template pointer<const std::uint32_t>(block.scales_of(0))[line + 8 * row];
+      scales[row] = block.template pointer<const std::uint32_t>(block.scale_slot(0))[line + 8 * row];
     }
   }
 };
@@ -80,12 +81,8 @@ class Fragments {
     return ptx::fma_bf16x2(scales, 0, scales);
   }
 
-  /// From nibbles i and i + 4. Each is written twice, so that its sign lands on bf16's and its other bits on
-  /// the edge between exponent and fraction.
   GEMMSMITH_DEVICE static std::uint32_t widen_pair(std::uint32_t codes, int i, std::uint32_t scale) {
-    const std::uint32_t bytes = codes >> (i / 2 * 8);
-    const std::uint32_t twice = i % 2 == 0 ? (bytes & 0x000F000F) * 0x1040 : (bytes & 0x00F000F0) * 0x0104;
-    const std::uint32_t tiny = twice & 0x81C081C0;
+    const std::uint32_t tiny = tiny_pair(codes, i);
     return ptx::multiply_bf16x2(SmallScales ? tiny : ptx::multiply_bf16x2(tiny, (127 + 126) * kExponentUnit),
                                 scale);
   }

@@ -1,4 +1,4 @@
-// The main loops for packed MXFP4 weights.
+// The main loop for packed MXFP4 weights.
 #pragma once
 
 #include "gemmsmith/stages/loops/fragments.cuh"
@@ -12,7 +12,7 @@ GEMMSMITH_DEVICE bool scales_are_small(const Block<T>& block, const RingReader<T
   struct alignas(4 * kWords) Share {
     std::uint32_t words[kWords];
   };
-  const Share share = block.template pointer<const Share>(block.scales_of(ring.place()))[block.lane];
+  const Share share = block.template pointer<const Share>(block.scale_slot(ring.place()))[block.lane];
   std::uint32_t any = 0;
 #pragma unroll
   for (const std::uint32_t word : share.words) any |= word;
@@ -68,46 +68,6 @@ GEMMSMITH_DEVICE void widen(const Block<T>& block, RingReader<T>& ring, std::uin
   ptx::wgmma_wait<0>();
   ptx::pin(sums.slabs);
   ring.release(previous);
-}
-
-/// For 8 tokens. The conversion is all that counts, and it runs best when no warp waits for its warpgroup.
-template <Tile T>
-GEMMSMITH_DEVICE void widen_by_warp(const Block<T>& block, RingReader<T>& ring, std::uint32_t panels,
-                                    Sums<T>& sums) {
-  const std::uint32_t token = block.lane % 8;
-  const std::uint32_t first_tokens =
-      block.address(block.tokens_of(0)) + token * kPanelBytes + (block.lane / 8 ^ token) * 16;
-  sums.clear();
-#pragma unroll 1
-  do {
-    Codes codes[Sums<T>::kSlabs];
-    std::uint32_t tokens[2][8];
-    std::uint32_t any_scale = 0;
-    ring.wait();
-#pragma unroll
-    for (int slab = 0; slab < Sums<T>::kSlabs; ++slab) {
-      codes[slab].read(block, ring.place(), slab);
-      any_scale |= codes[slab].scales[0] | codes[slab].scales[1];
-    }
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      ptx::load_matrices((first_tokens ^ (i % 2 * 64)) + (2 * ring.place() + i / 2) * 8 * kPanelBytes,
-                         &tokens[i / 2][i % 2 * 4]);
-    }
-    const std::uint32_t ending = ring.ending_stage();
-    ring.advance();
-    const auto multiply = [&](auto fragments) {
-#pragma unroll
-      for (int slab = 0; slab < Sums<T>::kSlabs; ++slab) {
-        fragments.template fill<0>(codes[slab]);
-        fragments.multiply(sums.slabs[slab], tokens[0]);
-        fragments.template fill<1>(codes[slab]);
-        fragments.multiply(sums.slabs[slab], tokens[1]);
-      }
-    };
-    are_small(any_scale) ? multiply(Fragments<true>{}) : multiply(Fragments<false>{});
-    ring.release(ending);
-  } while (--panels != 0);
 }
 
 }  // namespace gemmsmith::stages

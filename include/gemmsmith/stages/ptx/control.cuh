@@ -21,6 +21,10 @@ GEMMSMITH_DEVICE void grow_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
 }
 
+/// One lane's value, which ptxas must keep. Left to itself, it fetches and derives values anew on a main
+/// loop's critical path.
+GEMMSMITH_DEVICE unsigned held(unsigned value, unsigned lane = 0) { return __shfl_sync(~0U, value, lane); }
+
 /// True in one lane of the warp. Unlike a test of the lane number, it lets ptxas use uniform registers.
 GEMMSMITH_DEVICE bool elect_one() {
   int elected;

@@ -40,6 +40,14 @@ GEMMSMITH_DEVICE std::uint16_t pack_e5m2(float low, float high) {
   return pair;
 }
 
+/// Four E4M3 as two pairs of f16.
+GEMMSMITH_DEVICE void widen_e4m3(std::uint32_t codes, std::uint32_t& first, std::uint32_t& second) {
+  asm("{.reg .b16 low, high; mov.b32 {low, high}, %2; cvt.rn.f16x2.e4m3x2 %0, low; cvt.rn.f16x2.e4m3x2 %1, "
+      "high;}"
+      : "=r"(first), "=r"(second)
+      : "r"(codes));
+}
+
 GEMMSMITH_DEVICE std::uint32_t low_twice(std::uint32_t pair) {
   asm("{.reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {low, low};}" : "+r"(pair));
   return pair;

@@ -11,8 +11,38 @@ GEMMSMITH_DEVICE void prefetch_line(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+/// Both are multiples of 16.
+GEMMSMITH_DEVICE void prefetch_bytes(const void* address, std::uint32_t bytes, std::uint64_t policy) {
+  asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(address), "r"(bytes),
+               "l"(policy));
+}
+
+// These loads stay where they are written, and so on their side of a wait for the previous kernel.
+
+/// For what is read once: it passes L1 by. `to` keeps its value unless `wanted`.
+GEMMSMITH_DEVICE void stream(uint4& to, const void* from, std::uint64_t policy, bool wanted) {
+  asm volatile(
+      "{.reg .pred p; setp.ne.b32 p, %5, 0;\n"
+      "@p ld.global.L1::no_allocate.L2::cache_hint.L2::128B.v4.u32 {%0,%1,%2,%3}, [%4], %6;}"
+      : "+r"(to.x), "+r"(to.y), "+r"(to.z), "+r"(to.w)
+      : "l"(from), "r"(int{wanted}), "l"(policy));
+}
+
+GEMMSMITH_DEVICE void load(uint4& to, const void* from) {
+  asm volatile("ld.global.v4.u32 {%0,%1,%2,%3}, [%4];"
+               : "=r"(to.x), "=r"(to.y), "=r"(to.z), "=r"(to.w)
+               : "l"(from));
+}
+
+GEMMSMITH_DEVICE void load(std::uint32_t& to, const void* from, bool wanted = true) {
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.u32 %0, [%1];}"
+               : "+r"(to)
+               : "l"(from), "r"(int{wanted}));
+}
+
 /// One instruction, where the compiler would derive the address afresh in six.
-GEMMSMITH_DEVICE const void* skip_bytes(const void* from, std::uint32_t count, std::uint32_t bytes) {
+template <typename Type>
+GEMMSMITH_DEVICE const Type* skip_bytes(const Type* from, std::uint32_t count, std::uint32_t bytes) {
   asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(from) : "r"(count), "r"(bytes));
   return from;
 }
@@ -25,7 +55,27 @@ GEMMSMITH_DEVICE void copy_word_async(std::uint32_t to, const void* from, bool w
       : "memory");
 }
 
+GEMMSMITH_DEVICE void copy_16_bytes_async(std::uint32_t to, const void* from, bool wanted) {
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.ca.shared.global [%0], [%1], 16;}" ::"r"(to),
+               "l"(from), "r"(int{wanted})
+               : "memory");
+}
+
 GEMMSMITH_DEVICE void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+template <int Count>
+GEMMSMITH_DEVICE void load_shared(std::uint32_t address, float* to) {
+  if constexpr (Count == 1) {
+    asm volatile("ld.shared.f32 %0, [%1];" : "=f"(to[0]) : "r"(address) : "memory");
+  } else if constexpr (Count == 2) {
+    asm volatile("ld.shared.v2.f32 {%0,%1}, [%2];" : "=f"(to[0]), "=f"(to[1]) : "r"(address) : "memory");
+  } else {
+    asm volatile("ld.shared.v4.f32 {%0,%1,%2,%3}, [%4];"
+                 : "=f"(to[0]), "=f"(to[1]), "=f"(to[2]), "=f"(to[3])
+                 : "r"(address)
+                 : "memory");
+  }
+}
 
 /// Writes four 8x8 matrices of 16-bit fragments. Lane i gives the address of row i % 8 of matrix i / 8.
 template <bool Transposed>

@@ -30,11 +30,11 @@ GEMMSMITH_DEVICE void load_box(std::uint32_t to, const void* map, uint4 at, std:
 /// Ordinary writes to shared memory reach the accelerator only through this fence.
 GEMMSMITH_DEVICE void publish_to_tma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-GEMMSMITH_DEVICE void store_box(const void* map, uint4 at, std::uint32_t from) {
+GEMMSMITH_DEVICE void store_box(const void* map, uint4 at, std::uint32_t from, std::uint64_t policy) {
   asm volatile(
-      "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%1,%2,%3,%4}], [%5];\n"
+      "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%1,%2,%3,%4}], [%5], %6;\n"
       "cp.async.bulk.commit_group;" ::"l"(map),
-      "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w), "r"(from)
+      "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w), "r"(from), "l"(policy)
       : "memory");
 }
 

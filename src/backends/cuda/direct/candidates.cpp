@@ -1,0 +1,48 @@
+#include "backends/cuda/direct/candidates.hpp"
+
+#include "backends/cuda/sm90/candidates.hpp"
+#include "model/hopper/direct_cost.hpp"
+
+namespace gemmsmith::cuda::direct {
+namespace {
+
+using model::hopper::kDirectTiles;
+using model::hopper::Prediction;
+
+void rate_all(const Problem& problem, const Device& device, const auto& take) {
+  if (!sm90::is_hopper(device) || problem.m > model::hopper::kDirectTokens) return;
+  const model::hopper::ProblemCost common(problem, device);
+  for (std::size_t instance = 0; instance < kDirectTiles.size(); ++instance) {
+    const model::hopper::DirectTile& tile = kDirectTiles[instance];
+    if (model::hopper::why_not_direct(problem, tile.math) == nullptr &&
+        why_not(problem, tile, device) == nullptr)
+      take(instance, predict(common, tile));
+  }
+}
+
+Candidate to_candidate(std::size_t instance, const Prediction& prediction) {
+  return {model::hopper::direct_solution(instance), prediction.us, false, prediction.parts};
+}
+
+}  // namespace
+
+std::vector<Candidate> candidates(const Problem& problem, const Device& device) {
+  std::vector<Candidate> all;
+  rate_all(problem, device, [&](std::size_t instance, const Prediction& prediction) {
+    all.push_back(to_candidate(instance, prediction));
+  });
+  return all;
+}
+
+std::optional<Candidate> best(const Problem& problem, const Device& device, double limit_us) {
+  std::optional<std::size_t> fastest;
+  Prediction least{.us = limit_us, .parts = {}};
+  rate_all(problem, device, [&](std::size_t instance, const Prediction& prediction) {
+    if (prediction.us >= least.us) return;
+    fastest = instance;
+    least = prediction;
+  });
+  return fastest ? std::optional(to_candidate(*fastest, least)) : std::nullopt;
+}
+
+}  // namespace gemmsmith::cuda::direct

@@ -1,0 +1,134 @@
+#include "backends/cuda/direct/family.hpp"
+
+#include <algorithm>
+
+#include "backends/cuda/direct/kernels.hpp"
+#include "backends/cuda/direct/params.hpp"
+#include "backends/cuda/lines.hpp"
+#include "backends/cuda/runtime.hpp"
+#include "backends/cuda/sm90/candidates.hpp"
+#include "gemmsmith/error.hpp"
+#include "model/hopper/direct.hpp"
+
+namespace gemmsmith::cuda::direct {
+namespace {
+
+using model::hopper::kDirectTiles;
+
+/// Of each line. More would delay the previous kernel.
+constexpr std::uint32_t kPrefetchedPanels = 8;
+
+Input describe(const Problem& problem, Side side) {
+  const Lines lines = lines_of(problem, side);
+  const auto bytes = [&](std::int64_t elements) {
+    return static_cast<std::uint32_t>(bytes_of(lines.type, elements));
+  };
+  return {.batch_stride = bytes_of(lines.type, lines.batch_stride),
+          .line_stride = bytes(lines.line_stride()),
+          .panel_stride = bytes(lines.index(0, 0, panel_elements(lines.type)))};
+}
+
+Input describe(const Scales& scales) {
+  if (!varies_along_k(scales.kind)) return {};
+  const stages::InputView view = stages::make_block_scale_view(nullptr, scales);
+  const std::int64_t bytes = bytes_of(view.type, 1);
+  // A panel has one f32 or four e8m0.
+  return {.batch_stride = bytes * view.batch_stride,
+          .line_stride = static_cast<std::uint32_t>(bytes * view.row_stride),
+          .panel_stride = static_cast<std::uint32_t>(4 * view.column_stride)};
+}
+
+class DirectLauncher final : public Launcher {
+ public:
+  DirectLauncher(const Problem& problem, std::size_t instance, const Device& device)
+      : problem_(problem),
+        kernel_(kernel_of(instance)),
+        blocks_(static_cast<unsigned>(count_blocks(problem, kDirectTiles.at(instance), device))),
+        threads_(kDirectTiles.at(instance).threads()),
+        general_(model::hopper::needs_general_form(problem)),
+        device_(device.index) {
+    for (const void* function : {kernel_.usual, kernel_.general}) {
+      check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, kernel_.shared_bytes),
+            "loading a direct kernel");
+    }
+    const auto panels = static_cast<std::uint32_t>(problem.k / kDirectTiles.at(instance).panel_k());
+    const auto pairs = static_cast<std::uint32_t>(problem.n / 2);
+    // A packed line is not contiguous, but its first panels are loaded early anyway.
+    const std::uint32_t prefetched =
+        problem.b.order == Order::packed ? 0 : std::min(kPrefetchedPanels, panels);
+    params_ = {.a = describe(problem, Side::a),
+               .b = describe(problem, Side::b),
+               .a_scales = describe(problem.a_scales),
+               .b_scales = describe(problem.b_scales),
+               .panels = panels,
+               .pairs = pairs,
+               .pairs_each = pairs / blocks_,
+               .blocks_with_more = pairs % blocks_,
+               .prefetched_bytes = prefetched * stages::kPanelBytes,
+               .f16 = problem.a.type == DType::f16,
+               .early_weights = problem.weights_are_fixed(),
+               .formula = {}};
+  }
+
+  [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
+
+  void launch(const Operands& operands, const Scalars& scalars, void* /*workspace*/,
+              Stream stream) const override {
+    const DeviceGuard guard(device_);
+    Params params = with_operands(operands, scalars);
+    cudaLaunchAttribute overlap{};
+    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config{.gridDim = dim3(blocks_, static_cast<unsigned>(problem_.batch)),
+                                    .blockDim = dim3(threads_),
+                                    .dynamicSmemBytes = static_cast<std::size_t>(kernel_.shared_bytes),
+                                    .stream = native(stream),
+                                    .attrs = &overlap,
+                                    .numAttrs = 1};
+    const bool general = general_ || reinterpret_cast<std::uintptr_t>(params.b_scales.data) % 4 != 0;
+    void* argument = &params;
+    check(cudaLaunchKernelExC(&config, general ? kernel_.general : kernel_.usual, &argument),
+          "launching a direct kernel");
+  }
+
+ private:
+  [[nodiscard]] Params with_operands(const Operands& operands, const Scalars& scalars) const {
+    const auto bytes = [](const void* data) { return static_cast<const std::uint8_t*>(data); };
+    Params params = params_;
+    params.a.data = bytes(operands.a);
+    params.b.data = bytes(operands.b);
+    if (varies_along_k(problem_.b_scales.kind)) {
+      params.a_scales.data = bytes(operands.a_scales);
+      params.b_scales.data = bytes(operands.b_scales);
+    }
+    const stages::Formula<float>& formula = params.formula =
+        stages::make_formula(problem_, operands, scalars);
+    params.simple = is_16bit(problem_.d.type) && formula.c.data == nullptr && formula.d_scale == nullptr &&
+                    (formula.activation == Activation::none || formula.gated());
+    params.has_terms = params.simple && (formula.alpha != 1 || formula.bias.data != nullptr ||
+                                         formula.a_scale.data != nullptr || formula.b_scale.data != nullptr);
+    return params;
+  }
+
+  Problem problem_;
+  Kernel kernel_;
+  unsigned blocks_;
+  unsigned threads_;
+  bool general_;
+  int device_;
+  Params params_;
+};
+
+}  // namespace
+
+std::unique_ptr<const Launcher> bind(const Problem& problem, const Solution& solution, const Device& device) {
+  const std::optional<std::size_t> instance = model::hopper::direct_instance(solution);
+  if (!instance) return nullptr;
+  if (!sm90::is_hopper(device)) throw Unsupported("it runs on sm_90 only");
+  const model::hopper::DirectTile& tile = kDirectTiles.at(*instance);
+  if (const char* reason = model::hopper::why_not_direct(problem, tile.math)) throw Unsupported(reason);
+  if (const char* reason = why_not(problem, tile, device)) throw Unsupported(reason);
+  return std::make_unique<DirectLauncher>(problem, *instance, device);
+}
+
+}  // namespace gemmsmith::cuda::direct

@@ -1,0 +1,92 @@
+// From the warps' partial sums to D.
+#pragma once
+
+#include "backends/cuda/direct/share.cuh"
+#include "gemmsmith/stages/ptx/convert.cuh"
+
+namespace gemmsmith::cuda::direct {
+
+/// What the formula applies to the sums. It is fetched at the start, so that the end waits for no memory.
+template <DirectTile T>
+struct Terms {
+  float2 lines[2][T.n / 2];  ///< Scale and bias.
+  float tokens[kDirectTokens];
+
+  /// Those of the weights come from DRAM.
+  GEMMSMITH_DEVICE static void prefetch(const Share<T>& share) {
+    const stages::ScaleView& scales = share.params.formula.b_scale;
+    if (scales.stride == 0 || threadIdx.x >= 4) return;
+    const std::uint32_t line =
+        share.first_pair + threadIdx.x / 2 * (share.pairs - 1) + threadIdx.x % 2 * share.params.pairs;
+    ptx::prefetch_line(scales.data + blockIdx.y * scales.batch_stride + line);
+  }
+
+  GEMMSMITH_DEVICE void load(const Share<T>& share) {
+    const stages::Formula<float>& formula = share.params.formula;
+    if (!share.params.has_terms) return;
+    // The last warps have the fewest panels.
+    const std::uint32_t index = T.threads() - 1 - threadIdx.x;
+    if (index / 2 < share.pairs) {
+      const std::uint32_t line = share.first_pair + index / 2 + index % 2 * share.params.pairs;
+      lines[index % 2][index / 2] = {formula.b_scale.at(blockIdx.y, line), formula.bias.at(blockIdx.y, line)};
+    }
+    if (threadIdx.x < share.tokens()) tokens[threadIdx.x] = formula.row_factor(blockIdx.y, threadIdx.x);
+  }
+
+  [[nodiscard]] GEMMSMITH_DEVICE float apply(float sum, std::uint32_t token, std::uint32_t pair,
+                                             int half) const {
+    return fmaf(__fmul_rn(sum, tokens[token]), lines[half][pair].x, lines[half][pair].y);
+  }
+};
+
+template <DirectTile T>
+GEMMSMITH_DEVICE void store_pair(const Share<T>& share, const Terms<T>& terms, std::uint32_t token,
+                                 std::uint32_t pair, float first, float second) {
+  const Params& params = share.params;
+  const stages::Formula<float>& formula = params.formula;
+  const std::uint32_t line = share.first_pair + pair;
+  if (!params.simple) {
+#pragma unroll 1
+    for (int half = 0; half < (formula.gated() ? 1 : 2); ++half)
+      formula.store(blockIdx.y, token, line + half * params.pairs, half == 0 ? first : second, second);
+    return;
+  }
+  if (params.has_terms) {
+    first = terms.apply(first, token, pair, 0);
+    second = terms.apply(second, token, pair, 1);
+  }
+  if (formula.gated()) first = stages::swish(first) * second;
+  const std::uint32_t both =
+      formula.d.type == DType::bf16 ? ptx::pack_bf16(first, second) : ptx::pack_f16(first, second);
+  std::uint16_t* to = static_cast<std::uint16_t*>(formula.d.data) + formula.d.index(blockIdx.y, token, line);
+  to[0] = both;
+  if (!formula.gated()) to[params.pairs] = both >> 16;
+}
+
+/// Each warp leaves its sums in its room, token by token, and they are added in the order of the warps.
+template <DirectTile T, int RoomBytes>
+GEMMSMITH_DEVICE void finish(const Share<T>& share, const Terms<T>& terms, const Sums<T>& sums,
+                             std::uint8_t (*rooms)[RoomBytes]) {
+  using Pair = std::conditional_t<T.math == Math::int8, int2, float2>;
+  constexpr int kPairs = T.n / 2;
+#pragma unroll
+  for (int i = 0; i < 2 * T.slabs(); ++i) {
+    const std::uint32_t token = share.lane % 4 * 2 + i % 2;
+    reinterpret_cast<Pair*>(rooms[share.warp])[token * kPairs + i / 2 * 8 + share.lane / 4] = {
+        sums[i / 2][i % 2], sums[i / 2][2 + i % 2]};
+  }
+  static_assert(kDirectTokens * kPairs <= T.threads());
+  const std::uint32_t token = threadIdx.x / kPairs;
+  const std::uint32_t pair = threadIdx.x % kPairs;
+  __syncthreads();
+  if (token >= share.tokens() || pair >= share.pairs) return;
+  Pair total{};
+#pragma unroll
+  for (int warp = 0; warp < T.warps(); ++warp) {
+    const Pair part = reinterpret_cast<const Pair*>(rooms[warp])[threadIdx.x];
+    total = {total.x + part.x, total.y + part.y};
+  }
+  store_pair(share, terms, token, pair, static_cast<float>(total.x), static_cast<float>(total.y));
+}
+
+}  // namespace gemmsmith::cuda::direct

@@ -1,0 +1,61 @@
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "backends/cuda/direct/finish.cuh"
+#include "backends/cuda/direct/kernels.hpp"
+#include "backends/cuda/direct/stream_loop.cuh"
+#include "backends/cuda/direct/widen_loop.cuh"
+
+namespace gemmsmith::cuda::direct {
+namespace {
+
+using model::hopper::kDirectTiles;
+
+template <DirectTile T>
+struct Shared {
+  static constexpr int kRoomBytes =
+      kDirectTokens * std::max(4 * T.n, T.math == Math::mxfp4 ? kTokenRowBytes : 0);
+
+  alignas(16) std::uint8_t rooms[T.warps()][kRoomBytes];
+  Terms<T> terms;
+};
+
+constexpr int residents(const DirectTile& tile, bool general) {
+  return general ? tile.general_residents : tile.residents;
+}
+
+template <std::size_t Instance, bool General>
+__global__ __launch_bounds__(kDirectTiles[Instance].threads(),
+                             residents(kDirectTiles[Instance],
+                                       General)) void gemm(const __grid_constant__ Params params) {
+  constexpr DirectTile T = kDirectTiles[Instance];
+  auto& shared = *reinterpret_cast<Shared<T>*>(stages::shared_memory);
+  const Share<T> share{params};
+  const auto load_terms = [&] { shared.terms.load(share); };
+  if (T.math == Math::fp8 || T.math == Math::int8) Terms<T>::prefetch(share);
+  Sums<T> sums = {};
+  if constexpr (T.math == Math::mxfp4) {
+    WidenLoop<T, General>(share, __cvta_generic_to_shared(shared.rooms[share.warp])).run(sums, load_terms);
+  } else {
+    stream_loop<General && T.math == Math::half, General && T.math == Math::fp8>(share, sums, load_terms);
+  }
+  finish(share, shared.terms, sums, shared.rooms);
+}
+
+template <std::size_t Instance>
+Kernel kernel() {
+  return {reinterpret_cast<const void*>(gemm<Instance, false>),
+          reinterpret_cast<const void*>(gemm < Instance, kDirectTiles[Instance].math != Math::int8 >),
+          sizeof(Shared<kDirectTiles[Instance]>)};
+}
+
+}  // namespace
+
+Kernel kernel_of(std::size_t instance) {
+  return []<std::size_t... I>(std::index_sequence<I...>) {
+    return std::array{kernel<I>()...};
+  }(std::make_index_sequence<kDirectTiles.size()>{})[instance];
+}
+
+}  // namespace gemmsmith::cuda::direct

@@ -1,0 +1,56 @@
+// A block's share of the weights, and a thread's place in it.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "backends/cuda/direct/params.hpp"
+#include "gemmsmith/stages/params.hpp"
+#include "gemmsmith/stages/ptx/control.cuh"
+#include "gemmsmith/stages/ptx/memory.cuh"
+#include "model/hopper/direct.hpp"
+
+namespace gemmsmith::cuda::direct {
+
+namespace ptx = stages::ptx;
+using model::hopper::DirectTile;
+using model::hopper::kDirectTokens;
+using stages::Math;
+
+/// In the matrix instruction's layout: a slab's rows are 8 pairs' first lines, then their second ones.
+template <DirectTile T>
+using Sums = std::conditional_t<T.math == Math::int8, int, float>[T.slabs()][4];
+
+template <DirectTile T>
+struct Share {
+  const Params& params;
+  /// Uniform, except where the loop has no register to hold it in.
+  const std::uint32_t warp = T.slabs() < 4 ? ptx::held(threadIdx.x / 32) : threadIdx.x / 32;
+  const std::uint32_t lane = threadIdx.x % 32;
+  const std::uint32_t first_pair = blockIdx.x * params.pairs_each + min(blockIdx.x, params.blocks_with_more);
+  const std::uint32_t pairs = params.pairs_each + (blockIdx.x < params.blocks_with_more ? 1 : 0);
+
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t tokens() const { return params.formula.d.rows; }
+
+  /// Whether this lane's row of a slab exists. Only the last slab can be short.
+  [[nodiscard]] GEMMSMITH_DEVICE bool has_row(int slab) const {
+    return slab + 1 < T.slabs() || 8 * slab + lane / 4 < pairs;
+  }
+
+  [[nodiscard]] GEMMSMITH_DEVICE static const std::uint8_t* line_of(const Input& input, std::uint32_t line) {
+    return ptx::skip_bytes(input.data + blockIdx.y * input.batch_stride, line, input.line_stride);
+  }
+
+  /// From this lane's first line to the one in a slab's upper or lower half.
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t lines_to(int slab, int half) const {
+    return 8 * slab + half * params.pairs;
+  }
+
+  /// Lets the next kernel start, once `panel` is in the last round. Any sooner, and its prefetch would not
+  /// fill the gap between the two.
+  GEMMSMITH_DEVICE void reach(std::uint32_t panel) const {
+    if (panel + T.round() >= params.panels) ptx::let_next_kernel_start();
+  }
+};
+
+}  // namespace gemmsmith::cuda::direct

@@ -1,0 +1,67 @@
+// The direct kernels, for a few tokens. Their warps split K and load weights straight into registers, so
+// they start sooner than those with a ring, and their blocks can be as narrow as 16 lines.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "gemmsmith/device.hpp"
+#include "gemmsmith/problem.hpp"
+#include "gemmsmith/solution.hpp"
+#include "gemmsmith/stages/tile.hpp"
+
+namespace gemmsmith::model::hopper {
+
+using stages::Math;
+
+/// The narrow side of the matrix instruction. With more, every block reading all tokens would overload L2.
+inline constexpr int kDirectTokens = 8;
+
+struct DirectTile {
+  Math math = Math::half;
+  int n = 16;
+  int warpgroups = 4;
+  int depth = 1;                      ///< Panels that each warp has on their way.
+  int residents = 2;                  ///< Blocks that its registers leave room for on a multiprocessor.
+  int general_residents = residents;  ///< The same for the kernel's general form.
+
+  [[nodiscard]] constexpr int warps() const { return 4 * warpgroups; }
+  [[nodiscard]] constexpr int threads() const { return 128 * warpgroups; }
+  /// Runs of 16 lines.
+  [[nodiscard]] constexpr int slabs() const { return n / 16; }
+  /// Panels that a block has on their way.
+  [[nodiscard]] constexpr int round() const { return warps() * depth; }
+  [[nodiscard]] constexpr int panel_k() const { return math == Math::half ? 64 : 128; }
+  [[nodiscard]] constexpr int weight_line_bytes() const { return math == Math::mxfp4 ? 64 : 128; }
+};
+
+// clang-format off
+/// This one list drives the build, the search and the tests.
+inline constexpr auto kDirectTiles = std::to_array<DirectTile>({
+    {Math::half, 16, 2, 2, 3},   {Math::half, 16, 2, 4, 2},  {Math::half, 16, 3, 2, 2},  {Math::half, 16, 4, 4, 1},
+    {Math::int8, 16, 2, 2, 3},   {Math::int8, 16, 2, 4, 2},  {Math::int8, 16, 3, 2, 2},  {Math::int8, 16, 4, 4, 1},
+    {Math::fp8, 16, 2, 2, 3, 2}, {Math::fp8, 16, 2, 3, 2},   {Math::fp8, 16, 4, 3, 1},   {Math::fp8, 32, 2, 1, 2},
+    {Math::mxfp4, 16, 4, 1, 2},  {Math::mxfp4, 32, 2, 1, 2}, {Math::mxfp4, 32, 4, 1, 1}, {Math::mxfp4, 48, 2, 1, 2},
+    {Math::mxfp4, 48, 4, 1, 1},  {Math::mxfp4, 64, 2, 1, 2, 1},
+});
+// clang-format on
+
+/// Null if a direct kernel with this main loop can take the problem as it lies in memory, else the reason.
+const char* why_not_direct(const Problem& problem, Math math);
+/// The same for one tile, given that its main loop can.
+const char* why_not(const Problem& problem, const DirectTile& tile, const Device& device);
+
+/// Each kernel has a second form for f16 tokens, block scales, or mx scales that do not lie in whole words.
+bool needs_general_form(const Problem& problem);
+
+/// For each product of a batch.
+std::int64_t count_blocks(const Problem& problem, const DirectTile& tile, const Device& device);
+
+/// As in `cuda.direct_mxfp4_8x48w4d1`.
+Solution direct_solution(std::size_t instance);
+
+/// Nothing if the kernel is not one of `kDirectTiles`. Throws Unsupported for any knob.
+std::optional<std::size_t> direct_instance(const Solution& solution);
+
+}  // namespace gemmsmith::model::hopper

@@ -1,0 +1,67 @@
+// Paths of the Hopper kernels that random problems seldom take.
+#include <algorithm>
+
+#include "conformance/conformance.hpp"
+
+namespace gemmsmith::conformance {
+namespace {
+
+bool is_direct(const Candidate& candidate) { return candidate.solution.kernel.starts_with("direct_"); }
+
+TEST_P(Conformance, DirectKernelsOnRandomProblems) {
+  if (!on_gpu() || testbed().device().arch != "sm_90") GTEST_SKIP() << "only Hopper has them";
+  CaseMaker cases(GTEST_FLAG_GET(random_seed));
+  for (int taken = 0; taken < 150;) {
+    const Case test = cases.aligned({8, 9000, 4608});
+    std::vector<Candidate> direct = candidates(test.problem, testbed().device(), {.vendor = false});
+    std::erase_if(direct, [](const Candidate& candidate) { return !is_direct(candidate); });
+    if (direct.empty()) continue;
+    ++taken;
+    tune::Fixture fixture = fixture_for(test);
+    for (const Candidate& candidate : direct) {
+      attempt(test, candidate.solution.name(),
+              [&] { return fixture.check(plan_for(test, candidate.solution)).reason; });
+    }
+  }
+}
+
+TEST_P(Conformance, Mxfp4WithFewTokensOfEitherTypeAndAnyScales) {
+  if (!on_gpu()) GTEST_SKIP() << "the CPU has no such paths";
+  for (const DType type : {DType::bf16, DType::f16}) {
+    for (const Order order : {Order::row_major, Order::col_major}) {
+      for (const tune::Values values :
+           {tune::Values::normal, tune::Values::outliers, tune::Values::non_finite}) {
+        Problem problem = make_problem(7, 2242, 2304, Precision::mxfp4_weight, Order::packed);
+        problem.a.type = type;
+        problem.b_scales.order = order;
+        Case test = dense_case(problem);
+        test.options.values = values;
+        test.more = 40;
+        run(test);
+      }
+    }
+  }
+}
+
+TEST_P(Conformance, BlockScalesArriveAsBoxesInEitherOrder) {
+  if (!on_gpu()) GTEST_SKIP() << "the CPU has no such paths";
+  for (const Order order : {Order::row_major, Order::col_major}) {
+    for (const Shape shape : {Shape{300, 720, 1536}, {132, 1312, 4992}, {516, 400, 128}}) {
+      for (const std::int64_t batch : {1, 2}) {
+        Problem problem = make_problem(shape.m, shape.n, shape.k, Precision::fp8_block);
+        problem.a_scales.order = order;
+        problem.batch = batch;
+        Case test = dense_case(problem);
+        Scales& scales = test.problem.a_scales;
+        const std::int64_t padded = (scales.ld + 3) / 4 * 4;
+        scales.batch_stride = scales.batch_stride / scales.ld * padded;
+        scales.ld = padded;
+        test.more = 40;
+        run(test);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace gemmsmith::conformance
