@@ -125,6 +125,9 @@ TEST_F(GpuPlatform, EachStreamAndEachCaptureHasAWorkspaceOfItsOwn) {
   const Executable two =
       capture(first.get(), [&] { captured[1] = platform().workspace_for(first.get(), kBytes); });
   EXPECT_NE(captured[0], captured[1]);
+  for (const Executable* graph : {&one, &two})
+    check(cudaGraphLaunch(graph->get(), first.get()), "launching a graph");
+  synchronize(device());
   for (void* const workspace : captured) {
     EXPECT_NE(workspace, eager);
     EXPECT_TRUE(tune::holds_only(platform(), static_cast<std::byte*>(workspace), kWorkspaceCounterBytes,

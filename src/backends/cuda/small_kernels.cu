@@ -9,6 +9,11 @@ constexpr int kThreads = 256;
 
 __global__ void spacer() {}
 
+__global__ void zero(std::uint8_t* data, std::size_t bytes) {
+  const std::size_t index = blockIdx.x * kThreads + threadIdx.x;
+  if (index < bytes) data[index] = 0;
+}
+
 __global__ void gate(const volatile std::uint32_t* open) {
   // Under a profiler a launch may not return until the kernel has, so the wait has an end.
   constexpr long long kLongestWaitCycles = 10'000'000;
@@ -77,6 +82,11 @@ void launch_silu_and_mul_of(std::int64_t count, GatedRows rows, cudaStream_t str
 void launch_spacer(cudaStream_t stream) {
   spacer<<<1, kThreads, 0, stream>>>();
   check(cudaGetLastError(), "launching the spacer");
+}
+
+void launch_zero(void* data, std::size_t bytes, cudaStream_t stream) {
+  zero<<<(bytes + kThreads - 1) / kThreads, kThreads, 0, stream>>>(static_cast<std::uint8_t*>(data), bytes);
+  check(cudaGetLastError(), "zeroing a workspace");
 }
 
 void launch_gate(const std::uint32_t* open, cudaStream_t stream) {

@@ -14,6 +14,9 @@ void launch_spacer(cudaStream_t stream);
 /// Holds the stream until the host sets `*open`, which is pinned memory, or a few milliseconds have passed.
 void launch_gate(const std::uint32_t* open, cudaStream_t stream);
 
+/// A kernel, so that a graph of kernels stays one.
+void launch_zero(void* data, std::size_t bytes, cudaStream_t stream);
+
 /// Multiplies a row-major matrix of i32 in place, rounding and saturating as the formula does.
 void launch_scale_integers(const Extent& extent, void* data, double factor, cudaStream_t stream);
 

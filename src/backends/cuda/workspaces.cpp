@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "backends/backend.hpp"
+#include "backends/cuda/small_kernels.hpp"
+
 namespace gemmsmith::cuda {
 namespace {
 
@@ -11,16 +14,6 @@ void* replace_in_stream_order(void* old, std::size_t bytes, cudaStream_t stream)
   check(cudaMallocAsync(&data, bytes, stream), "allocating a workspace");
   check(cudaMemsetAsync(data, 0, bytes, stream), "zeroing a workspace");
   if (old != nullptr) check(cudaFreeAsync(old, stream), "freeing a workspace");
-  return data;
-}
-
-/// Zeroes on a stream of its own, so that the graph being captured does not do it at every replay.
-void* allocate_outside_capture(std::size_t bytes) {
-  void* data = nullptr;
-  check(cudaMalloc(&data, bytes), "allocating a graph's workspace");
-  const OwnedStream side = make_stream();
-  check(cudaMemsetAsync(data, 0, bytes, side.get()), "zeroing a graph's workspace");
-  check(cudaStreamSynchronize(side.get()), "zeroing a graph's workspace");
   return data;
 }
 
@@ -53,6 +46,9 @@ void* Workspaces::get(cudaStream_t stream, std::size_t bytes) {
   const std::size_t size = std::max(bytes, block.bytes + block.bytes / 2);
   block =
       capturing ? lend_to(graph, user, size) : Block{replace_in_stream_order(block.data, size, stream), size};
+  // Zeroing outside the graph would take a further stream, and once one has run, the driver leaves longer
+  // gaps between the kernels of all the program's graphs.
+  if (capturing) launch_zero(block.data, std::min(size, kWorkspaceCounterBytes), stream);
   lock.lock();
   blocks_[user] = block;
   return block.data;
@@ -70,7 +66,10 @@ Workspaces::Block Workspaces::take_spare(std::size_t bytes) {
 /// The driver ends the loan once the graph, its copies and its executables are destroyed and have finished.
 Workspaces::Block Workspaces::lend_to(cudaGraph_t graph, const User& user, std::size_t bytes) {
   Block block = take_spare(bytes);
-  if (block.data == nullptr) block = {allocate_outside_capture(bytes), bytes};
+  if (block.data == nullptr) {
+    check(cudaMalloc(&block.data, bytes), "allocating a graph's workspace");
+    block.bytes = bytes;
+  }
   auto loan = std::make_unique<Loan>(Loan{shared_from_this(), user, block});
   cudaUserObject_t object = nullptr;
   check(cudaUserObjectCreate(&object, loan.get(), take_back, 1, cudaUserObjectNoDestructorSync),
