@@ -7,6 +7,7 @@ option(GEMMSMITH_TESTS "Build the tests, the examples and the host benchmark" ${
 option(GEMMSMITH_PYTHON "Build the Python package if Python has nanobind" ${PROJECT_IS_TOP_LEVEL})
 option(GEMMSMITH_PRECOMPILE "Precompile the standard headers, for a faster build with GCC" ON)
 option(GEMMSMITH_WERROR "Treat warnings as errors" OFF)
+set(GEMMSMITH_SANITIZE "" CACHE STRING "Sanitizers for the C++ code, such as address,undefined")
 
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)

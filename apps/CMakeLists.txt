@@ -29,8 +29,13 @@ target_compile_options(gemmsmith-cli PRIVATE -Og)
 set_source_files_properties(command_line.cpp devices.cpp PROPERTIES
                             COMPILE_DEFINITIONS GEMMSMITH_VERSION_TEXT="${PROJECT_VERSION}")
 
-add_executable(gemmsmith-bench hipblaslt_bench/arguments.cpp hipblaslt_bench/main.cpp)
-target_link_libraries(gemmsmith-bench PRIVATE gemmsmith_internal)
+# Apart from its program, so that it can be fuzzed.
+add_library(gemmsmith_bench_arguments STATIC hipblaslt_bench/arguments.cpp)
+target_include_directories(gemmsmith_bench_arguments INTERFACE .)
+target_link_libraries(gemmsmith_bench_arguments PUBLIC gemmsmith_internal)
+target_compile_options(gemmsmith_bench_arguments PRIVATE -Og)
+add_executable(gemmsmith-bench hipblaslt_bench/main.cpp)
+target_link_libraries(gemmsmith-bench PRIVATE gemmsmith_bench_arguments)
 target_compile_options(gemmsmith-bench PRIVATE -Og)
 
 add_subdirectory(preload)

@@ -1,8 +1,11 @@
 # One program, with a folder for each layer. Tests that need a GPU have "Gpu" in their names and skip without one.
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX "/tests/(preload|hip/stand_in)/")
-if(NOT GEMMSMITH_CUDA)
-  list(FILTER test_sources EXCLUDE REGEX "/tests/cuda/(conversion|cublaslt|platform)_test.cpp$")
+list(FILTER test_sources EXCLUDE REGEX "/tests/(preload/|hip/stand_in/|threads/|fuzz/entry)")
+if(GEMMSMITH_CUDA)
+  list(APPEND test_sources cuda/hog.cu)
+  set_source_files_properties(cuda/hog.cu PROPERTIES COMPILE_OPTIONS -gencode=arch=compute_80,code=compute_80)
+else()
+  list(FILTER test_sources EXCLUDE REGEX "/tests/cuda/(concurrency|conversion|cublaslt|platform)_test.cpp$")
 endif()
 # It compiles kernels as C++.
 set_source_files_properties(cuda/emulation.cpp PROPERTIES COMPILE_OPTIONS "-Wno-unknown-pragmas;-fno-strict-aliasing")
@@ -10,8 +13,8 @@ set_source_files_properties(cuda/emulation.cpp PROPERTIES COMPILE_OPTIONS "-Wno-
 set_source_files_properties(fibers.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 add_executable(gemmsmith-tests ${test_sources})
 target_include_directories(gemmsmith-tests PRIVATE .)
-target_link_libraries(gemmsmith-tests PRIVATE gemmsmith_internal GTest::gmock GTest::gtest_main)
-target_compile_options(gemmsmith-tests PRIVATE -O0)
+target_link_libraries(gemmsmith-tests PRIVATE gemmsmith_bench_arguments GTest::gmock GTest::gtest_main)
+target_compile_options(gemmsmith-tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 add_test(NAME gemmsmith-tests COMMAND gemmsmith-tests)
 set_source_files_properties(tune/efficiency_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS GEMMSMITH_SWEEPS="${CMAKE_CURRENT_SOURCE_DIR}/tune/sweeps")
@@ -24,10 +27,14 @@ add_test(NAME package COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -D
                               -DGENERATOR=${CMAKE_GENERATOR} -DNVCC=$<$<BOOL:${GEMMSMITH_CUDA}>:${CMAKE_CUDA_COMPILER}> -DCOMPILER=${CMAKE_CXX_COMPILER}
                               -P ${CMAKE_CURRENT_SOURCE_DIR}/package.cmake)
 
-set_source_files_properties(formats/readers_test.cpp PROPERTIES
+set_source_files_properties(formats/readers_test.cpp fuzz/corpus_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS GEMMSMITH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 add_subdirectory(preload)
+add_subdirectory(fuzz)
+if(NOT GEMMSMITH_SANITIZE)
+  add_subdirectory(threads)
+endif()
 
 # The programs, run as users run them. tests/programs/slurm.sh adds a cluster.
 find_package(Python3 COMPONENTS Interpreter)

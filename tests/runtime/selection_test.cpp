@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <thread>
 
 #include "runtime/plan_cache.hpp"
 #include "support.hpp"
@@ -131,19 +130,6 @@ TEST(PlanCache, TellsApartProblemsOfTheSameSizes) {
   other.epilogue.activation = Activation::relu;
   for (const Problem& problem : {small_problem(1), other, small_problem(1)}) {
     EXPECT_TRUE(cache.get(problem, find_device("cpu")).problem() == problem);
-  }
-}
-
-TEST(PlanCache, ServesManyThreadsWhileItEvicts) {
-  PlanCache cache(16);
-  std::array<std::jthread, 4> threads;
-  for (std::jthread& thread : threads) {
-    thread = std::jthread([&] {
-      for (std::int64_t call = 0; call < 500; ++call) {
-        const std::int64_t m = 1 + call * call % 47;
-        EXPECT_EQ(cache.get(small_problem(m), find_device("cpu")).problem().m, m);
-      }
-    });
   }
 }
 

@@ -1,0 +1,1 @@
+- { function: matmul, M: 128, N: 8, K: 256, transA: T, transB: N, scaleA: 2, scaleB: 2, a_type: f8_r, b_type: f8_r, c_type: bf16_r, d_type: bf16_r, compute_type: c_f32_r, call_count: 3 }

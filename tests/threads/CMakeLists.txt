@@ -1,0 +1,17 @@
+# ThreadSanitizer needs to see only the code whose state threads share, which spares a second whole build.
+include(CheckCXXSourceCompiles)
+set(CMAKE_REQUIRED_FLAGS -fsanitize=thread)
+check_cxx_source_compiles("int main() {}" GEMMSMITH_HAS_THREAD_SANITIZER)
+if(NOT GEMMSMITH_HAS_THREAD_SANITIZER)
+  message(STATUS "gemmsmith: ThreadSanitizer is not available, so its test is left out")
+  return()
+endif()
+set(watched environment.cpp matmul.cpp plan.cpp plan_cache.cpp selection.cpp)
+list(TRANSFORM watched PREPEND ${PROJECT_SOURCE_DIR}/src/runtime/)
+add_executable(gemmsmith-thread-tests races_test.cpp ${watched})
+target_include_directories(gemmsmith-thread-tests PRIVATE ..)
+target_link_libraries(gemmsmith-thread-tests PRIVATE gemmsmith_internal GTest::gtest_main)
+target_compile_options(gemmsmith-thread-tests PRIVATE -fsanitize=thread -O0)
+target_link_options(gemmsmith-thread-tests PRIVATE -fsanitize=thread)
+# Before GCC 14, its runtime cannot start in the widely randomised address space of newer kernels.
+add_test(NAME threads COMMAND setarch --addr-no-randomize $<TARGET_FILE:gemmsmith-thread-tests>)
