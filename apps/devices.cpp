@@ -38,12 +38,15 @@ class Devices final : public Command {
         {"--self-test", &self_test_, "Check every kernel of a device against the oracle, and print a report"},
         device_option(device_),
         {"--suite", &suite_names_, "Run only these suites of the self-test; 'sample' is a quick one"},
+        {"--sweep", &sweep_, "Run only random problems, until this many kernel runs have been checked"},
+        {"--seed", &seed_, "Of the self-test's random problems (default 0)"},
         json_option(json_)};
   }
 
   Exit run() override {
     if (self_test_) return test_device();
-    if (device_ != "auto" || !suite_names_.empty()) refuse("--device and --suite belong to --self-test");
+    if (device_ != "auto" || !suite_names_.empty() || sweep_ || seed_)
+      refuse("--device, --suite, --sweep and --seed belong to --self-test");
     formats::Sheet sheet;
     for (const Device& device : devices()) sheet.push_back(describe(device));
     std::cout << (json_ ? formats::to_json({}, {{"devices", sheet}})
@@ -54,11 +57,15 @@ class Devices final : public Command {
 
  private:
   [[nodiscard]] Exit test_device() const {
-    std::vector<conformance::Suite> suites;
-    for (const std::string& name : suite_names_) suites.push_back(conformance::find_suite(name));
+    if (sweep_.value_or(1) < 1) refuse("--sweep is {}, but must be at least 1", *sweep_);
+    conformance::SelfTest chosen{.sweep_checks = sweep_.value_or(0),
+                                 .seed = static_cast<std::uint64_t>(seed_.value_or(0))};
+    for (const std::string& name : suite_names_) chosen.suites.push_back(conformance::find_suite(name));
+    if (chosen.suites.empty() && !sweep_)
+      chosen.suites.assign(conformance::suites().begin(), conformance::suites().end());
     const Device& device = find_device(device_);
     const conformance::Report report = conformance::self_test(
-        device, suites.empty() ? conformance::suites() : suites,
+        device, chosen,
         formats::joined({{"gemmsmith", std::string(GEMMSMITH_VERSION_TEXT)}}, describe(device)),
         [&](std::string_view suite) {
           fmt::print(stderr, "gemmsmith: testing {} on {}\n", suite, id_of(device));
@@ -70,6 +77,7 @@ class Devices final : public Command {
   bool self_test_ = false;
   std::string device_ = "auto";
   std::vector<std::string> suite_names_;
+  std::optional<std::int64_t> sweep_, seed_;
   bool json_ = false;
 };
 

@@ -108,6 +108,27 @@ void Runner::run(const Case& test) {
   });
 }
 
+std::int64_t Runner::sweep(std::int64_t checks) {
+  constexpr Shape kLargest{288, 416, 1536};
+  constexpr Shape kFewTokens{8, 1200, 2048};
+  CaseMaker maker(random_());
+  std::int64_t problems = 0;
+  for (const std::int64_t end = all_checks() + checks; all_checks() < end && !gave_up_; ++problems) {
+    const Shape largest = problems % 5 == 4 ? kFewTokens : kLargest;
+    Case test = problems % 3 == 2 ? maker.ragged(largest) : maker.aligned(largest);
+    // Every candidate of every problem would leave few problems.
+    test.more = problems % 32 == 0 ? INT32_MAX : 16;
+    run(test);
+  }
+  return problems;
+}
+
+std::int64_t Runner::all_checks() const {
+  std::int64_t sum = 0;
+  for (const auto& [kernel, count] : checks_) sum += count;
+  return sum;
+}
+
 void Runner::attempt(const Case& test, const std::string& what, const std::function<std::string()>& step) {
   if (gave_up_) return;
   const std::string description = to_string(test);

@@ -30,6 +30,8 @@ class Runner {
   std::vector<Solution> choose(const Case& test, int more);
   /// Checks the chosen solutions against the oracle, and that a second run gives the same bits.
   void run(const Case& test);
+  /// Runs small random problems until it has made `checks` more. Returns how many problems that took.
+  std::int64_t sweep(std::int64_t checks);
   /// Notes the fault that `step` returns, or what it throws, and goes on.
   void attempt(const Case& test, const std::string& what, const std::function<std::string()>& step);
 
@@ -38,6 +40,7 @@ class Runner {
   [[nodiscard]] bool gave_up() const { return gave_up_; }
   /// How often `run` has checked each kernel.
   [[nodiscard]] const std::map<std::string, std::int64_t>& checks() const { return checks_; }
+  [[nodiscard]] std::int64_t all_checks() const;
 
  private:
   tune::Testbed* testbed_;

@@ -7,7 +7,7 @@
 
 namespace gemmsmith::conformance {
 
-Report self_test(const Device& device, std::span<const Suite> chosen, const formats::Record& about,
+Report self_test(const Device& device, const SelfTest& chosen, const formats::Record& about,
                  const std::function<void(std::string_view)>& announce) {
   Report report{.summary = about};
   if (device.kind == DeviceKind::hip) {
@@ -16,31 +16,35 @@ Report self_test(const Device& device, std::span<const Suite> chosen, const form
   }
   tune::Testbed testbed(device);
   std::map<std::string, std::int64_t> checks_by_kernel;
-  for (const Suite& suite : chosen) {
-    announce(suite.name);
-    Runner runner(testbed, 0, testbed.is_gpu());
-    const std::vector<Case> cases = suite.cases(testbed.is_gpu(), 0);
-    for (const Case& test : cases) runner.run(test);
-
-    std::int64_t checks = 0;
-    for (const auto& [kernel, count] : runner.checks()) {
-      checks_by_kernel[kernel] += count;
-      checks += count;
-    }
-    const std::string name(suite.name);
+  // `body` returns the number of cases.
+  const auto run = [&](const std::string& name, const std::function<std::int64_t(Runner&)>& body) {
+    announce(name);
+    Runner runner(testbed, chosen.seed, testbed.is_gpu());
+    const std::int64_t cases = body(runner);
+    for (const auto& [kernel, count] : runner.checks()) checks_by_kernel[kernel] += count;
     for (const Failure& failure : runner.failures())
       report.failures.push_back(
           {{"suite", name}, {"case", failure.test}, {"step", failure.step}, {"fault", failure.fault}});
     const char* const failed = runner.gave_up() ? "failed, and stopped early" : "failed";
     report.suites.push_back({{"suite", name},
-                             {"cases", std::ssize(cases)},
-                             {"checks", checks},
+                             {"cases", cases},
+                             {"checks", runner.all_checks()},
                              {"failures", std::ssize(runner.failures())},
                              {"result", std::string(runner.failures().empty() ? "passed" : failed)}});
+  };
+  for (const Suite& suite : chosen.suites) {
+    run(std::string(suite.name), [&](Runner& runner) {
+      const std::vector<Case> cases = suite.cases(testbed.is_gpu(), chosen.seed);
+      for (const Case& test : cases) runner.run(test);
+      return std::ssize(cases);
+    });
   }
+  if (chosen.sweep_checks > 0)
+    run("sweep", [&](Runner& runner) { return runner.sweep(chosen.sweep_checks); });
   for (const auto& [kernel, count] : checks_by_kernel)
     report.kernels.push_back({{"kernel", kernel}, {"checks", count}});
   report.passed = report.failures.empty();
+  report.summary.emplace_back("seed", static_cast<std::int64_t>(chosen.seed));
   report.summary.emplace_back("passed", report.passed);
   return report;
 }

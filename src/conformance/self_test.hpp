@@ -1,8 +1,8 @@
 #pragma once
 
 #include <functional>
-#include <span>
 #include <string>
+#include <vector>
 
 #include "conformance/suites.hpp"
 #include "formats/sheet.hpp"
@@ -18,8 +18,14 @@ struct Report {
   formats::Sheet failures;
 };
 
+struct SelfTest {
+  std::vector<Suite> suites;
+  std::int64_t sweep_checks = 0;
+  std::uint64_t seed = 0;
+};
+
 /// `about` starts the summary. `announce` gets each suite's name before it runs.
-Report self_test(const Device& device, std::span<const Suite> chosen, const formats::Record& about,
+Report self_test(const Device& device, const SelfTest& chosen, const formats::Record& about,
                  const std::function<void(std::string_view)>& announce);
 
 std::string to_text(const Report& report);

@@ -19,6 +19,7 @@ class Conformance : public testing::TestWithParam<bool> {
   [[nodiscard]] tune::Testbed& testbed() const { return *testbed_; }
   void run_suite(std::string_view name);
   void run(const Case& test) { runner_->run(test); }
+  std::int64_t sweep(std::int64_t checks) { return runner_->sweep(checks); }
 
   [[nodiscard]] Plan plan_for(const Case& test, const Solution& solution) const {
     return runner_->plan_for(test, solution);

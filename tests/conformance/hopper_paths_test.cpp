@@ -8,7 +8,7 @@ namespace {
 
 bool is_direct(const Candidate& candidate) { return candidate.solution.kernel.starts_with("direct_"); }
 
-TEST_P(Conformance, DirectKernelsOnRandomProblems) {
+TEST_P(Conformance, HoppersDirectKernelsOnRandomProblems) {
   if (!on_gpu() || testbed().device().arch != "sm_90") GTEST_SKIP() << "only Hopper has them";
   CaseMaker cases(GTEST_FLAG_GET(random_seed));
   for (int taken = 0; taken < 150;) {
@@ -25,7 +25,7 @@ TEST_P(Conformance, DirectKernelsOnRandomProblems) {
   }
 }
 
-TEST_P(Conformance, Mxfp4WithFewTokensOfEitherTypeAndAnyScales) {
+TEST_P(Conformance, HoppersMxfp4WithFewTokensOfEitherTypeAndAnyScales) {
   if (!on_gpu()) GTEST_SKIP() << "the CPU has no such paths";
   for (const DType type : {DType::bf16, DType::f16}) {
     for (const Order order : {Order::row_major, Order::col_major}) {
@@ -43,7 +43,7 @@ TEST_P(Conformance, Mxfp4WithFewTokensOfEitherTypeAndAnyScales) {
   }
 }
 
-TEST_P(Conformance, BlockScalesArriveAsBoxesInEitherOrder) {
+TEST_P(Conformance, HoppersBlockScalesArriveAsBoxesInEitherOrder) {
   if (!on_gpu()) GTEST_SKIP() << "the CPU has no such paths";
   for (const Order order : {Order::row_major, Order::col_major}) {
     for (const Shape shape : {Shape{300, 720, 1536}, {132, 1312, 4992}, {516, 400, 128}}) {

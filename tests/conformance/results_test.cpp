@@ -15,6 +15,8 @@ TEST_P(Conformance, CInPlaceAndUnreadWhenBetaIsZero) { run_suite("c_in_place"); 
 TEST_P(Conformance, NanAndInfinityPropagate) { run_suite("nan_and_infinity"); }
 TEST_P(Conformance, SumsKeepTheirPrecisionOnSameSignsAndOutliers) { run_suite("long_sums"); }
 
+TEST_P(Conformance, ASweepOfEveryCandidate) { EXPECT_GT(sweep(1000), 10); }
+
 TEST_P(Conformance, OperandsOfMoreThan2To31Elements) {
   if (testbed().platform().free_bytes() < (std::size_t{on_gpu() ? 16U : 5U} << 30))
     GTEST_SKIP() << "too little memory";
@@ -28,6 +30,7 @@ TEST_P(Conformance, OperandsOfMoreThan2To31Elements) {
   run_once(dense_case({263'168, 16, 8192}, Precision::fp8_block));
   run_once(dense_case({46'400, 46'400, 64}, Precision::bf16));
   run_once(dense_case({3, 263'171, 8191}, Precision::bf16));
+  run_once(dense_case({1, 35'783, 65'133}, Precision::f32));
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "model/profile.hpp"
 
+#include <gmock/gmock.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -130,8 +132,8 @@ TEST(Explain, ListsTheHopperKernelsAndTheirBoundWithoutAGpu) {
   const auto explain = [&](std::int64_t m) {
     return tune::explain(make_problem(m, 16384, 8192, Precision::bf16), h100, {}, 0);
   };
-  EXPECT_TRUE(explain(1).solution.starts_with("cuda.streaming"));
-  EXPECT_TRUE(explain(8192).solution.starts_with("cuda.tiled"));
+  EXPECT_TRUE(explain(1).solution.starts_with("cuda.direct"));
+  EXPECT_THAT(explain(8192).solution, testing::MatchesRegex("cuda.tiled_(128x256|256x1[26]).*"));
   EXPECT_EQ(tune::bound_of(explain(1).prediction->parts), "memory");
   EXPECT_EQ(tune::bound_of(explain(8192).prediction->parts), "arithmetic");
 }
