@@ -114,6 +114,8 @@ class Tune final : public Command {
     const std::unique_ptr<tune::ClockPin> pin = pin_clocks(settings.devices);
     std::signal(SIGINT, interrupt);
     std::signal(SIGTERM, interrupt);
+    // A limit on the size of files then fails a write, like a full disk.
+    std::signal(SIGXFSZ, SIG_IGN);
     const tune::Analysis analysis = tune::tune(list, folder, settings);
 
     fmt::print("{}", json_ ? to_json(analysis) : to_text(analysis, kProblemsShown));

@@ -168,7 +168,11 @@ JournalWriter::JournalWriter(const fs::path& path) : path_(path), lock_(path, fa
   const std::size_t whole = text.rfind('\n') + 1;
   if (!header.starts_with(text) && !formats::contains(text.substr(0, text.find('\n')), kJournalFormat))
     refuse("{}: this is not a {} file", path.string(), kJournalFormat);
-  if (whole < text.size()) fs::resize_file(path, whole);
+  if (whole < text.size()) {
+    // Throws for a newer version, whose last line is not ours to cut.
+    JournalContents().read(path);
+    fs::resize_file(path, whole);
+  }
   if (whole == 0) write(header);
 }
 
