@@ -121,7 +121,7 @@ TEST(Hopper, NoBoundExceedsAPrediction) {
         Divider(problem, device).for_each(instance, [&](const Division& division) {
           const DivisionBound bound(kernel, division);
           Rings(problem, device, instance).for_each(division, [&](const Ring& ring) {
-            const Config config = complete(device, division, ring);
+            const Config config = complete(division, ring);
             if (!is_legal(problem, device, config)) return;
             const double clocks = predict(problem, config, device).us * kernel.clocks_per_us * (1 + 1e-12);
             EXPECT_TRUE(least_clocks(kernel) + bound.overhead() <= clocks &&

@@ -23,10 +23,12 @@ namespace gemmsmith::model::hopper {
   for (const auto& [along_m, along_n] : kClusters) {
     if (blocks.tiles_m < along_m || (along_m * along_n > 2 && rounds > 1)) continue;
     const Tuning tuning{.cluster_m = static_cast<int>(along_m), .cluster_n = static_cast<int>(along_n)};
-    const Fetches fetches(kernel, tuning, stages::ceil_div(blocks.tiles_m, along_m));
+    const std::uint32_t tiles_m = stages::ceil_div(blocks.tiles_m, along_m);
+    const Fetches fetches(kernel, tuning, tiles_m, false);
     power = std::min(power, fetches.power());
     intake = std::min(intake, fetches.intake());
     cache = std::min(cache, fetches.cache(0));
+    if (tiles_m > 1 && rounds <= 2) cache = std::min(cache, Fetches(kernel, tuning, tiles_m, true).cache(0));
   }
   const double all_panels = tiles * blocks.k_steps;
   const double panels = rounds * blocks.k_steps;
@@ -83,7 +85,7 @@ class DivisionBound {
                                                        : waves_ / tuning_.cluster_k);
   double all_panels_ = k_panels_ * schedule_.tiles() * tuning_.sharing_blocks();
   bool all_out_of_step_ = tuning_.stream_k > 0 && schedule_.shared_tiles == schedule_.tiles();
-  Fetches fetches_{kernel_, tuning_, schedule_.tiles_m};
+  Fetches fetches_{kernel_, tuning_, schedule_.tiles_m, division_.runs_in_rows()};
   double overhead_ =
       figures_.cluster_launch * (tuning_.cluster_blocks() - 1) + merging(kernel_, tuning_, schedule_, 1);
 };

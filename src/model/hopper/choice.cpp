@@ -28,7 +28,7 @@ struct Record {
   [[nodiscard]] double reach(const KernelCost& kernel) const { return us * kSlack * kernel.clocks_per_us; }
 
   [[gnu::noinline]] void challenge(const KernelCost& kernel, const Division& division, const Ring& ring) {
-    const Config config = complete(kernel.device, division, ring);
+    const Config config = complete(division, ring);
     const double its_us = predict_us(kernel, division, config.tuning);
     const bool wins = its_us < us || (its_us == us && (!holder || config.instance < holder->instance));
     if (wins && is_legal(kernel.problem, kernel.device, config)) *this = {its_us, config};

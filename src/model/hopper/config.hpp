@@ -33,6 +33,12 @@ struct Division {
   Tuning tuning;
   stages::Schedule tiling;  ///< Without workers, and in steps of one panel.
   std::uint32_t seats = 1;  ///< For its clusters.
+
+  /// Within a single wave the order decides only which blocks start side by side. Those that read the same
+  /// tokens then stay in step, and L2 merges their requests.
+  [[nodiscard]] constexpr bool runs_in_rows() const {
+    return tiling.tiles_m > 1 && (tuning.cluster_k > 1 || tiling.tiles() <= seats);
+  }
 };
 
 /// As in `cuda.tiled_128x256w2.stages4_clusterm2_group8`. Knobs at their defaults are left out.

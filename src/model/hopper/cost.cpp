@@ -100,7 +100,7 @@ class Estimate {
   const Problem& problem_ = kernel_.problem;
   const Tile& tile_ = kernel_.tile;
   const Figures& figures_ = kernel_.figures;
-  Fetches fetches_{kernel_, tuning_, division_.tiling.tiles_m};
+  Fetches fetches_{kernel_, tuning_, division_.tiling.tiles_m, division_.runs_in_rows()};
   std::uint32_t seats_ = division_.seats;
   stages::Schedule schedule_ =
       stages::with_workers(in_steps(division_.tiling, tuning_.panels), tuning_, seats_);

@@ -63,6 +63,10 @@ struct Figures {
   double common_tokens = 0.162;  ///< That every block asks for.
   double neighbours_tokens = 0.643;
   double neighbours_weights = 0.772;
+  double row_tokens = 0.54;  ///< In a single wave, whose tiles start row by row.
+  double row_split_tokens = 0.45;
+  double row_multicast_tokens = 0.72;
+  double row_weights = 1.19;
 
   // One multiprocessor's supply.
   double memory_intake = 23.7;  ///< Bytes in a clock.

@@ -23,13 +23,10 @@ bool suits(const Problem& problem, const Tile& tile) {
   return !too_high && !too_low;
 }
 
-/// Within a single wave the order decides only which blocks start side by side. Those that read the same
-/// tokens then stay in step, and L2 merges their requests.
-int band_height(const Device& device, const Division& division) {
-  const stages::Schedule& tiling = division.tiling;
-  if (tiling.tiles_m > 1 && tiling.tiles() <= seats(device, division.tuning.sharing_blocks())) return 1;
-  return tiling.tiles_m > 8 ? kBandTokens / (kTiles[division.instance].m * division.tuning.cluster_m)
-                            : Tuning{}.group;
+int band_height(const Division& division) {
+  if (division.runs_in_rows()) return 1;
+  return division.tiling.tiles_m > 8 ? kBandTokens / (kTiles[division.instance].m * division.tuning.cluster_m)
+                                     : Tuning{}.group;
 }
 
 }  // namespace
@@ -47,13 +44,13 @@ std::vector<std::size_t> suitable_kernels(const Problem& problem) {
   return instances;
 }
 
-Config complete(const Device& device, const Division& division, const Ring& ring) {
+Config complete(const Division& division, const Ring& ring) {
   Tuning tuning = division.tuning;
   tuning.stages = ring.stages;
   tuning.panels = ring.panels;
   tuning.prefetch = ring.prefetch;
   tuning.lead = ring.lead;
-  tuning.group = band_height(device, division);
+  tuning.group = band_height(division);
   return {division.instance, tuning};
 }
 
@@ -68,7 +65,7 @@ std::vector<Config> search_space(const Problem& problem, const Device& device) {
     const Rings rings(problem, device, instance);
     divider.for_each(instance, [&](const Division& division) {
       rings.for_each(division, [&](const Ring& ring) {
-        const Config config = complete(device, division, ring);
+        const Config config = complete(division, ring);
         if (is_legal(problem, device, config)) configs.push_back(config);
       });
     });

@@ -19,7 +19,7 @@ std::vector<Config> search_space(const Problem& problem, const Device& device);
 /// Places in `kTiles`.
 std::vector<std::size_t> suitable_kernels(const Problem& problem);
 
-Config complete(const Device& device, const Division& division, const Ring& ring);
+Config complete(const Division& division, const Ring& ring);
 
 bool is_legal(const Problem& problem, const Device& device, const Config& config);
 

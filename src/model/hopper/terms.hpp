@@ -20,8 +20,8 @@ constexpr double mix(double from, double to, double share) { return from + share
 /// What one block asks L2 for in one panel, and the times that this takes.
 class Fetches {
  public:
-  Fetches(const KernelCost& kernel, const Tuning& tuning, std::uint32_t tiles_m)
-      : kernel_(kernel), tuning_(tuning), tiles_m_(tiles_m) {}
+  Fetches(const KernelCost& kernel, const Tuning& tuning, std::uint32_t tiles_m, bool in_rows)
+      : kernel_(kernel), tuning_(tuning), tiles_m_(tiles_m), in_rows_(in_rows) {}
 
   [[nodiscard]] double bytes() const { return tokens_ + weights_; }
 
@@ -33,22 +33,35 @@ class Fetches {
     return weights_ / (tiles_m_ * figures_.memory_intake) + bytes() / figures_.cache_intake;
   }
 
-  /// L2 merges requests that neighbours make at the same time, unless they ask for early eviction. Without
-  /// clusters, neighbours in the order of tiles are neighbours on the chip.
   [[nodiscard]] double cache(double out_of_step) const {
-    const bool neighbours = tuning_.cluster_blocks() == 1;
-    const double tokens = tokens_ * (tiles_m_ == 1 ? figures_.common_tokens : 1) *
-                          (neighbours ? figures_.neighbours_tokens : 1);
-    const double weights = weights_ * (tuning_.evict_first ? figures_.unmerged_fetch
-                                       : neighbours        ? figures_.neighbours_weights
-                                                           : 1);
-    return mix(tokens + weights, bytes() * figures_.unmerged_fetch, out_of_step) * kernel_.cache_per_byte;
+    const double merged = in_rows_ ? merged_in_rows() : merged_in_bands();
+    return mix(merged, bytes() * figures_.unmerged_fetch, out_of_step) * kernel_.cache_per_byte;
   }
 
  private:
+  /// L2 merges requests that neighbours make at the same time, unless they ask for early eviction. Without
+  /// clusters, neighbours in the order of tiles are neighbours on the chip.
+  [[nodiscard]] double merged_in_bands() const {
+    const bool neighbours = tuning_.cluster_blocks() == 1;
+    const double tokens = tokens_ * (tiles_m_ == 1 ? figures_.common_tokens : 1) *
+                          (neighbours ? figures_.neighbours_tokens : 1);
+    return tokens + weights_ * (tuning_.evict_first ? figures_.unmerged_fetch
+                                : neighbours        ? figures_.neighbours_weights
+                                                    : 1);
+  }
+
+  /// Neighbours have only their tokens in common, so a multicast gains most on the weights.
+  [[nodiscard]] double merged_in_rows() const {
+    const double token_share = tuning_.cluster_n > 1   ? figures_.row_multicast_tokens
+                               : tuning_.cluster_k > 1 ? figures_.row_split_tokens
+                                                       : figures_.row_tokens;
+    return tokens_ * token_share + weights_ * figures_.row_weights;
+  }
+
   const KernelCost& kernel_;
   const Tuning& tuning_;
   std::uint32_t tiles_m_;
+  bool in_rows_;
   const Figures& figures_ = kernel_.figures;
   double tokens_ = kernel_.token_fetch / tuning_.cluster_n;
   double weights_ = kernel_.weight_fetch / tuning_.cluster_m;
