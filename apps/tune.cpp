@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "input_flags.hpp"
 #include "quicktune_flags.hpp"
+#include "runtime/call_record.hpp"
 #include "runtime/environment.hpp"
 #include "runtime/selection.hpp"
 #include "runtime/tuning_table.hpp"
@@ -58,6 +59,14 @@ Device device_for_task() {
                                       : devices()[to_integer<std::size_t>(task).value_or(0) % gpus];
 }
 
+/// Such a program's other kernels do not overlap with the products.
+bool comes_from_cublas_program(const formats::Workload& workload) {
+  return std::ranges::any_of(workload.entries(), [](const formats::Workload::Entry& entry) {
+    return std::ranges::any_of(entry.served,
+                               [](const auto& each) { return each.first.solution == kVendorsChoice; });
+  });
+}
+
 template <typename Number>
 void require_range(std::string_view flag, const std::optional<Number>& value, Number least, Number most) {
   if (value && (*value < least || *value > most))
@@ -88,7 +97,8 @@ class Tune final : public Command {
                {"--swizzle", &jobs_.swizzle, "Also tune each problem with packed weights"},
                {"--constant-weights", &jobs_.constant_weights,
                 "Promise that no running kernel writes the weights"},
-               {"--spaced", &spaced_, "Time each product after an ordinary kernel, as in most models"},
+               {"--spaced", &spaced_,
+                "Time each product after an ordinary kernel (the default for a capture of cuBLAS calls)"},
                {"--top", &top_, "Time exactly the model's best N candidates, and the vendor's"},
                {"--exhaustive", &exhaustive_, "Time every candidate"},
                {"--rounds", &rounds_, "Rounds of the last pass (default 9; fewer for long launches)"},
@@ -106,6 +116,7 @@ class Tune final : public Command {
     tune::TuneOptions settings = tune_options();
     const formats::Reading reading = input_.read();
     if (reading.workload.entries().empty()) refuse("the input holds no GEMM that gemmsmith can run");
+    spaced_ |= comes_from_cublas_program(reading.workload);
     choose_devices(settings);
     const tune::JobList list = job_list(reading.workload, settings.devices.front());
 
