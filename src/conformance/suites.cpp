@@ -129,6 +129,18 @@ Cases c_in_place(bool /*large*/, std::uint64_t /*seed*/) {
   return cases;
 }
 
+/// Rows of D that start on 16 bytes but end between them, as in a view of a wider matrix.
+Cases output_views(bool /*large*/, std::uint64_t /*seed*/) {
+  Cases cases;
+  for (const Precision precision : {Precision::bf16, Precision::fp8_block, Precision::int8}) {
+    for (const std::int64_t m : {5, 136}) {
+      for (const std::int64_t n : {47, 342})
+        cases.emplace_back(dense_case({m, n, 256}, precision)).problem.d.ld = 352;
+    }
+  }
+  return cases;
+}
+
 Cases nan_and_infinity(bool /*large*/, std::uint64_t /*seed*/) {
   Cases cases;
   for (const Activation activation :
@@ -174,6 +186,7 @@ constexpr auto kSuites = std::to_array<Suite>({{"sample", sample},
                                                {"many_tiles", many_tiles},
                                                {"activations", activations},
                                                {"c_in_place", c_in_place},
+                                               {"output_views", output_views},
                                                {"nan_and_infinity", nan_and_infinity},
                                                {"long_sums", long_sums}});
 

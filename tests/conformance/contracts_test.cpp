@@ -147,7 +147,8 @@ TEST_P(Conformance, DifferentPlansShareOneWorkspace) {
   }
 }
 
-// The launches compete for the compute units, so none may count on having them all.
+// The launches compete for the compute units, so none may count on having them all. The threads end without
+// waiting, which dependent launches would not survive.
 TEST_P(Conformance, OnePlanRunsOnSeveralThreadsAndStreamsAtOnce) {
   const auto stream_of_this_thread = reinterpret_cast<Stream>(0x2);  // cudaStreamPerThread
   const std::vector<Shape> shapes = on_gpu() ? std::vector<Shape>{{4, 2320, 8192}, {520, 4400, 2048}}

@@ -95,6 +95,16 @@ TEST(Hopper, TheBestIsTheFirstCandidate) {
   }
 }
 
+TEST(Hopper, TmaStoresOnlyRowsThatEndOnSixteenBytes) {
+  Problem problem = make_problem(63, 344, 256, Precision::f16);
+  EXPECT_TRUE(stages::tma_can_store(problem));
+  problem.n = 341;
+  EXPECT_FALSE(stages::tma_can_store(problem));
+  problem.n = 344;
+  problem.epilogue.activation = Activation::swiglu;
+  EXPECT_FALSE(stages::tma_can_store(problem));
+}
+
 TEST(Hopper, NamesParseBack) {
   for (const Problem& problem : random_problems(30)) {
     const std::vector<Candidate> all = cuda::own_candidates(problem, h100());

@@ -20,6 +20,12 @@ constexpr bool tma_can_address(const Matrix& matrix, std::int64_t batch) {
   return matrix.alignment == 16 && fits(matrix.ld) && (batch == 1 || fits(matrix.batch_stride));
 }
 
+/// TMA clips a store only to whole units of 16 bytes, so it would write past a row that ends within one.
+constexpr bool tma_can_store(const Problem& problem) {
+  return tma_can_address(problem.d, problem.batch) &&
+         problem.output_columns() * bits_of(problem.d.type) % 128 == 0;
+}
+
 /// Whether an input's lines are contiguous instead of K.
 constexpr bool tokens_transposed(const Problem& problem) { return problem.a.order == Order::col_major; }
 constexpr bool weights_transposed(const Problem& problem) { return problem.b.order == Order::row_major; }

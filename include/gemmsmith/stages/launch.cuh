@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include "gemmsmith/stages/dependent_launch.cuh"
 #include "gemmsmith/stages/fit.hpp"
 #include "gemmsmith/stages/input_layout.cuh"
 
@@ -85,8 +86,8 @@ class Launch {
       params.partial_sums = static_cast<std::byte*>(workspace) + kCounterBytes;
     }
     Attributes attributes{};
-    cudaLaunchConfig_t config = configure(attributes, params.schedule.workers, params.shared.bytes);
-    config.stream = static_cast<cudaStream_t>(stream);
+    const cudaLaunchConfig_t config = configure(attributes, params.schedule.workers, params.shared.bytes,
+                                                static_cast<cudaStream_t>(stream));
     std::array<void*, 1 + sizeof...(More)> arguments = {&params, &more...};
     require(cudaLaunchKernelExC(&config, kernel_, arguments.data()));
   }
@@ -109,17 +110,17 @@ class Launch {
     return value;
   }
 
-  cudaLaunchConfig_t configure(Attributes& attributes, unsigned clusters, std::size_t shared_bytes) const {
+  cudaLaunchConfig_t configure(Attributes& attributes, unsigned clusters, std::size_t shared_bytes,
+                               cudaStream_t stream) const {
     const Tuning& tuning = params_.tuning;
     const dim3 cluster(tuning.cluster_m, tuning.cluster_n, tuning.cluster_k);
-    attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    attributes[0].val.programmaticStreamSerializationAllowed = tuning.serial ? 0 : 1;
+    attributes[0] = dependent_launch(stream, !tuning.serial);
     attributes[1].id = cudaLaunchAttributeClusterDimension;
     attributes[1].val.clusterDim = {cluster.x, cluster.y, cluster.z};
     return {.gridDim = dim3(clusters * cluster.x, cluster.y, cluster.z),
             .blockDim = dim3(tile_.threads()),
             .dynamicSmemBytes = shared_bytes,
-            .stream = nullptr,
+            .stream = stream,
             .attrs = attributes.data(),
             .numAttrs = tuning.cluster_blocks() > 1 ? 2U : 1U};
   }
@@ -128,7 +129,7 @@ class Launch {
   [[nodiscard]] std::uint32_t count_seats(int shared_limit) const {
     if (params_.tuning.cluster_blocks() == 1) return device_attribute(cudaDevAttrMultiProcessorCount);
     Attributes attributes{};
-    const cudaLaunchConfig_t config = configure(attributes, 1, shared_limit);
+    const cudaLaunchConfig_t config = configure(attributes, 1, shared_limit, nullptr);
     int seats = 0;
     require(cudaOccupancyMaxActiveClusters(&seats, kernel_, &config));
     if (seats == 0) refuse("its cluster does not fit the device");
@@ -138,7 +139,7 @@ class Launch {
   void describe_output() {
     const Matrix& d = problem_.d;
     const std::int64_t columns = problem_.output_columns();
-    const bool by_tma = tile_.stages_output() && is_16bit(d.type) && tma_can_address(d, problem_.batch);
+    const bool by_tma = tile_.stages_output() && is_16bit(d.type) && tma_can_store(problem_);
     params_.output = by_tma ? OutputPath::tma : OutputPath::threads;
     params_.paired_output = d.alignment >= 8 && (d.ld | d.batch_stride | columns) % 2 == 0;
     if (!by_tma) return;

@@ -53,13 +53,13 @@ std::uint32_t exact_reductions(const Problem& problem) {
                                        : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
 }
 
-/// Algorithm 23 was seen to round the sum of a split K to D's type before it added the bias. The others from
-/// before Hopper are taken to do the same.
+/// Algorithm 23 was seen to round to D's type before it added the bias when K was split, and 24 when it read
+/// C. The others from before Hopper are taken to do the same.
 bool rounds_before_bias(const Problem& problem, const cublasLtMatmulAlgo_t& algorithm) {
   constexpr int kLastOldAlgorithm = 31;
   return problem.epilogue.has_bias && bits_of(problem.d.type) < 32 &&
          read_configuration(algorithm).id <= kLastOldAlgorithm &&
-         read_setting(algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, 4) > 1;
+         (problem.epilogue.reads_c || read_setting(algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, 4) > 1);
 }
 
 struct Alignment {

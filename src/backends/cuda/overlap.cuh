@@ -5,6 +5,7 @@
 
 #include "backends/cuda/runtime.hpp"
 #include "gemmsmith/error.hpp"
+#include "gemmsmith/stages/dependent_launch.cuh"
 #include "gemmsmith/stages/portable.hpp"
 
 namespace gemmsmith::cuda {
@@ -27,9 +28,7 @@ void launch_overlapped(void (*kernel)(Arguments...), std::int64_t blocks, int th
   check(cudaGetDevice(&device), "asking for the current GPU");
   check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device),
         "asking for the GPU's kind");
-  cudaLaunchAttribute overlap{};
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
+  cudaLaunchAttribute overlap = stages::dependent_launch(stream);
   const cudaLaunchConfig_t config{dim3(blocks), dim3(threads), 0, stream, &overlap, major >= 9 ? 1U : 0U};
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
 }

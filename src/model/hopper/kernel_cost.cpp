@@ -64,7 +64,7 @@ ProblemCost::ProblemCost(const Problem& its_problem, const Device& its_device, c
   const double output_bytes = bytes(problem, problem.d, problem.m, problem.output_columns());
   spilled_bytes = std::max(0.0, token_bytes + output_bytes - cache_room);
   output_element_bytes = bits_of(problem.d.type) / 8.0;
-  aligned_output = stages::tma_can_address(problem.d, problem.batch);
+  aligned_output = stages::tma_can_store(problem);
 
   early_pause = problem.weights_are_fixed() ? figures.fixed_weights_pause : figures.overlapped_pause;
   early_head_start = problem.weights_are_fixed() ? figures.fixed_head_start : figures.head_start;

@@ -8,6 +8,7 @@
 #include "backends/cuda/runtime.hpp"
 #include "backends/cuda/sm90/candidates.hpp"
 #include "gemmsmith/error.hpp"
+#include "gemmsmith/stages/dependent_launch.cuh"
 #include "model/hopper/direct.hpp"
 
 namespace gemmsmith::cuda::direct {
@@ -76,9 +77,7 @@ class DirectLauncher final : public Launcher {
               Stream stream) const override {
     const DeviceGuard guard(device_);
     Params params = with_operands(operands, scalars);
-    cudaLaunchAttribute overlap{};
-    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    overlap.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchAttribute overlap = stages::dependent_launch(native(stream));
     const cudaLaunchConfig_t config{.gridDim = dim3(blocks_, static_cast<unsigned>(problem_.batch)),
                                     .blockDim = dim3(threads_),
                                     .dynamicSmemBytes = static_cast<std::size_t>(kernel_.shared_bytes),
