@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
 """Prints the CPU back end's speed over that of the faster of OpenBLAS and oneDNN, as a Markdown table.
 
-It takes under two minutes on two AVX2 cores, which should be otherwise idle.
+Each repeat takes about two minutes on two cores, which should be otherwise idle.
 """
 
 import argparse
 import json
+import statistics
 import subprocess
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +25,7 @@ CASES = [
     Case("f32", 8, 1.4),
     Case("f32", 16, 1.4),
     Case("f32", 32, 1.4),
-    Case("f32", 1024, 0.97, top=2, rounds=3),
+    Case("f32", 1024, 0.97, top=2, rounds=7),
     Case("bf16", 1, 1.8),
     Case("int8", 1, 3.0),
     Case("mxfp4_weight", 1, 3.0),
@@ -44,9 +45,14 @@ def speed(program: Path, case: Case, n: int, k: int) -> float:
     return float(min(result["peers"].values()) / result["us"])
 
 
+def summary(speeds: list[float]) -> str:
+    return f"{statistics.median(speeds):.2f} ({min(speeds):.2f} to {max(speeds):.2f})"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", type=Path, default=Path("build/bin/gemmsmith"))
+    parser.add_argument("--repeats", type=int, default=3, choices=range(1, 10), help="behind each median")
     options = parser.parse_args()
     if not options.program.is_file():
         parser.error(f"{options.program} does not exist: build it, or name it with --program")
@@ -54,8 +60,8 @@ def main() -> None:
     print("| case | goal |", " | ".join(f"N x K = {n}x{k}" for n, k in WEIGHTS), "|")
     print("|---" * (2 + len(WEIGHTS)) + "|")
     for case in CASES:
-        speeds = " | ".join(f"{speed(options.program, case, n, k):.2f}" for n, k in WEIGHTS)
-        print(f"| {case.dtype}, M = {case.m} | {case.goal} | {speeds} |", flush=True)
+        runs = [[speed(options.program, case, n, k) for _ in range(options.repeats)] for n, k in WEIGHTS]
+        print(f"| {case.dtype}, M = {case.m} | {case.goal} | {' | '.join(map(summary, runs))} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -11,8 +11,6 @@ constexpr double kProductsPerCycle = 2;
 constexpr double kMixedOpsPerCycle = 2.6;
 constexpr double kLoadsPerCycle = 2;
 constexpr double kFmaLatency = 4;
-constexpr double kL2BytesPerCycle = 24;
-constexpr double kL3BytesPerCycle = 8;
 constexpr double kTransposeCycles = 2.5;
 constexpr double kBlockCycles = 100;
 constexpr double kCoreGbps = 18;
@@ -20,6 +18,11 @@ constexpr double kLaunchUs = 0.3;
 constexpr double kForkUs = 2;
 
 double real(std::int64_t count) { return static_cast<double>(count); }
+
+/// The bus is as wide as the widest vectors.
+double l2_bytes_per_cycle(const Device& device) { return device.arch == kAvx512.name ? 48 : 24; }
+/// Cores have a large L2 where their L3 is far away.
+double l3_bytes_per_cycle(const Device& device) { return device.l2_bytes > (1 << 20) ? 3 : 8; }
 
 /// Vector operations that turn stored elements into one vector of words.
 double decode_ops(DType type, bool along_k, const InstructionSet& isa) {
@@ -29,7 +32,7 @@ double decode_ops(DType type, bool along_k, const InstructionSet& isa) {
     case DType::bf16: return 2;
     case DType::f16: return isa.lanes == 1 ? 10 : 2;
     case DType::i8: return along_k || isa.lanes == 1 ? 1 : 5;
-    case DType::e2m1: return 3;
+    case DType::e2m1: return isa.lanes == 16 ? 2 : 3;
     case DType::e5m2_fnuz: return 4 + isa.lanes;
     default: return 6;
   }
@@ -80,7 +83,7 @@ class TileCost {
     if (fits_l1(working_set)) return 0;
     // L2 begins to miss well before it is full.
     const double misses = std::clamp((working_set / real(device_.l2_bytes) - 0.6) / 1.4, 0.0, 1.0);
-    return bytes * std::lerp(1 / kL2BytesPerCycle, 1 / kL3BytesPerCycle, misses);
+    return bytes * std::lerp(1 / l2_bytes_per_cycle(device_), 1 / l3_bytes_per_cycle(device_), misses);
   }
 
   [[nodiscard]] double weight_bytes() const { return bits_of(problem_.b.type) / 8.0 * word_depth_; }
@@ -120,6 +123,8 @@ class TileCost {
     const double tiles = steps / block_words_;
     add_steps(steps, height, width);
     parts_.arithmetic += tiles * (10 + height * width);
+    // The addresses of more rows no longer fit the general registers.
+    if (height > 8) parts_.arithmetic += steps;
     // A tile cannot start without its sums. Only when turned do they lie where nothing prefetches them in
     // time.
     const double sum_bytes = real(rows_) * real(sum_columns()) * word_;
@@ -144,7 +149,7 @@ class TileCost {
   }
 
   [[nodiscard]] double conversion(DType type, bool along_k, std::int64_t lines, int transposes) const {
-    const double load = lanes_ * word_depth_ * bits_of(type) / 8 / kL2BytesPerCycle;
+    const double load = lanes_ * word_depth_ * bits_of(type) / 8 / l2_bytes_per_cycle(device_);
     const double each = std::max(1.0, (1 + decode_ops(type, along_k, isa_)) / kMixedOpsPerCycle) + load;
     return real(lines) * words_ / lanes_ * (each + transposes * kTransposeCycles);
   }
@@ -154,7 +159,7 @@ class TileCost {
     const bool a_along_k = problem_.a.order == Order::row_major;
     const bool b_along_k = lies_along_k(problem_.b);
     parts_.prepass += conversion(problem_.a.type, a_along_k, rows_, (a_along_k ? 0 : 1) + (turned ? 1 : 0));
-    parts_.prepass += real(rows_) * real(bytes_of(problem_.a.type, problem_.k)) / kL3BytesPerCycle;
+    parts_.prepass += real(rows_) * real(bytes_of(problem_.a.type, problem_.k)) / l3_bytes_per_cycle(device_);
     if (config_.path == Path::blocked)
       parts_.prepass += conversion(problem_.b.type, b_along_k, columns_, b_along_k ? 1 : 0);
     if (turned && bytes_of(problem_.b.type, 1) != word_bytes(problem_.a.type))
@@ -177,7 +182,7 @@ class TileCost {
     const double slowdown = prefetches(problem_, config_, rows_) ? 1.5 + 192 / run : crowding + 2048 / run;
     parts_.memory = real(columns_) * words_ * weight_bytes() / memory_rate_ * slowdown;
     // Lines that arrive take the caches' ports from the arithmetic, however early they were asked for.
-    parts_.arithmetic += real(columns_) * words_ * weight_bytes() / kL2BytesPerCycle;
+    parts_.arithmetic += real(columns_) * words_ * weight_bytes() / l2_bytes_per_cycle(device_);
   }
 
   void add_epilogue() {

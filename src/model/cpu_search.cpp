@@ -8,6 +8,8 @@ namespace {
 
 /// Rows that a thread takes when streaming: beyond them, another path is faster anyway.
 constexpr int kStreamRows = 96;
+/// Of the register tile that needs the fewest loads for its products, with 16 registers or with 32.
+constexpr int kSquareTileRows = 6;
 
 class Search {
  public:
@@ -26,7 +28,8 @@ class Search {
     if (path == Path::blocked) {
       add_blocked();
     } else if (path == Path::turned) {
-      add_turned();
+      add_turned(kSquareTileRows);
+      add_turned(tallest_outer_tile());
     } else if (lies_along_k(problem_.b)) {
       add_dots();
     } else {
@@ -42,11 +45,11 @@ class Search {
     return static_cast<int>(std::bit_floor(static_cast<unsigned>(depth)));
   }
 
-  /// The tile with two vectors across, which needs the fewest loads.
+  /// The tile with two vectors across, which reads the least of B.
   [[nodiscard]] int tallest_outer_tile() const { return isa_.registers * 3 / 8; }
 
   void add_blocked() {
-    const int mr = tallest_outer_tile();
+    const int mr = kSquareTileRows;
     // A tile's rows of A take half of L1, and a block of B half of L2, or less beside few rows.
     const int kc = depth_within(device_.l1_bytes / 2, mr, 1024);
     const auto fits = device_.l2_bytes / 2 / (kStrip * kc / word_depth_ * word_);
@@ -63,11 +66,14 @@ class Search {
         add({.mr = mr, .mc = mc, .nc = nc, .kc = 2 * kc, .nb = std::max(nb / 128, 1) * 64});
       }
     }
-    add({.mr = std::max(mr / 2, 4), .mc = rows / 2, .nc = 1024, .kc = kc, .nb = nb});
+    add({.mr = tallest_outer_tile() > mr ? tallest_outer_tile() : 4,
+         .mc = rows / 2,
+         .nc = 1024,
+         .kc = kc,
+         .nb = nb});
   }
 
-  void add_turned() {
-    const int mr = tallest_outer_tile();
+  void add_turned(int mr) {
     for (const int mc : {64, 128}) {
       // The tokens take half of L2, and a tile's lines of weights fit L1.
       const int kc =
@@ -98,7 +104,7 @@ class Search {
 
   void add_streamed_outer_products() {
     constexpr Path kPath = Path::stream;
-    for (const int mr : {tallest_outer_tile(), 4}) {
+    for (const int mr : {tallest_outer_tile(), kSquareTileRows, 4}) {
       if (problem_.b.order == Order::row_major) {
         for (const int ks : {8, 16}) {
           for (const int nb : {8192, 512})

@@ -43,7 +43,7 @@ constexpr TypeKernels instantiate(const TypeKernels* words) {
                         .transpose = transpose<typename Decoder::Word>,
                         .words = words};
     if constexpr (kLiesAcross) kernels.read_across = read_across<Decoder>;
-    if constexpr (DotDecoder::kLoadsPerStep > 1) kernels.step_order = DotDecoder::kOrder;
+    if constexpr (requires { DotDecoder::kOrder; }) kernels.step_order = DotDecoder::kOrder;
     return kernels;
   } else {
     TypeKernels kernels = instantiate<Decoder, DotDecoder, kRows - 1>(words);

@@ -106,19 +106,25 @@ struct Mxfp4ForDots : Fp4Traits<Scaling::mx> {
 
 #else
 
+#if HWY_TARGET == HWY_AVX3
+/// The permutation ignores the bits above its index, so nothing is masked.
+HWY_INLINE Vec<float> look_up(Vec<float> values, Vec<std::uint32_t> codes) {
+  using Indices = decltype(hn::IndicesFromVec(Tag<float>(), codes));
+  return hn::TableLookupLanes(values, Indices{codes.raw});
+}
+#endif
+
 template <Scaling kScaling>
 struct Fp4 : Fp4Traits<kScaling> {
   HWY_INLINE Vectors<float> load(const std::uint8_t* run, std::int64_t index,
                                  const std::uint8_t* scale) const {
     const Fp4Table& table = this->tables[*scale];
 #if HWY_TARGET == HWY_AVX3
-    // The permutation ignores the bits above its index, so nothing is masked.
     const Tag<std::uint32_t> words;
     const auto lane = hn::Iota(words, 0);
     const auto bytes = hn::TableLookupBytes(repeat_eight_bytes(run + (index >> 1)), hn::ShiftRight<1>(lane));
     const auto codes = hn::Shr(bytes, hn::ShiftLeft<2>(hn::And(lane, hn::Set(words, 1))));
-    using Indices = decltype(hn::IndicesFromVec(Tag<float>(), codes));
-    return {hn::TableLookupLanes(hn::Load(Tag<float>(), table.values.data()), Indices{codes.raw})};
+    return {look_up(hn::Load(Tag<float>(), table.values.data()), codes)};
 #else
     std::array<float, kLanes<float>> values{};
     for (float& value : values) {
@@ -130,7 +136,32 @@ struct Fp4 : Fp4Traits<kScaling> {
   }
 };
 
+#if HWY_TARGET == HWY_AVX3
+/// Dot products take K in any order, and the tokens are shuffled to match. The load repeats a scale's 16
+/// bytes four times, and each copy gives another code of its four words.
+struct Mxfp4ForDots : Fp4Traits<Scaling::mx> {
+  static constexpr int kVectors = 2;
+
+  /// The element that each word of a step stands for.
+  static constexpr auto kOrder = [] {
+    std::array<std::uint8_t, 32> order{};
+    for (int word = 0; word < 32; ++word) order[word] = static_cast<std::uint8_t>(word % 4 * 8 + word / 4);
+    return order;
+  }();
+
+  HWY_INLINE Vectors<float, kVectors> load(const std::uint8_t* run, std::int64_t index,
+                                           const std::uint8_t* scale) const {
+    const Tag<std::uint32_t> words;
+    const auto stored = hn::BitCast(words, hn::LoadDup128(Tag<std::uint8_t>(), run + (index >> 1)));
+    const auto values = hn::Load(Tag<float>(), tables[*scale].values.data());
+    const auto shifts = [&](std::uint32_t first)
+                            HWY_ATTR { return hn::AndNot(hn::Set(words, 3), hn::Iota(words, first)); };
+    return {look_up(values, hn::Shr(stored, shifts(0))), look_up(values, hn::Shr(stored, shifts(16)))};
+  }
+};
+#else
 using Mxfp4ForDots = Fp4<Scaling::mx>;
+#endif
 
 #endif
 
