@@ -22,7 +22,8 @@ double real(std::int64_t count) { return static_cast<double>(count); }
 /// The bus is as wide as the widest vectors.
 double l2_bytes_per_cycle(const Device& device) { return device.arch == kAvx512.name ? 48 : 24; }
 /// Cores have a large L2 where their L3 is far away.
-double l3_bytes_per_cycle(const Device& device) { return device.l2_bytes > (1 << 20) ? 3 : 8; }
+bool has_far_l3(const Device& device) { return device.l2_bytes > (1 << 20); }
+double l3_bytes_per_cycle(const Device& device) { return has_far_l3(device) ? 3 : 8; }
 
 /// Vector operations that turn stored elements into one vector of words.
 double decode_ops(DType type, bool along_k, const InstructionSet& isa) {
@@ -82,7 +83,7 @@ class TileCost {
   [[nodiscard]] double fetch(double bytes, double working_set) const {
     if (fits_l1(working_set)) return 0;
     // L2 begins to miss well before it is full.
-    const double misses = std::clamp((working_set / real(device_.l2_bytes) - 0.6) / 1.4, 0.0, 1.0);
+    const double misses = std::clamp((working_set / real(usable_l2_bytes(device_)) - 0.6) / 1.4, 0.0, 1.0);
     return bytes * std::lerp(1 / l2_bytes_per_cycle(device_), 1 / l3_bytes_per_cycle(device_), misses);
   }
 
@@ -223,6 +224,8 @@ double cores_of(const Device& device) {
 }
 
 }  // namespace
+
+std::int64_t usable_l2_bytes(const Device& device) { return device.l2_bytes / (has_far_l3(device) ? 2 : 1); }
 
 void estimate_rates(Device& device, const InstructionSet& best, int cores) {
   device.arch = best.name;

@@ -20,4 +20,7 @@ Prediction predict(const Problem& problem, const Device& device, const Instructi
 /// No prediction for this instruction set is less.
 double least_us(const Problem& problem, const Device& device, const InstructionSet& isa);
 
+/// Where a miss costs most, half of L2 is left to the core's other thread, which a virtual machine may hide.
+std::int64_t usable_l2_bytes(const Device& device);
+
 }  // namespace gemmsmith::cpu

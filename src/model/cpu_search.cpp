@@ -52,7 +52,7 @@ class Search {
     const int mr = kSquareTileRows;
     // A tile's rows of A take half of L1, and a block of B half of L2, or less beside few rows.
     const int kc = depth_within(device_.l1_bytes / 2, mr, 1024);
-    const auto fits = device_.l2_bytes / 2 / (kStrip * kc / word_depth_ * word_);
+    const auto fits = usable_l2_bytes(device_) / 2 / (kStrip * kc / word_depth_ * word_);
     const auto nb = static_cast<int>(std::clamp<std::int64_t>(fits, 1, 8) * kStrip);
     const int rows = 1536 * 4 / word_;
     for (const auto& [mc, nc] : {std::pair{rows, 2048}, {rows / 2, 1024}}) {
@@ -76,9 +76,9 @@ class Search {
   void add_turned(int mr) {
     for (const int mc : {64, 128}) {
       // The tokens take half of L2, and a tile's lines of weights fit L1.
-      const int kc =
-          std::min(depth_within(device_.l2_bytes / 2, std::clamp<std::int64_t>(problem_.m, kGroup, mc), 2048),
-                   depth_within(device_.l1_bytes, mr, 2048));
+      const int kc = std::min(
+          depth_within(usable_l2_bytes(device_) / 2, std::clamp<std::int64_t>(problem_.m, kGroup, mc), 2048),
+          depth_within(device_.l1_bytes, mr, 2048));
       for (const int cut : {1, 2})
         add({.path = Path::turned, .mr = mr, .mc = mc, .nc = 1024, .kc = std::max(kc / cut, 128), .nb = mr});
     }
@@ -96,8 +96,9 @@ class Search {
       } else {
         // The tokens of one register tile stay in L1, or all of them in L2.
         add_block(depth_within(device_.l1_bytes / 2, mr, kMaxDepth), 24);
-        add_block(depth_within(device_.l2_bytes / 2, std::min<std::int64_t>(problem_.m, kStreamRows), 8192),
-                  12);
+        add_block(
+            depth_within(usable_l2_bytes(device_) / 2, std::min<std::int64_t>(problem_.m, kStreamRows), 8192),
+            12);
       }
     }
   }

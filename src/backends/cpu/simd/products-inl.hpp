@@ -172,6 +172,8 @@ HWY_INLINE void add_dot_step(const Decoder& decoder, const Block& b,
   const auto load = [&](int j, [[maybe_unused]] int part) GEMMSMITH_CPU_INLINE {
     const std::uint8_t* run = runs[j] + step * kBytes;
     const std::uint8_t* scale = scales[j] + scale_at;
+    // Intel's servers do not prefetch across pages. Shorter steps would spend too much on asking.
+    if constexpr (kRows == 1 && kIsa.lanes == 16 && kBytes >= 32) __builtin_prefetch(run + 1024, 0, 2);
     if constexpr (Decoder::kLoadsPerStep == 1) {
       return decoder.load(run, kBytes > 0 ? 0 : step, scale);
     } else {
