@@ -67,10 +67,9 @@ std::string roof(const Axis& x, const Axis& y, double tflops, double memory_gbps
   const double slope = memory_gbps / 1e3;
   const double start = std::max(x.least(), y.least() / slope);
   return fmt::format(R"(<path class="roof" d="M{:.1f} {:.1f}L{:.1f} {:.1f}H{}"/>)"
-                     R"(<text x="{:.1f}" y="{:.1f}" dy="-6" text-anchor="middle">{} TFLOP/s, {} GB/s</text>)",
-                     x.at(start), y.at(start * slope), x.at(tflops / slope), y.at(tflops), x.to,
-                     x.at(tflops / slope), y.at(tflops), formats::to_text(tflops),
-                     formats::to_text(memory_gbps));
+                     R"(<text x="{}" y="{:.1f}" dy="-6" text-anchor="end">{} TFLOP/s, {} GB/s</text>)",
+                     x.at(start), y.at(start * slope), x.at(tflops / slope), y.at(tflops), x.to, x.to,
+                     y.at(tflops), formats::to_text(tflops), formats::to_text(memory_gbps));
 }
 
 double intensity_of(const Problem& problem) { return flops_of(problem) / traffic_bytes_of(problem); }
