@@ -33,7 +33,7 @@ double decode_ops(DType type, bool along_k, const InstructionSet& isa) {
     case DType::bf16: return 2;
     case DType::f16: return isa.lanes == 1 ? 10 : 2;
     case DType::i8: return along_k || isa.lanes == 1 ? 1 : 5;
-    case DType::e2m1: return isa.lanes == 16 ? 2 : 3;
+    case DType::e2m1: return 3;
     case DType::e5m2_fnuz: return 4 + isa.lanes;
     default: return 6;
   }
@@ -108,8 +108,10 @@ class TileCost {
     add_steps(steps, height, width);
     parts_.arithmetic += tiles * (100 + 4 * height * width);
     const double token_bytes = height * panel_words_ * word_;
-    // The rows of A come in anew for each block of B, or at every step if they overflow L1.
-    const double token_reads = fits_l1(token_bytes) ? tiles * width / block_columns_ : tiles / 2;
+    // The rows of A come in anew for each block of B, or at every step if they overflow L1, which
+    // the hardware partly hides behind narrow vectors.
+    const double overflow = isa_.lanes == 16 ? 1 : 0.5;
+    const double token_reads = tiles * (fits_l1(token_bytes) ? width / block_columns_ : overflow);
     parts_.cache += fetch(token_reads * token_bytes, real(rows_) * panel_words_ * word_);
     if (rows_ > height)
       parts_.cache +=
