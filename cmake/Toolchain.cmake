@@ -22,8 +22,11 @@ if(GEMMSMITH_WERROR)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror> $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
 endif()
 if(GEMMSMITH_SANITIZE)
-  # Optimising instrumented code takes longer than it saves in the tests.
-  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -D_GLIBCXX_ASSERTIONS -fsanitize=${GEMMSMITH_SANITIZE} -fno-sanitize-recover=all")
+  set(CMAKE_CXX_FLAGS_RELEASE "-D_GLIBCXX_ASSERTIONS -fsanitize=${GEMMSMITH_SANITIZE} -fno-sanitize-recover=all")
+  # Optimising instrumented code takes longer than it saves in the tests, so only a fuzzer gets that.
+  if(GEMMSMITH_SANITIZE MATCHES fuzzer)
+    string(PREPEND CMAKE_CXX_FLAGS_RELEASE "-O1 ")
+  endif()
 endif()
 
 if(GEMMSMITH_CUDA)

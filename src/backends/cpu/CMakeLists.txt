@@ -19,6 +19,12 @@ target_include_directories(gemmsmith_internal SYSTEM
 # The compiler must not fuse a product and a sum of its own accord: every path has to round alike.
 set_source_files_properties(kernels.cpp TARGET_DIRECTORY gemmsmith_internal
                             PROPERTIES COMPILE_OPTIONS "-ffp-contract=off")
+if(GEMMSMITH_SANITIZE OR CMAKE_BUILD_TYPE STREQUAL Debug)
+  # Intrinsics need their constants folded. Checks of more than the addresses would keep the register tiles in
+  # memory, and add minutes of compile time.
+  set_property(SOURCE kernels.cpp TARGET_DIRECTORY gemmsmith_internal APPEND PROPERTY COMPILE_OPTIONS
+               -O1 -fno-sanitize=undefined -fno-sanitize-address-use-after-scope -U_GLIBCXX_ASSERTIONS)
+endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   # Highway marks its functions so, and GCC inlines them into the standard library's only if those match.
   # No such instruction is used.
