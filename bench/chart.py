@@ -11,7 +11,7 @@ from pathlib import Path
 
 WIDTH, HEIGHT = 760, 380
 LEFT, RIGHT, TOP, BOTTOM = 56, 610, 40, 330
-LOWEST, HIGHEST = 0.85, 2.6
+LOWEST, HIGHEST = 0.85, 3.6
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#555555"]
 
 
@@ -44,7 +44,7 @@ def draw(series: dict[str, dict[int, float]]) -> str:
         text(LEFT, 22, "Speed relative to cuBLASLt's best candidate"),
         text((LEFT + RIGHT) / 2, BOTTOM + 40, "tokens (M)", "middle"),
     ]
-    for level in (0.9, 1, 1.25, 1.5, 2, 2.5):
+    for level in (0.9, 1, 1.25, 1.5, 2, 2.5, 3):
         y = height_of(level)
         parts += [line([(LEFT, y), (RIGHT, y)], "black" if level == 1 else "#ddd", 1)]
         parts += [text(LEFT - 8, y + 4, f"{level:g}", "end")]
