@@ -22,9 +22,9 @@ class Merge final : public Command {
 
   Exit run() override {
     std::vector<Table> tables;
-    for (std::filesystem::path path : inputs_) {
+    for (const std::string& input : inputs_) {
+      const std::filesystem::path path = tune::table_at(input);
       std::error_code ignored;
-      if (std::filesystem::is_directory(path, ignored)) path = tune::Folder(path).table();
       if (std::filesystem::equivalent(path, output_, ignored))
         refuse("{} is an input, and would be replaced; choose another file with -o", path.string());
       tables.push_back(Table::load(path));

@@ -5,6 +5,7 @@
 #include "core/refuse.hpp"
 #include "gemmsmith/table.hpp"
 #include "runtime/tuning_table.hpp"
+#include "tune/folder.hpp"
 #include "watched_run.hpp"
 
 namespace gemmsmith::cli {
@@ -63,7 +64,7 @@ class Run final : public Command {
   /// A bad table is refused before the program starts.
   void apply_table() const {
     if (table_.empty()) refuse("--table is empty, but must name a file");
-    const fs::path given = fs::is_directory(table_) ? fs::path(table_) / "table.json" : fs::path(table_);
+    const fs::path given = tune::table_at(table_);
     const fs::path path = fs::absolute(given);
     if (fs::exists(path) && !fs::is_regular_file(path))
       refuse("--table is {}, but must be a file that every process can read", table_);

@@ -2,6 +2,7 @@
 
 #include "input_flags.hpp"
 #include "tune/coverage.hpp"
+#include "tune/folder.hpp"
 #include "tune/rocm/quicktune.hpp"
 
 namespace gemmsmith::cli {
@@ -15,7 +16,7 @@ class Verify final : public Command {
   }
   Options options() override {
     return {{"LOG", &logs_, "Call logs that GEMMSMITH_LOG or hipBLASLt recorded, or folders of them", true},
-            {"--table", &table_, "The table, or the tuning file, that the program was to use", true},
+            {"--table", &table_, "The table, folder or tuning file that the program was to use", true},
             json_option(json_)};
   }
 
@@ -26,7 +27,7 @@ class Verify final : public Command {
     const tune::Coverage coverage =
         tuning_file && !reading.formats.contains("gemmsmith call log")
             ? tune::Coverage(formats::hipblaslt::TuningFile::load(*tuning_file), log)
-            : tune::Coverage(Table::load(table_), log);
+            : tune::Coverage(Table::load(tune::table_at(table_)), log);
     if (json_) {
       fmt::print("{}", formats::to_json({{"calls", log.calls()},
                                          {"applied", coverage.applied},

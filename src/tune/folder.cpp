@@ -42,6 +42,11 @@ std::string shell_quoted(const std::string& word) {
   return quoted + "'";
 }
 
+fs::path table_at(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored) ? Folder(path).table() : path;
+}
+
 fs::path Folder::journal(const Shard& shard) const {
   return path_ / (shard.count == 1 ? "journal.jsonl"
                                    : fmt::format("journal-{}-of-{}.jsonl", shard.index, shard.count));

@@ -54,4 +54,7 @@ class Folder {
 /// As one word of a shell command.
 std::string shell_quoted(const std::string& word);
 
+/// A folder that `tune` wrote stands for its table.
+std::filesystem::path table_at(const std::filesystem::path& path);
+
 }  // namespace gemmsmith::tune

@@ -18,7 +18,7 @@ class Tuning(ProgramTest):
 
         before = self.report("verify", "--table", "out/table.json", "before.log", status=1)
         self.assertIn("not loaded", before["problems"][0]["reason"])
-        after = self.report("verify", "--table", "out/table.json", "after.log")
+        after = self.report("verify", "--table", "out", "after.log")
         self.assertEqual((after["calls"], after["applied"]), (1, 1))
         self.assertEqual(after["problems"][0]["solution"], self.table("out/table.json")[0]["solution"])
 
