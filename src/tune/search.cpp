@@ -14,6 +14,10 @@ constexpr std::size_t kFirstFew = 3;
 constexpr std::size_t kWave = 8;
 constexpr double kExploredMargin = 1.6;
 constexpr int kFullRounds = 9;
+/// That tell how noisy a timing is.
+constexpr int kLeastRounds = 3;
+constexpr int kRepeatedPasses = 2;
+constexpr double kLeastGain = 0.01;
 /// An arena repeats a short launch for about this long.
 constexpr double kShortestRoundSeconds = 1e-3;
 /// Work this short is done even when time is up.
@@ -175,6 +179,16 @@ class Search {
     }
   }
 
+  /// One step of the clock in the last pass must not cost a gain.
+  [[nodiscard]] bool deserves_another_pass(const Entrant& challenger, const Entrants& finalists) const {
+    const double cost = static_cast<double>(finalists.size()) * final_rounds_ * round_seconds_;
+    const auto works = [](const Entrant* each) { return each->fault.empty(); };
+    return std::ranges::all_of(finalists, works) && final_rounds_ >= kLeastRounds &&
+           (!options_.strict || options_.clock() + cost < end_) &&
+           challenger.timing.us * (1 + kLeastGain) < baseline_->timing.us &&
+           !is_clearly_faster(challenger.timing, baseline_->timing);
+  }
+
   /// The last pass. Returns false if a finalist has failed, and the others must be ranked again.
   bool decide(Result& result) {
     Entrant* const own = checked_own_leader();
@@ -191,6 +205,9 @@ class Search {
     Entrants finalists = challengers;
     for (Entrant* entrant : {baseline_, direct, transposed}) include(finalists, entrant);
     if (finalists.size() > 1 || final_rounds_ > 1) time(finalists, final_rounds_);
+    for (int again = 0; again < kRepeatedPasses && deserves_another_pass(*challengers.front(), finalists);
+         ++again)
+      time(finalists, final_rounds_);
     if (std::ranges::any_of(finalists, [](const Entrant* each) { return !each->fault.empty(); }))
       return false;
 
@@ -227,8 +244,9 @@ class Search {
 bool is_clearly_faster(const Timing& challenger, const Timing& baseline) {
   const int rounds = std::min(challenger.rounds, baseline.rounds);
   const double noise =
-      rounds < 3 ? 0.1
-                 : std::max(0.01, 1.86 * std::hypot(challenger.spread, baseline.spread) / std::sqrt(rounds));
+      rounds < kLeastRounds
+          ? 0.1
+          : std::max(kLeastGain, 1.86 * std::hypot(challenger.spread, baseline.spread) / std::sqrt(rounds));
   return challenger.us * (1 + noise) < baseline.us;
 }
 

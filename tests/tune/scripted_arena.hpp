@@ -20,6 +20,7 @@ struct Script {
   double us = 0;
   Flaw flaw = Flaw::none;
   double spread = 0;
+  int disturbed_passes = 0;  ///< So many timings of nine rounds or more spread widely.
   int timings = 0;
   int checks = 0;
 };
@@ -45,8 +46,9 @@ class ScriptedArena final : public tune::Arena {
       Script& script = launch(solution, rounds);
       ++script.timings;
       const bool fails = script.flaw == Flaw::cannot_launch || is_broken;
+      const double spread = rounds >= 9 && script.disturbed_passes-- > 0 ? 0.2 : script.spread;
       timings.push_back(fails ? tune::Timing{.error = "no launch"}
-                              : tune::Timing{script.us, script.spread, "", rounds});
+                              : tune::Timing{script.us, spread, "", rounds});
     }
     return timings;
   }

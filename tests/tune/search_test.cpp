@@ -68,6 +68,13 @@ TEST(Search, AGainWithinNoiseKeepsTheBaseline) {
   }
 }
 
+TEST(Search, ADisturbedLastPassIsRepeatedTwice) {
+  for (const auto& [disturbed, winner] : {std::pair{2, "own.second"}, {3, "own.first"}}) {
+    ScriptedArena arena({{"own.first", 5, 10}, {"own.second", 6, 9.6, Flaw::none, 0, disturbed}});
+    EXPECT_EQ(search_in(arena).tuned.solution, winner) << disturbed;
+  }
+}
+
 TEST(Search, FaultyCandidatesAreRecordedAndPassedOver) {
   ScriptedArena arena({{"own.dead", 1, 1, Flaw::cannot_launch},
                        {"own.wrong", 2, 2, Flaw::wrong_result},
