@@ -56,7 +56,7 @@ class Block {
     }
     if (T.math == Math::fp8 && thread < params.shared.scale_slots) {
       ptx::barrier_init(scales_full(thread), 1 + 32);
-      ptx::barrier_init(scales_empty(thread), T.warps());
+      ptx::barrier_init(scales_empty(thread), 32 * T.warps());
     }
     if (thread < T.warps()) ptx::barrier_init(exchanged(thread), 1);
     if (thread == 0) {

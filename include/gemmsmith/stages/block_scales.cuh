@@ -126,9 +126,8 @@ class BlockScaleReader {
     ptx::wait(block_.scales_full(cursor_.place), cursor_.phase);
   }
   GEMMSMITH_DEVICE void end_job() {
-    // Electing a lane does not order the other lanes' reads before its arrival.
-    __syncwarp();
-    if (ptx::elect_one()) ptx::arrive(block_.scales_empty(cursor_.place));
+    // Every lane, since an arrival orders only its own thread's reads.
+    ptx::arrive(block_.scales_empty(cursor_.place));
     cursor_.advance(block_.params.shared.scale_slots);
   }
 
