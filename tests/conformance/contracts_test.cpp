@@ -172,6 +172,8 @@ TEST_P(Conformance, OnePlanRunsOnSeveralThreadsAndStreamsAtOnce) {
             for (int launch = 0; launch < (on_gpu() ? 20 : 2); ++launch)
               plan.launch(fixtures[i].operands(), fixtures[i].scalars(), workspaces[i].data(),
                           stream_of_this_thread);
+            // The driver can deadlock if a thread ends while its stream has work.
+            testbed().platform().synchronize();
           }));
         }
         for (std::future<void>& thread : threads) thread.get();

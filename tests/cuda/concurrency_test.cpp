@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "cuda/gpu_platform.hpp"
-#include "cuda/hog.hpp"
+#include "cuda/neighbours.hpp"
 
 namespace gemmsmith::cuda {
 namespace {

@@ -5,12 +5,10 @@
 
 namespace gemmsmith::stages {
 
-/// Never on the per-thread stream. If a thread ends while such launches are pending there, the driver can
-/// leave one waiting for ever (seen with version 580).
-inline cudaLaunchAttribute dependent_launch(cudaStream_t stream, bool wanted = true) {
+inline cudaLaunchAttribute dependent_launch(bool wanted = true) {
   cudaLaunchAttribute attribute{};
   attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  attribute.val.programmaticStreamSerializationAllowed = wanted && stream != cudaStreamPerThread ? 1 : 0;
+  attribute.val.programmaticStreamSerializationAllowed = wanted ? 1 : 0;
   return attribute;
 }
 

@@ -11,6 +11,7 @@
 
 #include "gemmsmith/stages/dependent_launch.cuh"
 #include "gemmsmith/stages/fit.hpp"
+#include "gemmsmith/stages/graph_edge.cuh"
 #include "gemmsmith/stages/input_layout.cuh"
 
 namespace gemmsmith::stages {
@@ -34,6 +35,7 @@ class Launch {
 
     params_.tuning = tuning;
     params_.shared = fit_shared_layout(tile, tuning, block_scaled(problem), shared_limit);
+    fills_multiprocessor_ = std::cmp_greater(2 * params_.shared.bytes, shared_limit);
     params_.cluster_k = Divisor(tuning.cluster_k);
     params_.schedule = Dealer(make_schedule(problem, tile, tuning, count_seats(shared_limit)));
     if (!params_.schedule.valid()) refuse("the problem has too many K steps to share out");
@@ -85,11 +87,14 @@ class Launch {
       params.counters = static_cast<std::uint32_t*>(workspace);
       params.partial_sums = static_cast<std::byte*>(workspace) + kCounterBytes;
     }
-    Attributes attributes{};
+    GraphEdge edge(static_cast<cudaStream_t>(stream), fills_multiprocessor_ && !params.tuning.serial);
+    if (edge.start() == Start::beside) params.early_weights = false;
+    Attributes attributes{dependent_launch(edge.start() == Start::when_admitted && !params.tuning.serial)};
     const cudaLaunchConfig_t config = configure(attributes, params.schedule.workers, params.shared.bytes,
                                                 static_cast<cudaStream_t>(stream));
     std::array<void*, 1 + sizeof...(More)> arguments = {&params, &more...};
     require(cudaLaunchKernelExC(&config, kernel_, arguments.data()));
+    edge.complete();
   }
 
  private:
@@ -114,7 +119,6 @@ class Launch {
                                cudaStream_t stream) const {
     const Tuning& tuning = params_.tuning;
     const dim3 cluster(tuning.cluster_m, tuning.cluster_n, tuning.cluster_k);
-    attributes[0] = dependent_launch(stream, !tuning.serial);
     attributes[1].id = cudaLaunchAttributeClusterDimension;
     attributes[1].val.clusterDim = {cluster.x, cluster.y, cluster.z};
     return {.gridDim = dim3(clusters * cluster.x, cluster.y, cluster.z),
@@ -128,7 +132,7 @@ class Launch {
   /// Clusters cannot span groups of multiprocessors, so large ones leave some idle.
   [[nodiscard]] std::uint32_t count_seats(int shared_limit) const {
     if (params_.tuning.cluster_blocks() == 1) return device_attribute(cudaDevAttrMultiProcessorCount);
-    Attributes attributes{};
+    Attributes attributes{dependent_launch()};
     const cudaLaunchConfig_t config = configure(attributes, 1, shared_limit, nullptr);
     int seats = 0;
     require(cudaOccupancyMaxActiveClusters(&seats, kernel_, &config));
@@ -173,6 +177,7 @@ class Launch {
   const void* kernel_;
   Problem problem_;
   Tile tile_;
+  bool fills_multiprocessor_ = false;
 };
 
 }  // namespace gemmsmith::stages

@@ -1,25 +1,15 @@
-// Host side: TMA's descriptions of arrays. The driver is reached through the runtime, so nothing links it.
+// Host side: TMA's descriptions of arrays.
 #pragma once
-
-#include <cuda.h>
-#include <cuda_runtime_api.h>
 
 #include <array>
 #include <cstdint>
 #include <string>
 
 #include "gemmsmith/error.hpp"
+#include "gemmsmith/stages/driver.cuh"
 #include "gemmsmith/stages/params.hpp"
 
 namespace gemmsmith::stages {
-
-template <typename Function>
-Function* driver_function(const char* name) {
-  void* function = nullptr;
-  cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault, nullptr);
-  if (function == nullptr) throw Error(std::string("the CUDA driver has no ") + name);
-  return reinterpret_cast<Function*>(function);
-}
 
 /// An array of elements of one, two or four bytes, innermost dimension first. Its address comes later.
 struct BoxedArray {

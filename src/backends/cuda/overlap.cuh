@@ -28,7 +28,7 @@ void launch_overlapped(void (*kernel)(Arguments...), std::int64_t blocks, int th
   check(cudaGetDevice(&device), "asking for the current GPU");
   check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device),
         "asking for the GPU's kind");
-  cudaLaunchAttribute overlap = stages::dependent_launch(stream);
+  cudaLaunchAttribute overlap = stages::dependent_launch();
   const cudaLaunchConfig_t config{dim3(blocks), dim3(threads), 0, stream, &overlap, major >= 9 ? 1U : 0U};
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
 }

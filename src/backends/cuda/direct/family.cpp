@@ -9,6 +9,7 @@
 #include "backends/cuda/sm90/candidates.hpp"
 #include "gemmsmith/error.hpp"
 #include "gemmsmith/stages/dependent_launch.cuh"
+#include "gemmsmith/stages/graph_edge.cuh"
 #include "model/hopper/direct.hpp"
 
 namespace gemmsmith::cuda::direct {
@@ -18,6 +19,9 @@ using model::hopper::kDirectTiles;
 
 /// Of each line. More would delay the previous kernel.
 constexpr std::uint32_t kPrefetchedPanels = 8;
+/// For each multiprocessor, beside an ordinary kernel. That one waits for memory's latency, which more would
+/// lengthen by as much as they gain.
+constexpr std::int64_t kPrefetchedBytesBeside = 16 * 1024;
 
 Input describe(const Problem& problem, Side side) {
   const Lines lines = lines_of(problem, side);
@@ -52,11 +56,14 @@ class DirectLauncher final : public Launcher {
       check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, kernel_.shared_bytes),
             "loading a direct kernel");
     }
-    const auto panels = static_cast<std::uint32_t>(problem.k / kDirectTiles.at(instance).panel_k());
+    const model::hopper::DirectTile& tile = kDirectTiles.at(instance);
+    const auto panels = static_cast<std::uint32_t>(problem.k / tile.panel_k());
     const auto pairs = static_cast<std::uint32_t>(problem.n / 2);
-    // A packed line is not contiguous, but its first panels are loaded early anyway.
-    const std::uint32_t prefetched =
-        problem.b.order == Order::packed ? 0 : std::min(kPrefetchedPanels, panels);
+    const bool packed = problem.b.order == Order::packed;
+    const std::int64_t running = std::min<std::int64_t>(blocks_, tile.residents * device.compute_units);
+    const std::int64_t panel_bytes = problem.n * tile.weight_line_bytes() * running / blocks_;
+    panels_beside_ = static_cast<std::uint32_t>(std::min<std::int64_t>(
+        panels, (kPrefetchedBytesBeside * device.compute_units + panel_bytes / 2) / panel_bytes));
     params_ = {.a = describe(problem, Side::a),
                .b = describe(problem, Side::b),
                .a_scales = describe(problem.a_scales),
@@ -65,7 +72,9 @@ class DirectLauncher final : public Launcher {
                .pairs = pairs,
                .pairs_each = pairs / blocks_,
                .blocks_with_more = pairs % blocks_,
-               .prefetched_bytes = prefetched * stages::kPanelBytes,
+               // Packed weights go straight into registers instead.
+               .prefetched_panels = packed ? 0 : std::min(kPrefetchedPanels, panels),
+               .packed = packed,
                .f16 = problem.a.type == DType::f16,
                .early_weights = problem.weights_are_fixed(),
                .formula = {}};
@@ -77,7 +86,12 @@ class DirectLauncher final : public Launcher {
               Stream stream) const override {
     const DeviceGuard guard(device_);
     Params params = with_operands(operands, scalars);
-    cudaLaunchAttribute overlap = stages::dependent_launch(native(stream));
+    stages::GraphEdge edge(native(stream), true);
+    if (edge.start() == stages::Start::beside) {
+      params.early_weights = false;
+      params.prefetched_panels = panels_beside_;
+    }
+    cudaLaunchAttribute overlap = stages::dependent_launch(edge.start() == stages::Start::when_admitted);
     const cudaLaunchConfig_t config{.gridDim = dim3(blocks_, static_cast<unsigned>(problem_.batch)),
                                     .blockDim = dim3(threads_),
                                     .dynamicSmemBytes = static_cast<std::size_t>(kernel_.shared_bytes),
@@ -88,6 +102,7 @@ class DirectLauncher final : public Launcher {
     void* argument = &params;
     check(cudaLaunchKernelExC(&config, general ? kernel_.general : kernel_.usual, &argument),
           "launching a direct kernel");
+    edge.complete();
   }
 
  private:
@@ -115,6 +130,7 @@ class DirectLauncher final : public Launcher {
   unsigned threads_;
   bool general_;
   int device_;
+  std::uint32_t panels_beside_;
   Params params_;
 };
 

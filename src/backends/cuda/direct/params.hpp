@@ -25,12 +25,13 @@ struct Params {
   std::uint32_t panels = 0;
   std::uint32_t pairs = 0;
   std::uint32_t pairs_each = 0;
-  std::uint32_t blocks_with_more = 0;  ///< The first blocks have one more pair.
-  std::uint32_t prefetched_bytes = 0;  ///< Of each line, while the previous kernel ends.
-  bool f16 = false;                    ///< The tokens' type.
-  bool early_weights = false;          ///< B may be read before the previous kernel has finished.
-  bool has_terms = false;              ///< There is an alpha, a bias or a scale to apply to the sums.
-  bool simple = false;                 ///< Nothing else but SwiGLU stands between them and a 16-bit D.
+  std::uint32_t blocks_with_more = 0;   ///< The first blocks have one more pair.
+  std::uint32_t prefetched_panels = 0;  ///< Are drawn into L2 while the previous kernel ends.
+  bool packed = false;                  ///< The weights' order.
+  bool f16 = false;                     ///< The tokens' type.
+  bool early_weights = false;           ///< B may be read before the previous kernel has finished.
+  bool has_terms = false;               ///< There is an alpha, a bias or a scale to apply to the sums.
+  bool simple = false;                  ///< Nothing else but SwiGLU stands between them and a 16-bit D.
   stages::Formula<float> formula;
 };
 

@@ -46,6 +46,21 @@ struct Share {
     return 8 * slab + half * params.pairs;
   }
 
+  /// L2 is coherent, so this is safe even while the previous kernel writes the weights. Plain weights are
+  /// contiguous along a line, packed ones across a panel.
+  GEMMSMITH_DEVICE void prefetch_weights() const {
+    if (params.prefetched_panels == 0) return;
+    const std::uint32_t runs = params.packed ? params.prefetched_panels : pairs;
+    const std::uint32_t bytes = (params.packed ? pairs : params.prefetched_panels) * T.weight_line_bytes();
+    const std::uint32_t stride = params.packed ? params.b.panel_stride : params.b.line_stride;
+#pragma unroll 1
+    for (std::uint32_t i = warp; i < 2 * runs; i += T.warps()) {
+      const std::uint8_t* from =
+          ptx::skip_bytes(line_of(params.b, first_pair + i % 2 * params.pairs), i / 2, stride);
+      if (ptx::elect_one()) ptx::prefetch_bytes(from, bytes, stages::kEvictFirst);
+    }
+  }
+
   /// Lets the next kernel start, once `panel` is in the last round. Any sooner, and its prefetch would not
   /// fill the gap between the two.
   GEMMSMITH_DEVICE void reach(std::uint32_t panel) const {

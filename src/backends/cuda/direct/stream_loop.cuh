@@ -101,17 +101,6 @@ class Panel {
   std::uint32_t line_scales_[2 * T.slabs()] = {};
 };
 
-/// L2 is coherent, so this is safe even while the previous kernel writes the weights.
-template <DirectTile T>
-GEMMSMITH_DEVICE void prefetch_weights(const Share<T>& share) {
-  const Params& params = share.params;
-#pragma unroll 1
-  for (std::uint32_t i = share.warp; i < 2 * share.pairs && params.prefetched_bytes != 0; i += T.warps()) {
-    const std::uint8_t* line = share.line_of(params.b, share.first_pair + i / 2 + i % 2 * params.pairs);
-    if (ptx::elect_one()) ptx::prefetch_bytes(line, params.prefetched_bytes, stages::kEvictFirst);
-  }
-}
-
 /// The warps take the panels in turn. `meanwhile` is called while the first weights are on their way.
 template <bool F16, bool BlockScaled, DirectTile T, typename Meanwhile>
 GEMMSMITH_DEVICE void stream_loop(const Share<T>& share, Sums<T>& sums, Meanwhile meanwhile) {
@@ -122,7 +111,7 @@ GEMMSMITH_DEVICE void stream_loop(const Share<T>& share, Sums<T>& sums, Meanwhil
     panels[i].load_tokens(share, panel);
     if (BlockScaled) panels[i].load_scales(share, panel);
   };
-  prefetch_weights(share);
+  share.prefetch_weights();
   // Many requests for one missing line queue up in L2, so only one warp asks, and only if it saves a wait.
   if (BlockScaled && threadIdx.x < 2 && share.params.early_weights) {
     const Input& scales = share.params.b_scales;

@@ -46,7 +46,10 @@ class WidenLoop {
   template <typename Meanwhile>
   GEMMSMITH_DEVICE void run(Sums<T>& sums, Meanwhile meanwhile) {
     std::uint32_t panel = share_.warp;
-    if (!params_.early_weights) ptx::wait_for_previous_kernel();
+    if (!params_.early_weights) {
+      share_.prefetch_weights();
+      ptx::wait_for_previous_kernel();
+    }
     if (panel < params_.panels) load_scales(panel);
 #pragma unroll
     for (int slab = 0; slab < T.slabs(); ++slab) load_weights(slab, panel);

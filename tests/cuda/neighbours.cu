@@ -1,5 +1,5 @@
 #include "backends/cuda/runtime.hpp"
-#include "cuda/hog.hpp"
+#include "cuda/neighbours.hpp"
 
 namespace gemmsmith::cuda {
 namespace {
@@ -13,7 +13,18 @@ __global__ void hog(volatile HogSignals* signals) {
   signals->holding[blockIdx.x] = 0;
 }
 
+__global__ void late_copy(char* to, const char* from, std::size_t bytes) {
+  for (const long long start = clock64(); clock64() - start < 100'000;) __nanosleep(1000);
+  for (std::size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < bytes; i += gridDim.x * blockDim.x)
+    to[i] = from[i];
+}
+
 }  // namespace
+
+void launch_late_copy(void* to, const void* from, std::size_t bytes, int shared_bytes, cudaStream_t stream) {
+  late_copy<<<32, 256, shared_bytes, stream>>>(static_cast<char*>(to), static_cast<const char*>(from), bytes);
+  check(cudaGetLastError(), "launching a late copy");
+}
 
 void launch_hog(HogSignals* signals, int blocks, int shared_bytes, cudaStream_t stream) {
   check(cudaFuncSetAttribute(hog, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),

@@ -1,7 +1,9 @@
+// Other programs' kernels, for products to run beside.
 #pragma once
 
 #include <cuda_runtime_api.h>
 
+#include <cstddef>
 #include <cstdint>
 
 namespace gemmsmith::cuda {
@@ -14,5 +16,8 @@ struct HogSignals {
 
 /// Each block takes all of a multiprocessor's shared memory, until it is released or some ten seconds pass.
 void launch_hog(HogSignals* signals, int blocks, int shared_bytes, cudaStream_t stream);
+
+/// An ordinary kernel that lets some 50 us pass before it writes.
+void launch_late_copy(void* to, const void* from, std::size_t bytes, int shared_bytes, cudaStream_t stream);
 
 }  // namespace gemmsmith::cuda
