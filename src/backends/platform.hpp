@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
@@ -17,6 +18,12 @@ class Recording {
   virtual ~Recording() = default;
   /// Runs them once, waits, and returns the device's time in microseconds.
   virtual double replay() = 0;
+};
+
+/// A small kernel without dependent launch, like the norms between a model's products.
+enum class Spacer : std::uint8_t {
+  empty,
+  lasting,  ///< As long as such a norm, on devices where a product can start beside it.
 };
 
 /// One device's memory, clock, back ends, and the small kernels that stand around a product.
@@ -43,8 +50,7 @@ class Platform {
 
   /// `launches` must stay callable while the recording lives.
   virtual std::unique_ptr<Recording> record(std::function<void(Stream)> launches) = 0;
-  /// A small kernel without dependent launch, like the norms between a model's products.
-  virtual void launch_spacer(Stream stream) = 0;
+  virtual void launch_spacer(Spacer spacer, Stream stream) = 0;
 
   /// Size of the packed form of `problem.b`, which is plain. It does not depend on M.
   [[nodiscard]] virtual std::size_t packed_bytes(const Problem& problem) const = 0;

@@ -34,7 +34,8 @@ class DeviceArena final : public Arena {
     for (std::size_t i = 0; i < solutions.size(); ++i) {
       try {
         contenders.push_back({&operands, plan_for(solutions[i]),
-                              options_.spacer ? spacer_of(*testbed_) : nullptr, estimate_for(solutions[i])});
+                              options_.spacer ? spacer_of(*testbed_, Spacer::lasting) : nullptr,
+                              estimate_for(solutions[i])});
       } catch (const Error& error) {
         timings[i].error = error.what();
       }

@@ -202,7 +202,8 @@ class Bench {
   }
 
   [[nodiscard]] Contender with_spacer(Contender contender) const {
-    contender.follower = [first = contender.follower, spacer = spacer_of(testbed_)](Stream stream) {
+    contender.follower = [first = contender.follower,
+                          spacer = spacer_of(testbed_, Spacer::empty)](Stream stream) {
       if (first) first(stream);
       spacer(stream);
     };

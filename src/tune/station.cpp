@@ -36,7 +36,8 @@ class DeviceStation final : public Station {
   std::string why_busy() override {
     if (platform_.device().kind == DeviceKind::cpu) return "";
     // Processes take turns of a millisecond or more on a GPU, which a tiny kernel has to wait out.
-    const auto tiny_kernel = platform_.record([this](Stream stream) { platform_.launch_spacer(stream); });
+    const auto tiny_kernel =
+        platform_.record([this](Stream stream) { platform_.launch_spacer(Spacer::empty, stream); });
     std::vector<double> waits_us;
     for (int i = 0; i < 25; ++i) {
       const double start = seconds_now();

@@ -163,8 +163,8 @@ class Race {
 
 }  // namespace
 
-std::function<void(Stream)> spacer_of(Testbed& testbed) {
-  return [&platform = testbed.platform()](Stream stream) { platform.launch_spacer(stream); };
+std::function<void(Stream)> spacer_of(Testbed& testbed, Spacer spacer) {
+  return [&platform = testbed.platform(), spacer](Stream stream) { platform.launch_spacer(spacer, stream); };
 }
 
 std::vector<Timing> time_in_turn(Testbed& testbed, std::span<Contender> contenders,

@@ -20,7 +20,7 @@ struct Contender {
 };
 
 /// A follower like the small kernels between a model's products.
-std::function<void(Stream)> spacer_of(Testbed& testbed);
+std::function<void(Stream)> spacer_of(Testbed& testbed, Spacer spacer);
 
 struct TimerOptions {
   int rounds = 7;

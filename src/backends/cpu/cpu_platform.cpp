@@ -84,7 +84,7 @@ class CpuPlatform final : public Platform {
   }
 
   /// Launches never overlap here, so there is nothing to keep apart.
-  void launch_spacer(Stream /*stream*/) override {}
+  void launch_spacer(Spacer /*spacer*/, Stream /*stream*/) override {}
 
   [[nodiscard]] std::size_t packed_bytes(const Problem& problem) const override {
     return cpu::packed_bytes(problem);

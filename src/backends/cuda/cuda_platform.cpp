@@ -109,9 +109,9 @@ class CudaPlatform final : public Platform {
     return timer_->record(launches);
   }
 
-  void launch_spacer(Stream stream) override {
+  void launch_spacer(Spacer spacer, Stream stream) override {
     const DeviceGuard guard(device_.index);
-    cuda::launch_spacer(native(stream));
+    spacer == Spacer::lasting ? launch_lasting_spacer(native(stream)) : cuda::launch_spacer(native(stream));
   }
 
   [[nodiscard]] std::size_t packed_bytes(const Problem& problem) const override {

@@ -9,6 +9,12 @@ constexpr int kThreads = 256;
 
 __global__ void spacer() {}
 
+/// With its start and end, about 2 us.
+__global__ void lasting_spacer() {
+  for (const long long start = clock64(); clock64() - start < 2400;) {
+  }
+}
+
 __global__ void zero(std::uint8_t* data, std::size_t bytes) {
   const std::size_t index = blockIdx.x * kThreads + threadIdx.x;
   if (index < bytes) data[index] = 0;
@@ -81,6 +87,11 @@ void launch_silu_and_mul_of(std::int64_t count, GatedRows rows, cudaStream_t str
 
 void launch_spacer(cudaStream_t stream) {
   spacer<<<1, kThreads, 0, stream>>>();
+  check(cudaGetLastError(), "launching the spacer");
+}
+
+void launch_lasting_spacer(cudaStream_t stream) {
+  lasting_spacer<<<1, kThreads, 0, stream>>>();
   check(cudaGetLastError(), "launching the spacer");
 }
 

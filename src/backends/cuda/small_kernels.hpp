@@ -8,8 +8,9 @@
 
 namespace gemmsmith::cuda {
 
-/// Starts when the stream's earlier kernels have finished, and lets no later one start before that.
+/// These start when the stream's earlier kernels have finished, and let no later one start before that.
 void launch_spacer(cudaStream_t stream);
+void launch_lasting_spacer(cudaStream_t stream);
 
 /// Holds the stream until the host sets `*open`, which is pinned memory, or a few milliseconds have passed.
 void launch_gate(const std::uint32_t* open, cudaStream_t stream);

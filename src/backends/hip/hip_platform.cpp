@@ -87,7 +87,7 @@ class HipPlatform final : public Platform {
     return record_graph(device_.index, launches);
   }
 
-  void launch_spacer(Stream stream) override { hip::launch_spacer(module_, stream); }
+  void launch_spacer(Spacer /*spacer*/, Stream stream) override { hip::launch_spacer(module_, stream); }
 
   [[nodiscard]] std::size_t packed_bytes(const Problem& problem) const override {
     return hip::packed_bytes(problem);
