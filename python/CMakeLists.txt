@@ -25,6 +25,9 @@ list(REMOVE_ITEM options -w)
 set_target_properties(gemmsmith-core PROPERTIES COMPILE_OPTIONS "${our_options};${options}")
 target_compile_definitions(gemmsmith-core PRIVATE GEMMSMITH_VERSION_TEXT="${PROJECT_VERSION}")
 target_link_libraries(gemmsmith-core PRIVATE gemmsmith)
+# A RUNPATH would hide the interpreter's own search path. Under conda that leads to a newer libstdc++, without which
+# PyTorch cannot be imported after us.
+target_link_options(gemmsmith-core PRIVATE LINKER:--disable-new-dtags)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
      gemmsmith/*.py gemmsmith/*.pyi gemmsmith/py.typed)

@@ -28,6 +28,7 @@ if(PKG_CONFIG)
                   COMMAND_ERROR_IS_FATAL ANY)
   separate_arguments(flags UNIX_COMMAND ${flags})
   run(cc ${SOURCE}/examples/c/linear.c ${flags} -o by-pkg-config)
+  run(./by-pkg-config)
 endif()
 
 if(NVCC)

@@ -131,3 +131,5 @@ def test_silu_and_mul(arrays: Arrays, limit: float) -> None:
     expected = swish(before[..., :12].clip(None, most)) * before[..., 12:].clip(-most, most)
     expect_close(out, expected, 2.0**-19 * abs(expected))
     assert (exact(x) == before).all()
+    if not limit:
+        assert (exact(aiter.fused_silu_mul(x)) == exact(out)).all()

@@ -50,6 +50,12 @@ def test_a_program_without_pytorch_is_logged_and_tuned(tmp_path: Path) -> None:
     )
 
 
+def test_pytorch_can_be_imported_afterwards(tmp_path: Path) -> None:
+    pytest.importorskip("torch")
+    program = "import gemmsmith, torch; print(gemmsmith.linear(torch.ones(3), torch.ones(2, 3)).tolist())"
+    assert run_python("-c", program, folder=tmp_path).stdout == "[3.0, 3.0]\n"
+
+
 def test_the_gil_is_released() -> None:
     """With so long a switch interval, the other thread runs only if this one lets go of the GIL."""
     a, out = np.ones((256, 256), np.float32), np.empty((256, 256), np.float32)
