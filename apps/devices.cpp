@@ -67,9 +67,7 @@ class Devices final : public Command {
     const conformance::Report report = conformance::self_test(
         device, chosen,
         formats::joined({{"gemmsmith", std::string(GEMMSMITH_VERSION_TEXT)}}, describe(device)),
-        [&](std::string_view suite) {
-          fmt::print(stderr, "gemmsmith: testing {} on {}\n", suite, id_of(device));
-        });
+        [](const std::string& line) { fmt::print(stderr, "gemmsmith: {}\n", line); });
     std::cout << (json_ ? to_json(report) : to_text(report));
     return report.passed ? Exit::done : Exit::failed;
   }

@@ -2,13 +2,33 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <span>
+
 #include "backends/hip/runtime.hpp"
 #include "conformance/runner.hpp"
 
 namespace gemmsmith::conformance {
+namespace {
 
-Report self_test(const Device& device, const SelfTest& chosen, const formats::Record& about,
-                 const std::function<void(std::string_view)>& announce) {
+constexpr std::int64_t kChecksBetweenNews = 2000;
+
+/// A long sweep may be cut short, so it says as it goes what it has found.
+std::int64_t sweep_with_news(Runner& runner, std::int64_t checks, const Say& say) {
+  std::int64_t cases = 0;
+  for (std::size_t told = 0; runner.all_checks() < checks && !runner.gave_up();) {
+    cases += runner.sweep(std::min(kChecksBetweenNews, checks - runner.all_checks()));
+    for (const Failure& failure : std::span(runner.failures()).subspan(told))
+      say(fmt::format("{} fails on {}\n  {}", failure.step, failure.test, failure.fault));
+    told = runner.failures().size();
+    say(fmt::format("{} checks of {} problems, {} failures", runner.all_checks(), cases, told));
+  }
+  return cases;
+}
+
+}  // namespace
+
+Report self_test(const Device& device, const SelfTest& chosen, const formats::Record& about, const Say& say) {
   Report report{.summary = about};
   if (device.kind == DeviceKind::hip) {
     const auto [major, minor] = hip::runtime_version();
@@ -18,7 +38,7 @@ Report self_test(const Device& device, const SelfTest& chosen, const formats::Re
   std::map<std::string, std::int64_t> checks_by_kernel;
   // `body` returns the number of cases.
   const auto run = [&](const std::string& name, const std::function<std::int64_t(Runner&)>& body) {
-    announce(name);
+    say(fmt::format("testing {} on {}", name, id_of(device)));
     Runner runner(testbed, chosen.seed, testbed.is_gpu());
     const std::int64_t cases = body(runner);
     for (const auto& [kernel, count] : runner.checks()) checks_by_kernel[kernel] += count;
@@ -40,7 +60,7 @@ Report self_test(const Device& device, const SelfTest& chosen, const formats::Re
     });
   }
   if (chosen.sweep_checks > 0)
-    run("sweep", [&](Runner& runner) { return runner.sweep(chosen.sweep_checks); });
+    run("sweep", [&](Runner& runner) { return sweep_with_news(runner, chosen.sweep_checks, say); });
   for (const auto& [kernel, count] : checks_by_kernel)
     report.kernels.push_back({{"kernel", kernel}, {"checks", count}});
   report.passed = report.failures.empty();

@@ -24,9 +24,10 @@ struct SelfTest {
   std::uint64_t seed = 0;
 };
 
-/// `about` starts the summary. `announce` gets each suite's name before it runs.
-Report self_test(const Device& device, const SelfTest& chosen, const formats::Record& about,
-                 const std::function<void(std::string_view)>& announce);
+using Say = std::function<void(const std::string&)>;
+
+/// `about` starts the summary. `say` gets lines of progress.
+Report self_test(const Device& device, const SelfTest& chosen, const formats::Record& about, const Say& say);
 
 std::string to_text(const Report& report);
 std::string to_json(const Report& report);

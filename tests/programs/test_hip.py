@@ -10,6 +10,11 @@ from hip_assembly import LDS_BYTES, faults_of, kernels_of
 
 KERNELS = BIN.parent / "src" / "backends" / "hip"
 STAND_IN = BIN.parent / "tests" / "hip" / "stand-in"
+EMULATING = {
+    "LD_LIBRARY_PATH": str(STAND_IN),
+    "CUDA_VISIBLE_DEVICES": "-1",
+    "STAND_IN_GPUS": "gfx1201,gfx950",
+}
 needs_kernels = unittest.skipUnless((KERNELS / "gfx942.s").exists(), "the HIP kernels were not built")
 
 
@@ -40,11 +45,7 @@ class CodeObjectTest(unittest.TestCase):
 @needs_kernels
 class CommandTest(ProgramTest):
     def on_stand_in(self, *arguments: str, status: int = 0, **variables: str) -> dict[str, Any]:
-        variables |= {
-            "LD_LIBRARY_PATH": str(STAND_IN),
-            "CUDA_VISIBLE_DEVICES": "-1",
-            "STAND_IN_GPUS": "gfx1201,gfx950",
-        }
+        variables |= EMULATING
         return json.loads(self.execute(GEMMSMITH, *arguments, "--json", status=status, **variables).stdout)
 
     def test_emulation_is_never_offered_as_a_device(self) -> None:
@@ -76,6 +77,12 @@ class CommandTest(ProgramTest):
         report = self.on_stand_in(*self_test, status=1, STAND_IN_FAULT="lanes")
         self.assertFalse(report["passed"])
         self.assertIn("failed its first check on Emulated gfx950", report["failures"][0]["fault"])
+
+    def test_a_sweep_tells_its_failures_before_the_report(self) -> None:
+        sweep = (GEMMSMITH, "devices", "--self-test", "--device", "hip:1", "--sweep", "40")
+        done = self.execute(*sweep, status=1, **EMULATING, STAND_IN_FAULT="lanes")
+        self.assertRegex(done.stderr, r"hip\.tiled\S+ fails on m=")
+        self.assertRegex(done.stderr, r"\d+ checks of \d+ problems, [1-9]\d* failures")
 
 
 class SelfTestTest(ProgramTest):
