@@ -122,6 +122,11 @@ bool vendor() {
   return on;
 }
 
+bool prefetch() {
+  static const bool on = switch_variable("GEMMSMITH_PREFETCH", true);
+  return on;
+}
+
 bool verbose() {
   static const bool on = switch_variable("GEMMSMITH_VERBOSE", false);
   return on;

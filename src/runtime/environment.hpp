@@ -21,6 +21,9 @@ bool shipped_tables();
 /// GEMMSMITH_VENDOR, on unless it is 0.
 bool vendor();
 
+/// GEMMSMITH_PREFETCH, on unless it is 0.
+bool prefetch();
+
 /// GEMMSMITH_VERBOSE, off unless it is set to something other than 0.
 bool verbose();
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <iterator>
+#include <utility>
 
 #include "core/refuse.hpp"
 #include "runtime/environment.hpp"
@@ -32,7 +33,10 @@ std::unique_ptr<const Launcher> bind_solution(Backends backends, const Problem& 
     if (backend->name() != solution.backend) continue;
     const std::string_view objection = backend->is_vendor() ? why_no_vendor(problem, options) : "";
     if (!objection.empty()) throw Unsupported(std::string(objection));
-    return problem.empty() ? nullptr : backend->bind(problem, solution, device);
+    if (problem.empty()) return nullptr;
+    auto launcher = backend->bind(problem, solution, device);
+    if (!environment::prefetch()) return launcher;
+    return backend->with_prefetch(problem, device, std::move(launcher));
   }
   throw Unsupported(fmt::format("{} has no back end {}", id_of(device), excerpt(solution.backend)));
 }

@@ -48,4 +48,12 @@ class GpuPlatform : public testing::Test {
   std::optional<tune::Testbed> testbed;
 };
 
+class GpuHopper : public GpuPlatform {
+ protected:
+  void SetUp() override {
+    GpuPlatform::SetUp();
+    if (!IsSkipped() && device().arch != "sm_90") GTEST_SKIP() << "the GPU is no Hopper";
+  }
+};
+
 }  // namespace gemmsmith::cuda

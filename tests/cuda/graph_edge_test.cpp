@@ -7,13 +7,8 @@
 namespace gemmsmith::cuda {
 namespace {
 
-class GpuGraphEdge : public GpuPlatform {
+class GpuGraphEdge : public GpuHopper {
  protected:
-  void SetUp() override {
-    GpuPlatform::SetUp();
-    if (!IsSkipped() && device().arch != "sm_90") GTEST_SKIP() << "the GPU is no Hopper";
-  }
-
   /// Of the edge that leads to the last of the launches.
   static int last_port(const std::function<void(cudaStream_t)>& launches) {
     const OwnedStream stream = make_stream();

@@ -1,6 +1,7 @@
 # Listing and ranking the kernels needs no CUDA, so every build can predict for a profile.
 target_sources(gemmsmith_internal PRIVATE candidates.cpp conversion.cpp staging.cpp direct/candidates.cpp
-                                          generic/candidates.cpp generic/setup.cpp sm90/candidates.cpp)
+                                          generic/candidates.cpp generic/setup.cpp prefetch/pattern.cpp
+                                          sm90/candidates.cpp)
 if(NOT GEMMSMITH_CUDA)
   return()
 endif()
@@ -20,6 +21,7 @@ endfunction()
 
 add_subdirectory(sm90)
 add_subdirectory(direct)
+add_subdirectory(prefetch)
 
 target_sources(gemmsmith_internal PRIVATE backend.cpp cuda_platform.cpp recording.cpp restage.cpp runtime.cpp
                                           workspaces.cpp)

@@ -1,10 +1,12 @@
 #include "backends/cuda/backend.hpp"
 
 #include <array>
+#include <utility>
 
 #include "backends/cuda/candidates.hpp"
 #include "backends/cuda/direct/family.hpp"
 #include "backends/cuda/generic/family.hpp"
+#include "backends/cuda/prefetch/branch.hpp"
 #include "backends/cuda/runtime.hpp"
 #include "backends/cuda/sm90/family.hpp"
 #include "gemmsmith/error.hpp"
@@ -36,6 +38,11 @@ class CudaBackend final : public Backend {
       if (auto launcher = binder(problem, solution, device)) return launcher;
     }
     throw Unsupported("the cuda back end has no kernel named '" + solution.kernel + "'");
+  }
+
+  [[nodiscard]] std::unique_ptr<const Launcher> with_prefetch(
+      const Problem& problem, const Device& device, std::unique_ptr<const Launcher> launcher) const override {
+    return prefetch::with_branch(problem, device, std::move(launcher));
   }
 };
 

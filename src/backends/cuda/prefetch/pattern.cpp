@@ -1,0 +1,46 @@
+#include "backends/cuda/prefetch/pattern.hpp"
+
+#include <algorithm>
+
+#include "backends/cuda/lines.hpp"
+#include "backends/cuda/sm90/candidates.hpp"
+
+namespace gemmsmith::cuda::prefetch {
+namespace {
+
+/// With more, the kernels beside the branch lose as much as the product gains.
+constexpr std::int64_t kMostTokens = 32;
+/// The rest keeps the memory's latency low for those kernels.
+constexpr double kShareOfBandwidth = 0.6;
+/// A line may be held in both halves of L2.
+constexpr double kShareOfCache = 0.48;
+constexpr double kLightKernelMicroseconds = 1.3;
+/// Fewer gain less than the branch costs.
+constexpr double kLeastBytes = 4e6;
+
+}  // namespace
+
+bool suits(const Problem& problem, const Device& device) {
+  const Lines weights = lines_of(problem, Side::b);
+  const bool dense = weights.layout == Layout::packed ||
+                     weights.bytes() == bytes_of(weights.type, weights.batches * problem.n * problem.k);
+  return sm90::is_hopper(device) && problem.m <= kMostTokens && dense && problem.b.alignment == 16 &&
+         static_cast<double>(weights.bytes()) >= kLeastBytes;
+}
+
+Pattern plan_pattern(const Problem& problem, const Device& device, int kernels) {
+  const std::int64_t weight_bytes = lines_of(problem, Side::b).bytes();
+  const double bytes_a_microsecond = kShareOfBandwidth * device.memory_gbps * 1e3;
+  const double bytes =
+      std::min({kernels * kLightKernelMicroseconds * bytes_a_microsecond,
+                kShareOfCache * static_cast<double>(device.l2_bytes), static_cast<double>(weight_bytes)});
+  if (bytes < kLeastBytes) return {};
+  const auto chunks = static_cast<std::uint32_t>(bytes / kChunkBytes);
+  constexpr std::int64_t kLineBytes = 128;
+  return {.chunks = chunks,
+          .cycles_a_turn =
+              static_cast<std::uint32_t>(kWarps * kChunkBytes / bytes_a_microsecond * device.clock_ghz * 1e3),
+          .stride = static_cast<std::uint64_t>(weight_bytes / chunks / kLineBytes * kLineBytes)};
+}
+
+}  // namespace gemmsmith::cuda::prefetch
