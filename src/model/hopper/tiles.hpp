@@ -42,7 +42,8 @@ inline constexpr std::array kTiles = {
     tiled(Math::int8, 128, 160), tiled(Math::int8, 128, 192), tiled(Math::int8, 128, 224), tiled(Math::int8, 128, 256),
 
     streaming(Math::mxfp4, 32, 64, 1),   streaming(Math::mxfp4, 32, 128, 1), streaming(Math::mxfp4, 32, 128, 2),
-    streaming(Math::mxfp4, 64, 128, 2),  streaming(Math::mxfp4, 128, 128, 2), streaming(Math::mxfp4, 128, 256, 2),
+    streaming(Math::mxfp4, 64, 128, 2),  streaming(Math::mxfp4, 128, 128, 2), streaming(Math::mxfp4, 128, 192, 3),
+    streaming(Math::mxfp4, 128, 256, 2),
 };
 // clang-format on
 
