@@ -118,6 +118,28 @@ TEST_F(GpuCublaslt, EverySuggestionForEveryModeMatchesTheOracle) {
   }
 }
 
+TEST_F(GpuCublaslt, NoSuggestionRoundsBeforeGelu) {
+  std::size_t checked = 0;
+  for (const int m : {1, 3, 128, 1000}) {
+    for (const int n : {1, 33, 54, 512}) {
+      for (const int k : {50, 526, 4096}) {
+        for (const Precision precision : {Precision::bf16, Precision::fp8_tensor}) {
+          Problem problem = make_problem(m, n, k, precision);
+          problem.epilogue = {.has_bias = n != 33, .bias_type = DType::bf16, .activation = Activation::gelu};
+          const Case test = dense_case(problem);
+          tune::Fixture fixture(*testbed, test.problem, test.options);
+          for (const Solution& solution : suggestions(test.problem)) {
+            EXPECT_EQ(fixture.check(plan_for(test.problem, solution)).reason, "")
+                << to_string(test) << ": " << solution.name();
+            ++checked;
+          }
+        }
+      }
+    }
+  }
+  EXPECT_TRUE(checked != 0 || testbed->device().arch != "sm_90");
+}
+
 /// A table's row serves a range of M, for most of which the library would suggest something else.
 TEST_F(GpuCublaslt, AnAlgorithmIsRebuiltFromItsName) {
   const Problem problem = make_problem(1000, 1024, 2048, Precision::bf16);

@@ -62,6 +62,19 @@ bool rounds_before_bias(const Problem& problem, const cublasLtMatmulAlgo_t& algo
          (problem.epilogue.reads_c || read_setting(algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, 4) > 1);
 }
 
+/// Where a kernel lacks GELU, the library applies it to the rounded result in a second pass. That was seen
+/// with algorithms 11, 13, 16 and 42, and with 24 when K was split, so only Hopper's main one is trusted.
+bool rounds_before_gelu(const Problem& problem, const cublasLtMatmulAlgo_t& algorithm) {
+  constexpr int kHopperAlgorithm = 66;
+  return problem.epilogue.activation == Activation::gelu &&
+         (read_configuration(algorithm).id != kHopperAlgorithm ||
+          read_setting(algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, 4) > 1);
+}
+
+bool rounds_twice(const Problem& problem, const cublasLtMatmulAlgo_t& algorithm) {
+  return rounds_before_bias(problem, algorithm) || rounds_before_gelu(problem, algorithm);
+}
+
 struct Alignment {
   cublasLtMatmulPreferenceAttributes_t offered;
   cublasLtMatmulAlgoCapAttributes_t needed;
@@ -94,8 +107,8 @@ void check_fit(cublasLtHandle_t handle, const Problem& problem, const Operation&
   if ((read_setting(algorithm, CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, 4) & ~exact_reductions(problem)) != 0) {
     throw Unsupported("the cuBLASLt algorithm rounds partial sums to the output type");
   }
-  if (rounds_before_bias(problem, algorithm)) {
-    throw Unsupported("the cuBLASLt algorithm rounds to the output type before it adds the bias");
+  if (rounds_twice(problem, algorithm)) {
+    throw Unsupported("the cuBLASLt algorithm may round to the output type before the bias or GELU");
   }
   for (const Alignment& alignment : alignments_of(problem)) {
     std::uint32_t needed = 0;
@@ -160,7 +173,7 @@ std::vector<Algorithm> suggest(cublasLtHandle_t handle, const Problem& problem, 
   results.resize(count);
   std::vector<Algorithm> algorithms;
   for (const cublasLtMatmulHeuristicResult_t& result : results) {
-    if (result.state != CUBLAS_STATUS_SUCCESS || rounds_before_bias(problem, result.algo)) continue;
+    if (result.state != CUBLAS_STATUS_SUCCESS || rounds_twice(problem, result.algo)) continue;
     const Configuration configuration = read_configuration(result.algo);
     if (std::ranges::count(algorithms, configuration, &Algorithm::configuration) == 0) {
       algorithms.push_back({configuration, result.algo});
