@@ -38,6 +38,7 @@ class GraphEdge {
     static const auto add = graph_function<PFN_cuGraphAddDependencies_v12030>("cuGraphAddDependencies");
     const CUgraphEdgeData early{.from_port = CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER,
                                 .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+    // A graph that allocates memory refuses, and the plain edge stays.
     if (remove(before_.graph, &before_.tail, &node, nullptr, 1) != CUDA_SUCCESS) return;
     if (add(before_.graph, &before_.tail, &node, &early, 1) != CUDA_SUCCESS &&
         add(before_.graph, &before_.tail, &node, nullptr, 1) != CUDA_SUCCESS)

@@ -8,7 +8,7 @@
 namespace gemmsmith::cuda::prefetch {
 namespace {
 
-/// With more, the kernels beside the branch lose as much as the product gains.
+/// The gain falls as tokens grow, and is about gone here.
 constexpr std::int64_t kMostTokens = 32;
 /// The rest keeps the memory's latency low for those kernels.
 constexpr double kShareOfBandwidth = 0.6;
