@@ -22,6 +22,13 @@ double real_deviation_of(DType type, const Scales& scales) {
   return scales.kind == Scaling::none ? deviation_of(type) : 1;
 }
 
+/// Four bits can hold neither an outlier nor a NaN, so MXFP4 weights have them in their scales.
+Values weight_scale_values(const Problem& problem, Values values) {
+  if (problem.b_scales.kind != Scaling::mx) return Values::scales;
+  if (values == Values::outliers) return Values::outlying_scales;
+  return values == Values::non_finite ? Values::non_finite_scales : Values::scales;
+}
+
 /// A power of two near the size of the products, so that neither they nor the bias and C hide the others.
 double addend_deviation_of(const Problem& problem, const Scalars& scalars) {
   const double deviation = std::abs(scalars.alpha) * sum_deviation_of(problem);
@@ -45,7 +52,8 @@ Fixture::Fixture(Testbed& testbed, const Problem& problem, const FixtureOptions&
          std::max<std::size_t>(options.copies, 1)),
       single_scales_(testbed.input({kSingleScales, {Values::scales, 1, Role::d}})) {
   add_weights({options.values, deviation_of(problem.b.type)});
-  add_input(Role::b_scales, {Values::scales, 1 / deviation_of(problem.b.type)}, offset_for(16), copies());
+  add_input(Role::b_scales, {weight_scale_values(problem, options.values), 1 / deviation_of(problem.b.type)},
+            offset_for(16), copies());
   add_input(Role::a, {options.values, deviation_of(problem.a.type)}, offset_for(problem.a.alignment));
   add_input(Role::a_scales, {Values::scales, 1 / deviation_of(problem.a.type)}, offset_for(16));
   const double addends = addend_deviation_of(problem, scalars_);

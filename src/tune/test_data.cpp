@@ -23,7 +23,10 @@ std::uint64_t mix(std::uint64_t state, std::uint64_t value) {
 }
 
 double draw(Values values, std::mt19937_64& random) {
-  if (values == Values::scales) return std::exp2(std::uniform_real_distribution<double>(-1, 1)(random));
+  if (values == Values::scales || values == Values::outlying_scales || values == Values::non_finite_scales) {
+    const double scale = std::exp2(std::uniform_real_distribution<double>(-1, 1)(random));
+    return values == Values::outlying_scales && random() % 1024 == 0 ? scale * 64 : scale;
+  }
   const double normal = std::normal_distribution<double>()(random);
   if (values == Values::outliers) return random() % 256 == 0 ? normal * 8 : normal / 8;
   return values == Values::same_sign ? std::abs(normal) : normal;
@@ -33,16 +36,17 @@ double draw(Values values, std::mt19937_64& random) {
 std::int64_t image_lines(const reference::Layout& layout, Values values) {
   const bool whole_bytes = layout.ld * bits_of(layout.type) % 8 == 0;
   if (layout.bytes() <= kImageBytes || layout.batches > 1 || layout.lines == 1 || !whole_bytes ||
-      values == Values::non_finite)
+      values == Values::non_finite || values == Values::non_finite_scales)
     return layout.lines;
   return std::min(layout.lines,
                   std::max(kLeastImageLines, kImageBytes / bytes_of(layout.type, layout.ld)) | 1);
 }
 
-void plant_non_finite(const reference::Layout& layout, std::byte* data) {
+void plant_non_finite(const reference::Layout& layout, Values values, std::byte* data) {
+  if (values != Values::non_finite && values != Values::non_finite_scales) return;
   const DType type = layout.type;
-  const std::uint64_t infinity = type == DType::e5m2 ? 0x7C : reference::encode(type, HUGE_VAL);
-  reference::store_code(type, data, 0, infinity);
+  if (values == Values::non_finite)
+    reference::store_code(type, data, 0, type == DType::e5m2 ? 0x7C : reference::encode(type, HUGE_VAL));
   reference::store_code(type, data, layout.extent() - 1,
                         reference::encode(type, std::numeric_limits<double>::quiet_NaN()));
 }
@@ -84,7 +88,7 @@ Image ImageMaker::make(const reference::Layout& layout, const Distribution& dist
       }
     }
   }
-  if (distribution.values == Values::non_finite) plant_non_finite(layout, image.bytes.data());
+  plant_non_finite(layout, distribution.values, image.bytes.data());
   return image;
 }
 

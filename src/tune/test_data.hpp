@@ -14,10 +14,12 @@ namespace gemmsmith::tune {
 
 enum class Values : std::uint8_t {
   normal,
-  same_sign,   ///< The magnitudes of normal values, on which truncated sums drift.
-  outliers,    ///< One value in 256 is 64 times as large as the others.
-  non_finite,  ///< Normal, with an infinity first and a NaN last, where the type has them.
-  scales,      ///< Positive, from half to twice the magnitude.
+  same_sign,          ///< The magnitudes of normal values, on which truncated sums drift.
+  outliers,           ///< One value in 256 is 64 times as large as the others.
+  non_finite,         ///< Normal, with an infinity first and a NaN last, where the type has them.
+  scales,             ///< Positive, from half to twice the magnitude.
+  outlying_scales,    ///< The same, but one in 1024 is 64 times as large.
+  non_finite_scales,  ///< The same as `scales`, with a NaN last.
   poison
 };
 

@@ -3,7 +3,9 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <set>
+#include <span>
 
 #include "tune/timer.hpp"
 
@@ -82,6 +84,21 @@ TEST(Fixture, RotatesThroughEqualCopiesOfTheWeightsThatOutgrowTheCache) {
   const Plan plan(problem, cpu);
   plan.launch(fixture.operands(fixture.copies() - 1), {}, testbed.workspace(plan.workspace_bytes()));
   EXPECT_EQ(fixture.judge().reason, "");
+}
+
+TEST(Fixture, Mxfp4WeightsHaveTheirOutliersAndNanInTheirScales) {
+  Testbed testbed(find_device("cpu"));
+  const Problem problem = make_problem(2, 256, 2048, Precision::mxfp4_weight);
+  const auto largest_code = [&](Values values) {
+    Fixture fixture(testbed, problem, {.values = values});
+    EXPECT_EQ(fixture.check(Plan(problem, testbed.device())).reason, "");
+    const auto* codes = static_cast<const std::uint8_t*>(fixture.operands().b_scales);
+    return std::ranges::max(std::span(codes, problem.n * problem.k / 32));
+  };
+  // Code 128 is the scale 2, from which the GPU kernels take another path.
+  EXPECT_LT(largest_code(Values::normal), 128);
+  EXPECT_THAT(largest_code(Values::outliers), testing::AllOf(testing::Ge(128), testing::Lt(255)));
+  EXPECT_EQ(largest_code(Values::non_finite), 255);
 }
 
 TEST(Timer, SummarizesByMedianAndInterquartileRange) {
