@@ -176,6 +176,7 @@ constexpr const char* why_not(const Problem& problem, const Tile& tile, const Tu
       tuning.cluster_blocks() > kMaxClusterBlocks) {
     return "a knob is out of range";
   }
+  if (tile.math == Math::mxfp4 && tuning.stages < 3) return "its loop reads ahead, so it needs three stages";
   const auto divides = [](int lines, int sharers) {
     return std::has_single_bit(static_cast<unsigned>(sharers)) && lines % (8 * sharers) == 0;
   };

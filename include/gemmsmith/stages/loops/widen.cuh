@@ -1,73 +1,72 @@
-// The main loop for packed MXFP4 weights.
+// The main loop for packed MXFP4 weights. It reads one panel ahead, so that no warp waits for shared memory
+// between its products.
 #pragma once
 
 #include "gemmsmith/stages/loops/fragments.cuh"
 
 namespace gemmsmith::stages {
 
-/// Every warp looks at all of its scales, since a warpgroup must not diverge.
+/// Every warp looks at all of its warpgroup's scales, since a warpgroup must not diverge.
 template <Tile T>
-GEMMSMITH_DEVICE bool scales_are_small(const Block<T>& block, const RingReader<T>& ring) {
-  constexpr int kWords = T.n / 32;
-  struct alignas(4 * kWords) Share {
-    std::uint32_t words[kWords];
-  };
-  const Share share = block.template pointer<const Share>(block.scale_slot(ring.place()))[block.lane];
+GEMMSMITH_DEVICE std::uint32_t any_scale(const Block<T>& block, std::uint32_t panel) {
+  const auto* words = block.template pointer<const uint2>(block.scale_slot(panel));
   std::uint32_t any = 0;
 #pragma unroll
-  for (const std::uint32_t word : share.words) any |= word;
-  return are_small(any);
+  for (int slab = 0; slab < T.slabs(); ++slab) {
+    const uint2 two = words[(slab * T.warpgroups + block.warp / 4) * 32 + block.lane];
+    any |= two.x | two.y;
+  }
+  return any;
 }
 
-/// Starts the current panel's products. One set of fragments is filled while the matrix unit reads the other.
-/// `previous` is the stage to release once the panel before this one is done.
+/// Counts `panels` down, with `SmallScales` only as far as the first large scale. `ahead` holds the current
+/// panel's first slab. One set of fragments is filled while the matrix unit reads the other.
 template <bool SmallScales, Tile T>
-GEMMSMITH_DEVICE void widen_panel(const Block<T>& block, const RingReader<T>& ring, Sums<T>& sums,
-                                  std::uint32_t previous) {
+GEMMSMITH_DEVICE void widen_panels(const Block<T>& block, RingReader<T>& ring, std::uint32_t& panels,
+                                   Codes& ahead, Sums<T>& sums) {
   Fragments<SmallScales> first;
   Fragments<SmallScales> second;
-#pragma unroll
-  for (int slab = 0; slab < Sums<T>::kSlabs; ++slab) {
-    Codes codes;
-    codes.read(block, ring.place(), slab);
-    ptx::wgmma_wait<1>();
-    first.template fill<0>(codes);
-    first.multiply(sums.slabs[slab], ring.columns());
-    ptx::wgmma_wait<1>();
-    if (slab == 0) ring.release(previous);
-    second.template fill<1>(codes);
-    second.multiply(sums.slabs[slab], ring.columns() + T.m * kPanelBytes);
-  }
-}
-
-/// With few tokens the conversion is the limit, so its short form is worth a branch and an empty matrix unit
-/// after each panel. With many, the matrix unit is the limit.
-template <Tile T>
-GEMMSMITH_DEVICE void widen(const Block<T>& block, RingReader<T>& ring, std::uint32_t panels, Sums<T>& sums) {
   std::uint32_t previous = ring.kNowhere;
-  sums.clear();
-  ptx::pin(sums.slabs);
+  bool goes_on = SmallScales ? are_small(any_scale(block, ring.place())) : panels != 0;
 #pragma unroll 1
-  do {
-    ring.wait();
-    if constexpr (T.m >= 64) {
-      widen_panel<false>(block, ring, sums, previous);
-      previous = ring.ending_stage();
-    } else {
-      if (scales_are_small(block, ring)) {
-        widen_panel<true>(block, ring, sums, ring.kNowhere);
-        ptx::wgmma_wait<0>();
-      } else {
-        widen_panel<false>(block, ring, sums, ring.kNowhere);
-        ptx::wgmma_wait<0>();
-      }
-      ring.release(ring.ending_stage());
-    }
+  while (goes_on) {
+    const std::uint32_t place = ring.place();
+    const std::uint32_t ending = ring.ending_stage();
+    const ptx::Descriptor columns = ring.columns();
+    // A branch between the products would make ptxas run them one by one, so this wait comes first.
     ring.advance();
-  } while (--panels != 0);
+    if (--panels != 0) ring.wait();
+    const std::uint32_t next = panels != 0 ? ring.place() : place;
+    const std::uint32_t next_scales = SmallScales ? any_scale(block, next) : 0;
+#pragma unroll
+    for (int slab = 0; slab < T.slabs(); ++slab) {
+      const Codes codes = ahead;
+      ahead.read(block, slab + 1 < T.slabs() ? place : next, (slab + 1) % T.slabs());
+      ptx::wgmma_wait<1>();
+      first.template fill<0>(codes);
+      first.multiply(sums.slabs[slab], columns);
+      ptx::wgmma_wait<1>();
+      if (slab == 0) ring.release(previous);
+      second.template fill<1>(codes);
+      second.multiply(sums.slabs[slab], columns + T.m * kPanelBytes);
+    }
+    previous = ending;
+    goes_on = (!SmallScales || are_small(next_scales)) && panels != 0;
+  }
   ptx::wgmma_wait<0>();
   ptx::pin(sums.slabs);
   ring.release(previous);
+}
+
+template <Tile T>
+GEMMSMITH_DEVICE void widen(const Block<T>& block, RingReader<T>& ring, std::uint32_t panels, Sums<T>& sums) {
+  sums.clear();
+  ptx::pin(sums.slabs);
+  ring.wait();
+  Codes ahead;
+  ahead.read(block, ring.place(), 0);
+  widen_panels<true>(block, ring, panels, ahead, sums);
+  widen_panels<false>(block, ring, panels, ahead, sums);
 }
 
 }  // namespace gemmsmith::stages
