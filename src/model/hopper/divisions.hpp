@@ -63,7 +63,9 @@ class Divider {
       with(&Tuning::cluster_k, parts);
     }
     if (sharing > 2) return;
-    if (may_split && std::int64_t{tiles} * 8 < places) with(&Tuning::split_k, std::min(places / tiles, 32U));
+    // Clusters of three or more leave multiprocessors idle, which costs MXFP4 more than the workspace does.
+    const bool few_tiles = tile.math == Math::mxfp4 ? tiles <= places / 3 : std::int64_t{tiles} * 8 < places;
+    if (may_split && few_tiles) with(&Tuning::split_k, std::min(places / tiles, 32U));
     if (tiles > places && blocks_per_sm == 2) with(&Tuning::residents, 2);
     if (may_split && tiles < 16 * places && tiles % places != 0) {
       with(&Tuning::stream_k, 1);
