@@ -47,7 +47,7 @@ struct Figures {
   double power_share = 0.906;   ///< Of the peak matrix rate.
   double fetch_power = 0.0536;  ///< Of a line fetched from L2, in clocks of the matrix unit.
   double scaled_power = 1.2;    ///< Of FP8 with block scales, over that without.
-  double widened_power = 1;     ///< Of MXFP4, over that of bf16.
+  double widened_power = 0.75;  ///< Of MXFP4, over that of bf16.
 
   // DRAM.
   double memory_share = 1;         ///< Of the peak bandwidth.
@@ -80,12 +80,11 @@ struct Figures {
   double pairing = 0.157;        ///< The extra load that a block of half size must expect beside it.
 
   // The consumers.
-  double drain = 90.1;           ///< Waiting for wgmma with nothing else in flight.
-  double least_panel = 120;      ///< The shortest pass through the main loop.
-  double addition = 1.64;        ///< Of one promoted sum, beside wgmma.
-  double short_widening = 4.64;  ///< For each line of MXFP4 in a panel: with 32 tokens,
-  double long_widening = 5.96;   ///< and with more.
-  double widening_latency = 184;
+  double drain = 90.1;       ///< Waiting for wgmma with nothing else in flight.
+  double least_panel = 120;  ///< The shortest pass through the main loop.
+  double addition = 1.64;    ///< Of one promoted sum, beside wgmma.
+  double widening = 4.85;    ///< For each line of MXFP4 in a panel.
+  double widening_latency = 50;
 
   // The end of a tile.
   double output = 871;

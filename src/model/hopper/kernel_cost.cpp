@@ -13,8 +13,7 @@ using stages::kPanelBytes;
 double products_per_panel(const Tile& tile) { return tile.m * tile.n * tile.token_panels() / 32.0; }
 
 double beside_matrix_per_panel(const Tile& tile, const Figures& figures) {
-  if (tile.math == Math::mxfp4)
-    return tile.n * (tile.m < 64 ? figures.short_widening : figures.long_widening);
+  if (tile.math == Math::mxfp4) return tile.n * figures.widening;
   if (tile.math != Math::fp8) return 0;
   return tile.m * tile.n / 128.0 * figures.addition;
 }
