@@ -32,7 +32,7 @@ class RingReader {
     return (place() + 1) >> shift_ != place() >> shift_ ? place() >> shift_ : kNowhere;
   }
 
-  /// As far as `advance` could tell.
+  /// As far as `advance` could tell. Warps may differ, so no wgmma instruction may depend on it.
   [[nodiscard]] GEMMSMITH_DEVICE bool has_arrived() const { return arrived_; }
   GEMMSMITH_DEVICE void wait() const {
     if (!arrived_) ptx::wait(block_.full(place() >> shift_), cursor_.phase);

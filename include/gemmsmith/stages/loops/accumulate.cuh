@@ -1,8 +1,6 @@
 // The main loop whose sums stay in the matrix unit.
 #pragma once
 
-#include <utility>
-
 #include "gemmsmith/stages/loops/panel.cuh"
 
 namespace gemmsmith::stages {
@@ -26,12 +24,6 @@ GEMMSMITH_DEVICE void accumulate(RingReader<T>& ring, std::uint32_t panels, Sums
     ptx::wgmma_wait<1>();
     ring.release(previous);
     previous = ending;
-    // A panel stays in flight to keep the matrix unit busy. When memory is the limit instead, its stage is
-    // better given back at once.
-    if (T.m <= 64 && !ring.has_arrived()) {
-      ptx::wgmma_wait<0>();
-      ring.release(std::exchange(previous, std::uint32_t{ring.kNowhere}));
-    }
   } while (++panel < panels);
   ptx::wgmma_wait<0>();
   ptx::pin(sums.slabs);
