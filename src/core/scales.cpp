@@ -10,7 +10,7 @@ namespace gemmsmith {
 namespace {
 
 /// Nothing unless the shape is the expected one, with adjacent elements along one of its axes.
-std::optional<Scales> match(Scaling kind, const Extent& expected, const ScaleShape& shape) {
+std::optional<Scales> match(Scaling kind, bool weights, const Extent& expected, const ScaleShape& shape) {
   if (shape.type != expected.type) return std::nullopt;
   const bool same = shape.rows == expected.rows && shape.columns == expected.columns;
   // An axis of one element has no stride to speak of.
@@ -18,7 +18,8 @@ std::optional<Scales> match(Scaling kind, const Extent& expected, const ScaleSha
   const bool along_columns = shape.rows <= 1 || shape.row_stride == 1;
   Scales scales{.kind = kind, .batch_stride = shape.batch_stride};
   if (!varies_along_k(kind)) {
-    const bool turned = shape.rows == 1 && shape.columns == expected.rows;
+    // A row has one scale for each of B's columns. Beside A it would stand for scales along K.
+    const bool turned = weights && shape.rows == 1 && shape.columns == expected.rows;
     return (same || turned) && along_rows && along_columns ? std::optional(scales) : std::nullopt;
   }
   if (!same || !(along_rows || along_columns)) return std::nullopt;
@@ -45,7 +46,8 @@ std::vector<Scales> readings(Problem problem, bool weights, const std::optional<
     const Extent expected = extent_of(problem, weights ? Operand::b_scales : Operand::a_scales);
     choices += fmt::format("{} [{}, {}] ({})", name_of(expected.type), expected.rows, expected.columns,
                            name_of(kind));
-    if (const auto scales = shape ? match(kind, expected, *shape) : std::nullopt) found.push_back(*scales);
+    if (const auto scales = shape ? match(kind, weights, expected, *shape) : std::nullopt)
+      found.push_back(*scales);
   }
   if (!found.empty()) return found;
   const std::string given =

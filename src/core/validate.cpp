@@ -11,6 +11,7 @@ namespace {
 
 /// Far beyond any memory, and small enough that offsets in bits fit 64.
 constexpr std::int64_t kLargestCount = std::int64_t{1} << 56;
+constexpr std::int64_t kLongestInt8Sum = INT32_MAX / (128 * 128);
 
 void check_count(std::string_view owner, std::string_view field, std::int64_t value) {
   if (value < 0 || value > kLargestCount)
@@ -22,6 +23,10 @@ void check_sizes(const Problem& problem) {
   check_count("", "n", problem.n);
   check_count("", "k", problem.k);
   check_count("", "batch", problem.batch);
+  if (problem.a.type == DType::i8 && problem.k > kLongestInt8Sum) {
+    refuse("k is {}, but must be at most {} for i8, whose sums could overflow INT32; split K", problem.k,
+           kLongestInt8Sum);
+  }
   if (problem.gated() && problem.n % 2 != 0) {
     refuse("n is {}, but swiglu needs an even n: the gate's columns, then as many up columns", problem.n);
   }
