@@ -43,6 +43,8 @@ void bind_devices(nb::module_& module) {
       .def("__repr__", [](const Device& device) { return "<" + id_of(device) + ": " + device.name + ">"; });
   module.def("devices", &devices, nb::rv_policy::copy, WithoutGil());
   module.def("find_device", &find_device, "id"_a = "auto", nb::rv_policy::copy, WithoutGil());
+  module.def("cpu_device", &cpu_device, nb::rv_policy::copy);
+  module.def("cpu_threads", [] { return cpu_device().compute_units; });
   module.def("synchronize", &synchronize, WithoutGil());
 }
 
@@ -86,23 +88,24 @@ void construct_scale_shape(ScaleShape* shape, Name type, Size rows, Size columns
 void construct_problem(Problem* result, Size m, Size n, Size k, const Matrix& a, const Matrix& b,
                        const Matrix& d, Size batch, const std::optional<Matrix>& c,
                        const std::optional<ScaleShape>& a_scales, const std::optional<ScaleShape>& b_scales,
-                       std::optional<Name> bias_type, Name activation, bool fast_accum, bool batch_invariant,
-                       bool constant_weights) {
-  Problem problem = with_scales({.m = m,
-                                 .n = n,
-                                 .k = k,
-                                 .batch = batch,
-                                 .a = a,
-                                 .b = b,
-                                 .c = c.value_or(d),
-                                 .d = d,
-                                 .epilogue = {.reads_c = c.has_value(),
-                                              .has_bias = bias_type.has_value(),
-                                              .bias_type = parse_dtype(bias_type.value_or("f32")),
-                                              .activation = parse_activation(activation)},
-                                 .numerics = {.fast_accum = fast_accum, .batch_invariant = batch_invariant},
-                                 .constant_weights = constant_weights},
-                                a_scales, b_scales);
+                       std::optional<Name> bias_type, Name activation, bool fast_accum, bool tf32,
+                       bool batch_invariant, bool constant_weights) {
+  Problem problem =
+      with_scales({.m = m,
+                   .n = n,
+                   .k = k,
+                   .batch = batch,
+                   .a = a,
+                   .b = b,
+                   .c = c.value_or(d),
+                   .d = d,
+                   .epilogue = {.reads_c = c.has_value(),
+                                .has_bias = bias_type.has_value(),
+                                .bias_type = parse_dtype(bias_type.value_or("f32")),
+                                .activation = parse_activation(activation)},
+                   .numerics = {.fast_accum = fast_accum, .tf32 = tf32, .batch_invariant = batch_invariant},
+                   .constant_weights = constant_weights},
+                  a_scales, b_scales);
   // One token's scale has the shape of a tensor's. Tables list it with the other values of M.
   if (m == 1 && problem.a_scales.kind == Scaling::tensor && problem.b_scales.kind == Scaling::rowwise) {
     problem.a_scales.kind = Scaling::rowwise;
@@ -118,7 +121,7 @@ void bind_problems(nb::module_& module) {
   nb::class_<Problem>(module, "Problem")
       .def("__init__", &construct_problem, "m"_a, "n"_a, "k"_a, "a"_a, "b"_a, "d"_a, "batch"_a = 1,
            "c"_a = nb::none(), "a_scales"_a = nb::none(), "b_scales"_a = nb::none(),
-           "bias_type"_a = nb::none(), "activation"_a = "none", "fast_accum"_a = false,
+           "bias_type"_a = nb::none(), "activation"_a = "none", "fast_accum"_a = false, "tf32"_a = false,
            "batch_invariant"_a = false, "constant_weights"_a = false);
   module.def("make_problem", [](Size m, Size n, Size k, Name precision) {
     return make_problem(m, n, k, parse_precision(precision));
@@ -132,25 +135,25 @@ void construct_plan(Plan* plan, const Problem& problem, const Device& device, co
 }
 
 void launch_at(const Plan& plan, const std::array<Address, 8>& inputs, Address d, double alpha, double beta,
-               Address stream) {
+               Address scratch, Address stream) {
   const auto [a, b, bias, c, a_scales, b_scales, a_global_scale, b_global_scale] = inputs;
-  launch(plan,
-         {.a = at(a),
-          .b = at(b),
-          .d = at(d),
-          .c = at(c),
-          .bias = at(bias),
-          .a_scales = at(a_scales),
-          .b_scales = at(b_scales),
-          .a_global_scale = float_at(a_global_scale),
-          .b_global_scale = float_at(b_global_scale)},
-         {.alpha = alpha, .beta = beta}, at(stream));
+  plan.launch_on_scratch({.a = at(a),
+                          .b = at(b),
+                          .d = at(d),
+                          .c = at(c),
+                          .bias = at(bias),
+                          .a_scales = at(a_scales),
+                          .b_scales = at(b_scales),
+                          .a_global_scale = float_at(a_global_scale),
+                          .b_global_scale = float_at(b_global_scale)},
+                         {.alpha = alpha, .beta = beta}, at(scratch), at(stream));
 }
 
 void bind_kernels(nb::module_& module) {
   nb::class_<Plan>(module, "Plan")
       .def("__init__", &construct_plan, "problem"_a, "device"_a, "table"_a.none(), "stream_k"_a.none())
       .def("launch", &launch_at, WithoutGil())
+      .def_prop_ro("workspace_bytes", &Plan::workspace_bytes)
       .def_prop_ro("solution", [](const Plan& plan) { return plan.solution().name(); });
   module.attr("PACKED_LAYOUT_VERSION") = kPackedLayoutVersion;
   module.def("packed_bytes", &packed_bytes);
@@ -169,9 +172,10 @@ void bind_kernels(nb::module_& module) {
   module.def(
       "quantize",
       [](const Problem& problem, bool weights, Address values, const Matrix& layout, Address data,
-         Address scales, Address global_scale, const Device& device, Address stream) {
+         Address scales, Address global_scale, bool global_scale_is_given, const Device& device,
+         Address stream) {
         quantize(problem, weights ? Input::b : Input::a, at(values), layout,
-                 {at(data), at(scales), float_at(global_scale)}, device, at(stream));
+                 {at(data), at(scales), float_at(global_scale), global_scale_is_given}, device, at(stream));
       },
       WithoutGil());
   module.def(

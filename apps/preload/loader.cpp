@@ -16,9 +16,9 @@ std::atomic<const intercept::Hooks*> opened_hooks = nullptr;
 
 void open_hooks() {
   void* const library = ::dlopen(GEMMSMITH_LIBRARY, RTLD_NOW | RTLD_LOCAL);
-  void* const entry = library != nullptr ? ::dlsym(library, "gemmsmith_private_hooks_1") : nullptr;
+  void* const entry = library != nullptr ? ::dlsym(library, "gemmsmith_private_hooks_2") : nullptr;
   if (entry != nullptr) {
-    opened_hooks = reinterpret_cast<decltype(&gemmsmith_private_hooks_1)>(entry)();
+    opened_hooks = reinterpret_cast<decltype(&gemmsmith_private_hooks_2)>(entry)();
   } else {
     std::fprintf(stderr, "gemmsmith: %s; every call goes to the vendor\n", ::dlerror());
   }

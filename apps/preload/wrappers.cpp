@@ -33,6 +33,7 @@ using Stride = long long;
 constexpr int kSuccess = 0;
 
 bool read_settings(Handle handle, GemmCall& call) {
+  call.handle = handle;
   return VENDORS_AS(cublas, cublasGetStream_v2, int(Handle, Handle*))(handle, &call.stream) == kSuccess &&
          VENDORS_AS(cublas, cublasGetPointerMode_v2, int(Handle, int*))(handle, &call.pointer_mode) ==
              kSuccess &&
@@ -65,6 +66,12 @@ int launched(int status, Handle executable) {
 Handle forgotten(Handle graph) {
   if (hooks_in_use() != nullptr) hooks_in_use()->destroying(graph);
   return graph;
+}
+
+/// cuBLAS drops a handle's workspace whenever its stream is set.
+Handle without_workspace(Handle handle) {
+  if (hooks_in_use() != nullptr) hooks_in_use()->workspace_set(handle, {});
+  return handle;
 }
 
 }  // namespace
@@ -145,9 +152,23 @@ WRAPPER(cublas, cublasSgemmEx)
   });
 }
 
+WRAPPER(cublas, cublasSetWorkspace_v2)(Handle handle, void* workspace, std::size_t bytes) {
+  const int status = VENDORS(cublas, cublasSetWorkspace_v2)(handle, workspace, bytes);
+  if (status == kSuccess && hooks() != nullptr) hooks()->workspace_set(handle, {workspace, bytes});
+  return status;
+}
+
+WRAPPER(cublas, cublasSetStream_v2)(Handle handle, Handle stream) {
+  return VENDORS(cublas, cublasSetStream_v2)(without_workspace(handle), stream);
+}
+
+WRAPPER(cublas, cublasDestroy_v2)(Handle handle) {
+  return VENDORS(cublas, cublasDestroy_v2)(without_workspace(handle));
+}
+
 WRAPPER(cublasLt, cublasLtMatmul)
 (Handle handle, Handle description, Data alpha, Data a, Handle a_layout, Data b, Handle b_layout, Data beta,
- Data c, Handle c_layout, Data d, Handle d_layout, Data algorithm, Data workspace,
+ Data c, Handle c_layout, Data d, Handle d_layout, Data algorithm, void* workspace,
  std::size_t workspace_bytes, Handle stream) {
   using Getter = int(Handle, int, void*, std::size_t, std::size_t*);
   if (!inside_vendor && handle != nullptr && hooks() != nullptr &&
@@ -158,6 +179,7 @@ WRAPPER(cublasLt, cublasLtMatmul)
                        beta,
                        {c, c_layout},
                        {d, d_layout},
+                       {workspace, workspace_bytes},
                        stream,
                        VENDORS_AS(cublasLt, cublasLtMatmulDescGetAttribute, Getter),
                        VENDORS_AS(cublasLt, cublasLtMatrixLayoutGetAttribute, Getter)})) {

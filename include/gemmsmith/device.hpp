@@ -43,4 +43,8 @@ GEMMSMITH_API const std::vector<Device>& devices();
 /// Takes "auto" (a GPU if there is one), "cpu", "cuda[:I]" or "hip[:I]". Throws InputError otherwise.
 GEMMSMITH_API const Device& find_device(std::string_view id = "auto");
 
+/// The CPU with this many threads, or fewer under a quota of CPU time. With 0, as many as OpenMP would give
+/// the calling thread now, which is what `find_device` takes.
+GEMMSMITH_API const Device& cpu_device(int threads = 0);
+
 }  // namespace gemmsmith

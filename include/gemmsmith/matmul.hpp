@@ -10,12 +10,12 @@
 
 namespace gemmsmith {
 
-/// Computes the product in one call, from any thread. Plans are cached, each stream gets a workspace, and the
-/// problem's alignments are lowered to those of the pointers.
+/// Computes the product in one call, from any thread. Plans are cached, the library lends a workspace, and
+/// the problem's alignments are lowered to those of the pointers.
 GEMMSMITH_API void matmul(const Problem& problem, const Operands& operands, const Scalars& scalars,
                           const Device& device, Stream stream = nullptr);
 
-/// Launches a Plan of the caller's on the workspace that `matmul` keeps for this stream.
+/// Launches a Plan of the caller's on a workspace that the library lends, as for `matmul`.
 GEMMSMITH_API void launch(const Plan& plan, const Operands& operands, const Scalars& scalars = {},
                           Stream stream = nullptr);
 

@@ -77,6 +77,11 @@ class GEMMSMITH_API Plan {
   void launch(const Operands& operands, const Scalars& scalars = {}, void* workspace = nullptr,
               Stream stream = nullptr) const;
 
+  /// For a caller with an allocator of its own. `scratch` holds `workspace_bytes()` of any content, aligned
+  /// to 256 bytes, and may be used again in stream order. If it is null, the library lends the memory.
+  void launch_on_scratch(const Operands& operands, const Scalars& scalars, void* scratch,
+                         Stream stream) const;
+
   [[nodiscard]] std::size_t workspace_bytes() const;
   [[nodiscard]] const Problem& problem() const;
   [[nodiscard]] const Device& device() const;

@@ -16,7 +16,8 @@ enum class Input : std::uint8_t { a, b };
 struct Quantized {
   void* data = nullptr;
   void* scales = nullptr;
-  float* global_scale = nullptr;  ///< With Scaling::nv; if null, the block scales carry the whole range.
+  float* global_scale = nullptr;       ///< With Scaling::nv; if null, the block scales carry the whole range.
+  bool global_scale_is_given = false;  ///< It is read, not written, and values beyond its range saturate.
 };
 
 /// Writes one input of `problem`, and its scales, in the types and layouts that `problem` gives them.
@@ -26,6 +27,9 @@ struct Quantized {
 /// The elements that share a scale give it their largest magnitude. Each is divided by it, rounded to nearest
 /// (ties to even) and saturated. NaN or infinity among them makes the scale NaN and the elements 0. All
 /// devices give the same bits. Follows stream order, and neither allocates nor synchronises.
+///
+/// The exception is Scaling::nv without a global scale. That waits for the stream, so it cannot be captured,
+/// and throws InputError if the block scales alone cannot carry the values' range.
 GEMMSMITH_API void quantize(const Problem& problem, Input input, const void* values, const Matrix& layout,
                             const Quantized& out, const Device& device, Stream stream = nullptr);
 

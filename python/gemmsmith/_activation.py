@@ -6,7 +6,7 @@ from math import prod
 from . import _core
 from ._core import InputError
 from ._layouts import Layout, Matrices, RawLayout, Shape, common_device, readable
-from ._libraries import LIBRARIES, describe_all, needs_operator
+from ._libraries import LIBRARIES, describe_all, device_of, needs_operator
 from ._types import TYPES, Tensor
 
 
@@ -62,7 +62,11 @@ def swiglu_directly(input: Tensor, out: Tensor | None) -> Tensor:
     if copy is not None:
         input = library.dense_copy(input, copy)
         start = library.address(input)
-    rows, columns, device = prod(target.shape[:-1]), target.shape[-1], _core.find_device(source.device)
+    rows, columns, device = (
+        prod(target.shape[:-1]),
+        target.shape[-1],
+        device_of(source.device, library.threads()),
+    )
     stream = library.stream(input)
     _core.silu_and_mul(source.type, rows, columns, start, matrices.ld, out_start, out_ld or 0, device, stream)
     made = library.finish(input, made)

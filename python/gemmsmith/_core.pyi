@@ -30,6 +30,8 @@ class Device:
 
 def devices() -> list[Device]: ...
 def find_device(id: str = "auto") -> Device: ...
+def cpu_device(threads: int, /) -> Device: ...
+def cpu_threads() -> int: ...
 def synchronize(device: Device, /) -> None: ...
 
 class TableRow:
@@ -90,6 +92,7 @@ class Problem:
         bias_type: str | None = None,
         activation: str = "none",
         fast_accum: bool = False,
+        tf32: bool = False,
         batch_invariant: bool = False,
         constant_weights: bool = False,
     ) -> None: ...
@@ -100,7 +103,11 @@ class Plan:
     def __init__(
         self, problem: Problem, device: Device, table: Table | None, stream_k: bool | None
     ) -> None: ...
-    def launch(self, inputs: Sequence[int], d: int, alpha: float, beta: float, stream: int, /) -> None: ...
+    def launch(
+        self, inputs: Sequence[int], d: int, alpha: float, beta: float, scratch: int, stream: int, /
+    ) -> None: ...
+    @property
+    def workspace_bytes(self) -> int: ...
     @property
     def solution(self) -> str: ...
 
@@ -115,6 +122,7 @@ def quantize(
     data: int,
     scales: int,
     global_scale: int,
+    global_scale_is_given: bool,
     device: Device,
     stream: int,
     /,

@@ -5,6 +5,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from math import prod
+from types import ModuleType
 from typing import Any
 
 from . import _core
@@ -16,6 +17,8 @@ from ._types import TYPES, DType, Tensor, type_of
 class Library(ABC):
     quantized_result = "bf16"
     """The default type of a product of quantised inputs."""
+    promotes = True
+    """Whether a product of two floating-point types has a type that holds both, or else the first."""
 
     @abstractmethod
     def describe(self, tensor: Tensor) -> tuple[int, RawLayout]:
@@ -41,6 +44,17 @@ class Library(ABC):
 
     def stream(self, like: Tensor) -> int:
         return 0
+
+    def threads(self) -> int:
+        """That a call on the CPU may use now."""
+        return _core.cpu_threads()
+
+    def allows_tf32(self) -> bool:
+        return False
+
+    def scratch(self, like: Tensor, size: int) -> Tensor | None:
+        """Bytes for one launch, if the library's allocator follows streams and graphs."""
+        return None
 
     def assign(self, out: Tensor, value: Tensor) -> None:
         out[...] = value
@@ -133,10 +147,13 @@ class DLPack(Library):
         return kind if kind == "cpu" else f"{kind}:{index}"
 
     def _export(self, tensor: Tensor) -> object:
+        """The tensor's own memory, where the producer can give that."""
         # DLPack's numbers for the default stream.
         stream = {"cuda": 1, "hip": 0}.get(self._device(tensor).partition(":")[0])
         arguments = {} if stream is None else {"stream": stream}
         try:
+            return tensor.__dlpack__(**arguments, max_version=(1, 1), copy=False)
+        except BufferError:
             return tensor.__dlpack__(**arguments, max_version=(1, 1))
         except TypeError:
             return tensor.__dlpack__(**arguments)
@@ -159,6 +176,10 @@ class DLPack(Library):
     def will_write(self, tensor: Tensor) -> None:
         if not _core.is_writable(self._export(tensor)):
             raise InputError("out is read-only")
+        # Two copies that are alive at once cannot share an address.
+        first, second = self.address(tensor), self.address(tensor)
+        if first != second:
+            raise InputError(f"out is a {type(tensor).__name__} that exports a copy, so it cannot be written")
 
     def assign(self, out: Tensor, value: Tensor) -> None:
         raise InputError(
@@ -198,6 +219,8 @@ def _choose_library(kind: type) -> type[Library]:
         from ._pytorch import PyTorch
 
         return PyTorch
+    if derives_from("numpy.ma", "MaskedArray"):
+        raise TypeError("gemmsmith would ignore a masked array's mask; pass array.filled(0)")
     if derives_from("numpy", "ndarray"):
         return NumPy
     if derives_from("numpy", "generic"):
@@ -231,13 +254,27 @@ def describe_all(tensors: Sequence[Tensor | None]) -> tuple[list[int], list[RawL
     return addresses, layouts
 
 
+def device_of(name: str, threads: int) -> _core.Device:
+    return _core.cpu_device(threads) if name == "cpu" else _core.find_device(name)
+
+
 def is_torch(tensor: Tensor) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(tensor, torch.Tensor)
 
 
+def is_under_autocast(tensor: Tensor) -> bool:
+    torch: Any = sys.modules.get("torch")
+    return torch is not None and torch._C._is_any_autocast_enabled() and isinstance(tensor, torch.Tensor)
+
+
+def is_transformed(torch: ModuleType) -> bool:
+    """Whether forward-mode gradients or a transform of `torch.func` are at work."""
+    return torch.autograd.forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+
+
 def needs_operator(tensors: Sequence[Tensor]) -> bool:
-    """Whether PyTorch must see this call: for autograd, a compiler, a tracer or a tensor subclass."""
+    """Whether PyTorch must see this call: for gradients, a transform, a compiler, a tracer or a subclass."""
     torch: Any = sys.modules.get("torch")
     if torch is None or not isinstance(tensors[0], torch.Tensor):
         return False
@@ -252,4 +289,4 @@ def needs_operator(tensors: Sequence[Tensor]) -> bool:
                 return True
         elif isinstance(tensor, torch.Tensor):
             return True
-    return tensors[0].is_meta
+    return tensors[0].is_meta or is_transformed(torch)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from . import _core
 from ._core import InputError
 from ._layouts import Layout, Matrices, common_device, readable
-from ._libraries import LIBRARIES, describe_all
+from ._libraries import LIBRARIES, describe_all, device_of
 from ._types import FOUR_BIT, TYPES, Tensor
 
 
@@ -99,7 +99,7 @@ def pack(weight: Tensor, w_scale: Tensor | None = None, *, gated: bool = False) 
     library = LIBRARIES[type(weight)]
     (address, _), raws = describe_all((weight, w_scale))
     layouts = {name: Layout.of(raw) for name, raw in zip(("weight", "w_scale"), raws, strict=True) if raw}
-    device = _core.find_device(common_device(layouts))
+    device = device_of(common_device(layouts), library.threads())
     layout = layouts["weight"]
     if len(layout.shape) != 2:
         raise InputError(f"weight has shape {list(layout.shape)}, but must be [N, K]")
@@ -131,7 +131,7 @@ def unpack(packed: Packed) -> tuple[Tensor, Tensor | None]:
     layout = Layout.of(raw)
     packing.check(layout)
     weight = library.empty(data, (packing.rows, packing.columns), packing.type)
-    device = _core.find_device(layout.device)
+    device = device_of(layout.device, library.threads())
     _core.unpack(packing.problem(), address, library.address(weight), device, library.stream(data))
     scale = packed.scale
     return library.finish(data, weight), None if scale is None else LIBRARIES[type(scale)].snapshot(scale)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from . import _core
 from ._core import InputError, Table
 from ._layouts import Layout, Matrices, RawLayout, Shape, broadcast, common_device, readable
+from ._libraries import Library, device_of
 from ._packing import Packing
-from ._types import FOUR_BIT, TYPES, DType, result_type, type_of
+from ._types import FOUR_BIT, TYPES, DType, promoted, result_type, type_of
 
 # In the order of `Plan.launch`.
 _INPUTS = ("x", "weight", "bias", "c", "x_scale", "w_scale", "x_global_scale", "w_global_scale")
@@ -31,6 +32,7 @@ class Options(NamedTuple):
 
 class Call(NamedTuple):
     plan: _core.Plan
+    workspace_bytes: int
     shape: Shape  # Of the result.
     type: str
     copies: list[tuple[int, Shape]]  # The inputs that the kernels cannot read as they lie.
@@ -56,21 +58,27 @@ def make_plan(problem: _core.Problem, device: _core.Device, stream_k: bool | Non
 
 
 @functools.lru_cache(maxsize=8192)
-def plan_call(options: Options, quantized_result: str, *raws: RawLayout | None) -> Call:
+def plan_call(options: Options, library: Library, threads: int, tf32: bool, *raws: RawLayout | None) -> Call:
     """`raws` are the inputs' layouts, then that of `out`."""
     names = (*(("a", "b") if options.is_matmul else _INPUTS[:2]), *_INPUTS[2:], "out")
     layouts = {name: Layout.of(raw) for name, raw in zip(names, raws, strict=True) if raw}
     if names[1] not in layouts:
         raise TypeError(f"{names[1]} is None, but must be a tensor")
-    planner = _Planner(options, names, layouts)
+    planner = _Planner(options, names, layouts, threads)
     spans = [layouts[name].span() if name in layouts else (0, 0) for name in names]
-    return planner.plan(quantized_result)._replace(spans=spans)
+    return planner.plan(library, tf32)._replace(spans=spans)
+
+
+def _squeezed(shape: Shape) -> Shape:
+    return tuple(count for count in shape if count != 1)
 
 
 class _Planner:
-    def __init__(self, options: Options, names: tuple[str, ...], layouts: dict[str, Layout]) -> None:
+    def __init__(
+        self, options: Options, names: tuple[str, ...], layouts: dict[str, Layout], threads: int
+    ) -> None:
         self.options, self.names, self.layouts = options, names, layouts
-        self.device = _core.find_device(common_device(layouts))
+        self.device = device_of(common_device(layouts), threads)
         self.copies: list[tuple[int, Shape]] = []
         self.activation = str(options.activation).lower().replace("silu", "swish")
         self.gated = self.activation == "swiglu"
@@ -154,6 +162,8 @@ class _Planner:
         shape = self.layouts[name].shape
         flat = shape == lines or (len(shape) == 1 and lines != ())
         rows, columns = (shape, ()) if flat else (shape[:-1], shape[-1:])
+        if len(_squeezed(rows)) > 1 and _squeezed(rows) != _squeezed(lines):
+            raise InputError(f"{name} has shape {list(shape)}, but its first axes must be {list(lines)}")
         height, width = prod(rows), prod(columns)
         if min(height, width) == 1:
             matrices = self._read(name, (), (), shape, by_rows=True)._replace(ld=width)
@@ -171,11 +181,13 @@ class _Planner:
                 raise InputError(f"{name} must be one float32")
             if blocks is None or blocks.type != "e4m3":
                 raise InputError(f"{name} belongs to NVFP4, whose {side}_scale is float8_e4m3fn")
+            self._read(name, (), (), self.layouts[name].shape)
 
-    def _result(self, quantized_result: str) -> tuple[Layout, Matrices, bool]:
+    def _result(self, library: Library) -> tuple[Layout, Matrices, bool]:
         out, wanted = self.layouts.get("out"), self.options.out_dtype
         scaled = "x_scale" in self.layouts or "w_scale" in self.layouts
-        usual = out.type if out else result_type(self.x.type, scaled, quantized_result)
+        first = promoted(self.x.type, self.w.type) if library.promotes else self.x.type
+        usual = out.type if out else result_type(first, scaled, library.quantized_result)
         columns = tuple(n // 2 for n in self.channels) if self.gated else self.channels
         result = self.x.dense(
             self.batch + self.tokens + columns, usual if wanted is None else type_of(wanted)
@@ -190,13 +202,11 @@ class _Planner:
             return result, own, True
         return result, readable(result, self.batch, self.tokens, columns)[0], False
 
-    def plan(self, quantized_result: str) -> Call:
+    def plan(self, library: Library, tf32: bool) -> Call:
         self._check_global_scales()
-        result, d, writes_out = self._result(quantized_result)
+        result, d, writes_out = self._result(library)
         b, b_scales = self._weights(), self._scales("w_scale", self.channels)
         # Kernels read constant weights ahead of stream order, which a copy made just now would not survive.
-        if self.copies and self.options.packing is not None:
-            raise InputError("w_scale must be contiguous beside packed weights; hand it to pack")
         constant_weights = self.options.constant_weights and not self.copies
         problem = _core.Problem(
             prod(self.tokens),
@@ -212,8 +222,9 @@ class _Planner:
             bias_type=self._bias_type(),
             activation=self.activation,
             fast_accum=self.options.fast_accum,
+            tf32=tf32,
             batch_invariant=self.options.batch_invariant,
             constant_weights=constant_weights,
         )
         plan = make_plan(problem, self.device, self.options.stream_k)
-        return Call(plan, result.shape, result.type, self.copies, writes_out, [])
+        return Call(plan, plan.workspace_bytes, result.shape, result.type, self.copies, writes_out, [])

@@ -2,7 +2,7 @@
 
 from ._core import InputError
 from ._layouts import RawLayout
-from ._libraries import LIBRARIES, describe_all, needs_operator
+from ._libraries import LIBRARIES, describe_all, is_under_autocast, needs_operator
 from ._packing import Packed
 from ._planning import C_INDEX, Call, Options, plan_call
 from ._quantization import quantize_directly
@@ -34,6 +34,10 @@ def matmul(
             raise InputError(f"beta is {beta}, but neither c nor out is given")
         c = out
     options = Options(True, activation, out_dtype, batch_invariant, enable_streamk)
+    if is_under_autocast(a) and out is None and out_dtype is None:
+        from .torch import _calls
+
+        a, b = _calls.autocast(a, b)
     tensors = (a, b, bias, c, None, None, None, None, out)
     if needs_operator(tensors):
         from .torch import _calls
@@ -72,11 +76,16 @@ def linear(
     if type(weight) is Packed:
         data, own_scale, packing = weight
         if w_scale is None:
-            w_scale = own_scale
+            w_scale, constant_weights = own_scale, constant_weights or own_scale is not None
         elif own_scale is not None:
             raise InputError("w_scale is given, but the packed weights have scales of their own")
     if quantize_x is not None and x_scale is not None:
         raise InputError("x_scale is given, but quantize_x would make the scales")
+    if is_under_autocast(x) and out is None and out_dtype is None:
+        from .torch import _calls
+
+        x, data = _calls.autocast(x, data)
+        constant_weights = constant_weights and (data is weight or packing is not None)
     options = Options(
         False, activation, out_dtype, batch_invariant, enable_streamk, fast_accum, constant_weights, packing
     )
@@ -93,11 +102,20 @@ def linear(
 def quantize_and_multiply(
     tensors: tuple[Tensor | None, ...], options: Options, alpha: float, scheme: str
 ) -> Tensor:
-    x, weight, bias, _, _, *rest, out = tensors
+    x, weight, bias, _, _, w_scale, x_global_scale, w_global_scale, out = tensors
+    library, is_given = LIBRARIES[type(x)], x_global_scale is not None
+    if options.batch_invariant and scheme in ("fp8_tensor", "nvfp4") and not is_given:
+        raise InputError(
+            f"batch_invariant is set, but quantize_x={scheme!r} would take one scale from all tokens; "
+            "use a scheme with scales for each token, or give the tensor's scale"
+        )
     if options.out_dtype is None and out is None:
-        options = options._replace(out_dtype=LIBRARIES[type(x)].describe(x)[1][2])
-    codes, x_scale = quantize_directly(x, scheme, False, None)
-    return multiply((codes, weight, bias, None, x_scale, *rest, out), options, alpha)
+        options = options._replace(out_dtype=library.describe(x)[1][2])
+    if scheme == "nvfp4" and not is_given:
+        x_global_scale = library.empty(x, (1,), "f32")
+    codes, x_scale = quantize_directly(x, scheme, False, x_global_scale, is_given=is_given)
+    scales = (x_scale, w_scale, x_global_scale, w_global_scale)
+    return multiply((codes, weight, bias, None, *scales, out), options, alpha)
 
 
 def multiply(
@@ -107,7 +125,11 @@ def multiply(
     first, out = tensors[0], tensors[-1]
     library = LIBRARIES[type(first)]
     addresses, layouts = describe_all(tensors)
-    call = plan_call(options, library.quantized_result, *layouts)
+    _, _, first_type, place, _ = layouts[0]  # type: ignore[misc]
+    if place == "cpu":
+        call = plan_call(options, library, library.threads(), False, *layouts)
+    else:
+        call = plan_call(options, library, 0, first_type == "f32" and library.allows_tf32(), *layouts)
     made = None
     if out is None:
         made = library.empty(first, call.shape, call.type)
@@ -124,7 +146,9 @@ def multiply(
         copies.append(own.dense_copy(tensors[index], shape))
         addresses[index] = own.address(copies[-1])
     d = addresses.pop()
-    call.plan.launch(addresses, d, alpha, beta, library.stream(first))
+    scratch = library.scratch(first, call.workspace_bytes) if call.workspace_bytes else None
+    room = 0 if scratch is None else library.address(scratch)
+    call.plan.launch(addresses, d, alpha, beta, room, library.stream(first))
     made = library.finish(first, made)
     return made if out is None else out
 

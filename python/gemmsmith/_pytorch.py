@@ -29,13 +29,22 @@ class _Devices(dict[torch.device, str]):
 
 _TYPES = _Types({dtype: short for short, dtype in DTYPES.items()})
 _DEVICES = _Devices()
+# From 2.9 on, asking in the old way raises an error if the program has used the new one.
+_allows_tf32 = (
+    (lambda: torch._C._get_fp32_precision_getter("cuda", "matmul") == "tf32")
+    if torch.__version__ >= "2.9"
+    else torch._C._get_cublas_allow_tf32
+)
 
 
 class PyTorch(Library):
+    promotes = False
+
     def describe(self, tensor: torch.Tensor) -> tuple[int, RawLayout]:
         address = tensor.data_ptr()
-        layout = (tensor.shape, tensor.stride(), _TYPES[tensor.dtype], _DEVICES[tensor.device], address & 15)
-        return address, layout
+        # A negated view holds the numbers with the other sign. As a misaligned one, it is copied first.
+        offset = 1 if tensor.is_neg() else address & 15
+        return address, (tensor.shape, tensor.stride(), _TYPES[tensor.dtype], _DEVICES[tensor.device], offset)
 
     def address(self, tensor: torch.Tensor) -> int:
         return tensor.data_ptr()
@@ -53,6 +62,15 @@ class PyTorch(Library):
     def will_write(self, tensor: torch.Tensor) -> None:
         if not tensor.is_inference():
             torch.autograd.graph.increment_version(tensor)
+
+    def threads(self) -> int:
+        return torch.get_num_threads()
+
+    def allows_tf32(self) -> bool:
+        return _allows_tf32()
+
+    def scratch(self, like: torch.Tensor, size: int) -> torch.Tensor | None:
+        return like.new_empty(size, dtype=torch.uint8) if like.is_cuda else None
 
     def stream(self, like: torch.Tensor) -> int:
         # torch.cuda.current_stream takes about as long as a launch.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from . import _core
 from ._core import InputError
 from ._layouts import Layout, RawLayout, Shape, common_device, readable
-from ._libraries import LIBRARIES, describe_all, needs_operator
+from ._libraries import LIBRARIES, describe_all, device_of, needs_operator
 from ._types import TYPES, Tensor
 
 
@@ -58,7 +58,7 @@ class _Job(NamedTuple):
 
 
 @functools.lru_cache(maxsize=8192)
-def _plan(scheme: str, weight: bool, raw: RawLayout, global_scale: RawLayout | None) -> _Job:
+def _plan(scheme: str, weight: bool, threads: int, raw: RawLayout, global_scale: RawLayout | None) -> _Job:
     layout = Layout.of(raw)
     shapes = quantized_shapes(layout.shape, scheme, weight)
     if layout.type not in ("f32", "f16", "bf16"):
@@ -66,12 +66,12 @@ def _plan(scheme: str, weight: bool, raw: RawLayout, global_scale: RawLayout | N
     if global_scale is not None:
         scalar = Layout.of(global_scale)
         common_device({"the tensor": layout, "global_scale": scalar})
-        if scheme != "nvfp4" or scalar.type != "f32" or prod(scalar.shape) != 1:
-            raise InputError("global_scale belongs to nvfp4, and must be one float32")
+        if scheme != "nvfp4" or scalar.type != "f32" or prod(scalar.shape) != 1 or scalar.offset % 4:
+            raise InputError("global_scale belongs to nvfp4, and must be one float32 as it lies in memory")
     matrices, copy = readable(layout, (), layout.shape[:-1], layout.shape[-1:])
     lines, k = prod(layout.shape[:-1]), layout.shape[-1]
     problem = _core.make_problem(1, lines, k, scheme) if weight else _core.make_problem(lines, 1, k, scheme)
-    return _Job(problem, matrices.native(transposed=weight), _core.find_device(layout.device), copy, *shapes)
+    return _Job(problem, matrices.native(transposed=weight), device_of(layout.device, threads), copy, *shapes)
 
 
 def quantize(
@@ -79,10 +79,10 @@ def quantize(
 ) -> tuple[Tensor, Tensor]:
     """The codes and scales of tokens [..., K], or of weights [N, K].
 
-    With "nvfp4", `global_scale` is one float32 that receives the tensor's scale. Without it, the block scales
-    carry the whole range.
+    With "nvfp4", `global_scale` is one float32 that receives the tensor's scale. Without it, values that
+    the block scales alone cannot carry are refused.
     """
-    if needs_operator((tensor,)):
+    if needs_operator((tensor, global_scale)):
         from .torch import _calls
 
         return _calls.call_quantize(tensor, scheme, weight, global_scale)
@@ -90,12 +90,13 @@ def quantize(
 
 
 def quantize_directly(
-    tensor: Tensor, scheme: str, weight: bool, global_scale: Tensor | None
+    tensor: Tensor, scheme: str, weight: bool, global_scale: Tensor | None, *, is_given: bool = False
 ) -> tuple[Tensor, Tensor]:
+    """`global_scale` is read if it `is_given`, and otherwise written."""
     library = LIBRARIES[type(tensor)]
     (values, scalar), layouts = describe_all((tensor, global_scale))
-    job = _plan(scheme, weight, *layouts)
-    if global_scale is not None:
+    job = _plan(scheme, weight, library.threads(), *layouts)
+    if global_scale is not None and not is_given:
         LIBRARIES[type(global_scale)].will_write(global_scale)
     if job.copy is not None:
         tensor = library.dense_copy(tensor, job.copy)
@@ -103,5 +104,7 @@ def quantize_directly(
     data = library.empty(tensor, job.data_shape, SCHEMES[scheme].data_type)
     scale = library.empty(tensor, job.scale_shape, SCHEMES[scheme].scale_type)
     codes, scales, stream = library.address(data), library.address(scale), library.stream(tensor)
-    _core.quantize(job.problem, weight, values, job.values, codes, scales, scalar, job.device, stream)
+    _core.quantize(
+        job.problem, weight, values, job.values, codes, scales, scalar, is_given, job.device, stream
+    )
     return library.finish(tensor, data), library.finish(tensor, scale)

@@ -46,6 +46,11 @@ def unknown_type(dtype: DType) -> TypeError:
     return TypeError(f"the dtype {dtype} is none of {', '.join(each.name for each in TYPES.values())}")
 
 
+def promoted(first: str, second: str) -> str:
+    """The narrowest type that holds both of these, if they are floating-point types of 16 bits or more."""
+    return "f32" if first != second and {first, second} <= {"f16", "bf16", "f32"} else first
+
+
 def result_type(first: str, scaled: bool, of_quantized: str) -> str:
     """The type of a product whose first input has this type, unless the caller asks for another."""
     if TYPES[first].size > 1:

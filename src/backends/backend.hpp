@@ -2,24 +2,30 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
 #include "gemmsmith/plan.hpp"
+#include "gemmsmith/stages/workspace.hpp"
 
 namespace gemmsmith {
 
 /// Plans share workspaces, so every kernel keeps its counters in this first part, leaves them zero, and puts
 /// whatever else it stores behind them.
-inline constexpr std::size_t kWorkspaceCounterBytes = 65536;
+inline constexpr std::size_t kWorkspaceCounterBytes = stages::kCounterBytes;
+inline constexpr std::size_t kWorkspaceAlignment = 256;
+
+using stages::Workspace;
 
 /// A kernel made ready for one problem. Immutable.
 class Launcher {
  public:
   virtual ~Launcher() = default;
   [[nodiscard]] virtual std::size_t workspace_bytes() const = 0;
+  [[nodiscard]] virtual bool uses_counters() const { return workspace_bytes() != 0; }
   /// The runtime has checked the operands against the problem, and never launches an empty one.
-  virtual void launch(const Operands& operands, const Scalars& scalars, void* workspace,
+  virtual void launch(const Operands& operands, const Scalars& scalars, Workspace workspace,
                       Stream stream) const = 0;
 };
 
@@ -35,6 +41,15 @@ class Backend {
   /// The first of `candidates`. Every new shape waits for it, so a back end may skip naming the others.
   [[nodiscard]] virtual Solution best(const Problem& problem, const Device& device) const {
     return candidates(problem, device).at(0).solution;
+  }
+  /// Whether `best`, its own, is known to be about as fast as the vendor's choice, or faster.
+  [[nodiscard]] virtual bool keeps_up(const Problem& /*problem*/, const Solution& /*best*/,
+                                      const Device& /*device*/) const {
+    return true;
+  }
+  /// What a vendor's library runs where ours does not keep up. Nothing if it cannot run the problem.
+  [[nodiscard]] virtual std::optional<Solution> default_choice(const Problem& /*problem*/) const {
+    return std::nullopt;
   }
   /// Throws Unsupported for an unknown kernel or knob, or one that cannot run the problem.
   [[nodiscard]] virtual std::unique_ptr<const Launcher> bind(const Problem& problem, const Solution& solution,

@@ -44,9 +44,15 @@ class Platform {
   virtual void fill(void* to, std::byte value, std::size_t bytes) = 0;
   /// Waits for the whole device, and throws Error if a kernel failed.
   virtual void synchronize() = 0;
+  /// Waits for one stream. Returns false at once if that is being captured.
+  [[nodiscard]] virtual bool await(Stream stream) = 0;
 
-  /// The one-call API's workspace for this stream, or for the graph that it is capturing.
-  virtual void* workspace_for(Stream stream, std::size_t bytes) = 0;
+  /// Memory with any content, aligned to 256 bytes, for the work that this thread puts on the stream while it
+  /// holds the pointer. It is given back in stream order.
+  virtual std::shared_ptr<std::byte> borrow(Stream stream, std::size_t bytes) = 0;
+  /// Counters that are zero when the stream's next launch begins: a set that the platform keeps, or else the
+  /// start of `scratch`.
+  virtual void* counters_for(Stream stream, void* scratch) = 0;
 
   /// `launches` must stay callable while the recording lives.
   virtual std::unique_ptr<Recording> record(std::function<void(Stream)> launches) = 0;

@@ -30,8 +30,8 @@ struct Quantizer {
   void* scales = nullptr;
   std::int64_t scale_line_stride = 0;
   std::int64_t scale_k_stride = 0;
-  /// If not null, it takes a pass of its own before any block is encoded.
   float* tensor_scale = nullptr;
+  bool tensor_scale_is_given = false;
 
   /// The share of a block that falls to one of several threads: every `threads`th pair along K, since a pair
   /// of 4-bit codes makes one byte.
@@ -40,6 +40,11 @@ struct Quantizer {
     int thread = 0;
     int threads = 1;
   };
+
+  /// If so, the tensor's scale takes a pass of its own before any block is encoded.
+  [[nodiscard]] GEMMSMITH_HD bool measures_tensor() const {
+    return tensor_scale != nullptr && !tensor_scale_is_given;
+  }
 
   [[nodiscard]] GEMMSMITH_HD std::int64_t blocks() const {
     return stages::ceil_div(lines, block_lines) * blocks_along_k;

@@ -73,6 +73,12 @@ const Gpu* current_gpu() {
   return found->second ? &*found->second : nullptr;
 }
 
+bool is_in_green_context(Stream stream) {
+  static const DriverFunction<Stream, void**> get_green_context("cuStreamGetGreenCtx");
+  void* context = nullptr;
+  return get_green_context(stream, &context) && context != nullptr;
+}
+
 std::optional<Capture> capture_on(Stream stream) {
   static const DriverFunction<Stream, int*, std::uint64_t*, void**, void*, void*> get_capture(
       "cuStreamGetCaptureInfo_v2");

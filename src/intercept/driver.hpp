@@ -19,6 +19,9 @@ struct Gpu {
 /// process.
 const Gpu* current_gpu();
 
+/// A green context owns only some multiprocessors. Its streams can be used while the primary one is current.
+bool is_in_green_context(Stream stream);
+
 struct Capture {
   void* graph = nullptr;
   std::uint64_t id = 0;

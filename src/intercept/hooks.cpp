@@ -41,7 +41,7 @@ class Interceptor {
         request != nullptr ? route_for(*request) : leave(std::get<Obstacle>(translation).calls);
     if (route->outcome() == Count::tuned) {
       try {
-        route->launch(*request);
+        route->launch(*request, workspace_of(call));
       } catch (const Error& error) {
         route = route->passed_over(std::string("the launch failed: ") + error.what());
         remark(route->why_passed_over());
@@ -49,6 +49,12 @@ class Interceptor {
     }
     account_for(route, capture_on(call.stream));
     return route->outcome() == Count::tuned;
+  }
+
+  void set_workspace(void* handle, VendorWorkspace workspace) {
+    const std::scoped_lock lock(workspaces_mutex_);
+    workspaces_.erase(handle);
+    if (workspace.data != nullptr) workspaces_.emplace(handle, workspace);
   }
 
   Graphs& graphs() { return graphs_; }
@@ -77,6 +83,13 @@ class Interceptor {
   }
 
  private:
+  static VendorWorkspace workspace_of(const MatmulCall& call) { return call.workspace; }
+  VendorWorkspace workspace_of(const GemmCall& call) {
+    const std::scoped_lock lock(workspaces_mutex_);
+    const auto found = workspaces_.find(call.handle);
+    return found != workspaces_.end() ? found->second : VendorWorkspace{};
+  }
+
   std::shared_ptr<const Route> leave(const char* calls) {
     remark(calls);
     return unsupported_;
@@ -85,7 +98,8 @@ class Interceptor {
   std::shared_ptr<const Route> route_for(const Request& request) {
     const Gpu* const gpu = current_gpu();
     if (gpu == nullptr) return leave("calls outside a GPU's primary context");
-    if (request.multiprocessors > 0 && request.multiprocessors < gpu->multiprocessors)
+    if ((request.multiprocessors > 0 && request.multiprocessors < gpu->multiprocessors) ||
+        is_in_green_context(request.stream))
       return leave("calls that may use only some multiprocessors");
     const RouteKey key{gpu->index, request.problem};
     std::unique_lock lock(routes_mutex_);
@@ -122,6 +136,8 @@ class Interceptor {
   std::shared_ptr<const Route> unsupported_ = std::make_shared<const Route>();
   std::mutex routes_mutex_;
   std::map<RouteKey, std::shared_ptr<const Route>> routes_;
+  std::mutex workspaces_mutex_;
+  std::map<void*, VendorWorkspace> workspaces_;  ///< By the handle of cuBLAS.
   std::mutex remarks_mutex_;
   std::set<std::string> remarks_;
 };
@@ -146,6 +162,10 @@ auto guarded(const Action& action) noexcept -> decltype(action()) {
 constexpr Hooks kHooks{
     .gemm = [](const GemmCall& call) { return guarded([&] { return interceptor().serve(call); }); },
     .matmul = [](const MatmulCall& call) { return guarded([&] { return interceptor().serve(call); }); },
+    .workspace_set =
+        [](void* handle, VendorWorkspace workspace) {
+          guarded([=] { interceptor().set_workspace(handle, workspace); });
+        },
     .instantiated =
         [](void* executable, void* graph) {
           guarded([=] { interceptor().graphs().instantiate(executable, graph); });
@@ -167,7 +187,7 @@ const Hooks* start() {
 }  // namespace
 }  // namespace gemmsmith::intercept
 
-const gemmsmith::intercept::Hooks* gemmsmith_private_hooks_1() {
+const gemmsmith::intercept::Hooks* gemmsmith_private_hooks_2() {
   static const gemmsmith::intercept::Hooks* const hooks = gemmsmith::intercept::start();
   return hooks;
 }

@@ -38,6 +38,12 @@ struct VendorMatrix {
   std::int64_t batch_stride = 0;
 };
 
+/// Device memory that the program has given the vendor's library to work in.
+struct VendorWorkspace {
+  void* data = nullptr;
+  std::size_t bytes = 0;
+};
+
 /// One of cuBLAS's GEMM functions, with the settings of its handle.
 struct GemmCall {
   int transa = 0;
@@ -53,6 +59,7 @@ struct GemmCall {
   int compute_type = kSumF32;
   std::int64_t batch = 1;
 
+  void* handle = nullptr;
   void* stream = nullptr;
   int pointer_mode = 0;
   int math_mode = 0;
@@ -76,6 +83,7 @@ struct MatmulCall {
   const void* beta = nullptr;
   DescribedMatrix c{};
   DescribedMatrix d{};
+  VendorWorkspace workspace{};
   void* stream = nullptr;
   GetAttribute get_description = nullptr;
   GetAttribute get_layout = nullptr;
@@ -85,6 +93,8 @@ struct MatmulCall {
 struct Hooks {
   bool (*gemm)(const GemmCall& call);
   bool (*matmul)(const MatmulCall& call);
+  /// A handle of cuBLAS got a workspace, or lost it if that is empty.
+  void (*workspace_set)(void* handle, VendorWorkspace workspace);
   /// An executable graph was made, or updated, from a graph.
   void (*instantiated)(void* executable, void* graph);
   void (*launched)(void* executable);
@@ -94,4 +104,4 @@ struct Hooks {
 }  // namespace gemmsmith::intercept
 
 /// Null, after a warning, if every call has to go to the vendor. The number changes with this header.
-extern "C" GEMMSMITH_API const gemmsmith::intercept::Hooks* gemmsmith_private_hooks_1();
+extern "C" GEMMSMITH_API const gemmsmith::intercept::Hooks* gemmsmith_private_hooks_2();

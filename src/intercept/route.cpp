@@ -3,6 +3,7 @@
 #include "gemmsmith/error.hpp"
 #include "runtime/environment.hpp"
 #include "runtime/platforms.hpp"
+#include "runtime/scratch.hpp"
 #include "runtime/selection.hpp"
 
 namespace gemmsmith::intercept {
@@ -46,7 +47,7 @@ void Route::follow(const TableRow& row, const Gpu& gpu) {
     platform_ = &platform_of(device);
     const PlanOptions options{.solution = Solution::parse(row.solution), .vendor = environment::vendor()};
     launcher_ = select_solution(platform_->backends(), record_.problem, device, options).launcher;
-    check_.emplace(record_.problem, launcher_->workspace_bytes());
+    check_.emplace(record_.problem);
     outcome_ = Count::tuned;
     record_.solution = row.solution;
     record_.source = Source::table;
@@ -72,11 +73,13 @@ std::string Route::line(InGraph graph, std::int64_t count) const {
   return to_line(record) + '\n';
 }
 
-void Route::launch(const Request& request) const {
-  const std::size_t bytes = launcher_->workspace_bytes();
-  void* const workspace = bytes != 0 ? platform_->workspace_for(request.stream, bytes) : nullptr;
-  (*check_)(request.operands, request.scalars, workspace);
-  launcher_->launch(request.operands, request.scalars, workspace, request.stream);
+void Route::launch(const Request& request, VendorWorkspace workspace) const {
+  (*check_)(request.operands, request.scalars);
+  // The program has made sure that nothing else uses its workspace during the call.
+  const bool suffices = workspace.bytes >= launcher_->workspace_bytes() &&
+                        reinterpret_cast<std::uintptr_t>(workspace.data) % kWorkspaceAlignment == 0;
+  launch_on_scratch(*platform_, *launcher_, request.operands, request.scalars,
+                    suffices ? workspace.data : nullptr, request.stream);
 }
 
 }  // namespace gemmsmith::intercept

@@ -32,7 +32,7 @@ class Route {
   [[nodiscard]] std::string line(InGraph graph, std::int64_t count) const;
 
   /// For a route whose outcome is `tuned`. If it throws Error, D has not been written.
-  void launch(const Request& request) const;
+  void launch(const Request& request, VendorWorkspace workspace) const;
 
  private:
   void follow(const TableRow& row, const Gpu& gpu);

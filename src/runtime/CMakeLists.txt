@@ -11,6 +11,7 @@ target_sources(gemmsmith_internal PRIVATE
   platforms.cpp
   prediction.cpp
   quantize.cpp
+  scratch.cpp
   selection.cpp
   shipped_tables.cpp
   table.cpp

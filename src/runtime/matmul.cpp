@@ -20,9 +20,7 @@ void matmul(const Problem& problem, const Operands& operands, const Scalars& sca
 }
 
 void launch(const Plan& plan, const Operands& operands, const Scalars& scalars, Stream stream) {
-  const std::size_t bytes = plan.workspace_bytes();
-  void* const workspace = bytes != 0 ? platform_of(plan.device()).workspace_for(stream, bytes) : nullptr;
-  plan.launch(operands, scalars, workspace, stream);
+  plan.launch_on_scratch(operands, scalars, nullptr, stream);
 }
 
 void silu_and_mul(DType type, std::int64_t rows, std::int64_t columns, const void* in, std::int64_t in_ld,

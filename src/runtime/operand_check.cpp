@@ -44,7 +44,7 @@ void check_pointer(const char* name, const void* pointer, std::uintptr_t alignme
   }
 }
 
-OperandCheck::OperandCheck(const Problem& problem, std::size_t workspace_bytes)
+OperandCheck::OperandCheck(const Problem& problem)
     : a_(alignment_of(problem, Operand::a, problem.a.alignment)),
       b_(alignment_of(problem, Operand::b, problem.b.alignment)),
       c_(alignment_of(problem, Operand::c, problem.c.alignment)),
@@ -53,13 +53,12 @@ OperandCheck::OperandCheck(const Problem& problem, std::size_t workspace_bytes)
       a_scales_(alignment_of(problem, Operand::a_scales)),
       b_scales_(alignment_of(problem, Operand::b_scales)),
       d_scale_(problem.epilogue.scales_d ? sizeof(float) : 0),
-      workspace_(workspace_bytes != 0 ? 256 : 0),
       c_fits_d_(bits_of(problem.c.type) == bits_of(problem.d.type) && !problem.gated() &&
                 (problem.m == 1 || problem.c.ld == problem.d.ld) &&
                 (problem.batch == 1 || problem.c.batch_stride == problem.d.batch_stride)),
       clamps_(problem.epilogue.activation == Activation::clamp) {}
 
-void OperandCheck::operator()(const Operands& operands, const Scalars& scalars, const void* workspace) const {
+void OperandCheck::operator()(const Operands& operands, const Scalars& scalars) const {
   const auto check = [](const char* name, const void* pointer, std::uintptr_t alignment) {
     if (alignment != 0) check_pointer(name, pointer, alignment);
   };
@@ -70,7 +69,8 @@ void OperandCheck::operator()(const Operands& operands, const Scalars& scalars, 
   check("operands.a_scales", operands.a_scales, a_scales_);
   check("operands.b_scales", operands.b_scales, b_scales_);
   check("operands.d_scale", operands.d_scale, d_scale_);
-  check("workspace", workspace, workspace_);
+  if ((a_ != 0 && operands.d == operands.a) || (b_ != 0 && operands.d == operands.b))
+    refuse("operands.d is operands.{}, but only C may overlap D", operands.d == operands.a ? 'a' : 'b');
   if (scalars.beta != 0) {
     if (c_ == 0) refuse("scalars.beta is {}, but must be 0 unless epilogue.reads_c is set", scalars.beta);
     check("operands.c", operands.c, c_);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 #include "gemmsmith/operands.hpp"
@@ -11,10 +10,10 @@ namespace gemmsmith {
 /// What a launch's arguments must satisfy, worked out once so that checking them takes nanoseconds.
 class OperandCheck {
  public:
-  OperandCheck(const Problem& problem, std::size_t workspace_bytes);
+  explicit OperandCheck(const Problem& problem);
 
   /// Throws InputError for a pointer that is null or misaligned, or scalars that do not suit the problem.
-  void operator()(const Operands& operands, const Scalars& scalars, const void* workspace) const;
+  void operator()(const Operands& operands, const Scalars& scalars) const;
 
  private:
   // For each pointer, what it must be a multiple of; 0 if it is not used.
@@ -26,7 +25,6 @@ class OperandCheck {
   std::uintptr_t a_scales_;
   std::uintptr_t b_scales_;
   std::uintptr_t d_scale_;
-  std::uintptr_t workspace_;
   bool c_fits_d_;
   bool clamps_;
 };

@@ -8,6 +8,7 @@
 #include "runtime/environment.hpp"
 #include "runtime/operand_check.hpp"
 #include "runtime/platforms.hpp"
+#include "runtime/scratch.hpp"
 #include "runtime/selection.hpp"
 
 namespace gemmsmith {
@@ -19,6 +20,14 @@ struct Plan::State {
   std::size_t workspace_bytes;
   OperandCheck check;
   std::string log_line;  ///< Empty unless calls are logged.
+
+  /// Checks and logs a launch. Returns whether there is anything to compute.
+  [[nodiscard]] bool admit(const Operands& operands, const Scalars& scalars) const {
+    if (!selection.launcher) return false;
+    check(operands, scalars);
+    if (!log_line.empty()) environment::log(log_line);
+    return true;
+  }
 };
 
 Plan::Plan(const Problem& problem, const Device& device, const PlanOptions& options) {
@@ -33,16 +42,21 @@ Plan::Plan(const Problem& problem, const Device& device, const PlanOptions& opti
     if (!environment::logging()) line.clear();
   }
   const std::size_t workspace = selection.launcher ? selection.launcher->workspace_bytes() : 0;
-  state_ = std::make_shared<const State>(State{problem, device, std::move(selection), workspace,
-                                               OperandCheck(problem, workspace), std::move(line)});
+  state_ = std::make_shared<const State>(
+      State{problem, device, std::move(selection), workspace, OperandCheck(problem), std::move(line)});
 }
 
 void Plan::launch(const Operands& operands, const Scalars& scalars, void* workspace, Stream stream) const {
-  const State& state = *state_;
-  if (!state.selection.launcher) return;
-  state.check(operands, scalars, workspace);
-  if (!state.log_line.empty()) environment::log(state.log_line);
-  state.selection.launcher->launch(operands, scalars, workspace, stream);
+  if (state_->workspace_bytes != 0) check_pointer("workspace", workspace, kWorkspaceAlignment);
+  if (state_->admit(operands, scalars))
+    state_->selection.launcher->launch(operands, scalars, workspace, stream);
+}
+
+void Plan::launch_on_scratch(const Operands& operands, const Scalars& scalars, void* scratch,
+                             Stream stream) const {
+  if (!state_->admit(operands, scalars)) return;
+  gemmsmith::launch_on_scratch(platform_of(state_->device), *state_->selection.launcher, operands, scalars,
+                               scratch, stream);
 }
 
 std::size_t Plan::workspace_bytes() const { return state_->workspace_bytes; }

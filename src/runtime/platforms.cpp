@@ -1,6 +1,11 @@
 #include "runtime/platforms.hpp"
 
+#include <algorithm>
+#include <array>
+#include <atomic>
+
 #include "backends/cpu/cpu_platform.hpp"
+#include "backends/cpu/host.hpp"
 #include "backends/cuda/cuda_platform.hpp"
 #include "backends/hip/hip_platform.hpp"
 #include "core/refuse.hpp"
@@ -12,9 +17,15 @@ namespace {
 
 // Platforms are never destroyed: at exit the driver may be gone already, and other threads may still launch.
 
-Platform& cpu_platform() {
-  static Platform* const platform = cpu::open_platform().release();
-  return *platform;
+/// There is one for each number of threads. No lock is taken, which a forked child might find held.
+Platform& cpu_platform(int threads) {
+  static std::array<std::atomic<Platform*>, cpu::kMostThreads> platforms;
+  threads = std::clamp(threads, 1, cpu::kMostThreads);
+  std::atomic<Platform*>& place = platforms.at(threads - 1);
+  if (Platform* known = place.load()) return *known;
+  std::unique_ptr<Platform> opened = cpu::open_platform(threads);
+  Platform* first = nullptr;
+  return place.compare_exchange_strong(first, opened.get()) ? *opened.release() : *first;
 }
 
 struct Gpus {
@@ -64,7 +75,13 @@ Platform& gpu_platform(DeviceKind kind, std::optional<int> index) {
 }  // namespace
 
 Platform& platform_of(const Device& device) {
-  return device.kind == DeviceKind::cpu ? cpu_platform() : gpu_platform(device.kind, device.index);
+  if (device.kind == DeviceKind::cpu) return cpu_platform(device.compute_units);
+  return gpu_platform(device.kind, device.index);
+}
+
+const Device& cpu_device(int threads) {
+  if (threads < 0) refuse("threads is {}, but may not be negative", threads);
+  return cpu_platform(cpu::usable_threads(threads)).device();
 }
 
 const std::vector<Device>& devices() {
@@ -73,7 +90,7 @@ const std::vector<Device>& devices() {
     for (const DeviceKind kind : kGpuKinds) {
       for (const auto& platform : gpus(kind).platforms) found.push_back(platform->device());
     }
-    found.push_back(cpu_platform().device());
+    found.push_back(cpu_device());
     return found;
   }();
   return all;
@@ -83,7 +100,7 @@ const Device& find_device(std::string_view id) {
   for (const DeviceKind kind : kGpuKinds) {
     if (id == "auto" && !gpus(kind).platforms.empty()) return gpus(kind).platforms.front()->device();
   }
-  if (id == "cpu" || id == "auto") return cpu_platform().device();
+  if (id == "cpu" || id == "auto") return cpu_device();
   if (model::names_profile(id)) refuse("{} is a profile, which can predict but not run", excerpt(id));
   std::string_view rest = id;
   const std::string_view kind = take_until(rest, ':');

@@ -1,5 +1,9 @@
 #include "gemmsmith/quantize.hpp"
 
+#include <array>
+#include <tuple>
+#include <vector>
+
 #include "backends/quantizer.hpp"
 #include "core/refuse.hpp"
 #include "core/validate.hpp"
@@ -24,6 +28,46 @@ stages::InputView by_lines(const void* data, const Matrix& matrix, bool weights)
   stages::InputView view = stages::make_input_view(data, matrix);
   if (weights) std::swap(view.row_stride, view.column_stride);
   return view;
+}
+
+/// e4m3 spans only 2^-9 to 448. Quantising once with a global scale shows what each block's scale should be,
+/// and so how well it can be stored without one.
+void check_block_scales_suffice(Platform& platform, Quantizer trial, std::size_t scale_bytes, Stream stream) {
+  // Rounding costs 3% within the range. At this limit, the error of the values has grown from 10% to about
+  // 13%.
+  constexpr double kWorstMisfit = 0.2;
+  if (!platform.await(stream))
+    refuse(
+        "NVFP4 without a global scale checks the values' range on the host, so it cannot be captured; "
+        "pass a global scale");
+  const std::shared_ptr<std::byte> scalar = platform.borrow(stream, sizeof(float));
+  trial.tensor_scale = reinterpret_cast<float*>(scalar.get());
+  platform.quantize(trial, stream);
+  std::ignore = platform.await(stream);
+  float global = 0;
+  std::vector<std::uint8_t> codes(scale_bytes);
+  platform.copy(&global, scalar.get(), sizeof global);
+  platform.copy(codes.data(), trial.scales, scale_bytes);
+
+  std::array<double, 256> uses{};
+  for (std::int64_t line = 0; line < trial.lines; ++line) {
+    for (std::int64_t block = 0; block < trial.blocks_along_k; ++block)
+      ++uses[codes[line * trial.scale_line_stride + block * trial.scale_k_stride]];
+  }
+  double squares = 0;
+  double squared_errors = 0;
+  for (std::uint8_t code = 0; code <= stages::fp8_format(DType::e4m3).largest; ++code) {
+    const float wanted = stages::decode_fp8(DType::e4m3, code) * global;
+    const double stored = stages::decode_fp8(DType::e4m3, stages::encode_fp8(DType::e4m3, wanted));
+    squares += uses[code] * wanted * wanted;
+    squared_errors += uses[code] * (stored - wanted) * (stored - wanted);
+  }
+  if (squared_errors > kWorstMisfit * kWorstMisfit * squares) {
+    refuse(
+        "the values, whose largest magnitude is {:.3g}, lie outside the range of NVFP4's block scales; "
+        "pass a global scale",
+        6 * 448 * global);
+  }
 }
 
 }  // namespace
@@ -51,23 +95,28 @@ void quantize(const Problem& problem, Input input, const void* values, const Mat
   const stages::InputView codes = by_lines(out.data, matrix, weights);
   const bool scales_by_rows = scales.order == Order::row_major;
   float* const global_scale = kind == Scaling::nv ? out.global_scale : nullptr;
-  platform_of(device).quantize(
-      {.values = by_lines(values, layout, weights),
-       .lines = weights ? problem.n : problem.m,
-       .k = problem.k,
-       .block_lines = scale_block_lines(kind, weights),
-       .block_k = varies_along_k(kind) ? scale_block_k(kind) : problem.k,
-       .blocks_along_k = scales.columns,
-       .kind = kind,
-       .type = matrix.type,
-       .codes = static_cast<std::uint8_t*>(out.data),
-       .line_stride = codes.row_stride,
-       .k_stride = codes.column_stride,
-       .scales = out.scales,
-       .scale_line_stride = scales_by_rows ? scales.ld : 1,
-       .scale_k_stride = scales_by_rows ? 1 : scales.ld,
-       .tensor_scale = kind == Scaling::tensor ? static_cast<float*>(out.scales) : global_scale},
-      stream);
+  const Quantizer quantizer{
+      .values = by_lines(values, layout, weights),
+      .lines = weights ? problem.n : problem.m,
+      .k = problem.k,
+      .block_lines = scale_block_lines(kind, weights),
+      .block_k = varies_along_k(kind) ? scale_block_k(kind) : problem.k,
+      .blocks_along_k = scales.columns,
+      .kind = kind,
+      .type = matrix.type,
+      .codes = static_cast<std::uint8_t*>(out.data),
+      .line_stride = codes.row_stride,
+      .k_stride = codes.column_stride,
+      .scales = out.scales,
+      .scale_line_stride = scales_by_rows ? scales.ld : 1,
+      .scale_k_stride = scales_by_rows ? 1 : scales.ld,
+      .tensor_scale = kind == Scaling::tensor ? static_cast<float*>(out.scales) : global_scale,
+      .tensor_scale_is_given = global_scale != nullptr && out.global_scale_is_given};
+  Platform& platform = platform_of(device);
+  if (global_scale != nullptr) check_pointer("out.global_scale", global_scale, sizeof(float));
+  if (kind == Scaling::nv && global_scale == nullptr && scales.elements() != 0)
+    check_block_scales_suffice(platform, quantizer, scales.bytes(), stream);
+  platform.quantize(quantizer, stream);
 }
 
 }  // namespace gemmsmith

@@ -60,10 +60,20 @@ std::optional<Selection> try_row(TableAnswer& answer, Backends backends, const P
   }
 }
 
+/// Our best kernel where that is known to keep up with the vendor's, and otherwise the vendor's.
 Solution model_choice(Backends backends, const Problem& problem, const Device& device,
-                      std::optional<bool> stream_k) {
-  if (!stream_k && !problem.empty()) return backends.front()->best(problem, as_calibrated(device));
-  return list_candidates(backends, problem, device, {.stream_k = stream_k, .vendor = false}).at(0).solution;
+                      const PlanOptions& options) {
+  if (options.stream_k || problem.empty()) {
+    const PlanOptions own_only{.stream_k = options.stream_k, .vendor = false};
+    return list_candidates(backends, problem, device, own_only).at(0).solution;
+  }
+  const Backend& own = *backends.front();
+  Solution best = own.best(problem, as_calibrated(device));
+  if (own.keeps_up(problem, best, device) || !why_no_vendor(problem, options).empty()) return best;
+  for (const Backend* vendor : backends.subspan(1)) {
+    if (std::optional<Solution> theirs = vendor->default_choice(problem)) return std::move(*theirs);
+  }
+  return best;
 }
 
 }  // namespace
@@ -153,7 +163,7 @@ Selection select_solution(Backends backends, const Problem& problem, const Devic
       return std::move(*selection);
     }
   }
-  Solution best = model_choice(backends, problem, device, options.stream_k);
+  Solution best = model_choice(backends, problem, device, options);
   auto launcher = bind_solution(backends, problem, best, device, options);
   return {std::move(best), Source::model, std::move(launcher), std::move(passed_over)};
 }

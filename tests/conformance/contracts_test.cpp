@@ -147,8 +147,8 @@ TEST_P(Conformance, DifferentPlansShareOneWorkspace) {
   }
 }
 
-// The launches compete for the compute units, so none may count on having them all. The threads end without
-// waiting, which dependent launches would not survive.
+// The launches compete for the compute units, so none may count on having them all. The threads end while
+// their streams have work, which the driver alone would not survive.
 TEST_P(Conformance, OnePlanRunsOnSeveralThreadsAndStreamsAtOnce) {
   const auto stream_of_this_thread = reinterpret_cast<Stream>(0x2);  // cudaStreamPerThread
   const std::vector<Shape> shapes = on_gpu() ? std::vector<Shape>{{4, 2320, 8192}, {520, 4400, 2048}}
@@ -172,8 +172,6 @@ TEST_P(Conformance, OnePlanRunsOnSeveralThreadsAndStreamsAtOnce) {
             for (int launch = 0; launch < (on_gpu() ? 20 : 2); ++launch)
               plan.launch(fixtures[i].operands(), fixtures[i].scalars(), workspaces[i].data(),
                           stream_of_this_thread);
-            // The driver can deadlock if a thread ends while its stream has work.
-            testbed().platform().synchronize();
           }));
         }
         for (std::future<void>& thread : threads) thread.get();

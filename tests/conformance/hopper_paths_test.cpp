@@ -46,11 +46,16 @@ TEST_P(Conformance, HoppersMxfp4WithFewTokensOfEitherTypeAndAnyScales) {
 TEST_P(Conformance, HoppersMxfp4ChangesItsLoopAtALargeScale) {
   if (!on_gpu()) GTEST_SKIP() << "the CPU has no such paths";
   for (const Shape shape : {Shape{30, 1100, 2304}, {50, 400, 4224}, {200, 17000, 640}, {130, 300, 128}}) {
-    for (const tune::Values values : {tune::Values::outliers, tune::Values::non_finite}) {
-      Case test = dense_case(make_problem(shape.m, shape.n, shape.k, Precision::mxfp4_weight, Order::packed));
-      test.options.values = values;
-      test.more = 40;
-      run(test);
+    for (const DType type : {DType::bf16, DType::f16}) {
+      for (const tune::Values values :
+           {tune::Values::normal, tune::Values::outliers, tune::Values::non_finite}) {
+        Case test =
+            dense_case(make_problem(shape.m, shape.n, shape.k, Precision::mxfp4_weight, Order::packed));
+        test.problem.a.type = type;
+        test.options.values = values;
+        test.more = 40;
+        run(test);
+      }
     }
   }
 }

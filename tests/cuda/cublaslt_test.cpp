@@ -102,6 +102,7 @@ class GpuCublaslt : public testing::Test {
   }
 
   std::optional<tune::Testbed> testbed;
+  Table no_rows;
 };
 
 TEST_F(GpuCublaslt, EverySuggestionForEveryModeMatchesTheOracle) {
@@ -114,6 +115,30 @@ TEST_F(GpuCublaslt, EverySuggestionForEveryModeMatchesTheOracle) {
     for (const Solution& solution : solutions) {
       EXPECT_EQ(fixture.check(plan_for(test.problem, solution)).reason, "")
           << to_string(test) << ": " << solution.name();
+    }
+  }
+}
+
+TEST_F(GpuCublaslt, IsTheDefaultWithAnyEpilogueWhereOnlyTheGenericKernelWouldRun) {
+  Device ampere = testbed->device();
+  ampere.arch = "sm_80";
+  using enum Activation;
+  for (const Precision precision :
+       {Precision::f64, Precision::f32, Precision::f16, Precision::bf16, Precision::int8}) {
+    for (const Activation activation : {none, relu, gelu, swish, clamp, sigmoid, swiglu}) {
+      for (int variant = 0; variant < 4; ++variant) {
+        Problem problem = make_problem(variant == 0 ? 3 : 132, 272, variant == 0 ? 4096 : 256, precision);
+        problem.batch = variant == 2 ? 3 : 1;
+        problem.epilogue = {.reads_c = variant == 1, .has_bias = variant != 3, .activation = activation};
+        Case test = dense_case(problem);
+        if (variant == 3) test.problem = with_packed_weights(test.problem);
+        const Plan plan(test.problem,
+                        is_16bit(problem.a.type) || precision == Precision::int8 ? ampere : testbed->device(),
+                        {.table = &no_rows, .vendor = true});
+        EXPECT_EQ(plan.solution().backend, kBackendName) << to_string(test);
+        EXPECT_EQ(tune::Fixture(*testbed, test.problem, test.options).check(plan).reason, "")
+            << to_string(test) << ": " << plan.solution().name();
+      }
     }
   }
 }

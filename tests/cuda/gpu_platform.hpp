@@ -25,7 +25,7 @@ class GpuPlatform : public testing::Test {
 
   /// Unaligned, so that the inputs pass through the workspace.
   tune::Fixture restaged_product(std::int64_t m, std::uint64_t seed = 0) {
-    const Problem problem = make_problem(m, 1031, 1027, Precision::bf16);
+    const Problem problem = make_problem(m, 2055, 2051, Precision::bf16);
     EXPECT_GT(Plan(problem, device()).workspace_bytes(), kWorkspaceCounterBytes);
     return {*testbed, problem, {.seed = seed}};
   }

@@ -9,19 +9,27 @@ namespace {
 
 class GpuGraphEdge : public GpuHopper {
  protected:
+  static cudaGraphNode_t last_node(cudaStream_t stream) {
+    cudaStreamCaptureStatus status{};
+    const cudaGraphNode_t* tail = nullptr;
+    std::size_t count = 0;
+    check(cudaStreamGetCaptureInfo(stream, &status, nullptr, nullptr, &tail, nullptr, &count),
+          "asking for the last node");
+    return *tail;
+  }
+
   /// Of the edge that leads to the last of the launches.
-  static int last_port(const std::function<void(cudaStream_t)>& launches) {
-    const OwnedStream stream = make_stream();
+  static int last_port(const std::function<void(cudaStream_t)>& launches, int priority = 0) {
+    cudaStream_t made = nullptr;
+    check(cudaStreamCreateWithPriority(&made, cudaStreamNonBlocking, priority), "creating a stream");
+    const OwnedStream stream(made);
     cudaGraphEdgeData edge{};
     capture(stream.get(), [&] {
       launches(stream.get());
-      cudaStreamCaptureStatus status{};
-      const cudaGraphNode_t* tail = nullptr;
-      std::size_t count = 0;
-      check(cudaStreamGetCaptureInfo(stream.get(), &status, nullptr, nullptr, &tail, nullptr, &count),
-            "asking for the last node");
+      std::size_t count = 1;
       cudaGraphNode_t previous = nullptr;
-      check(cudaGraphNodeGetDependencies(*tail, &previous, &edge, &count), "asking for its edge");
+      check(cudaGraphNodeGetDependencies(last_node(stream.get()), &previous, &edge, &count),
+            "asking for its edge");
       EXPECT_EQ(count, 1U);
     });
     return edge.from_port;
@@ -46,6 +54,47 @@ TEST_F(GpuGraphEdge, DependsOnTheKernelBefore) {
             cudaGraphKernelNodePortLaunchCompletion);
   EXPECT_EQ(port_after("cuda.streaming_8x64w1.stages8", 0, 1), cudaGraphKernelNodePortDefault);
   EXPECT_EQ(port_after("cuda.streaming_8x64w1.stages8_panels2_serial", 0, 1), cudaGraphKernelNodePortDefault);
+}
+
+TEST_F(GpuGraphEdge, StaysPlainAfterAKernelOfLowerPriority) {
+  const tune::Fixture fixture(*testbed, make_problem(4, 512, 1024, Precision::bf16));
+  const Plan plan(fixture.problem(), device(), {.solution = Solution::parse("cuda.direct_8x16w2d2")});
+  const auto port_at = [&](int priority_before, int priority) {
+    return last_port(
+        [&](cudaStream_t stream) {
+          for (int i = 0; i < 2; ++i) launch_late_copy(nullptr, nullptr, 0, 0, stream);
+          const cudaLaunchAttributeValue value{.priority = priority_before};
+          check(cudaGraphKernelNodeSetAttribute(last_node(stream), cudaLaunchAttributePriority, &value),
+                "setting a kernel's priority");
+          plan.launch(fixture.operands(), {}, nullptr, stream);
+        },
+        priority);
+  };
+  EXPECT_EQ(port_at(0, -1), cudaGraphKernelNodePortDefault);
+  EXPECT_EQ(port_at(-1, -1), cudaGraphKernelNodePortLaunchCompletion);
+  EXPECT_EQ(port_at(-1, 0), cudaGraphKernelNodePortLaunchCompletion);
+}
+
+TEST_F(GpuGraphEdge, AKernelThatAdmitsTheProductMayWriteTheScalesOfPackedWeights) {
+  const OwnedStream stream = make_stream();
+  tune::Fixture fixture(*testbed, make_problem(4, 1024, 2048, Precision::mxfp4_weight, Order::packed));
+  constexpr std::size_t kBytes = 1024 * 2048 / 32;
+  void* const scales = const_cast<void*>(fixture.operands().b_scales);
+  const Buffer saved(device(), kBytes);
+  platform().copy(saved.data(), scales, kBytes);
+  std::set<std::string> kernels;
+  for (const Candidate& each : candidates(fixture.problem(), device(), {.vendor = false})) {
+    if (!kernels.insert(each.solution.kernel).second) continue;
+    const Plan plan(fixture.problem(), device(), {.solution = each.solution});
+    ASSERT_EQ(fixture.check(plan).reason, "") << each.solution.name();
+    const Buffer workspace(device(), plan.workspace_bytes());
+    fixture.reset_output();
+    platform().fill(scales, std::byte{0}, kBytes);
+    launch_admitting_copy(scales, saved.data(), kBytes, stream.get());
+    plan.launch(fixture.operands(), fixture.scalars(), workspace.data(), stream.get());
+    synchronize(device());
+    EXPECT_EQ(fixture.judge().reason, "") << each.solution.name();
+  }
 }
 
 TEST_F(GpuGraphEdge, AnOrdinaryKernelMayWriteEvenFixedWeights) {

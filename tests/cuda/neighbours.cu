@@ -13,7 +13,10 @@ __global__ void hog(volatile HogSignals* signals) {
   signals->holding[blockIdx.x] = 0;
 }
 
-__global__ void late_copy(char* to, const char* from, std::size_t bytes) {
+__global__ void late_copy(char* to, const char* from, std::size_t bytes, [[maybe_unused]] bool admits) {
+#if __CUDA_ARCH__ >= 900
+  if (admits) asm volatile("griddepcontrol.launch_dependents;");
+#endif
   for (const long long start = clock64(); clock64() - start < 100'000;) __nanosleep(1000);
   for (std::size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < bytes; i += gridDim.x * blockDim.x)
     to[i] = from[i];
@@ -22,7 +25,13 @@ __global__ void late_copy(char* to, const char* from, std::size_t bytes) {
 }  // namespace
 
 void launch_late_copy(void* to, const void* from, std::size_t bytes, int shared_bytes, cudaStream_t stream) {
-  late_copy<<<32, 256, shared_bytes, stream>>>(static_cast<char*>(to), static_cast<const char*>(from), bytes);
+  late_copy<<<32, 256, shared_bytes, stream>>>(static_cast<char*>(to), static_cast<const char*>(from), bytes,
+                                               false);
+  check(cudaGetLastError(), "launching a late copy");
+}
+
+void launch_admitting_copy(void* to, const void* from, std::size_t bytes, cudaStream_t stream) {
+  late_copy<<<32, 256, 0, stream>>>(static_cast<char*>(to), static_cast<const char*>(from), bytes, true);
   check(cudaGetLastError(), "launching a late copy");
 }
 

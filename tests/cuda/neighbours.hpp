@@ -20,4 +20,7 @@ void launch_hog(HogSignals* signals, int blocks, int shared_bytes, cudaStream_t 
 /// An ordinary kernel that lets some 50 us pass before it writes.
 void launch_late_copy(void* to, const void* from, std::size_t bytes, int shared_bytes, cudaStream_t stream);
 
+/// The same, but on Hopper it lets a dependent kernel start at once.
+void launch_admitting_copy(void* to, const void* from, std::size_t bytes, cudaStream_t stream);
+
 }  // namespace gemmsmith::cuda

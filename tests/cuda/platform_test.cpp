@@ -1,6 +1,5 @@
 // What the CUDA platform does around a product.
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "cuda/gpu_platform.hpp"
@@ -68,58 +67,10 @@ TEST_F(GpuPlatform, SiluAndMulRoundsOnceOnBothItsPaths) {
   }
 }
 
-TEST_F(GpuPlatform, EachStreamAndEachCaptureHasAWorkspaceOfItsOwn) {
-  constexpr std::size_t kBytes = 1 << 20;
-  const OwnedStream first = make_stream();
-  const OwnedStream second = make_stream();
-  void* const eager = platform().workspace_for(first.get(), kBytes);
-  EXPECT_EQ(reinterpret_cast<std::uintptr_t>(eager) % 256, 0U);
-  EXPECT_EQ(platform().workspace_for(first.get(), kBytes / 2), eager);
-  EXPECT_NE(platform().workspace_for(second.get(), kBytes), eager);
-
-  std::array<void*, 2> captured{};
-  const Executable one =
-      capture(first.get(), [&] { captured[0] = platform().workspace_for(first.get(), kBytes); });
-  const Executable two =
-      capture(first.get(), [&] { captured[1] = platform().workspace_for(first.get(), kBytes); });
-  EXPECT_NE(captured[0], captured[1]);
-  for (const Executable* graph : {&one, &two})
-    check(cudaGraphLaunch(graph->get(), first.get()), "launching a graph");
-  synchronize(device());
-  for (void* const workspace : captured) {
-    EXPECT_NE(workspace, eager);
-    EXPECT_TRUE(tune::holds_only(platform(), static_cast<std::byte*>(workspace), kWorkspaceCounterBytes,
-                                 std::byte{0}));
-  }
-}
-
-TEST_F(GpuPlatform, GraphsKeepTheirWorkspacesWhileOthersGrowAndGo) {
-  const OwnedStream stream = make_stream();
-  const OwnedStream beside = make_stream();
-  std::array products{restaged_product(520), restaged_product(2100, 1), restaged_product(1030, 2)};
-  // The second product outgrows the workspace of the first, and both plans are made during the capture.
-  const Executable graph = capture(stream.get(), [&] {
-    multiply(products[0], stream.get());
-    multiply(products[1], stream.get());
-  });
-  for (int round = 0; round < 3; ++round) {
-    for (tune::Fixture& product : products) product.reset_output();
-    const Executable brief = capture(stream.get(), [&] { multiply(products[2], stream.get()); });
-    check(cudaGraphLaunch(graph.get(), beside.get()), "launching a graph");
-    if (round == 1) {
-      multiply(products[2], stream.get());
-    } else {
-      check(cudaGraphLaunch(brief.get(), stream.get()), "launching a graph");
-    }
-    synchronize(device());
-    for (tune::Fixture& product : products) EXPECT_EQ(product.judge().reason, "") << "round " << round;
-  }
-}
-
 TEST_F(GpuPlatform, RunningOutOfMemoryIsNamedAndLeavesTheDeviceUsable) {
   const std::size_t too_much = 2 * device().memory_bytes;
   EXPECT_TRUE(test::refuses<Error>([&] { Buffer(device(), too_much); }, "out of memory"));
-  EXPECT_TRUE(test::refuses<Error>([&] { platform().workspace_for(nullptr, too_much); }, "out of memory"));
+  EXPECT_TRUE(test::refuses<Error>([&] { platform().borrow(nullptr, too_much); }, "out of memory"));
   tune::Fixture product = restaged_product(520);
   product.reset_output();
   multiply(product, nullptr);

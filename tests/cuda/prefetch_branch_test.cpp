@@ -105,6 +105,9 @@ TEST_F(GpuPrefetchBranch, TheGraphMayAllocateAndFreeTheWeights) {
     operands.b = weights;
     plan.launch(operands, fixture.scalars(), workspace.data(), stream.get());
     check(cudaFreeAsync(weights, stream.get()), "freeing in a graph");
+    std::size_t nodes = 0;
+    check(cudaGraphGetNodes(capture_state(stream.get()).graph, nullptr, &nodes), "counting the nodes");
+    EXPECT_EQ(nodes, 5U) << "a prefetch would not be ordered before the last";
   });
   for (int replay = 0; replay < 3; ++replay) {
     fixture.reset_output();

@@ -14,6 +14,7 @@
 #include "conformance/runner.hpp"
 #include "core/extent.hpp"
 #include "hip/stand_in/names.hpp"
+#include "runtime/scratch.hpp"
 #include "support.hpp"
 
 namespace gemmsmith::hip {
@@ -268,8 +269,7 @@ TEST_F(EmulatedGpu, EachGpuGetsItsOwnCodeAndTheCurrentOneStays) {
     ids += id_of(platform->device()) + " " + platform->device().arch + " ";
     const auto launcher = bind(*platform, kSmallProblem);
     fixture.reset_output();
-    launcher->launch(fixture.operands(), fixture.scalars(),
-                     platform->workspace_for(nullptr, launcher->workspace_bytes()), nullptr);
+    launch_on_scratch(*platform, *launcher, fixture.operands(), fixture.scalars(), nullptr, nullptr);
     EXPECT_EQ(fixture.judge().reason, "");
     int current = -1;
     runtime().GetDevice(&current);
@@ -308,14 +308,13 @@ TEST_F(EmulatedGpu, TheFirstCallMayComeDuringACapture) {
   Platform& platform = *platforms[0];
   tune::Fixture fixture = fixture_for(dense_case(kSmallProblem));
   const Owned stream = make_stream();
-  std::set<void*> workspaces;
+  const std::size_t free_bytes = platform.free_bytes();
   for (int capture = 0; capture < 2; ++capture) {
     check(runtime().StreamBeginCapture(stream.get(), kCaptureModeGlobal), "starting");
     const auto launcher = bind(platform, kSmallProblem);
-    void* const workspace = platform.workspace_for(stream.get(), launcher->workspace_bytes());
-    EXPECT_EQ(platform.workspace_for(stream.get(), 256), workspace);
-    workspaces.insert(workspace);
-    launcher->launch(fixture.operands(), fixture.scalars(), workspace, stream.get());
+    ASSERT_TRUE(launcher->uses_counters());
+    launch_on_scratch(platform, *launcher, fixture.operands(), fixture.scalars(), nullptr, stream.get());
+    EXPECT_FALSE(platform.await(stream.get()));
     Handle graph = nullptr;
     check(runtime().StreamEndCapture(stream.get(), &graph), "ending");
     const Owned owned(graph, runtime().GraphDestroy);
@@ -324,9 +323,7 @@ TEST_F(EmulatedGpu, TheFirstCallMayComeDuringACapture) {
     check(runtime().GraphLaunch(graph, stream.get()), "replaying");
     EXPECT_EQ(fixture.judge().reason, "");
   }
-  workspaces.insert(platform.workspace_for(stream.get(), 256));
-  workspaces.insert(platform.workspace_for(nullptr, 256));
-  EXPECT_EQ(workspaces.size(), 4U);
+  EXPECT_EQ(platform.free_bytes(), free_bytes) << "a workspace was not given back";
 }
 
 }  // namespace

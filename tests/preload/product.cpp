@@ -20,7 +20,15 @@ using enum Matrix::Values;
 
 // Three blocks of K, so that the rows of the weights' block scales are padded.
 constexpr int kM = 256, kN = 16, kK = 384, kBlock = 128, kPaddedBlocks = 4;
-constexpr int kGuard = 64, kWorkspaceWords = 1 << 14;
+constexpr int kGuard = 64;
+
+/// PROGRAM_WORKSPACE gives the library a large one, and with "dropped" takes it from cuBLAS again.
+std::string_view workspace_setting() {
+  const char* const value = std::getenv("PROGRAM_WORKSPACE");
+  return value != nullptr ? value : "";
+}
+int workspace_words() { return workspace_setting().empty() ? 1 << 14 : 1 << 18; }
+
 constexpr double kPoison = 96;
 // By number, for headers before 12.9.
 constexpr auto kAScaleMode = static_cast<cublasLtMatmulDescAttributes_t>(31);
@@ -133,13 +141,16 @@ Product::Product(const Case& spec, cudaStream_t stream)
       a_scales_(CUDA_R_32F, {kM}, scales, 5),
       b_scales_(CUDA_R_32F, {kM}, scales, 6),
       scalars_(CUDA_R_32F, {}, scales, 7),
-      workspace_(CUDA_R_32F, {kWorkspaceWords}, poison, 0) {
+      workspace_(CUDA_R_32F, {workspace_words()}, poison, 0) {
   if (spec.api == Api::lt) {
     require(cublasLtCreate(&lt_), "cublasLtCreate");
     return;
   }
   require(cublasCreate(&blas_), "cublasCreate");
   require(cublasSetStream(blas_, stream), "cublasSetStream");
+  if (!workspace_setting().empty())
+    require(cublasSetWorkspace(blas_, workspace_.data(), workspace_words() * sizeof(float)), "a workspace");
+  if (workspace_setting() == "dropped") require(cublasSetStream(blas_, stream), "cublasSetStream");
   if (spec.tf32) require(cublasSetMathMode(blas_, CUBLAS_TF32_TENSOR_OP_MATH), "a math mode");
   if (spec.oddity == Oddity::pedantic_math)
     require(cublasSetMathMode(blas_, CUBLAS_PEDANTIC_MATH), "a math mode");
@@ -228,7 +239,7 @@ cublasStatus_t Product::launch_matmul(const void* alpha, const void* beta) {
   const cublasStatus_t status = cublasLtMatmul(
       lt_, description, alpha, a_.data(), layout_of(a_, case_.oddity == Oddity::tiled_order).get(), b_.data(),
       layout_of(b_).get(), beta, c_.data(), layout_of(c_).get(), d_.data(), layout_of(d_).get(), nullptr,
-      workspace_.data(), kWorkspaceWords * sizeof(float), stream_);
+      workspace_.data(), workspace_words() * sizeof(float), stream_);
   require(cublasLtMatmulDescDestroy(description), "destroying a description");
   return status;
 }
@@ -273,7 +284,9 @@ std::string Product::verdict() const {
       }
     }
   }
-  return actual == d_.host ? "right" : "written out of bounds";
+  if (actual != d_.host) return "written out of bounds";
+  return workspace_setting().empty() || workspace_.download() == workspace_.host ? "right"
+                                                                                 : "right, in its workspace";
 }
 
 }  // namespace cublas_program

@@ -173,6 +173,16 @@ class StandInTest(PreloadTest, Anywhere):
         self.assertEqual(done.stdout, self.alone("linear"))
         self.assertIn("outside a GPU's primary context", done.stderr)
 
+    def test_a_stream_of_a_green_context_is_left_alone(self) -> None:
+        done = self.served("linear", STAND_IN_GREEN_CONTEXT="1")
+        self.assertEqual(done.stdout, self.alone("linear"))
+        self.assertIn("may use only some multiprocessors", done.stderr)
+
+    def test_the_programs_workspace_is_used_until_cublas_would_drop_it(self) -> None:
+        given = verdicts(self.served("servable", PROGRAM_WORKSPACE="given").stdout)
+        self.assertEqual(given, ["status 0, right, in its workspace"] * SERVABLE)
+        self.assert_all_right(self.served("linear", PROGRAM_WORKSPACE="dropped"), 1)
+
     def test_two_versions_of_cublas_each_get_their_own_calls(self) -> None:
         for scope in ([], ["--globally"]):
             program = self.program("linear", "--library", LIB / "libcublas-program-12.so", *scope)

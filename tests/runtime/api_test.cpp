@@ -51,6 +51,12 @@ TEST_P(Api, MatmulTakesPointersOfAnyAlignmentFromManyThreads) {
   }
 }
 
+TEST_P(Api, AnInputCannotBeTheOutput) {
+  const Buffer memory = output(kN * kN), on_b = upload(b);
+  EXPECT_TRUE(refuses([&] { matmul(problem, {memory.data(), on_b.data(), memory.data()}, {}, device()); },
+                      "operands.d is operands.a"));
+}
+
 TEST_P(Api, PackedWeightsGiveTheSameProductAndUnpackAgain) {
   const Buffer on_a = upload(a), on_b = upload(b), d = output(), plain = output(kN * kK);
   const Buffer packed(device(), packed_bytes(problem, device()));

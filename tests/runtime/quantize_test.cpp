@@ -190,10 +190,25 @@ TEST_P(Quantize, TiesRoundToEven) {
   EXPECT_EQ(line(Precision::mxfp4, {6, 0.25, 0.75, 2.5, 3.5, -5}), (Line{1, 6, 0, 1, 2, 4, -4}));
 }
 
-TEST_P(Quantize, MxScalesNeverSaturateAndNvScalesMay) {
+TEST_P(Quantize, MxScalesNeverSaturate) {
   EXPECT_EQ(line(Precision::mxfp4, {6.5, 1}), (Line{2, 3, 0.5}));
   EXPECT_EQ(line(Precision::mxfp4, {0x1.8p127, 0}), (Line{0x1p125, 6, 0}));
-  EXPECT_EQ(line(Precision::nvfp4, {1e6, -1e4, 448}), (Line{448, 6, -6, 1}));
+}
+
+TEST_P(Quantize, NvScalesAloneRefuseValuesBeyondTheirRange) {
+  EXPECT_EQ(line(Precision::nvfp4, {2688, -448}), (Line{448, 6, -1}));
+  for (const float largest : {1e6F, 4e-3F})
+    EXPECT_TRUE(refuses([&] { line(Precision::nvfp4, {largest, 0}); }, "pass a global scale"));
+}
+
+TEST_P(Quantize, AGivenGlobalScaleIsKeptAndMaySaturate) {
+  const Buffer values = upload(std::vector{1e6F, -896.0F}), global = upload(std::vector{2.0F});
+  const Buffer code(device(), 1), scale(device(), 1);
+  quantize(make_problem(1, 1, 2, Precision::nvfp4), Input::a, values.data(), {.ld = 2},
+           {code.data(), scale.data(), static_cast<float*>(global.data()), true}, device());
+  EXPECT_EQ(download<float>(global)[0], 2);
+  EXPECT_EQ(reference::decode(DType::e4m3, download<std::uint8_t>(scale)[0]), 448);
+  EXPECT_EQ(download<std::uint8_t>(code)[0], 0xA7) << "6, then -1";
 }
 
 TEST_P(Quantize, ZerosAndTinyValuesGiveFiniteScales) {

@@ -27,6 +27,15 @@ class ListedBackend final : public Backend {
     return all;
   }
 
+  [[nodiscard]] bool keeps_up(const Problem& problem, const Solution& /*best*/,
+                              const Device& /*device*/) const override {
+    return is_16bit(problem.a.type);
+  }
+
+  [[nodiscard]] std::optional<Solution> default_choice(const Problem& problem) const override {
+    return problem.gated() ? std::nullopt : std::optional(Solution{name_, kernels_.front()});
+  }
+
   [[nodiscard]] std::unique_ptr<const Launcher> bind(const Problem& /*problem*/, const Solution& solution,
                                                      const Device& /*device*/) const override {
     if (std::ranges::count(kernels_, solution.kernel) == 0) throw Unsupported("no such kernel");
@@ -64,6 +73,20 @@ TEST_F(Selecting, AForcedSolutionComesBeforeTheTableAndTheTableBeforeTheModel) {
   tune("own.second");
   EXPECT_EQ(choice(), "table own.second");
   EXPECT_EQ(choice({.solution = Solution{"vendor", "theirs"}}), "forced vendor.theirs");
+}
+
+TEST_F(Selecting, TheVendorRunsWhereOurKernelIsNotKnownToKeepUp) {
+  problem = make_problem(8, 64, 32, Precision::f32);
+  EXPECT_EQ(choice(), "model vendor.theirs");
+  EXPECT_EQ(choice({.vendor = false}), "model own.first");
+  EXPECT_EQ(choice({.stream_k = true}), "model own.streamk");
+  problem.numerics.batch_invariant = true;
+  EXPECT_EQ(choice(), "model own.first");
+  problem.numerics = {};
+  tune("own.second");
+  EXPECT_EQ(choice(), "table own.second");
+  problem.epilogue.activation = Activation::swiglu;
+  EXPECT_EQ(choice(), "model own.first") << "the vendor has nothing for it";
 }
 
 TEST_F(Selecting, AForcedSolutionRunsOrFails) {

@@ -4,6 +4,7 @@
 
 #include <cudaTypedefs.h>
 
+#include <climits>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -50,6 +51,7 @@ struct OrdinaryKernel {
   CUgraphNode before = nullptr;    ///< One of the nodes that it follows.
   std::uint64_t shared_bytes = 0;  ///< Of a block; the most there is, if the driver does not say.
   std::uint64_t threads = 0;       ///< Of the grid.
+  int priority = INT_MAX;          ///< Greater is lower; the lowest, if the driver does not say.
 };
 
 /// Nothing for a graph's first kernel either: no edge tells how that was launched.
@@ -60,6 +62,8 @@ inline std::optional<OrdinaryKernel> as_ordinary_kernel(CUgraphNode node) {
   static const auto params_of =
       graph_function<PFN_cuGraphKernelNodeGetParams_v12000>("cuGraphKernelNodeGetParams");
   static const auto attribute_of = graph_function<PFN_cuFuncGetAttribute_v2020>("cuFuncGetAttribute");
+  static const auto setting_of =
+      graph_function<PFN_cuGraphKernelNodeGetAttribute_v11000>("cuGraphKernelNodeGetAttribute");
   OrdinaryKernel kernel{.shared_bytes = UINT64_MAX};
   CUgraphNodeType type{};
   CUgraphEdgeData edge{};
@@ -76,6 +80,9 @@ inline std::optional<OrdinaryKernel> as_ordinary_kernel(CUgraphNode node) {
     kernel.threads = std::uint64_t{params.gridDimX} * params.gridDimY * params.gridDimZ * params.blockDimX *
                      params.blockDimY * params.blockDimZ;
   }
+  CUkernelNodeAttrValue value{};
+  if (setting_of(node, CU_LAUNCH_ATTRIBUTE_PRIORITY, &value) == CUDA_SUCCESS)
+    kernel.priority = value.priority;
   return kernel;
 }
 

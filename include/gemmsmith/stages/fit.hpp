@@ -8,6 +8,7 @@
 #include "gemmsmith/problem.hpp"
 #include "gemmsmith/stages/schedule.hpp"
 #include "gemmsmith/stages/tile.hpp"
+#include "gemmsmith/stages/workspace.hpp"
 
 namespace gemmsmith::stages {
 
@@ -36,12 +37,14 @@ constexpr bool is_ocp_fp8(DType type) { return type == DType::e4m3 || type == DT
 constexpr bool multiplies(Math math, const Problem& problem) {
   const DType a = problem.a.type;
   const DType b = problem.b.type;
-  const bool plain_sums = !varies_along_k(problem.a_scales.kind) && !varies_along_k(problem.b_scales.kind);
+  const bool plain_tokens = !varies_along_k(problem.a_scales.kind);
+  const bool plain_sums = plain_tokens && !varies_along_k(problem.b_scales.kind);
   switch (math) {
     case Math::half: return is_16bit(a) && a == b && plain_sums;
     case Math::int8: return a == DType::i8 && b == DType::i8 && plain_sums;
     case Math::mxfp4:
-      return a == DType::bf16 && problem.b_scales.kind == Scaling::mx && problem.b.order == Order::packed;
+      return is_16bit(a) && plain_tokens && problem.b_scales.kind == Scaling::mx &&
+             problem.b.order == Order::packed;
     default:
       return is_ocp_fp8(a) && is_ocp_fp8(b) &&
              (plain_sums || (block_scaled(problem) && problem.b_scales.kind == Scaling::block));
@@ -156,9 +159,7 @@ constexpr Schedule make_schedule(const Problem& problem, const Tile& tile, const
   return with_workers(tile_problem(problem, tile, tuning), tuning, seats);
 }
 
-/// Each warp of each shared tile has a counter at the start of the workspace.
-inline constexpr std::int64_t kCounterBytes = 65536;
-
+/// Each warp of each shared tile has a counter.
 constexpr std::int64_t workspace_bytes(const Schedule& schedule, const Tile& tile, const Tuning& tuning) {
   if (schedule.shared_tiles == 0) return 0;
   return kCounterBytes + std::int64_t{schedule.slots()} * tuning.sharing_blocks() * tile.m * tile.n * 4;

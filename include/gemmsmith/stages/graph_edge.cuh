@@ -22,8 +22,10 @@ class GraphEdge {
   GraphEdge(cudaStream_t stream, bool keeps_balance) : stream_(stream), before_(capture_of(stream)) {
     if (before_.tail == nullptr) return;
     // Our products and other dependent kernels know best when to admit the next.
-    if (const auto kernel = as_ordinary_kernel(before_.tail))
-      start_ = keeps_balance && kernel->shared_bytes <= kLittleBytes ? Start::beside : Start::after_end;
+    const auto kernel = as_ordinary_kernel(before_.tail);
+    if (!kernel) return;
+    const bool beside = keeps_balance && kernel->shared_bytes <= kLittleBytes && !outranks(*kernel);
+    start_ = beside ? Start::beside : Start::after_end;
   }
 
   [[nodiscard]] Start start() const { return start_; }
@@ -49,6 +51,12 @@ class GraphEdge {
   /// Kernels with more shared memory, such as attention and collectives, are left alone. A product that
   /// starts beside them runs slower, and its waiting blocks would keep other streams out for long.
   static constexpr std::uint64_t kLittleBytes = 1024;
+
+  /// Blocks of a higher priority may start first, and would then wait for blocks that they keep out.
+  [[nodiscard]] bool outranks(const OrdinaryKernel& kernel) const {
+    int priority = 0;
+    return cudaStreamGetPriority(stream_, &priority) != cudaSuccess || priority < kernel.priority;
+  }
 
   cudaStream_t stream_;
   Capture before_;

@@ -24,6 +24,8 @@ class Launch {
       : kernel_(kernel), problem_(problem), tile_(tile) {
     const int shared_limit = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
     refuse(why_not(problem, tile.math));
+    if (tile.math == Math::mxfp4 && tile.f16_tokens != (problem.a.type == DType::f16))
+      refuse("its tile is for the other type of tokens");
     refuse(why_not(problem, tile));
     refuse(why_not(problem, tile, tuning, shared_limit));
     // With fewer, the consumers would wait for ever for the registers that they ask for.
@@ -40,6 +42,7 @@ class Launch {
     params_.schedule = Dealer(make_schedule(problem, tile, tuning, count_seats(shared_limit)));
     if (!params_.schedule.valid()) refuse("the problem has too many K steps to share out");
     params_.early_weights = problem.weights_are_fixed();
+    params_.early_scales = problem.constant_weights;
     params_.lines = static_cast<std::uint32_t>(problem.n);
     if (varies_along_k(problem.b_scales.kind)) {
       params_.scale_blocks = ceil_div<std::uint32_t>(problem.k, scale_block_k(problem.b_scales.kind));
@@ -57,7 +60,7 @@ class Launch {
 
   /// `more` are the kernel's further arguments.
   template <typename... More>
-  void operator()(const Operands& operands, const Scalars& scalars, void* workspace, Stream stream,
+  void operator()(const Operands& operands, const Scalars& scalars, Workspace workspace, Stream stream,
                   More... more) const {
     Params params = params_;
     set_address(params.a_maps.whole, operands.a);
@@ -83,12 +86,10 @@ class Launch {
         tile_.stages_output() ? params.output == OutputPath::tma : is_16bit(problem_.d.type);
     params.simple = plain_store && formula.c.data == nullptr &&
                     (formula.activation == Activation::none || formula.gated()) && formula.d_scale == nullptr;
-    if (params.schedule.shared_tiles != 0) {
-      params.counters = static_cast<std::uint32_t*>(workspace);
-      params.partial_sums = static_cast<std::byte*>(workspace) + kCounterBytes;
-    }
+    params.counters = workspace.counters;
+    params.partial_sums = workspace.data();
     GraphEdge edge(static_cast<cudaStream_t>(stream), fills_multiprocessor_ && !params.tuning.serial);
-    if (edge.start() == Start::beside) params.early_weights = false;
+    if (edge.start() == Start::beside) params.early_weights = params.early_scales = false;
     Attributes attributes{dependent_launch(edge.start() == Start::when_admitted && !params.tuning.serial)};
     const cudaLaunchConfig_t config = configure(attributes, params.schedule.workers, params.shared.bytes,
                                                 static_cast<cudaStream_t>(stream));

@@ -69,6 +69,7 @@ struct Params {
   ScalePath scale_path = ScalePath::words;
   bool paired_output = false;      ///< Neighbours in D can be written as one.
   bool early_weights = false;      ///< B may be read before the previous kernel has finished.
+  bool early_scales = false;       ///< So may its scales.
   bool has_terms = false;          ///< There is an alpha, a bias or a scale to apply to the sums.
   bool simple = false;             ///< Nothing else but SwiGLU stands between them and a 16-bit D.
   bool whole_scale_words = false;  ///< MXFP4 scales can be read four at a time.

@@ -67,7 +67,14 @@ class ScaleLoader {
     std::uint32_t offsets[T.n / 32];
 #pragma unroll
     for (int i = 0; i < T.n / 32; ++i) offsets[i] = line_of(job, 32 * i + block_.lane) * b.row_stride;
-    if (!params_.early_weights) ptx::wait_for_previous_kernel();
+    if (!params_.early_scales) {
+      // L2 is coherent, so this is safe even while the previous kernel writes the scales.
+      const std::uint32_t panel = job.work.k_begin * params_.tuning.panels;
+      const std::uint8_t* column = from + min(4 * panel, params_.scale_blocks - 4);
+#pragma unroll
+      for (int i = 0; i < T.n / 32; ++i) ptx::prefetch_line(ptx::skip_bytes(column, 1, offsets[i]));
+      ptx::wait_for_previous_kernel();
+    }
     for_each_panel<true>(job, [&](std::uint32_t panel, std::uint32_t offset) {
       const std::uint8_t* column = from + min(4 * panel, params_.scale_blocks - 4);
 #pragma unroll
@@ -88,7 +95,9 @@ class ScaleLoader {
         std::uint32_t word = 0;
 #pragma unroll
         for (int code = 0; code < 4; ++code) {
-          if (4 * panel + code < params_.scale_blocks) word |= from[code * b.column_stride] << (8 * code);
+          // Blocks beyond K hold zeros, and take a scale of 1.
+          word |= (4 * panel + code < params_.scale_blocks ? from[code * b.column_stride] : 127)
+                  << (8 * code);
         }
         block_.template pointer<std::uint32_t>(offset)[i] = word;
       }

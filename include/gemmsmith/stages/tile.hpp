@@ -22,7 +22,7 @@ enum class Math : std::uint8_t {
   fp8,       ///< Promoted to FP32 after each panel, times the block scales if there are any.
   fp8_fast,  ///< Summed in the matrix unit alone.
   int8,
-  mxfp4,  ///< Packed MXFP4 weights and bf16 tokens, in swapped tiles.
+  mxfp4,  ///< Packed MXFP4 weights and 16-bit tokens, in swapped tiles.
 };
 
 /// One block's share of D: `m` tokens by `n` lines of weights. wgmma takes 64 "rows" at a time and any
@@ -33,6 +33,7 @@ struct Tile {
   int n = 128;
   int warpgroups = 2;  ///< That multiply. One more loads.
   bool swapped = false;
+  bool f16_tokens = false;  ///< For `Math::mxfp4`, whose loops for both types would not fit one kernel.
 
   [[nodiscard]] constexpr int rows() const { return swapped ? n : m; }
   [[nodiscard]] constexpr int columns() const { return swapped ? m : n; }

@@ -6,11 +6,15 @@ import torch
 from torch import Tensor
 
 from .._core import InputError
+from .._libraries import is_transformed
 from .._planning import Options
 from .._pytorch import DTYPES
 from .._types import type_of
 from . import _gradients as _gradients
+from . import _transforms
 from ._operators import linear, matmul, quantize, swiglu
+
+_AUTOCAST_TYPES = (torch.float32, torch.float16, torch.bfloat16)
 
 
 def _dtype_for(options: Options, out: Tensor | None) -> torch.dtype | None:
@@ -20,6 +24,16 @@ def _dtype_for(options: Options, out: Tensor | None) -> torch.dtype | None:
     return wanted if isinstance(wanted, torch.dtype) else DTYPES[type_of(wanted)]
 
 
+def autocast(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Both in autocast's type, if both are plain floating-point numbers other than float64."""
+    place = a.device.type
+    eligible = all(isinstance(each, Tensor) and each.dtype in _AUTOCAST_TYPES for each in (a, b))
+    if not eligible or place not in ("cpu", "cuda") or not torch.is_autocast_enabled(place):
+        return a, b
+    dtype = torch.get_autocast_dtype(place)
+    return a.to(dtype), b.to(dtype)
+
+
 def _deliver(result: Tensor, out: Tensor | None) -> Tensor:
     if out is None:
         return result
@@ -27,6 +41,8 @@ def _deliver(result: Tensor, out: Tensor | None) -> Tensor:
         raise InputError(
             "out is given, but an argument requires a gradient; leave out away, or use torch.no_grad"
         )
+    if out.device != result.device:
+        raise InputError(f"out is on {out.device}, but the result is on {result.device}")
     if out.shape != result.shape or out.dtype != result.dtype:
         raise InputError(
             f"out is {out.dtype} {list(out.shape)}, but the result is {result.dtype} {list(result.shape)}"
@@ -36,12 +52,18 @@ def _deliver(result: Tensor, out: Tensor | None) -> Tensor:
 
 def call_matmul(tensors: tuple[Any, ...], options: Options, alpha: float, beta: float) -> Tensor:
     a, b, bias, c, *_, out = tensors
+    if is_transformed(torch):
+        dtype = _dtype_for(options, out)
+        return _deliver(_transforms.product(a, b, bias, c, alpha, beta, options.activation, dtype), out)
     settings = (options.activation, _dtype_for(options, out), options.stream_k, options.batch_invariant)
     return _deliver(matmul(a, b, bias, c, float(alpha), float(beta), *settings), out)
 
 
 def call_linear(tensors: tuple[Any, ...], options: Options, alpha: float, quantize_x: str | None) -> Tensor:
     x, weight, bias, _, *scales, out = tensors
+    if is_transformed(torch):
+        _transforms.refuse_quantized(quantize_x is not None or any(each is not None for each in scales))
+        return call_matmul((x, weight.t(), bias, None, out), options, alpha, 0.0)
     settings = (options.packing, quantize_x, options.activation, _dtype_for(options, out), float(alpha))
     modes = (options.stream_k, options.fast_accum, options.batch_invariant, options.constant_weights)
     return _deliver(linear(x, weight, bias, *scales, *settings, *modes), out)
@@ -57,4 +79,4 @@ def call_quantize(
 
 
 def call_swiglu(input: Tensor, out: Tensor | None) -> Tensor:
-    return _deliver(swiglu(input), out)
+    return _deliver(_transforms.swiglu(input) if is_transformed(torch) else swiglu(input), out)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from .._activation import swiglu_directly
+from .._core import InputError, Unsupported
 from .._packing import Packed, Packing, unpack
 from .._planning import Options
 from .._products import multiply, quantize_and_multiply
@@ -11,6 +12,13 @@ from .._pytorch import DTYPES, PyTorch
 from .._quantization import SCHEMES, quantize_directly, quantized_shapes
 from .._types import DType, result_type, type_of
 from ._dequantize import dequantize
+
+
+def _refuse_tangents() -> None:
+    if torch.autograd.forward_ad._current_level >= 0:
+        raise Unsupported(
+            "torch.ops.gemmsmith has no forward-mode gradients; the functions of gemmsmith itself have"
+        )
 
 
 @torch.library.custom_op("gemmsmith::matmul", mutates_args=())
@@ -26,6 +34,7 @@ def matmul(
     stream_k: bool | None = None,
     batch_invariant: bool = False,
 ) -> Tensor:
+    _refuse_tangents()
     options = Options(True, activation, out_dtype, batch_invariant, stream_k)
     return multiply((a, b, bias, c, None, None, None, None, None), options, alpha, beta)
 
@@ -49,6 +58,7 @@ def linear(
     batch_invariant: bool = False,
     constant_weights: bool = False,
 ) -> Tensor:
+    _refuse_tangents()
     options = Options(
         False, activation, out_dtype, batch_invariant, stream_k, fast_accum, constant_weights, packing
     )
@@ -69,6 +79,7 @@ def quantize(
 
 @torch.library.custom_op("gemmsmith::swiglu", mutates_args=())
 def swiglu(input: Tensor) -> Tensor:
+    _refuse_tangents()
     return swiglu_directly(input, None)
 
 
@@ -85,6 +96,13 @@ def real_values(
 
 
 # Shapes of the results. The sizes may be symbols.
+
+
+def _check_devices(first: Tensor, *others: Tensor | None) -> None:
+    """One input on `meta` brings a call here, even if the others are real."""
+    for other in others:
+        if other is not None and other.device != first.device:
+            raise InputError(f"an input is on {other.device}, but the first is on {first.device}")
 
 
 def _new_result(
@@ -108,6 +126,7 @@ def _(
     out_dtype: torch.dtype | None = None,
     *_: object,
 ) -> Tensor:
+    _check_devices(a, b, bias, c)
     batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])  # type: ignore[no-untyped-call]
     shape = [*batch, *a.shape[-2:-1], *b.shape[1:][-1:]]
     return _new_result(a, shape, False, activation, out_dtype)
@@ -128,6 +147,7 @@ def _(
     out_dtype: torch.dtype | None = None,
     *_: object,
 ) -> Tensor:
+    _check_devices(x, weight, bias, x_scale, w_scale, x_global_scale, w_global_scale)
     n = weight.shape[0] if packing is None else Packing.parse(packing).rows
     return _new_result(
         x, [*x.shape[:-1], n], x_scale is not None or w_scale is not None, activation, out_dtype
@@ -153,6 +173,7 @@ def _(input: Tensor) -> Tensor:
 def _(
     data: Tensor, scale: Tensor | None, global_scale: Tensor | None, packing: str | None, dtype: torch.dtype
 ) -> Tensor:
+    _check_devices(data, scale, global_scale)
     shape, type = list(data.shape), type_of(data.dtype)
     if packing is not None:
         plain = Packing.parse(packing)

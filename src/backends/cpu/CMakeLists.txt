@@ -7,6 +7,7 @@ target_sources(gemmsmith_internal PRIVATE
   kernels.cpp
   launcher.cpp
   packing.cpp
+  parallel.cpp
   peers.cpp
   quantize.cpp
   scratch.cpp

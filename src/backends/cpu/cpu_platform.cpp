@@ -38,6 +38,8 @@ class HostRecording final : public Recording {
 
 class CpuPlatform final : public Platform {
  public:
+  explicit CpuPlatform(int threads) : device_(describe_host(threads)) {}
+
   [[nodiscard]] const Device& device() const override { return device_; }
   [[nodiscard]] std::span<const Backend* const> backends() const override { return backends_; }
 
@@ -66,17 +68,22 @@ class CpuPlatform final : public Platform {
   }
 
   void synchronize() override {}
+  bool await(Stream /*stream*/) override { return true; }
 
-  /// A launch is over when it returns, so the calling thread plays the part of the stream.
-  void* workspace_for(Stream /*stream*/, std::size_t bytes) override {
-    thread_local std::shared_ptr<std::byte> workspace;
+  /// A launch is over when it returns, so each thread keeps one block until it ends.
+  std::shared_ptr<std::byte> borrow(Stream /*stream*/, std::size_t bytes) override {
+    thread_local std::shared_ptr<std::byte> block;
     thread_local std::size_t capacity = 0;
-    if (bytes > capacity) {
-      workspace = allocate(bytes);
+    if (bytes > capacity || block.use_count() > 1) {
+      block = allocate(bytes);
       capacity = bytes;
-      fill(workspace.get(), std::byte{0}, std::min(bytes, kWorkspaceCounterBytes));
     }
-    return workspace.get();
+    return block;
+  }
+
+  void* counters_for(Stream /*stream*/, void* scratch) override {
+    fill(scratch, std::byte{0}, kWorkspaceCounterBytes);
+    return scratch;
   }
 
   std::unique_ptr<Recording> record(std::function<void(Stream)> launches) override {
@@ -121,12 +128,12 @@ class CpuPlatform final : public Platform {
   }
 
  private:
-  Device device_ = describe_host();
+  Device device_;
   std::array<const Backend*, 3> backends_ = {&backend(), &openblas(), &onednn()};
 };
 
 }  // namespace
 
-std::unique_ptr<Platform> open_platform() { return std::make_unique<CpuPlatform>(); }
+std::unique_ptr<Platform> open_platform(int threads) { return std::make_unique<CpuPlatform>(threads); }
 
 }  // namespace gemmsmith::cpu

@@ -6,6 +6,6 @@
 
 namespace gemmsmith::cpu {
 
-std::unique_ptr<Platform> open_platform();
+std::unique_ptr<Platform> open_platform(int threads);
 
 }  // namespace gemmsmith::cpu

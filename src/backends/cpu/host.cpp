@@ -78,12 +78,6 @@ std::int64_t within_group(std::int64_t bytes) {
   return std::min(bytes, group_limits().memory_bytes.value_or(bytes));
 }
 
-/// OpenMP accounts for OMP_NUM_THREADS and the affinity mask, but not for a quota of CPU time.
-int usable_threads() {
-  const int threads = std::min(omp_get_max_threads(), omp_get_thread_limit());
-  return std::min(threads, group_limits().cpus.value_or(threads));
-}
-
 int physical_cores() {
   const int threads_per_core = number_in("/sys/devices/system/cpu/smt/active") == 1 ? 2 : 1;
   return std::max(static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)) / threads_per_core, 1);
@@ -105,11 +99,17 @@ GroupLimits group_limits(const fs::path& root) {
   return limits;
 }
 
-Device describe_host() {
+int usable_threads(int wanted) {
+  // OpenMP accounts for OMP_NUM_THREADS and the affinity mask, but not for a quota.
+  static const int quota = group_limits().cpus.value_or(kMostThreads);
+  return std::min({wanted > 0 ? wanted : omp_get_max_threads(), omp_get_thread_limit(), quota, kMostThreads});
+}
+
+Device describe_host(int threads) {
   const std::string model = field_of("/proc/cpuinfo", "model name");
   Device device{.kind = DeviceKind::cpu,
                 .name = model.empty() ? "CPU" : model,
-                .compute_units = usable_threads(),
+                .compute_units = threads,
                 .clock_ghz = clock_ghz(),
                 .l1_bytes = cache_bytes(1, 32 * kKibibyte),
                 .l2_bytes = cache_bytes(2, 512 * kKibibyte),

@@ -18,7 +18,12 @@ struct GroupLimits {
 /// `root` stands for "/".
 GroupLimits group_limits(const std::filesystem::path& root = "/");
 
-Device describe_host();
+inline constexpr int kMostThreads = 1024;
+
+/// `wanted`, or with 0 what OpenMP would give the calling thread now, within the process's quota of CPU time.
+int usable_threads(int wanted = 0);
+
+Device describe_host(int threads = usable_threads());
 std::int64_t available_memory();
 
 }  // namespace gemmsmith::cpu

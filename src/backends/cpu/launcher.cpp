@@ -39,10 +39,11 @@ class TiledLauncher final : public Launcher {
   [[nodiscard]] std::size_t workspace_bytes() const override {
     return kWorkspaceCounterBytes + static_cast<std::size_t>(grid_.threads) * scratch_.bytes();
   }
+  [[nodiscard]] bool uses_counters() const override { return false; }
 
-  void launch(const Operands& operands, const Scalars& scalars, void* workspace,
+  void launch(const Operands& operands, const Scalars& scalars, Workspace workspace,
               Stream /*stream*/) const override {
-    std::byte* const memory = static_cast<std::byte*>(workspace) + kWorkspaceCounterBytes;
+    std::byte* const memory = workspace.data();
     const std::int64_t tiles = schedule_.tiles();
     parallel_for(problem_.batch * tiles, grid_.threads, [&](std::int64_t item, int thread) {
       const Scratch scratch = scratch_.at(memory + static_cast<std::size_t>(thread) * scratch_.bytes());

@@ -1,11 +1,14 @@
 #pragma once
 
-#include <omp.h>
-
 #include <atomic>
 #include <cstdint>
+#include <functional>
 
 namespace gemmsmith::cpu {
+
+/// Calls `body(thread)` on each thread of an OpenMP team of at most `threads`. It works in a forked child
+/// too.
+void on_team(int threads, const std::function<void(int)>& body);
 
 /// Calls `body(item, thread)` for each item below `count`, with `thread` below `threads`. Items are taken as
 /// threads become free, so a team that is smaller than asked for, or a thread that is held up, does no harm.
@@ -16,8 +19,9 @@ void parallel_for(std::int64_t count, int threads, const Body& body) {
     return;
   }
   std::atomic<std::int64_t> next = 0;
-#pragma omp parallel num_threads(threads)
-  for (std::int64_t item = next++; item < count; item = next++) body(item, omp_get_thread_num());
+  on_team(threads, [&](int thread) {
+    for (std::int64_t item = next++; item < count; item = next++) body(item, thread);
+  });
 }
 
 }  // namespace gemmsmith::cpu

@@ -113,7 +113,7 @@ class PeerLauncher final : public Launcher {
 
   [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
 
-  void launch(const Operands& operands, const Scalars& scalars, void* /*workspace*/,
+  void launch(const Operands& operands, const Scalars& scalars, Workspace /*workspace*/,
               Stream /*stream*/) const override {
     for (std::int64_t batch = 0; batch < problem_.batch; ++batch) {
       routine_(static_cast<float>(scalars.alpha),

@@ -94,9 +94,9 @@ std::array<Alignment, 4> alignments_of(const Problem& problem) {
        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_D_BYTES, of(problem.d)}}};
 }
 
-/// The library's own check knows nothing of our limits or of the pointers.
-void check_fit(cublasLtHandle_t handle, const Problem& problem, const Operation& operation,
-               const cublasLtMatmulAlgo_t& algorithm) {
+/// The library's own check knows nothing of our limits or of the pointers. Returns the bytes of workspace.
+std::size_t check_fit(cublasLtHandle_t handle, const Problem& problem, const Operation& operation,
+                      const cublasLtMatmulAlgo_t& algorithm) {
   cublasLtMatmulHeuristicResult_t result{};
   check(library().MatmulAlgoCheck(handle, operation.description.get(), operation.weights.get(),
                                   operation.tokens.get(), operation.c.get(), operation.d.get(), &algorithm,
@@ -119,6 +119,7 @@ void check_fit(cublasLtHandle_t handle, const Problem& problem, const Operation&
       throw Unsupported("the cuBLASLt algorithm needs rows aligned to " + std::to_string(needed) + " bytes");
     }
   }
+  return result.workspaceSize;
 }
 
 }  // namespace
@@ -176,14 +177,14 @@ std::vector<Algorithm> suggest(cublasLtHandle_t handle, const Problem& problem, 
     if (result.state != CUBLAS_STATUS_SUCCESS || rounds_twice(problem, result.algo)) continue;
     const Configuration configuration = read_configuration(result.algo);
     if (std::ranges::count(algorithms, configuration, &Algorithm::configuration) == 0) {
-      algorithms.push_back({configuration, result.algo});
+      algorithms.push_back({configuration, result.algo, result.workspaceSize, &result == results.data()});
     }
   }
   return algorithms;
 }
 
-cublasLtMatmulAlgo_t configure(cublasLtHandle_t handle, const Problem& problem, const Operation& operation,
-                               const Configuration& configuration) {
+Algorithm configure(cublasLtHandle_t handle, const Problem& problem, const Operation& operation,
+                    const Configuration& configuration) {
   const cudaDataType output = data_type(problem.d.type);
   cublasLtMatmulAlgo_t algorithm{};
   check(library().MatmulAlgoInit(handle, operation.compute_type, operation.scalar_type,
@@ -195,8 +196,7 @@ cublasLtMatmulAlgo_t configure(cublasLtHandle_t handle, const Problem& problem, 
                                                  &configuration.settings[i], kSettings[i].bytes),
           "setting the algorithm's knobs");
   }
-  check_fit(handle, problem, operation, algorithm);
-  return algorithm;
+  return {configuration, algorithm, check_fit(handle, problem, operation, algorithm)};
 }
 
 }  // namespace gemmsmith::cublaslt

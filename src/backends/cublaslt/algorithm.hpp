@@ -29,6 +29,8 @@ Configuration configuration_of(const Solution& solution);
 struct Algorithm {
   Configuration configuration;
   cublasLtMatmulAlgo_t native;
+  std::size_t workspace_bytes = 0;
+  bool is_default = false;  ///< The library's first suggestion.
 };
 
 /// The library's suggestions, its default first. Those that keep partial sums in a type narrower than the
@@ -36,7 +38,7 @@ struct Algorithm {
 std::vector<Algorithm> suggest(cublasLtHandle_t handle, const Problem& problem, const Operation& operation);
 
 /// Builds an algorithm from its configuration. Throws Unsupported unless it can run the problem.
-cublasLtMatmulAlgo_t configure(cublasLtHandle_t handle, const Problem& problem, const Operation& operation,
-                               const Configuration& configuration);
+Algorithm configure(cublasLtHandle_t handle, const Problem& problem, const Operation& operation,
+                    const Configuration& configuration);
 
 }  // namespace gemmsmith::cublaslt

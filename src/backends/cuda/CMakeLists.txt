@@ -23,10 +23,10 @@ add_subdirectory(sm90)
 add_subdirectory(direct)
 add_subdirectory(prefetch)
 
-target_sources(gemmsmith_internal PRIVATE backend.cpp cuda_platform.cpp recording.cpp restage.cpp runtime.cpp
-                                          workspaces.cpp)
+target_sources(gemmsmith_internal PRIVATE backend.cpp counter_sets.cpp cuda_platform.cpp recording.cpp restage.cpp
+                                          runtime.cpp scratch_pool.cpp)
 gemmsmith_kernels(
-  SOURCES convert.cu quantize.cu small_kernels.cu
+  SOURCES convert.cu epilogue.cu quantize.cu small_kernels.cu
   OPTIONS -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90
           -gencode=arch=compute_90,code=compute_90)
 add_subdirectory(generic)

@@ -31,6 +31,11 @@ class CudaBackend final : public Backend {
     return own_best(problem, device);
   }
 
+  [[nodiscard]] bool keeps_up(const Problem& problem, const Solution& best,
+                              const Device& device) const override {
+    return cuda::keeps_up(problem, best, device);
+  }
+
   [[nodiscard]] std::unique_ptr<const Launcher> bind(const Problem& problem, const Solution& solution,
                                                      const Device& device) const override {
     const DeviceGuard guard(device.index);

@@ -1,6 +1,9 @@
 #include "backends/cuda/cuda_platform.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <cstdio>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -8,10 +11,11 @@
 #include "backends/cublaslt/backend.hpp"
 #include "backends/cuda/backend.hpp"
 #include "backends/cuda/convert.hpp"
+#include "backends/cuda/counter_sets.hpp"
 #include "backends/cuda/quantize.hpp"
 #include "backends/cuda/recording.hpp"
+#include "backends/cuda/scratch_pool.hpp"
 #include "backends/cuda/small_kernels.hpp"
-#include "backends/cuda/workspaces.hpp"
 #include "gemmsmith/error.hpp"
 #include "model/gpu_device.hpp"
 
@@ -19,6 +23,22 @@ namespace gemmsmith::cuda {
 namespace {
 
 constexpr int kOldestMajor = 8;
+
+/// A runtime takes any driver of its major version, and our graphs need 12.4's functions.
+constexpr int kOldestDriver = std::max(CUDART_VERSION / 1000 * 1000, 12040);
+
+/// Says it aloud too, since "auto" goes on with the CPU.
+void check_driver(int version) {
+  if (version >= kOldestDriver) return;
+  const auto text = [](int number) { return fmt::format("{}.{}", number / 1000, number % 1000 / 10); };
+  const std::string reason = fmt::format(
+      "the NVIDIA driver supports CUDA {}, but this build needs {}; update the driver, or build with an "
+      "older "
+      "toolkit",
+      text(version), text(kOldestDriver));
+  std::fprintf(stderr, "gemmsmith: %s\n", reason.c_str());
+  throw Error(reason);
+}
 
 model::GpuAttributes attributes_of(int index) {
   const auto attribute = [index](cudaDeviceAttr which) {
@@ -98,9 +118,23 @@ class CudaPlatform final : public Platform {
     check(cudaDeviceSynchronize(), "waiting for the GPU");
   }
 
-  void* workspace_for(Stream stream, std::size_t bytes) override {
+  bool await(Stream stream) override {
     const DeviceGuard guard(device_.index);
-    return workspaces_->get(native(stream), bytes);
+    if (capture_state(native(stream)).graph != nullptr) return false;
+    check(cudaStreamSynchronize(native(stream)), "waiting for the stream");
+    return true;
+  }
+
+  std::shared_ptr<std::byte> borrow(Stream stream, std::size_t bytes) override {
+    const DeviceGuard guard(device_.index);
+    return scratch_.borrow(native(stream), bytes);
+  }
+
+  void* counters_for(Stream stream, void* scratch) override {
+    const DeviceGuard guard(device_.index);
+    if (void* const kept = counters_.find(native(stream))) return kept;
+    launch_zero(scratch, kWorkspaceCounterBytes, native(stream));
+    return scratch;
   }
 
   std::unique_ptr<Recording> record(std::function<void(Stream)> launches) override {
@@ -110,7 +144,7 @@ class CudaPlatform final : public Platform {
   }
 
   void launch_spacer(Spacer spacer, Stream stream) override {
-    const DeviceGuard guard(device_.index);
+    const DeviceGuard guard(device_.index, stream);
     spacer == Spacer::lasting ? launch_lasting_spacer(native(stream)) : cuda::launch_spacer(native(stream));
   }
 
@@ -134,12 +168,12 @@ class CudaPlatform final : public Platform {
 
   void silu_and_mul(DType type, std::int64_t rows, std::int64_t columns, const void* in, std::int64_t in_ld,
                     void* out, std::int64_t out_ld, Stream stream) override {
-    const DeviceGuard guard(device_.index);
+    const DeviceGuard guard(device_.index, stream);
     launch_silu_and_mul(type, rows, columns, in, in_ld, out, out_ld, native(stream));
   }
 
   void quantize(const Quantizer& quantizer, Stream stream) override {
-    const DeviceGuard guard(device_.index);
+    const DeviceGuard guard(device_.index, stream);
     cuda::quantize(quantizer, native(stream));
   }
 
@@ -148,7 +182,8 @@ class CudaPlatform final : public Platform {
   mutable std::once_flag backends_listed_;
   mutable std::unique_ptr<const Backend> vendor_;
   mutable std::vector<const Backend*> backends_;
-  std::shared_ptr<Workspaces> workspaces_ = std::make_shared<Workspaces>();
+  ScratchPool scratch_{device_.index};
+  CounterSets counters_;
   std::once_flag timer_made_;
   std::optional<GraphTimer> timer_;
 };
@@ -163,6 +198,7 @@ std::vector<std::unique_ptr<Platform>> open_platforms(std::string& why_none) {
     int count = 0;
     check(cudaDriverGetVersion(&driver), "asking for the NVIDIA driver's version");
     if (driver == 0) throw Error("no NVIDIA driver is installed");
+    check_driver(driver);
     check(cudaGetDeviceCount(&count), "listing the GPUs");
     for (int index = 0; index < count; ++index) {
       const model::GpuAttributes attributes = attributes_of(index);

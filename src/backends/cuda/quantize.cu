@@ -69,7 +69,7 @@ void quantize(const Quantizer& quantizer, cudaStream_t stream) {
   const std::int64_t blocks = quantizer.blocks();
   const auto grid = static_cast<unsigned>(
       std::clamp<std::int64_t>(stages::ceil_div<std::int64_t>(blocks, kThreads / team), 1, kLargestGrid));
-  if (quantizer.tensor_scale != nullptr) {
+  if (quantizer.measures_tensor()) {
     check(cudaMemsetAsync(quantizer.tensor_scale, 0, sizeof(float), stream), "quantising");
     find_largest<<<grid, kThreads, 0, stream>>>(quantizer, blocks, team);
     finish_tensor_scale<<<1, 1, 0, stream>>>(quantizer);

@@ -20,15 +20,16 @@ class RestagingLauncher final : public Launcher {
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const override { return staging_.workspace_bytes(); }
+  [[nodiscard]] bool uses_counters() const override { return inner_->uses_counters(); }
 
-  void launch(const Operands& operands, const Scalars& scalars, void* workspace,
+  void launch(const Operands& operands, const Scalars& scalars, Workspace workspace,
               Stream stream) const override {
-    const DeviceGuard guard(device_);
+    const DeviceGuard guard(device_, stream);
     for (const Staging::Pass& pass : staging_.passes()) {
-      convert(staging_.conversion(pass, operands, workspace), native(stream));
+      convert(staging_.conversion(pass, operands, workspace.start), native(stream));
     }
     if (inner_reads_early_) launch_spacer(native(stream));
-    inner_->launch(staging_.staged_operands(operands, workspace), scalars, workspace, stream);
+    inner_->launch(staging_.staged_operands(operands, workspace.start), scalars, workspace, stream);
   }
 
  private:

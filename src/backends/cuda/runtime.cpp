@@ -1,10 +1,29 @@
 #include "backends/cuda/runtime.hpp"
 
+#include <set>
 #include <string>
+#include <tuple>
+#include <utility>
 
 #include "gemmsmith/error.hpp"
 
 namespace gemmsmith::cuda {
+namespace {
+
+/// The driver can deadlock when it destroys the stream of a thread that ends, if the stream still has work.
+/// C++'s destructors run before the driver's, so this one waits first.
+struct PerThreadStreams {
+  std::set<int> devices;
+
+  ~PerThreadStreams() {
+    const RelaxedCapture relaxed;
+    for (const int device : devices) {
+      if (cudaSetDevice(device) == cudaSuccess) cudaStreamSynchronize(cudaStreamPerThread);
+    }
+  }
+};
+
+}  // namespace
 
 void check(cudaError_t status, const char* what) {
   if (status == cudaSuccess) return;
@@ -21,8 +40,34 @@ DeviceGuard::DeviceGuard(int index) : index_(index) {
   has_context = true;
 }
 
+DeviceGuard::DeviceGuard(int index, Stream stream) : DeviceGuard(index) {
+  if (stream != cudaStreamPerThread) return;
+  thread_local PerThreadStreams streams;
+  streams.devices.insert(index);
+}
+
 DeviceGuard::~DeviceGuard() {
   if (previous_ != index_) cudaSetDevice(previous_);
+}
+
+CaptureState capture_state(cudaStream_t stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  CaptureState state;
+  check(cudaStreamGetCaptureInfo(stream, &status, &state.id, &state.graph),
+        "asking whether the stream captures");
+  if (status == cudaStreamCaptureStatusInvalidated) check(cudaErrorStreamCaptureInvalidated, "launching");
+  return status == cudaStreamCaptureStatusActive ? state : CaptureState{};
+}
+
+void when_graph_is_gone(cudaGraph_t graph, std::function<void()> then) {
+  using Action = std::function<void()>;
+  auto action = std::make_unique<Action>(std::move(then));
+  const auto run = [](void* owned) { (*std::unique_ptr<Action>(static_cast<Action*>(owned)))(); };
+  cudaUserObject_t object = nullptr;
+  check(cudaUserObjectCreate(&object, action.get(), run, 1, cudaUserObjectNoDestructorSync),
+        "tying memory to a graph");
+  std::ignore = action.release();
+  check(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove), "tying memory to a graph");
 }
 
 OwnedStream make_stream(unsigned flags) {

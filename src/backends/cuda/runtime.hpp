@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <functional>
 #include <memory>
 #include <type_traits>
 
@@ -19,6 +20,8 @@ inline cudaStream_t native(Stream stream) { return static_cast<cudaStream_t>(str
 class DeviceGuard {
  public:
   explicit DeviceGuard(int index);
+  /// For a scope that puts work on a stream.
+  DeviceGuard(int index, Stream stream);
   ~DeviceGuard();
   DeviceGuard(const DeviceGuard&) = delete;
   DeviceGuard& operator=(const DeviceGuard&) = delete;
@@ -39,6 +42,17 @@ class RelaxedCapture {
  private:
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
+
+struct CaptureState {
+  cudaGraph_t graph = nullptr;  ///< Null unless the stream is being captured.
+  unsigned long long id = 0;
+};
+
+CaptureState capture_state(cudaStream_t stream);
+
+/// Once the graph, its copies and its executables are destroyed and have finished, a thread of the driver's
+/// calls `then`, which may not call CUDA.
+void when_graph_is_gone(cudaGraph_t graph, std::function<void()> then);
 
 template <auto kDestroy>
 struct Destroyer {

@@ -28,16 +28,6 @@ __global__ void gate(const volatile std::uint32_t* open) {
   }
 }
 
-/// A block takes a row.
-__global__ void scale_integers(Extent extent, std::int32_t* data, double factor) {
-  admit_next_and_await_previous();
-  std::int32_t* const row =
-      data + blockIdx.x / extent.rows * extent.batch_stride + blockIdx.x % extent.rows * extent.ld;
-  for (std::int64_t column = threadIdx.x; column < extent.columns; column += kThreads) {
-    row[column] = stages::encode_integer(factor * row[column], INT32_MAX);
-  }
-}
-
 struct GatedRows {
   const void* in;
   void* out;
@@ -103,11 +93,6 @@ void launch_zero(void* data, std::size_t bytes, cudaStream_t stream) {
 void launch_gate(const std::uint32_t* open, cudaStream_t stream) {
   gate<<<1, 1, 0, stream>>>(open);
   check(cudaGetLastError(), "launching the timer's gate");
-}
-
-void launch_scale_integers(const Extent& extent, void* data, double factor, cudaStream_t stream) {
-  launch_overlapped(scale_integers, extent.batch * extent.rows, kThreads, stream, extent,
-                    static_cast<std::int32_t*>(data), factor);
 }
 
 void launch_silu_and_mul(DType type, std::int64_t rows, std::int64_t columns, const void* in,

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "backends/cuda/runtime.hpp"
-#include "core/extent.hpp"
+#include "gemmsmith/dtype.hpp"
 
 namespace gemmsmith::cuda {
 
@@ -17,9 +17,6 @@ void launch_gate(const std::uint32_t* open, cudaStream_t stream);
 
 /// A kernel, so that a graph of kernels stays one.
 void launch_zero(void* data, std::size_t bytes, cudaStream_t stream);
-
-/// Multiplies a row-major matrix of i32 in place, rounding and saturating as the formula does.
-void launch_scale_integers(const Extent& extent, void* data, double factor, cudaStream_t stream);
 
 void launch_silu_and_mul(DType type, std::int64_t rows, std::int64_t columns, const void* in,
                          std::int64_t in_ld, void* out, std::int64_t out_ld, cudaStream_t stream);

@@ -11,8 +11,6 @@ namespace {
 
 using Pass = Staging::Pass;
 
-constexpr std::size_t kWorkspaceAlignment = 256;
-
 Lines scale_lines(const Problem& problem, Side side) {
   const Extent extent = extent_of(problem, side == Side::a ? Operand::a_scales : Operand::b_scales);
   const bool shared = extent.batch == 1 || extent.batch_stride == 0;

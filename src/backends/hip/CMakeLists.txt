@@ -10,7 +10,6 @@ target_sources(gemmsmith_internal PRIVATE
   module.cpp
   recording.cpp
   runtime.cpp
-  workspaces.cpp
 )
 if(NOT GEMMSMITH_HIP)
   return()

@@ -9,7 +9,6 @@
 #include "backends/hip/hardware.hpp"
 #include "backends/hip/launches.hpp"
 #include "backends/hip/recording.hpp"
-#include "backends/hip/workspaces.hpp"
 #include "gemmsmith/error.hpp"
 
 namespace gemmsmith::hip {
@@ -78,9 +77,32 @@ class HipPlatform final : public Platform {
     check(runtime().DeviceSynchronize(), "waiting for the GPU");
   }
 
-  void* workspace_for(Stream stream, std::size_t bytes) override {
+  bool await(Stream stream) override {
     const DeviceGuard guard(device_.index);
-    return workspaces_.get(stream, bytes);
+    int status = 0;
+    unsigned long long capture = 0;
+    // The null stream cannot capture.
+    if (stream != nullptr)
+      check(runtime().StreamGetCaptureInfo(stream, &status, &capture), "asking whether the stream captures");
+    if (status == kCaptureActive) return false;
+    check(runtime().StreamSynchronize(stream), "waiting for the stream");
+    return true;
+  }
+
+  std::shared_ptr<std::byte> borrow(Stream stream, std::size_t bytes) override {
+    const DeviceGuard guard(device_.index);
+    void* data = nullptr;
+    check(runtime().MallocAsync(&data, bytes, stream), "allocating a workspace");
+    return {static_cast<std::byte*>(data), [index = device_.index, stream](std::byte* borrowed) {
+              const DeviceGuard again(index);
+              runtime().FreeAsync(borrowed, stream);
+            }};
+  }
+
+  void* counters_for(Stream stream, void* scratch) override {
+    const DeviceGuard guard(device_.index);
+    check(runtime().MemsetAsync(scratch, 0, kWorkspaceCounterBytes, stream), "zeroing a workspace");
+    return scratch;
   }
 
   std::unique_ptr<Recording> record(std::function<void(Stream)> launches) override {
@@ -124,7 +146,6 @@ class HipPlatform final : public Platform {
   FirstUse first_use_{module_, device_};
   HipBackend backend_{module_, first_use_};
   std::array<const Backend*, 1> backends_{&backend_};
-  Workspaces workspaces_;
 };
 
 int count_devices() {

@@ -72,21 +72,19 @@ class GemmLauncher final : public Launcher {
            std::size_t{schedule_.slots()} * instance_.m * instance_.n * instance_.sum_bytes();
   }
 
-  void launch(const Operands& operands, const Scalars& scalars, void* workspace,
+  void launch(const Operands& operands, const Scalars& scalars, Workspace workspace,
               Stream stream) const override {
     const Lines a = plain_lines(operands.a, problem_.a, problem_.a.order == Order::row_major);
     const Lines b = weight_lines(problem_, operands.b, problem_.b.order);
-    const GemmParams params{
-        .a = make_input(a, operands.a_scales, problem_.a_scales, false),
-        .b = make_input(b, operands.b_scales, problem_.b_scales, true),
-        .k = problem_.k,
-        .schedule = schedule_,
-        .chiplets = chiplets_,
-        .formula = stages::make_formula<float>(problem_, operands, scalars),
-        .wide_formula = stages::make_formula<double>(problem_, operands, scalars),
-        .arrivals = static_cast<std::uint32_t*>(workspace),
-        .partial_sums =
-            schedule_.slots() == 0 ? nullptr : static_cast<std::byte*>(workspace) + kWorkspaceCounterBytes};
+    const GemmParams params{.a = make_input(a, operands.a_scales, problem_.a_scales, false),
+                            .b = make_input(b, operands.b_scales, problem_.b_scales, true),
+                            .k = problem_.k,
+                            .schedule = schedule_,
+                            .chiplets = chiplets_,
+                            .formula = stages::make_formula<float>(problem_, operands, scalars),
+                            .wide_formula = stages::make_formula<double>(problem_, operands, scalars),
+                            .arrivals = workspace.counters,
+                            .partial_sums = workspace.data()};
     kernel_.launch(schedule_.workers, &params, stream);
   }
 
@@ -142,7 +140,7 @@ void launch_quantize(Module& module, const Quantizer& quantizer, Stream stream) 
     const QuantizeParams params{quantizer, pass, team, blocks};
     kernel.launch(blocks, &params, stream);
   };
-  if (quantizer.tensor_scale != nullptr) {
+  if (quantizer.measures_tensor()) {
     launch(Pass::clear_tensor_scale, 1);
     launch(Pass::find_largest, grid);
     launch(Pass::settle_tensor_scale, 1);

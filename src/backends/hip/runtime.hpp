@@ -45,6 +45,7 @@ enum Attribute : int {
   X(EventRecord, Status(Handle, Stream))                                                                     \
   X(EventSynchronize, Status(Handle))                                                                        \
   X(Free, Status(void*))                                                                                     \
+  X(FreeAsync, Status(void*, Stream))                                                                        \
   X(GetDevice, Status(int*))                                                                                 \
   X(GetDeviceCount, Status(int*))                                                                            \
   X(GetErrorString, const char*(Status))                                                                     \
@@ -54,6 +55,7 @@ enum Attribute : int {
   X(GraphInstantiateWithFlags, Status(Handle*, Handle, unsigned long long))                                  \
   X(GraphLaunch, Status(Handle, Stream))                                                                     \
   X(Malloc, Status(void**, std::size_t))                                                                     \
+  X(MallocAsync, Status(void**, std::size_t, Stream))                                                        \
   X(MemGetInfo, Status(std::size_t*, std::size_t*))                                                          \
   X(MemcpyAsync, Status(void*, const void*, std::size_t, int, Stream))                                       \
   X(MemsetAsync, Status(void*, int, std::size_t, Stream))                                                    \

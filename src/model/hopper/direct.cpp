@@ -10,10 +10,6 @@ namespace gemmsmith::model::hopper {
 namespace {
 
 bool takes_types(Math math, const Problem& problem) {
-  if (math == Math::mxfp4) {
-    return is_16bit(problem.a.type) && !varies_along_k(problem.a_scales.kind) &&
-           problem.b_scales.kind == Scaling::mx && problem.b.order == Order::packed;
-  }
   return stages::multiplies(math, problem) &&
          (math != Math::fp8 || (problem.a.type == DType::e4m3 && problem.b.type == DType::e4m3));
 }
@@ -62,8 +58,8 @@ const char* why_not(const Problem& problem, const DirectTile& tile, const Device
 bool needs_general_form(const Problem& problem) {
   const Scales& scales = problem.b_scales;
   const bool in_words = scales.order == Order::row_major && (scales.ld | scales.batch_stride) % 4 == 0;
-  return problem.a.type == DType::f16 || scales.kind == Scaling::block ||
-         (scales.kind == Scaling::mx && !in_words);
+  if (scales.kind == Scaling::mx) return !in_words;
+  return problem.a.type == DType::f16 || scales.kind == Scaling::block;
 }
 
 std::int64_t count_blocks(const Problem& problem, const DirectTile& tile, const Device& device) {

@@ -52,7 +52,7 @@ const char* why_not_direct(const Problem& problem, Math math);
 /// The same for one tile, given that its main loop can.
 const char* why_not(const Problem& problem, const DirectTile& tile, const Device& device);
 
-/// Each kernel has a second form for f16 tokens, block scales, or mx scales that do not lie in whole words.
+/// Each kernel has a second form for f16 weights, block scales, or mx scales that do not lie in whole words.
 bool needs_general_form(const Problem& problem);
 
 /// For each product of a batch.

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <list>
+#include <map>
 #include <mutex>
 #include <sstream>
 #include <utility>
@@ -81,6 +82,7 @@ struct Queue {
 std::mutex mutex;
 std::list<Module> modules;
 std::list<Function> functions;
+std::map<void*, std::shared_ptr<void>> pooled;  ///< Allocated in stream order, and not freed yet.
 unsigned long long captures = 0;
 thread_local int current_device = 0;
 thread_local int capture_mode = 0;
@@ -169,7 +171,10 @@ Status SetDevice(int device) {
 Status DeviceSynchronize() { return strict_captures > 0 ? kCaptureUnsupported : kSuccess; }
 
 Status DeviceTotalMem(std::size_t* bytes, int /*device*/) { return give(bytes, kMemoryBytes); }
-Status MemGetInfo(std::size_t* free, std::size_t* total) { return give(free, *total = kMemoryBytes); }
+/// Each block of the pool counts as one byte, which is enough to see a leak.
+Status MemGetInfo(std::size_t* free, std::size_t* total) {
+  return give(free, (*total = kMemoryBytes) - pooled.size());
+}
 
 Status Malloc(void** data, std::size_t bytes) {
   if (may_disturb_capture()) return kCaptureUnsupported;
@@ -182,6 +187,19 @@ Status Free(void* data) {
   std::free(data);
   return DeviceSynchronize();
 }
+
+/// A graph owns the memory, and finds no earlier content in it.
+Status MallocAsync(void** data, std::size_t bytes, Stream stream) {
+  if (bytes > kMemoryBytes || posix_memalign(data, 256, bytes) != 0) return kOutOfMemory;
+  const std::shared_ptr<void> memory(*data, std::free);
+  pooled[*data] = memory;
+  return enqueue(stream, [=] {
+    std::memset(memory.get(), 0xAB, std::min<std::size_t>(bytes, 1 << 20));
+    return kSuccess;
+  });
+}
+
+Status FreeAsync(void* data, Stream /*stream*/) { return pooled.erase(data) == 1 ? kSuccess : kInvalidValue; }
 
 Status MemcpyAsync(void* to, const void* from, std::size_t bytes, int kind, Stream stream) {
   if (kind != kMemcpyDefault) return kInvalidValue;

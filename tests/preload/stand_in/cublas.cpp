@@ -36,6 +36,8 @@ cublasStatus_t cublasDestroy(cublasHandle_t handle) {
   return CUBLAS_STATUS_SUCCESS;
 }
 
+cublasStatus_t cublasSetWorkspace(cublasHandle_t, void*, size_t) { return CUBLAS_STATUS_SUCCESS; }
+
 // NOLINTBEGIN(bugprone-macro-parentheses,readability-inconsistent-declaration-parameter-name)
 #define SETTING(name, field)                                                                     \
   cublasStatus_t cublasSet##name(cublasHandle_t handle, decltype(cublasContext::field) value) {  \

@@ -37,6 +37,11 @@ CUresult cuDeviceGetName(char* name, int len, CUdevice) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuStreamGetGreenCtx(CUstream, CUgreenCtx* phCtx) {
+  return answer(phCtx, std::getenv("STAND_IN_GREEN_CONTEXT") != nullptr ? reinterpret_cast<CUgreenCtx>(&other)
+                                                                        : nullptr);
+}
+
 // Every driver has this version, which newer headers no longer declare.
 extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream hStream, CUstreamCaptureStatus* captureStatus_out,
                                               cuuint64_t* id_out, CUgraph* graph_out, const CUgraphNode**,

@@ -1,9 +1,12 @@
-// Hopper has no FP4 arithmetic, so MXFP4 weights become bf16 in registers. The packing gives each lane its
-// part of a line's panel in 16 bytes, one word for each block of 32.
+// Hopper has no FP4 arithmetic, so MXFP4 weights take the tokens' type in registers. The packing gives each
+// lane its part of a line's panel in 16 bytes, one word for each block of 32.
 #pragma once
+
+#include <type_traits>
 
 #include "gemmsmith/stages/e2m1.hpp"
 #include "gemmsmith/stages/loops/panel.cuh"
+#include "gemmsmith/stages/numbers.hpp"
 #include "gemmsmith/stages/ptx/convert.cuh"
 #include "gemmsmith/stages/ptx/mma.cuh"
 
@@ -27,14 +30,11 @@ struct Codes {
   }
 };
 
-/// Whether all the e8m0 codes in every lane's word are of scales below 2.
-GEMMSMITH_DEVICE bool are_small(std::uint32_t scale_codes) {
-  return __all_sync(~0U, (scale_codes & 0x80808080) == 0);
-}
+/// Whether no lane has found `misfits`.
+GEMMSMITH_DEVICE bool all_fit(std::uint32_t found) { return __all_sync(~0U, (found & 0x80808080) == 0); }
 
-/// The matrix unit's rows for 64 along K. Values start out 2^126 too small. `SmallScales` are below 2, as
-/// those of real weights are, and have room for that factor in their exponent, which saves a multiplication.
-template <bool SmallScales>
+/// The matrix unit's rows for 64 along K.
+template <Widening W>
 class Fragments {
  public:
   template <int Half>
@@ -59,7 +59,7 @@ class Fragments {
     ptx::wgmma_begin();
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
-      ptx::Wgmma<2 * Count>::template run<ptx::RegisterOp<ptx::Bf16>>(slab, words_[k], columns + 32 * k, 1);
+      ptx::Wgmma<2 * Count>::template run<ptx::RegisterOp<Type>>(slab, words_[k], columns + 32 * k, 1);
     }
     ptx::wgmma_commit();
   }
@@ -67,27 +67,60 @@ class Fragments {
   /// By this warp alone, with 8 tokens in registers.
   GEMMSMITH_DEVICE void multiply(float (&slab)[4], const std::uint32_t (&tokens)[8]) const {
 #pragma unroll
-    for (int k = 0; k < 4; ++k) ptx::mma(slab, words_[k], tokens + 2 * k);
+    for (int k = 0; k < 4; ++k) ptx::mma<WarpType>(slab, words_[k], tokens + 2 * k);
   }
 
  private:
+  using Type = std::conditional_t<W == Widening::quick_f16, ptx::F16, ptx::Bf16>;
+  using WarpType = std::conditional_t<W == Widening::quick_f16, ptx::MmaF16, ptx::MmaBf16>;
   static constexpr std::uint32_t kExponentUnit = 0x00800080;
 
   /// From two e8m0 codes, 16 bits apart.
   GEMMSMITH_DEVICE static std::uint32_t widen_scales(std::uint32_t codes) {
-    if (SmallScales) return codes * 128 + 126 * kExponentUnit;
+    if (W == Widening::quick_f16) return codes * 1024 - (127 - 15 - 14) * 0x04000400U;
+    if (W == Widening::quick_bf16) return codes * 128 + 126 * kExponentUnit;
     // Code 0 is a subnormal, and code 255 must be NaN, not infinity.
     const std::uint32_t scales = ptx::max_bf16x2(codes * 128, kExponentUnit / 2);
     return ptx::fma_bf16x2(scales, 0, scales);
   }
 
   GEMMSMITH_DEVICE static std::uint32_t widen_pair(std::uint32_t codes, int i, std::uint32_t scale) {
+    if (W == Widening::quick_f16) return ptx::multiply_f16x2(tiny_f16_pair(codes, i), scale);
     const std::uint32_t tiny = tiny_pair(codes, i);
-    return ptx::multiply_bf16x2(SmallScales ? tiny : ptx::multiply_bf16x2(tiny, (127 + 126) * kExponentUnit),
-                                scale);
+    return ptx::multiply_bf16x2(
+        W == Widening::quick_bf16 ? tiny : ptx::multiply_bf16x2(tiny, (127 + 126) * kExponentUnit), scale);
   }
 
   std::uint32_t words_[4][4];
+};
+
+/// A warp's rows of one block of 32, for f16 tokens and any scales. f16 cannot hold every scaled weight, so
+/// the products are scaled instead.
+class UnscaledBlock {
+ public:
+  GEMMSMITH_DEVICE UnscaledBlock(const Codes& codes, int block) {
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      const uint4& four = codes.values[row];
+      const std::uint32_t word = block < 2 ? (block == 0 ? four.x : four.y) : (block == 2 ? four.z : four.w);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) words_[i / 2][i % 2 * 2 + row] = tiny_f16_pair(word, i);
+      scales_[row] = decode_e8m0(codes.scales[row] >> 8 * block);
+    }
+  }
+
+  /// Adds its products with 8 tokens, which fill four words, to four sums.
+  GEMMSMITH_DEVICE void multiply(float* sums, const std::uint32_t* tokens) const {
+    float products[4] = {};
+#pragma unroll
+    for (int k = 0; k < 2; ++k) ptx::mma<ptx::MmaF16>(products, words_[k], tokens + 2 * k);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) sums[i] = fmaf(products[i] * 0x1p14F, scales_[i / 2], sums[i]);
+  }
+
+ private:
+  std::uint32_t words_[2][4];
+  float scales_[2];
 };
 
 }  // namespace gemmsmith::stages

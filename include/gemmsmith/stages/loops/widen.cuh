@@ -7,27 +7,28 @@
 namespace gemmsmith::stages {
 
 /// Every warp looks at all of its warpgroup's scales, since a warpgroup must not diverge.
-template <Tile T>
-GEMMSMITH_DEVICE std::uint32_t any_scale(const Block<T>& block, std::uint32_t panel) {
+template <Widening W, Tile T>
+GEMMSMITH_DEVICE std::uint32_t misfits_in(const Block<T>& block, std::uint32_t panel) {
   const auto* words = block.template pointer<const uint2>(block.scale_slot(panel));
   std::uint32_t any = 0;
 #pragma unroll
   for (int slab = 0; slab < T.slabs(); ++slab) {
     const uint2 two = words[(slab * T.warpgroups + block.warp / 4) * 32 + block.lane];
-    any |= two.x | two.y;
+    any |= misfits<W>(two.x) | misfits<W>(two.y);
   }
   return any;
 }
 
-/// Counts `panels` down, with `SmallScales` only as far as the first large scale. `ahead` holds the current
+/// Counts `panels` down, as far as the first scale that does not suit `W`. `ahead` holds the current
 /// panel's first slab. One set of fragments is filled while the matrix unit reads the other.
-template <bool SmallScales, Tile T>
+template <Widening W, Tile T>
 GEMMSMITH_DEVICE void widen_panels(const Block<T>& block, RingReader<T>& ring, std::uint32_t& panels,
                                    Codes& ahead, Sums<T>& sums) {
-  Fragments<SmallScales> first;
-  Fragments<SmallScales> second;
+  constexpr bool kQuick = W != Widening::bf16;
+  Fragments<W> first;
+  Fragments<W> second;
   std::uint32_t previous = ring.kNowhere;
-  bool goes_on = SmallScales ? are_small(any_scale(block, ring.place())) : panels != 0;
+  bool goes_on = kQuick ? all_fit(misfits_in<W>(block, ring.place())) : panels != 0;
 #pragma unroll 1
   while (goes_on) {
     const std::uint32_t place = ring.place();
@@ -37,7 +38,7 @@ GEMMSMITH_DEVICE void widen_panels(const Block<T>& block, RingReader<T>& ring, s
     ring.advance();
     if (--panels != 0) ring.wait();
     const std::uint32_t next = panels != 0 ? ring.place() : place;
-    const std::uint32_t next_scales = SmallScales ? any_scale(block, next) : 0;
+    const std::uint32_t next_misfits = kQuick ? misfits_in<W>(block, next) : 0;
 #pragma unroll
     for (int slab = 0; slab < T.slabs(); ++slab) {
       const Codes codes = ahead;
@@ -51,22 +52,57 @@ GEMMSMITH_DEVICE void widen_panels(const Block<T>& block, RingReader<T>& ring, s
       second.multiply(sums.slabs[slab], columns + T.m * kPanelBytes);
     }
     previous = ending;
-    goes_on = (!SmallScales || are_small(next_scales)) && panels != 0;
+    goes_on = (!kQuick || all_fit(next_misfits)) && panels != 0;
   }
   ptx::wgmma_wait<0>();
   ptx::pin(sums.slabs);
   ring.release(previous);
 }
 
+/// The current panel, for f16 tokens and any scales. Each warp works alone, and takes several times as long.
+template <Tile T>
+GEMMSMITH_DEVICE void scale_products(const Block<T>& block, RingReader<T>& ring, Sums<T>& sums) {
+  // The addresses must not be hoisted, since the quick loop has no registers to keep them in.
+  const std::uint32_t lane = ptx::held(block.lane, block.lane);
+  const std::uint32_t token = lane % 8;
+  const std::uint32_t tokens = block.address(block.tokens_of(ring.place())) + token * kPanelBytes;
+#pragma unroll
+  for (int slab = 0; slab < T.slabs(); ++slab) {
+    Codes codes;
+    codes.read(block, ring.place(), slab);
+#pragma unroll 1
+    for (int k = 0; k < 4; ++k) {
+      const UnscaledBlock weights(codes, k);
+      // The swizzle permutes a line's 16-byte chunks by the line's number.
+      const std::uint32_t from = tokens + k / 2 * T.m * kPanelBytes + 16 * ((k % 2 * 4 + lane / 8) ^ token);
+#pragma unroll
+      for (int first = 0; first < T.m; first += 8) {
+        std::uint32_t words[4];
+        ptx::load_matrices(from + first * kPanelBytes, words);
+        weights.multiply(sums.slabs[slab] + first / 2, words);
+        // Otherwise ptxas starts all the loads at once, and runs out of registers.
+        __syncwarp();
+      }
+    }
+  }
+  ptx::pin(sums.slabs);
+  ring.release(ring.ending_stage());
+  ring.advance();
+}
+
 template <Tile T>
 GEMMSMITH_DEVICE void widen(const Block<T>& block, RingReader<T>& ring, std::uint32_t panels, Sums<T>& sums) {
   sums.clear();
   ptx::pin(sums.slabs);
-  ring.wait();
-  Codes ahead;
-  ahead.read(block, ring.place(), 0);
-  widen_panels<true>(block, ring, panels, ahead, sums);
-  widen_panels<false>(block, ring, panels, ahead, sums);
+  do {
+    ring.wait();
+    Codes ahead;
+    ahead.read(block, ring.place(), 0);
+    widen_panels<T.f16_tokens ? Widening::quick_f16 : Widening::quick_bf16>(block, ring, panels, ahead, sums);
+    if constexpr (!T.f16_tokens) return widen_panels<Widening::bf16>(block, ring, panels, ahead, sums);
+    if (panels == 0) return;
+    scale_products(block, ring, sums);
+  } while (--panels != 0);
 }
 
 }  // namespace gemmsmith::stages

@@ -63,6 +63,11 @@ GEMMSMITH_DEVICE std::uint32_t multiply_bf16x2(std::uint32_t left, std::uint32_t
   return left;
 }
 
+GEMMSMITH_DEVICE std::uint32_t multiply_f16x2(std::uint32_t left, std::uint32_t right) {
+  asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(left) : "r"(right));
+  return left;
+}
+
 GEMMSMITH_DEVICE std::uint32_t fma_bf16x2(std::uint32_t left, std::uint32_t right, std::uint32_t addend) {
   asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(left) : "r"(right), "r"(addend));
   return left;

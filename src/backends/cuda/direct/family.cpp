@@ -47,7 +47,7 @@ class DirectLauncher final : public Launcher {
  public:
   DirectLauncher(const Problem& problem, std::size_t instance, const Device& device)
       : problem_(problem),
-        kernel_(kernel_of(instance)),
+        kernel_(kernel_of(instance, problem.a.type == DType::f16)),
         blocks_(static_cast<unsigned>(count_blocks(problem, kDirectTiles.at(instance), device))),
         threads_(kDirectTiles.at(instance).threads()),
         general_(model::hopper::needs_general_form(problem)),
@@ -77,18 +77,19 @@ class DirectLauncher final : public Launcher {
                .packed = packed,
                .f16 = problem.a.type == DType::f16,
                .early_weights = problem.weights_are_fixed(),
+               .early_scales = problem.constant_weights,
                .formula = {}};
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
 
-  void launch(const Operands& operands, const Scalars& scalars, void* /*workspace*/,
+  void launch(const Operands& operands, const Scalars& scalars, Workspace /*workspace*/,
               Stream stream) const override {
-    const DeviceGuard guard(device_);
+    const DeviceGuard guard(device_, stream);
     Params params = with_operands(operands, scalars);
     stages::GraphEdge edge(native(stream), true);
     if (edge.start() == stages::Start::beside) {
-      params.early_weights = false;
+      params.early_weights = params.early_scales = false;
       params.prefetched_panels = panels_beside_;
     }
     cudaLaunchAttribute overlap = stages::dependent_launch(edge.start() == stages::Start::when_admitted);

@@ -25,7 +25,7 @@ constexpr int residents(const DirectTile& tile, bool general) {
   return general ? tile.general_residents : tile.residents;
 }
 
-template <std::size_t Instance, bool General>
+template <std::size_t Instance, bool General, bool F16 = false>
 __global__ __launch_bounds__(kDirectTiles[Instance].threads(),
                              residents(kDirectTiles[Instance],
                                        General)) void gemm(const __grid_constant__ Params params) {
@@ -36,7 +36,8 @@ __global__ __launch_bounds__(kDirectTiles[Instance].threads(),
   if (T.math == Math::fp8 || T.math == Math::int8) Terms<T>::prefetch(share);
   Sums<T> sums = {};
   if constexpr (T.math == Math::mxfp4) {
-    WidenLoop<T, General>(share, __cvta_generic_to_shared(shared.rooms[share.warp])).run(sums, load_terms);
+    WidenLoop<T, General, F16>(share, __cvta_generic_to_shared(shared.rooms[share.warp]))
+        .run(sums, load_terms);
   } else {
     stream_loop<General && T.math == Math::half, General && T.math == Math::fp8>(share, sums, load_terms);
   }
@@ -44,17 +45,18 @@ __global__ __launch_bounds__(kDirectTiles[Instance].threads(),
 }
 
 template <std::size_t Instance>
-Kernel kernel() {
-  return {reinterpret_cast<const void*>(gemm<Instance, false>),
+Kernel kernel(bool f16) {
+  constexpr bool kWidens = kDirectTiles[Instance].math == Math::mxfp4;
+  return {reinterpret_cast<const void*>(f16 ? gemm<Instance, false, kWidens> : gemm<Instance, false>),
           reinterpret_cast<const void*>(gemm < Instance, kDirectTiles[Instance].math != Math::int8 >),
           sizeof(Shared<kDirectTiles[Instance]>)};
 }
 
 }  // namespace
 
-Kernel kernel_of(std::size_t instance) {
-  return []<std::size_t... I>(std::index_sequence<I...>) {
-    return std::array{kernel<I>()...};
+Kernel kernel_of(std::size_t instance, bool f16) {
+  return [f16]<std::size_t... I>(std::index_sequence<I...>) {
+    return std::array{kernel<I>(f16)...};
   }(std::make_index_sequence<kDirectTiles.size()>{})[instance];
 }
 

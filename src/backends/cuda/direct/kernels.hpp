@@ -11,6 +11,6 @@ struct Kernel {
   int shared_bytes;
 };
 
-Kernel kernel_of(std::size_t instance);
+Kernel kernel_of(std::size_t instance, bool f16);
 
 }  // namespace gemmsmith::cuda::direct

@@ -10,37 +10,15 @@ namespace gemmsmith::cuda::direct {
 /// A panel of one token, padded so that eight of them lie in different banks.
 inline constexpr int kTokenRowBytes = 256 + 16;
 
-/// f16 cannot hold every scaled weight, so each block's products are scaled instead.
-GEMMSMITH_DEVICE void multiply_as_f16(float (&sums)[4], const stages::Codes& codes,
-                                      const std::uint32_t (&tokens)[2][8]) {
-#pragma unroll
-  for (int block = 0; block < 4; ++block) {
-    float products[4] = {};
-#pragma unroll
-    for (int k = 0; k < 2; ++k) {
-      std::uint32_t rows[4];
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const uint4& four = codes.values[i % 2];
-        const std::uint32_t words[4] = {four.x, four.y, four.z, four.w};
-        const std::uint32_t tiny = stages::tiny_pair(words[block], 2 * k + i / 2);
-        // On the same edge of an f16, which is 2^-14 of the value.
-        rows[i] = (tiny | tiny << 3) & 0x8E008E00;
-      }
-      ptx::mma<ptx::MmaF16>(products, rows, &tokens[block / 2][block % 2 * 4 + 2 * k]);
-    }
-#pragma unroll
-    for (int i = 0; i < 4; ++i)
-      sums[i] = fmaf(products[i] * 0x1p14F, stages::decode_e8m0(codes.scales[i / 2] >> 8 * block), sums[i]);
-  }
-}
-
 /// The warps take the panels in turn. Each slab's registers are loaded again as soon as they are used.
-/// Only the `General` form takes f16 tokens, and scales that cannot be read four at a time.
-template <DirectTile T, bool General>
+/// The `General` form takes scales that cannot be read four at a time, and tokens of either type.
+template <DirectTile T, bool General, bool F16>
 class WidenLoop {
  public:
-  GEMMSMITH_DEVICE WidenLoop(const Share<T>& share, std::uint32_t room) : share_(share), room_(room) {}
+  GEMMSMITH_DEVICE WidenLoop(const Share<T>& share, std::uint32_t room) : share_(share), room_(room) {
+    // Lines beyond N keep a scale of 1, which suits the quick way.
+    for (std::uint32_t& word : next_scales_) word = F16 ? 0x7F7F7F7F : 0;
+  }
 
   /// `meanwhile` is called once the first loads are on their way.
   template <typename Meanwhile>
@@ -50,11 +28,12 @@ class WidenLoop {
       share_.prefetch_weights();
       ptx::wait_for_previous_kernel();
     }
-    if (panel < params_.panels) load_scales(panel);
+    if (params_.early_scales && panel < params_.panels) load_scales(panel);
 #pragma unroll
     for (int slab = 0; slab < T.slabs(); ++slab) load_weights(slab, panel);
     prefetch_scales();
     ptx::wait_for_previous_kernel();
+    if (!params_.early_scales && panel < params_.panels) load_scales(panel);
     if (panel < params_.panels) load_tokens(panel);
     meanwhile();
 #pragma unroll 1
@@ -67,10 +46,13 @@ class WidenLoop {
   }
 
  private:
+  static constexpr stages::Widening kQuick = F16 ? stages::Widening::quick_f16 : stages::Widening::quick_bf16;
+
   GEMMSMITH_DEVICE void step(Sums<T>& sums, std::uint32_t next) {
-    std::uint32_t any_scale = 0;
+    std::uint32_t misfits = 0;
 #pragma unroll
-    for (int i = 0; i < 2 * T.slabs(); ++i) any_scale |= codes_[i / 2].scales[i % 2] = scale_word(i);
+    for (int i = 0; i < 2 * T.slabs(); ++i)
+      misfits |= stages::misfits<kQuick>(codes_[i / 2].scales[i % 2] = scale_word(i));
     std::uint32_t tokens[2][8];
     ptx::wait_for_copies();
     __syncwarp();
@@ -79,7 +61,7 @@ class WidenLoop {
       ptx::load_matrices(room_ + share_.lane % 8 * kTokenRowBytes + share_.lane / 8 * 16 + 64 * i,
                          &tokens[i / 2][i % 2 * 4]);
     }
-    const bool small = stages::are_small(any_scale);
+    const bool quick = !General && stages::all_fit(misfits);
     if (next < params_.panels) {
       load_scales(next);
       load_tokens(next);
@@ -94,14 +76,18 @@ class WidenLoop {
         fragments.multiply(sums[slab], tokens[1]);
       }
     };
-    if (General && params_.f16) {
+    if (quick) {
+      multiply(stages::Fragments<kQuick>{});
+    } else if (General ? params_.f16 : F16) {
 #pragma unroll
       for (int slab = 0; slab < T.slabs(); ++slab) {
-        multiply_as_f16(sums[slab], codes_[slab], tokens);
+#pragma unroll
+        for (int k = 0; k < 4; ++k)
+          stages::UnscaledBlock(codes_[slab], k).multiply(sums[slab], &tokens[k / 2][k % 2 * 4]);
         load_weights(slab, next);
       }
     } else {
-      small && !General ? multiply(stages::Fragments<true>{}) : multiply(stages::Fragments<false>{});
+      multiply(stages::Fragments<stages::Widening::bf16>{});
     }
   }
 
@@ -167,7 +153,7 @@ class WidenLoop {
                                       (General ? share_.lane % 4 * (params_.b_scales.panel_stride / 4) : 0);
   const std::uint8_t* const tokens_ = share_.line_of(params_.a, share_.lane / 16) + share_.lane % 16 * 16;
   stages::Codes codes_[T.slabs()] = {};
-  std::uint32_t next_scales_[2 * T.slabs()] = {};
+  std::uint32_t next_scales_[2 * T.slabs()];
 };
 
 }  // namespace gemmsmith::cuda::direct

@@ -23,9 +23,9 @@ class GenericLauncher final : public Launcher {
     return generic::workspace_bytes(problem_, tile_, schedule_);
   }
 
-  void launch(const Operands& operands, const Scalars& scalars, void* workspace,
+  void launch(const Operands& operands, const Scalars& scalars, Workspace workspace,
               Stream stream) const override {
-    const DeviceGuard guard(device_);
+    const DeviceGuard guard(device_, stream);
     Params params = make_params(problem_, schedule_, operands, scalars, workspace);
     void* argument = &params;
     check(cudaLaunchKernel(kernel_, dim3(schedule_.workers), dim3(tile_.threads()), &argument,

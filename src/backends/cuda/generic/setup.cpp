@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "backends/backend.hpp"
 #include "backends/cuda/staging.hpp"
 #include "core/extent.hpp"
 
@@ -105,15 +104,14 @@ std::size_t workspace_bytes(const Problem& problem, const Tile& tile, const stag
 }
 
 Params make_params(const Problem& problem, const stages::Schedule& schedule, const Operands& operands,
-                   const Scalars& scalars, void* workspace) {
+                   const Scalars& scalars, Workspace workspace) {
   return {.a = make_input(problem, operands, Side::a),
           .b = make_input(problem, operands, Side::b),
           .schedule = stages::Dealer(schedule),
           .formula = stages::make_formula<float>(problem, operands, scalars),
           .wide_formula = stages::make_formula<double>(problem, operands, scalars),
-          .arrivals = static_cast<std::uint32_t*>(workspace),
-          .partial_sums =
-              schedule.slots() == 0 ? nullptr : static_cast<std::byte*>(workspace) + kWorkspaceCounterBytes};
+          .arrivals = workspace.counters,
+          .partial_sums = workspace.data()};
 }
 
 }  // namespace gemmsmith::cuda::generic

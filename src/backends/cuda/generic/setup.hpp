@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <optional>
 
+#include "backends/backend.hpp"
 #include "backends/cuda/generic/kernels.hpp"
 #include "gemmsmith/device.hpp"
 
@@ -32,6 +33,6 @@ std::optional<stages::Schedule> schedule_for(const Problem& problem, const Confi
 std::size_t workspace_bytes(const Problem& problem, const Tile& tile, const stages::Schedule& schedule);
 
 Params make_params(const Problem& problem, const stages::Schedule& schedule, const Operands& operands,
-                   const Scalars& scalars, void* workspace);
+                   const Scalars& scalars, Workspace workspace);
 
 }  // namespace gemmsmith::cuda::generic

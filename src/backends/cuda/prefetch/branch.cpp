@@ -31,6 +31,18 @@ Lull find_lull(CUgraphNode tail, const Device& device) {
   return lull;
 }
 
+/// Nothing waits for a prefetch, so it might run after a node of the graph has freed the weights. Only memory
+/// from the driver's pools can be freed so.
+bool outlives_graph(const void* weights) {
+  static const auto attribute_of =
+      stages::graph_function<PFN_cuPointerGetAttribute_v4000>("cuPointerGetAttribute");
+  const auto address = reinterpret_cast<CUdeviceptr>(weights);
+  int mapped = 0;
+  CUmemoryPool pool = nullptr;
+  return attribute_of(&mapped, CU_POINTER_ATTRIBUTE_MAPPED, address) == CUDA_SUCCESS && mapped != 0 &&
+         attribute_of(&pool, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, address) == CUDA_SUCCESS && pool == nullptr;
+}
+
 /// A graph's prefetches form one chain, which costs the driver less than many loose ends.
 void extend_branch(const stages::Capture& capture, CUgraphNode fork, const void* weights,
                    const Pattern& pattern) {
@@ -46,15 +58,17 @@ class PrefetchingLauncher final : public Launcher {
       : problem_(problem), device_(std::move(device)), inner_(std::move(inner)) {}
 
   [[nodiscard]] std::size_t workspace_bytes() const override { return inner_->workspace_bytes(); }
+  [[nodiscard]] bool uses_counters() const override { return inner_->uses_counters(); }
 
-  void launch(const Operands& operands, const Scalars& scalars, void* workspace,
+  void launch(const Operands& operands, const Scalars& scalars, Workspace workspace,
               Stream stream) const override {
     const stages::Capture capture = stages::capture_of(native(stream));
     if (capture.tail != nullptr) {
       const DeviceGuard guard(device_.index);
       const Lull lull = find_lull(capture.tail, device_);
       const Pattern pattern = plan_pattern(problem_, device_, lull.kernels);
-      if (pattern.chunks != 0) extend_branch(capture, lull.after, operands.b, pattern);
+      if (pattern.chunks != 0 && outlives_graph(operands.b))
+        extend_branch(capture, lull.after, operands.b, pattern);
     }
     inner_->launch(operands, scalars, workspace, stream);
   }

@@ -23,7 +23,11 @@ DType multiplied_type(const Problem& problem, Side side, Route route) {
   const DType own = matrix_of(problem, side).type;
   const DType other = matrix_of(problem, side == Side::a ? Side::b : Side::a).type;
   const bool native = stages::is_ocp_fp8(own) && stages::is_ocp_fp8(other);
-  if (own == DType::e2m1) return side == Side::b && route.keeps_mxfp4 ? own : DType::bf16;
+  if (own == DType::e2m1) {
+    if (side == Side::b && route.keeps_mxfp4) return own;
+    // f16 holds every NVFP4 weight, but not every MXFP4 one.
+    return other == DType::f16 && problem.b_scales.kind == Scaling::nv ? other : DType::bf16;
+  }
   return is_fp8(own) && !native ? DType::bf16 : own;
 }
 

@@ -14,25 +14,31 @@ namespace {
 
 using model::hopper::Config;
 
-static_assert(stages::kCounterBytes == kWorkspaceCounterBytes);
-
-const void* kernel_of(std::size_t instance) {
+const void* kernel_of(std::size_t instance, bool f16) {
   constexpr auto kFinders = []<std::size_t... Shard>(std::index_sequence<Shard...>) {
     return std::array{&kernel_in_shard<Shard>...};
   }(std::make_index_sequence<kShards>{});
-  return kFinders.at(instance % kShards)(instance / kShards);
+  return kFinders.at(instance % kShards)(instance / kShards, f16);
+}
+
+stages::Tile tile_for(const Problem& problem, const Config& config) {
+  stages::Tile tile = config.tile();
+  tile.f16_tokens = tile.math == stages::Math::mxfp4 && problem.a.type == DType::f16;
+  return tile;
 }
 
 class HopperLauncher final : public Launcher {
  public:
   HopperLauncher(const Problem& problem, const Config& config, int device)
-      : launch_(kernel_of(config.instance), problem, config.tile(), config.tuning), device_(device) {}
+      : launch_(kernel_of(config.instance, problem.a.type == DType::f16), problem, tile_for(problem, config),
+                config.tuning),
+        device_(device) {}
 
   [[nodiscard]] std::size_t workspace_bytes() const override { return launch_.workspace_bytes(); }
 
-  void launch(const Operands& operands, const Scalars& scalars, void* workspace,
+  void launch(const Operands& operands, const Scalars& scalars, Workspace workspace,
               Stream stream) const override {
-    const DeviceGuard guard(device_);
+    const DeviceGuard guard(device_, stream);
     launch_(operands, scalars, workspace, stream);
   }
 

@@ -11,22 +11,24 @@
 namespace gemmsmith::cuda::sm90 {
 
 /// Spelt out, so that a profiler shows the tile in the kernel's name.
-template <stages::Math Math, int M, int N, int Warpgroups, bool Swapped>
+template <stages::Math Math, int M, int N, int Warpgroups, bool Swapped, bool F16Tokens = false>
 struct Instance {
-  static constexpr stages::Tile kTile = {Math, M, N, Warpgroups, Swapped};
+  static constexpr stages::Tile kTile = {Math, M, N, Warpgroups, Swapped, F16Tokens};
 };
 
 template <std::size_t Index>
-const void* kernel() {
+const void* kernel(bool f16) {
   constexpr stages::Tile T = model::hopper::kTiles[Index];
-  return reinterpret_cast<const void*>(gemm<Instance<T.math, T.m, T.n, T.warpgroups, T.swapped>>);
+  using Usual = Instance<T.math, T.m, T.n, T.warpgroups, T.swapped>;
+  using ForF16 = Instance<T.math, T.m, T.n, T.warpgroups, T.swapped, T.math == stages::Math::mxfp4>;
+  return reinterpret_cast<const void*>(f16 ? gemm<ForF16> : gemm<Usual>);
 }
 
 template <std::size_t Shard>
-const void* kernel_in_shard(std::size_t index) {
+const void* kernel_in_shard(std::size_t index, bool f16) {
   constexpr std::size_t kCount = stages::ceil_div(model::hopper::kTiles.size() - Shard, kShards);
-  return []<std::size_t... I>(std::index_sequence<I...>) {
-    return std::array{kernel<I * kShards + Shard>()...};
+  return [f16]<std::size_t... I>(std::index_sequence<I...>) {
+    return std::array{kernel<I * kShards + Shard>(f16)...};
   }(std::make_index_sequence<kCount>{})[index];
 }
 

@@ -10,6 +10,6 @@ inline constexpr std::size_t kShards = 4;
 
 /// The kernel of instance `index * kShards + Shard`.
 template <std::size_t Shard>
-const void* kernel_in_shard(std::size_t index);
+const void* kernel_in_shard(std::size_t index, bool f16);
 
 }  // namespace gemmsmith::cuda::sm90
