@@ -35,7 +35,8 @@ def test_quantized(arrays: Arrays, scheme: str, tokens: tuple[int, ...]) -> None
     result = linear(codes, w_codes, x_scale=x_scale, w_scale=w_scale)
     assert as_numpy(result).dtype == (np.float32 if arrays.name == "numpy" else BF16)
     expect_product(result, a, b.T, fp8=fp8)
-    expect_product(linear(x, pack(w_codes, w_scale), quantize_x=scheme), a, b.T, fp8=fp8)
+    unit = {"x_global_scale": arrays.of(np.ones(1, np.float32))} if scheme == "nvfp4" else {}
+    expect_product(linear(x, pack(w_codes, w_scale), quantize_x=scheme, **unit), a, b.T, fp8=fp8)
 
 
 def test_four_bit_weights_with_wide_tokens(arrays: Arrays) -> None:
