@@ -1,228 +1,294 @@
-"""Linear and optimize."""
+"""Linear: plain, packed and quantised."""
 
 import copy
-import json
-import runpy
-import weakref
+import io
+import pickle
 from pathlib import Path
 
 import pytest
 
-from gemmsmith import InputError, quantize
-from support import SOURCE, decoded, exact, expect_product, torch_on
+from gemmsmith import InputError, Unsupported, quantize
+from gemmsmith.torch import Linear, dequantize
+from models import SCHEMES, count_products, distance, rounded, torch
+from support import decoded, exact, expect_product, torch_on
 
-torch = pytest.importorskip("torch")
-from gemmsmith.torch import Linear, optimize  # noqa: E402
-
-SIZES = {
-    "hidden_size": 128,
-    "intermediate_size": 256,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 2,
-    "num_key_value_heads": 1,
-    "head_dim": 128,
-    "vocab_size": 99,
-}
+F = torch.nn.functional
+EVERY_PACKING = pytest.mark.parametrize("quantization", [None, *SCHEMES])
 
 
-def make_model(family: str, device: str, dtype: object = torch.float32, **changes: object) -> torch.nn.Module:
-    transformers = pytest.importorskip("transformers")
-    config = getattr(transformers, family + "Config")(**SIZES | changes)
-    model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).to(device).eval()
-    for name, parameter in model.named_parameters():
-        if parameter.dim() == 1:
-            torch.nn.init.normal_(parameter, mean=float("norm" in name), std=0.1)
-    return model
+def packed(quantization: str | None, device: str = "cpu", dtype: torch.dtype = torch.float32) -> Linear:
+    return Linear(160, 48, device=device, dtype=dtype).pack(quantization, name="the.layer")
 
 
-def logits_of(model: torch.nn.Module) -> torch.Tensor:
-    with torch.inference_mode():
-        return model(torch.arange(12, device=model.device).reshape(2, 6)).logits
-
-
-def expect_equal(found: dict[str, torch.Tensor], expected: dict[str, torch.Tensor]) -> None:
-    assert list(found) == list(expected)
-    for key, tensor in expected.items():
-        assert found[key].dtype == tensor.dtype and torch.equal(found[key].float(), tensor.float()), key
+def nearest(values: torch.Tensor, quantization: str | None) -> torch.Tensor:
+    return values if quantization is None else rounded(values, quantization)
 
 
 def test_linear_trains_until_it_is_packed(device: str) -> None:
     layer, x = Linear(32, 16, device=device, activation="swiglu"), torch.randn(5, 32, device=device)
     layer(x).sum().backward()
     assert layer.weight.grad.abs().sum() > 0 and layer.bias.grad.abs().sum() > 0
-    with torch.autocast(device, torch.bfloat16):
-        assert layer(x).dtype == torch.bfloat16
     state = layer.state_dict()
-    assert layer.pack() is layer and not list(layer.parameters())
-    expect_equal(layer.state_dict(), state)
+    assert layer.pack() is layer and not layer(x).requires_grad
+    torch.testing.assert_close(layer.state_dict(), state, rtol=0, atol=0)
     expect_product(layer(x), exact(x), exact(state["weight"]).T, exact(state["bias"]), activation="swiglu")
+    layer.unpack().requires_grad_()(x).sum().backward()
+    assert type(layer.weight) is torch.nn.Parameter and layer.weight.grad.abs().sum() > 0
 
 
-@pytest.mark.parametrize(
-    ("quantization", "scheme"),
-    [("fp8", "fp8_rowwise"), ("fp8_tensor",) * 2, ("fp8_block",) * 2, ("int8",) * 2, ("mxfp4",) * 2],
-)
-def test_quantized_linear(device: str, quantization: str, scheme: str) -> None:
-    plain = torch.nn.Linear(256, 144, dtype=torch.bfloat16)
+@pytest.mark.parametrize("quantization", SCHEMES)
+def test_quantized_linear(device: str, quantization: str) -> None:
+    plain, scheme = torch.nn.Linear(256, 144, dtype=torch.bfloat16), SCHEMES[quantization]
     layer = Linear.from_linear(plain, quantization).to(device)
     x = torch.randn(7, 256, device=device, dtype=torch.bfloat16)
-    tokens = exact(x) if scheme == "mxfp4" else decoded(*quantize(x, scheme), scheme)
+    tokens = exact(x) if quantization == "mxfp4" else decoded(*quantize(x, scheme), scheme)
     weights = decoded(*quantize(plain.weight, scheme, weight=True), scheme)
     expect_product(layer(x), tokens, weights.T, exact(plain.bias), fp8=scheme.startswith("fp8"))
     assert list(layer.state_dict()) == ["weight", "weight_scale", "bias"]
-    for source in (plain, layer):
-        other = Linear(256, 144, device=device, dtype=torch.bfloat16, quantization=quantization)
-        other.load_state_dict(source.state_dict())
-        assert torch.equal(other(x), layer(x))
-    assert layer.float()(x.float()).dtype == torch.float32
+    assert plain.weight.requires_grad and plain.bias.requires_grad
+    for source in (plain.state_dict(), layer.state_dict(), layer.state_dict(keep_vars=True)):
+        for assign in (False, True):
+            other = Linear(256, 144, device=device, dtype=torch.bfloat16, quantization=quantization)
+            other.load_state_dict(source, assign=assign)
+            assert torch.equal(other.to(device)(x), layer(x))
+    expected = layer(x)
+    for dtype in (torch.float32, torch.float64, torch.float16):
+        result = layer.to(dtype)(x.to(dtype))
+        assert result.dtype == layer.weight.dtype == dtype and distance(result, expected) < 0.01
 
 
-def test_loading_reports_faults_and_keeps_the_weights() -> None:
-    layer = Linear(32, 8, quantization="int8")
-    state = layer.state_dict()
-    for message, wrong in {
-        r"weight is torch.int8 \[4, 32\], but must be torch.int8 \[8, 32\]": state
-        | {"weight": state["weight"][:4]},
-        "weight is torch.uint8": state | {"weight": state["weight"].view(torch.uint8)},
-        'Missing.*"weight_scale"': {"weight": state["weight"], "bias": state["bias"]},
-        'Unexpected.*"other"': state | {"other": state["bias"]},
-    }.items():
-        with pytest.raises(RuntimeError, match=message):
-            layer.load_state_dict(wrong)
-    expect_equal(layer.state_dict(), state)
+@pytest.mark.parametrize("quantization", SCHEMES)
+def test_states_of_version_1_load(device: str, quantization: str) -> None:
+    saved = torch.load(Path(__file__).parent / "data" / "weights-v1.pt")
+    layer = Linear(256, 128, device=device, dtype=torch.bfloat16, quantization=quantization)
+    layer.load_state_dict(saved["layers"][quantization]["state"])
+    assert distance(layer(saved["x"].to(device)), saved["layers"][quantization]["y"]) < 2**-7
+
+
+def test_a_copy_keeps_what_the_layer_computes() -> None:
+    x = torch.randn(9, 32)
+    for quantization in (None, "int8"):
+        layer = Linear(32, 8, activation="relu", quantization=quantization)
+        result = Linear.from_linear(layer)(x)
+        assert result.min() == 0
+        torch.testing.assert_close(result, layer(x))
+    assert Linear.from_linear(layer, "fp8", activation="sigmoid")(x).min() > 0
+
+    class Doubling(torch.nn.Linear):
+        def forward(self, input: torch.Tensor) -> torch.Tensor:
+            return 2 * super().forward(input)
+
+    with pytest.raises(InputError, match="Doubling has a forward of its own"):
+        Linear.from_linear(Doubling(32, 8))
+    with pytest.raises(InputError, match="packed already"):
+        layer.pack("fp8")
     with pytest.raises(InputError, match="'int3'"):
         Linear(32, 8, quantization="int3")
 
 
-@pytest.mark.parametrize(
-    ("family", "changes"),
-    [("Llama", {"attention_bias": True, "mlp_bias": True}), ("Mistral", {}), ("Qwen2", {}), ("Qwen3", {})],
-)
-def test_optimize(device: str, family: str, changes: dict[str, bool], tmp_path: Path) -> None:
-    original = make_model(family, device, **changes)
-    model = copy.deepcopy(original)
-    plain = [weakref.ref(each.weight) for each in model.modules() if isinstance(each, torch.nn.Linear)]
-    assert optimize(optimize(model)) is model
-    assert len(plain) == 15 and not any(weight() is not None for weight in plain)
-    torch.testing.assert_close(logits_of(model), logits_of(original))
-    expect_equal(model.state_dict(), original.state_dict())
-
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], acc_events=True) as profile:
-        model(torch.zeros(1, 2, dtype=torch.long, device=device)).logits.sum().backward()
-    assert sum(event.name == "gemmsmith::linear" for event in profile.events()) == 2 * (4 + 1) + 1
-    original(torch.zeros(1, 2, dtype=torch.long, device=device)).logits.sum().backward()
-    gradients = [each.model.embed_tokens.weight.grad for each in (model, original)]
-    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
-
-    other = make_model(family, device, **changes)
-    model.load_state_dict(other.state_dict())
-    model.save_pretrained(tmp_path)
-    for loaded in (model, copy.deepcopy(model).cpu(), type(model).from_pretrained(tmp_path)):
-        torch.testing.assert_close(logits_of(loaded).cpu(), logits_of(other).cpu())
+@pytest.mark.parametrize("activation", [None, "relu", "gelu", "silu", "sigmoid", "swiglu"])
+def test_autocast(device: str, activation: str | None) -> None:
+    layer, x = Linear(64, 16, device=device, activation=activation), torch.randn(5, 64, device=device)
+    expected = layer(x)
+    layers = [layer, copy.deepcopy(layer).bfloat16(), *(Linear.from_linear(layer, q) for q in (None, "int8"))]
+    with torch.autocast(device, torch.bfloat16):
+        for each in layers:
+            assert each(x).dtype == torch.bfloat16 and distance(each(x), expected) < 0.03
+        # PyTorch keeps its casts of the weights, where we would cast at every call.
+        assert [count_products(lambda each=each: each(x)) for each in layers] == [0, 1, 0, 1]
 
 
-@pytest.mark.parametrize("quantization", ["fp8", "fp8_tensor", "fp8_block", "int8", "mxfp4"])
-def test_fusing_quantized_layers_changes_nothing(device: str, quantization: str) -> None:
-    model = make_model("Qwen3", device)
-    apart = copy.deepcopy(model)
-    for block in apart.model.layers:
-        for parent in (block.self_attn, block.mlp):
-            for name, layer in list(parent.named_children()):
-                if isinstance(layer, torch.nn.Linear):
-                    setattr(parent, name, Linear.from_linear(layer, quantization))
-    optimize(model, quantization)
-    expect_equal(model.state_dict(), apart.state_dict())
-    model.load_state_dict(apart.state_dict())
-    x = torch.randn(3, 128, device=device)
-    for name in ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "mlp.up_proj", "mlp"):
-        found, expected = (each.model.layers[0].get_submodule(name)(x) for each in (model, apart))
-        # Between the MLP's two products, a last bit can change a code.
-        tolerance = float(expected.abs().max()) * (2**-6 if name == "mlp" else 2**-10)
-        torch.testing.assert_close(found, expected, rtol=0, atol=tolerance)
+def test_what_our_kernels_do_not_take_is_left_to_pytorch() -> None:
+    plain, layer, x = torch.nn.Linear(8, 4), Linear(8, 4), torch.randn(3, 8)
+    layer.load_state_dict(plain.state_dict())
+    nested = torch.nested.nested_tensor([x, x[:2]], layout=torch.jagged)
+    for use in (
+        lambda each: torch.func.jacfwd(each)(x),
+        lambda each: torch.vmap(each)(x),
+        lambda each: each(nested).values(),
+        lambda each: torch.func.functional_call(each, {"weight": 2 * plain.weight}, x),
+        lambda each: torch.fx.symbolic_trace(each)(x),
+        lambda each: torch.nn.utils.parametrizations.weight_norm(each)(x),
+    ):
+        torch.testing.assert_close(use(layer), use(plain))
 
 
-def test_optimize_keeps_ties_hooks_and_other_activations() -> None:
-    model = make_model("Llama", "cpu", tie_word_embeddings=True, hidden_act="gelu")
-    expected, calls = logits_of(model), []
-    first, second = model.model.layers
-    first.self_attn.k_proj.register_forward_hook(lambda *_: calls.append(1))
-    first.mlp.up_proj.forward = first.mlp.up_proj.forward
-    with pytest.warns(UserWarning, match="left 1 linear layers.*layers.0.mlp.up_proj"):
-        optimize(model, skip=["*.1.self_attn"])
-    torch.testing.assert_close(logits_of(model), expected)
-    assert model.lm_head.weight is model.model.embed_tokens.weight and calls == [1]
-    assert type(second.self_attn.q_proj) is torch.nn.Linear and isinstance(second.mlp.up_proj, Linear)
+@EVERY_PACKING
+def test_the_weight_reads_as_its_values(device: str, quantization: str | None) -> None:
+    plain, x = torch.nn.Linear(160, 48, device=device), torch.randn(2, 3, 160, device=device)
+    layer, values = Linear.from_linear(plain, quantization), nearest(plain.weight.detach(), quantization)
+    weight = layer.weight
+    assert isinstance(weight, torch.nn.Parameter) and weight is layer.weight is next(layer.parameters())
+    assert (weight.shape, weight.dtype, weight.device) == (values.shape, values.dtype, values.device)
+    for mode in (torch.no_grad, torch.inference_mode, torch.enable_grad):
+        with mode():
+            for read in (
+                lambda w: w.clone(),
+                lambda w: w.T[3:9, ::2].reshape(-1) + 1,
+                lambda w: torch.cat(w.data.chunk(3)[::-1]),
+                lambda w: w.double().norm(dim=1),
+                lambda w: w.t().contiguous().view(-1)[7] * 1,
+                lambda w: F.embedding(torch.tensor([4], device=device), w),
+                lambda w: torch.tensor(w[1].tolist()),
+                lambda w: torch.tensor(w.cpu().numpy()),
+            ):
+                torch.testing.assert_close(read(weight), read(values))
+            assert torch.equal(F.linear(x, weight, layer.bias), layer(x))
+            torch.testing.assert_close(F.linear(x[0], weight), layer(x[0]) - layer.bias)
+    gradient = torch.autograd.grad(F.linear(x.requires_grad_(), weight).sum(), x)[0]
+    torch.testing.assert_close(gradient[0, 0], values.sum(0))
 
 
-@pytest.mark.parametrize("family", ["Mixtral", "Qwen3Moe"])
-def test_optimize_around_experts(family: str) -> None:
-    model = make_model(family, "cpu", num_local_experts=2, num_experts_per_tok=1, mlp_only_layers=[0])
-    expected, attention = logits_of(model), optimize(model).model.layers[0].self_attn
-    assert attention.q_proj.packed is attention.v_proj.packed
-    torch.testing.assert_close(logits_of(model), expected)
+def assign_data(weight: torch.Tensor, new: torch.Tensor) -> None:
+    weight.data = new
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
-def test_fused_norms(device: str, dtype: torch.dtype) -> None:
-    original = make_model("Qwen3", device, dtype).model.norm
-    assert type(optimize(original, fuse_norms=False)).__name__ == "Qwen3RMSNorm"
-    norm, x = optimize(copy.deepcopy(original)), torch.randn(3, 5, 256, device=device).bfloat16()[..., :128]
-    assert type(norm) is not type(original)
-    for autocast in (False, True):
-        with torch.autocast(device, torch.bfloat16, enabled=autocast):
-            # The original rounds to bf16 twice.
-            torch.testing.assert_close(norm(x), original(x), rtol=2**-6, atol=0)
+def add_to_data(weight: torch.Tensor, new: torch.Tensor) -> None:
+    weight.data += new
 
 
-def test_fused_layers_may_be_called_alone() -> None:
-    original = make_model("Qwen3", "cpu").model.layers[0].self_attn
-    attention = optimize(copy.deepcopy(original))
-    x, y = torch.randn(2, 3, 128)
-    for name, input in [("q_proj", x), ("k_proj", y), ("v_proj", x), ("v_proj", y), ("k_proj", x)]:
-        torch.testing.assert_close(getattr(attention, name)(input), getattr(original, name)(input))
+WRITES = {
+    "copy": lambda w, new: w.copy_(new),
+    "add": lambda w, new: w.add_(new, alpha=2),
+    "data": assign_data,
+    "data +=": add_to_data,
+    "rows": lambda w, new: w.__setitem__(slice(2, 30), new[2:30]),
+    "indices": lambda w, new: w.data.__setitem__([1, 5], new[:2]),
+    "view": lambda w, new: w.detach().T[5:].mul_(-1),
+    "flat": lambda w, new: w.view(-1)[::2].zero_(),
+    "out": lambda w, new: torch.add(new, w, out=w),
+    "addmm": lambda w, new: w.addmm_(new[:, :48], new, alpha=4),
+    "foreach": lambda w, new: torch._foreach_add_([w], [new]),
+    "init": lambda w, new: torch.nn.init.constant_(w, 0.25),
+    "eye": lambda w, new: torch.nn.init.eye_(w),
+}
 
 
-def test_an_optimized_model_compiles_and_generates(device: str) -> None:
-    original = make_model("Qwen3", device, num_hidden_layers=1)
-    model, prompt = optimize(copy.deepcopy(original)), torch.arange(5, device=device)[None]
-    found, expected = (each.generate(prompt, max_new_tokens=4, do_sample=False) for each in (model, original))
-    assert torch.equal(found, expected)
-    graphs = []
-    with torch.no_grad():
-        function = torch.compile(
-            model, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph
+@EVERY_PACKING
+@pytest.mark.parametrize("write", WRITES)
+def test_writes_apply(device: str, quantization: str | None, write: str) -> None:
+    for mode in (torch.no_grad, torch.inference_mode):
+        layer, new = packed(quantization, device), torch.randn(48, 160, device=device) / 10
+        expected, x = layer.weight.clone(), torch.randn(3, 160, device=device)
+        with mode():
+            WRITES[write](layer.weight, new)
+            WRITES[write](expected, new.clone())
+        assert (
+            distance(layer.weight, expected)
+            <= 1.5 * distance(nearest(expected, quantization), expected) + 1e-6
         )
-        torch.testing.assert_close(function(prompt).logits, original(prompt).logits)
-    assert sum("gemmsmith.linear" in str(node.target) for node in graphs[0].graph.nodes) == 4 + 1
-    # Otherwise CUDA graphs would copy the weights at every step.
-    weights = [node for node in graphs[0].graph.find_nodes(op="placeholder") if "packed" in node.name]
-    assert len(weights) == 5 and all(
-        node.meta["tensor_dict"]["_dynamo_static_input_type"] for node in weights
-    )
+        tokens = x if quantization is None else rounded(x, quantization, weight=False)
+        assert distance(layer(x), F.linear(tokens, layer.weight.clone(), layer.bias)) < 5e-3
 
 
-def test_gpu_graphs_of_a_compiled_block_see_loaded_weights() -> None:
+@pytest.mark.parametrize("quantization", SCHEMES)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_small_change_is_not_rounded_away(device: str, quantization: str, dtype: torch.dtype) -> None:
+    plain = torch.nn.Linear(512, 512, device=device, dtype=dtype)
+    layer = Linear.from_linear(plain, quantization)
+    before = layer.weight.clone()
+    change = torch.randn_like(before) * (before - plain.weight.detach()).std() / 3
+    change[0] = 0
+    target = before + change
+    for write in (lambda w: w.add_(change), lambda w: w.copy_(target)):
+        other = copy.deepcopy(layer)
+        write(other.weight)
+        found, wanted = ((each - before).double() for each in (other.weight, target))
+        assert 0.85 < (found * wanted).sum() / wanted.square().sum() < 1.15
+        assert distance(other.weight[0], before[0]) < 0.01 or quantization in ("fp8_tensor", "fp8_block")
+    # The weights that the codes came from give those codes again.
+    layer.weight.copy_(plain.weight.detach())
+    assert torch.equal(layer.weight, before)
+
+
+@EVERY_PACKING
+def test_what_cannot_apply_raises_and_names_the_layer(quantization: str | None) -> None:
+    layer = packed(quantization)
+    before = layer.weight.clone()
+    for attempt in (
+        lambda w: assign_data(w, torch.zeros(3, 3)),
+        lambda w: w.t_(),
+        lambda w: w.resize_(4),
+        lambda w: w.view(torch.int32),
+        lambda w: w.data_ptr(),
+    ):
+        with pytest.raises(Unsupported, match="the.layer"):
+            attempt(layer.weight)
+    with pytest.raises(RuntimeError, match="inference tensor"):
+        layer.state_dict()["weight"].zero_()
+    with pytest.raises(ValueError, match="read-only"):
+        layer.weight.numpy()[0] = 0
+    assert torch.equal(layer.weight, before)
+
+
+@EVERY_PACKING
+def test_assignment_and_training(device: str, quantization: str | None) -> None:
+    layer, x = packed(quantization, device).requires_grad_(), torch.randn(16, 160, device=device)
+    optimizer, first = torch.optim.SGD(layer.parameters(), lr=1), layer(x).square().mean().item()
+    for _ in range(5):
+        optimizer.zero_grad()
+        layer(x).square().mean().backward()
+        optimizer.step()
+    assert layer(x).square().mean() < first / 10
+    layer.weight = torch.nn.Parameter(torch.ones_like(layer.weight))
+    torch.testing.assert_close(layer(x), x.sum(1, keepdim=True) + layer.bias)
+
+
+@EVERY_PACKING
+def test_copies_and_moves(device: str, quantization: str | None) -> None:
+    layer, x, file = packed(quantization), torch.randn(3, 160), io.BytesIO()
+    expected, weight = layer(x), layer.weight
+    torch.save(layer.to(device), file)
+    file.seek(0)
+    copies = [copy.deepcopy(layer), pickle.loads(pickle.dumps(layer))]
+    copies.append(torch.load(file, weights_only=False, map_location="cpu"))
+    copies.append(copy.deepcopy(layer).to("meta").to_empty(device=device))
+    copies[-1].load_state_dict(layer.state_dict())
+    assert layer.half().weight is weight and weight.dtype == torch.float16
+    weight.zero_()
+    assert torch.equal(layer(x.to(weight)), layer.bias.expand(3, -1))
+    for each in copies:
+        assert torch.equal(each.cpu()(x), expected) and isinstance(each.weight, torch.nn.Parameter)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_codes_are_never_taken_for_weights(strict: bool) -> None:
+    layer, plain = Linear(32, 8, quantization="int8"), Linear(32, 8)
+    codes, values = layer.state_dict(), copy.deepcopy(plain.state_dict())
+    released = codes | {"weight": codes["weight"][0]}
+    for target, state, message in [
+        (torch.nn.Linear(32, 8), codes, "size mismatch for weight"),
+        (plain, codes, "holds torch.int8 codes"),
+        (plain, released, "holds torch.int8 codes"),
+        (Linear(32, 8).pack(), released, "holds torch.int8 codes"),
+        (plain, values | {"weight_scale": torch.ones(8, 1)}, "weight_scale is given"),
+        (layer, values | {"weight_scale": torch.ones(8, 1)}, "weight_scale is given"),
+        (layer, {"weight_scale": torch.ones(8, 1)}, "weight_scale is given"),
+        (layer, codes | {"weight_zero_point": torch.ones(8, 1)}, "weight_zero_point is given"),
+        (layer, values | {"weight_scale_inv": torch.ones(1, 1)}, "weight_scale_inv is given"),
+        (layer, {"weight": codes["weight"]}, "weight_scale is missing"),
+        (layer, codes | {"weight": released["weight"][:4]}, r"\[4, 32\], but must be torch.int8 \[8, 32\]"),
+        (layer, Linear(32, 8, quantization="fp8").state_dict(), "weight is torch.float8_e4m3fn"),
+        (layer, codes | {"weight_scale": torch.ones(1)}, r"weight_scale is torch.float32 \[1\]"),
+    ]:
+        with pytest.raises(RuntimeError, match=message):
+            target.load_state_dict(state, strict=strict)
+    assert torch.equal(layer.weight, dequantize(released["weight"], codes["weight_scale"]))
+    assert torch.equal(plain.weight, values["weight"])
+    faults = layer.load_state_dict({"other": codes["bias"]}, strict=False)
+    assert faults == (["weight", "bias"], ["other"])
+
+
+@EVERY_PACKING
+def test_gpu_graphs_see_new_weights(quantization: str | None) -> None:
     torch_on("gpu")
-    mlp, other = (make_model("Qwen3", "cuda", torch.bfloat16).model.layers[0].mlp for _ in range(2))
-    function = torch.compile(optimize(mlp, "fp8"), fullgraph=True, mode="reduce-overhead")
-    with torch.no_grad():
-        for step in range(5):
-            if step == 4:
-                mlp.load_state_dict(other.state_dict())
-            x = torch.randn(4, 128, device="cuda", dtype=torch.bfloat16)
-            assert torch.equal(function(x), mlp(x))
-
-
-def test_the_benchmark_runs(
-    tmp_path: Path, monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]
-) -> None:
-    pytest.importorskip("transformers")
-    (tmp_path / "sizes.json").write_text(json.dumps(SIZES))
-    flags = "--config sizes.json --device cpu --layers 1 --batches 2 --rounds 1 --logits logits.pt --json"
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("sys.argv", ["decode.py", *flags.split(), "--optimize", "--host-cost"])
-    runpy.run_path(str(SOURCE / "bench" / "decode.py"), run_name="__main__")
-    results = json.loads(capsys.readouterr().out)
-    (step,) = results["steps"]
-    assert 0 < step["optimized_error"] < 2 * step["error"] < 2**-4 and results["host_cost"] > 0
-    assert torch.load("logits.pt")[2].shape == (2, 1, SIZES["vocab_size"])
+    layer, other = (packed(quantization, "cuda", torch.bfloat16) for _ in range(2))
+    x, graph = torch.randn(4, 160, device="cuda", dtype=torch.bfloat16), torch.cuda.CUDAGraph()
+    layer(x)
+    with torch.cuda.graph(graph):
+        result = layer(x)
+    for write in (lambda: layer.load_state_dict(other.state_dict()), lambda: layer.weight.mul_(-2)):
+        before = layer(x)
+        write()
+        graph.replay()
+        assert torch.equal(result, layer(x)) and not torch.equal(result, before)

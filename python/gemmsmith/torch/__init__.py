@@ -11,10 +11,12 @@ from . import _calls as _calls
 from ._dequantize import dequantize
 from ._linear import Linear
 from ._optimize import optimize
+from ._report import Report
 
 __all__ = [
     "Linear",
     "Packed",
+    "Report",
     "dequantize",
     "linear",
     "matmul",

@@ -1,33 +1,51 @@
-"""Linear layers: trainable, packed, and as parts of a fused product."""
+"""Linear: `torch.nn.Linear` on our kernels."""
 
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
+from torch.nn import Parameter
 
 from .._core import InputError
 from .._products import linear
-from ._weights import PackedWeights, Plain, scheme_of
+from ._activations import activate
+from ._devices import reason_to_defer
+from ._joining import apart
+from ._stack import scheme_of
+from ._state import WEIGHT_ENTRIES, check_values, encode_entries, entries_of
+from ._weights import PackedWeight, packed_weight
 
-Module = TypeVar("Module", bound=torch.nn.Module)
+DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
-def become(module: torch.nn.Module, kind: type[Module]) -> Module:
-    """In place, so that the module's hooks stay, and no reference to it keeps the old weights alive."""
-    module.__class__ = kind
-    assert isinstance(module, kind)
-    return module
+class Projected:
+    """Stands for an input whose products with some layers are known. Each of them takes its own."""
+
+    def __init__(self, input: Tensor, layers: tuple["Linear", ...], results: tuple[Tensor, ...]) -> None:
+        self.input, self.shape, self.layers, self.results = input, input.shape, layers, results
+
+    def result_of(self, layer: "Linear") -> Tensor:
+        for index, each in enumerate(self.layers):
+            if each is layer:
+                return self.results[index]
+        return layer.forward(self.input)
 
 
 class Linear(torch.nn.Linear):
     """`torch.nn.Linear` on gemmsmith's kernels, with a fused activation.
 
-    It can be trained until it is packed. `quantization` packs it at once: "fp8" (rowwise), "fp8_tensor",
-    "fp8_block" and "int8" also quantise the tokens at each call, and "mxfp4" only the weights.
+    `quantization` packs it at once: "fp8" (rowwise), "fp8_tensor", "fp8_block" and "int8" also quantise the
+    tokens at each call, and "mxfp4" only the weights.
     """
 
     activation: str | None = None
+    may_defer = False
+    """Whether it leaves unquantised products to PyTorch on devices where that is likely to be faster."""
+    defers: str | None = None
+    """Why it does so where it is now."""
 
     def __init__(
         self,
@@ -49,65 +67,129 @@ class Linear(torch.nn.Linear):
     def from_linear(
         layer: torch.nn.Linear, quantization: str | None = None, *, activation: str | None = None
     ) -> "Linear":
-        """A packed copy."""
-        copy = Linear(layer.in_features, layer.out_features, device="meta", activation=activation)
-        copy.weight, copy.bias = layer.weight, layer.bias
-        return copy.pack(quantization)
+        """A packed copy. That of a gemmsmith layer keeps its activation and quantisation by default."""
+        if type(layer).forward not in (torch.nn.Linear.forward, Linear.forward) or "forward" in vars(layer):
+            raise InputError(f"the {type(layer).__name__} has a forward of its own, which a copy would lose")
+        activation = activation or (layer.activation if isinstance(layer, Linear) else None)
+        copy = Linear(layer.in_features, layer.out_features, False, "meta", activation=activation)
+        if layer.bias is not None:
+            copy.bias = Parameter(layer.bias.detach().clone(), requires_grad=False)
+        scheme = scheme_of(quantization) or (layer.scheme if isinstance(layer, Linear) else None)
+        copy._set_weight(PackedWeight.of(layer.weight, scheme, copy._label()))
+        return copy
 
-    def pack(self, quantization: str | None = None) -> "Linear":
-        """Freezes the layer, packs its weights and lets go of the plain ones. Returns the layer."""
-        pack_together([self], PackedLinear, scheme_of(quantization), self.activation)
+    def pack(self, quantization: str | None = None, *, name: str | None = None) -> "Linear":
+        """Freezes the layer, packs its weights and lets go of the plain ones. Returns the layer.
+
+        Errors about the weights call the layer by `name`.
+        """
+        scheme = scheme_of(quantization)
+        if "weight" not in self._parameters:
+            raise InputError(f"the weights of {name or self._label()} are computed, and no parameter")
+        if self.scheme not in (None, scheme):
+            raise InputError(f"the layer is packed already, with quantization={self.scheme!r}")
+        if packed_weight(self) is None or self.scheme != scheme:
+            self._set_weight(PackedWeight.of(self.weight, scheme, name or self._label()))
+        return self.requires_grad_(False)
+
+    def unpack(self) -> "Linear":
+        """Makes the weights a plain, frozen parameter with the same values. Returns the layer."""
+        weight = packed_weight(self)
+        if weight is not None:
+            self._set_weight(Parameter(weight.decoded(), requires_grad=False))
+            self.choose_kernels()
         return self
 
+    @property
+    def scheme(self) -> str | None:
+        """That of the weights, if they are quantised."""
+        weight = packed_weight(self)
+        return None if weight is None else weight.scheme
+
+    def choose_kernels(self) -> None:
+        """Decides again whether to defer, after the weights may have moved or changed their type."""
+        weight = self._parameters.get("weight")
+        if weight is not None:
+            self.defers = reason_to_defer(weight.device, weight.dtype) if self.may_defer else None
+
     def forward(self, input: Tensor) -> Tensor:
-        weight, bias = self.weight, self.bias
-        if torch.is_autocast_enabled(input.device.type) and weight.dtype != torch.float64:
-            dtype = torch.get_autocast_dtype(input.device.type)
-            input, weight = input.to(dtype), weight.to(dtype)
-        return linear(input, weight, bias, activation=self.activation)
+        if type(input) is Projected:  # type: ignore[comparison-overlap]
+            return input.result_of(self)
+        parameters = self._parameters  # Much quicker than the attributes.
+        weight: Any = parameters.get("weight")
+        x = self.input_for_kernels(input, weight)
+        if x is None or "bias" not in parameters:
+            return activate(torch.nn.functional.linear(input, self.weight, self.bias), self.activation)
+        if type(weight) is PackedWeight:
+            return weight.rows.multiply(x, parameters["bias"], self.activation)
+        return linear(x, weight, parameters["bias"], activation=self.activation)
+
+    def input_for_kernels(self, input: Tensor, weight: Tensor | None) -> Tensor | None:
+        """The input in the type of the product, or None if PyTorch has to see that product."""
+        if type(input) is not Tensor or input.is_nested or input.layout is not torch.strided:
+            return None
+        if type(weight) is Parameter:
+            if self.defers or weight.dtype not in DTYPES:
+                return None
+        elif type(weight) is not PackedWeight or (weight.requires_grad and torch.is_grad_enabled()):
+            return None
+        kind = "cuda" if input.is_cuda else "cpu" if input.is_cpu else None
+        if kind is None or torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+            return None
+        if not torch.is_autocast_enabled(kind) or weight.dtype is torch.float64:
+            return input
+        dtype = torch.get_autocast_dtype(kind)
+        # Autocast keeps its casts of the weights from one call to the next.
+        is_quantized = type(weight) is PackedWeight and weight.rows.stack.scheme is not None
+        return input.to(dtype) if weight.dtype is dtype or is_quantized else None
 
     def extra_repr(self) -> str:
-        return super().extra_repr() + (f", activation={self.activation}" if self.activation else "")
+        settings = {"activation": self.activation, "quantization": self.scheme}
+        return super().extra_repr() + "".join(f", {key}={value}" for key, value in settings.items() if value)
 
+    def _label(self) -> str:
+        return f"Linear({self.in_features}, {self.out_features})"
 
-class PackedLinear(Linear):
-    """Rows `start` to `stop` of packed weights. `weight`, `weight_scale` and `bias` give copies."""
+    def _set_weight(self, weight: Tensor) -> None:
+        self._parameters["weight"] = weight  # type: ignore[assignment]
 
-    packed: PackedWeights
-    start: int
-    stop: int
+    @contextmanager
+    def _without_weight(self) -> Iterator[None]:
+        """Lets PyTorch see to everything else that the layer holds."""
+        weight, self._parameters["weight"] = self._parameters["weight"], None
+        try:
+            yield
+        finally:
+            self._parameters["weight"] = weight
 
-    def forward(self, input: Tensor) -> Tensor:
-        # Much quicker than the attribute.
-        return self._modules["packed"].forward(input)  # type: ignore[union-attr]
-
-    def pack(self, quantization: str | None = None) -> Linear:
-        if scheme_of(quantization) != self.packed.scheme:
-            raise InputError(f"the layer is packed already, with quantization={self.packed.scheme!r}")
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Linear":
+        """Serves `to`, `cuda`, `half` and the like."""
+        weight = packed_weight(self)
+        if weight is not None:
+            with self._without_weight():
+                super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+            probe = fn(torch.empty(1, dtype=weight.dtype, device=weight.device))
+            self._set_weight(weight.converted(probe.device, probe.dtype))
+            if probe.is_cpu and probe.is_shared():  # type: ignore[no-untyped-call]
+                weight.share_memory_()
+        else:
+            super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        self.choose_kernels()
         return self
 
-    def _unpacked(self) -> Plain:
-        whole = self.packed.unpacked()
-        own = self.packed.rows_of(whole, self.start, self.stop)
-        # Views would keep the whole alive, and safetensors refuses tensors that share memory.
-        return own if own is whole else Plain._make(None if part is None else part.clone() for part in own)
-
-    @property
-    def weight(self) -> Tensor:  # type: ignore[override]
-        return self._unpacked().weight
-
-    @property
-    def weight_scale(self) -> Tensor | None:
-        return self._unpacked().weight_scale
-
-    @property
-    def bias(self) -> Tensor | None:  # type: ignore[override]
-        return None if self.packed.bias is None else self.packed.bias[self.start : self.stop].clone()
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        self.choose_kernels()
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
-        for name, tensor in self._unpacked()._asdict().items():
-            if tensor is not None:
-                destination[prefix + name] = tensor
+        weight = packed_weight(self)
+        own: dict[str, Any] = {}
+        super()._save_to_state_dict(own, "", keep_vars)
+        if weight is not None and not keep_vars:
+            del own["weight"]
+            own = entries_of(weight) | own
+        for name, value in own.items():
+            destination[prefix + name] = apart(value) if type(value) is Tensor and not keep_vars else value
 
     def _load_from_state_dict(
         self,
@@ -119,75 +201,37 @@ class PackedLinear(Linear):
         unexpected_keys: list[str],
         error_msgs: list[str],
     ) -> None:
-        whole = self.packed.unpacked()
-        own = self.packed.rows_of(whole, self.start, self.stop)
-        targets = {prefix + name: tensor for name, tensor in own._asdict().items() if tensor is not None}
-        given = {key: state_dict.pop(key) for key in targets if key in state_dict}
-        # Only the keys that are not this layer's are left for it.
-        super()._load_from_state_dict(
-            state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs
-        )
-        weight = given.get(prefix + "weight")
-        if self.packed.scheme is not None and weight is not None and weight.itemsize > 1:
-            encoded = self.packed.encode(weight.detach().to(own.weight.device))
-            given[prefix + "weight"], given[prefix + "weight_scale"] = encoded
-        missing_keys += [key for key in targets if key not in given]
-        faults = [
-            f"{key} is {value.dtype} {list(value.shape)}, "
-            f"but must be {targets[key].dtype} {list(targets[key].shape)}"
-            for key, value in given.items()
-            if value.shape != targets[key].shape
-            or (value.dtype != targets[key].dtype and 1 in (value.itemsize, targets[key].itemsize))
-        ]
-        error_msgs += faults
-        if given and not faults:
-            for key, value in given.items():
-                targets[key].copy_(value.detach())
-            self.packed.overwrite(whole)
+        rest = (prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs)
+        # Hooks may rename or convert the entries, so they run before those are read, and only then.
+        hooks, self._load_state_dict_pre_hooks = self._load_state_dict_pre_hooks, {}
+        try:
+            for hook in hooks.values():
+                hook(state_dict, *rest)
+            self._load(state_dict, *rest)
+        except InputError as error:
+            error_msgs.append(str(error))
+        finally:
+            self._load_state_dict_pre_hooks = hooks
+        self.choose_kernels()
 
-    def extra_repr(self) -> str:
-        return super().extra_repr() + (f", quantization={self.packed.scheme}" if self.packed.scheme else "")
-
-
-class SharingLinear(PackedLinear):
-    """One of several layers that are called in order on one input. The first computes the results of all."""
-
-    latest: list[tuple[Tensor, Tensor] | None]
-    """Shared by the layers: that input and those results, until the last layer has taken its part."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        latest = self.latest[0]
-        if self.start == 0 or latest is None or latest[0] is not input:
-            latest = (input, self.packed.forward(input))
-        if self.start == 0:
-            self.latest[0] = latest
-        elif self.stop == latest[1].shape[-1]:
-            self.latest[0] = None
-        return latest[1][..., self.start : self.stop]
-
-
-class GatedLinear(PackedLinear):
-    """The gate or the up projection of a fused SwiGLU. Alone it is slow, since it must be unpacked."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return self.packed.multiply(input, *self._unpacked(), None)
-
-
-def pack_together(
-    layers: Sequence[torch.nn.Linear], kind: type[PackedLinear], scheme: str | None, activation: str | None
-) -> None:
-    """Stacks the layers' weights, packs them, and turns each layer into a `kind` over its rows."""
-    with torch.no_grad():
-        weight = layers[0].weight if len(layers) == 1 else torch.cat([layer.weight for layer in layers])
-        bias = None if layers[0].bias is None else torch.cat([layer.bias for layer in layers])
-        packed = PackedWeights(weight, bias, scheme, activation)
-    latest: list[tuple[Tensor, Tensor] | None] = [None]
-    start = 0
-    for layer in layers:
-        stop = start + len(layer.weight)
-        del layer.weight, layer.bias
-        part = become(layer, kind)
-        part.packed, part.start, part.stop = packed, start, stop
-        if isinstance(part, SharingLinear):
-            part.latest = latest
-        start = stop
+    def _load(
+        self, state: dict[str, Any], prefix: str, metadata: dict[str, Any], strict: bool, *faults: list[str]
+    ) -> None:
+        entries = {key.removeprefix(prefix): each for key, each in state.items() if key.startswith(prefix)}
+        weight = packed_weight(self)
+        if weight is None:
+            check_values(entries, prefix, self._parameters | self._buffers)
+            super()._load_from_state_dict(state, prefix, metadata, strict, *faults)
+            return
+        like = entries.get("weight", entries.get("weight_packed"))
+        if like is not None and metadata.get("assign_to_params_buffers"):
+            weight = weight.converted(like.device, like.dtype if like.dtype in DTYPES else weight.dtype)
+            self._set_weight(weight)
+        encoded = encode_entries(weight, entries, prefix)
+        if encoded is None:
+            faults[0].append(prefix + "weight")
+        else:
+            weight.rows.write(encoded)
+        others = {prefix + name: each for name, each in entries.items() if name not in WEIGHT_ENTRIES}
+        with self._without_weight():
+            super()._load_from_state_dict(others, prefix, metadata, strict, *faults)

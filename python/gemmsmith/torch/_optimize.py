@@ -1,143 +1,197 @@
-"""optimize: a whole model on packed and fused weights."""
+"""optimize: a whole model on our kernels."""
 
-import re
-import warnings
+import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from fnmatch import fnmatchcase
-from typing import TypeGuard
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch.nn import Module, Parameter
 
-from ._linear import GatedLinear, Linear, Module, PackedLinear, SharingLinear, become, pack_together
-from ._weights import keeps_scales_apart, scheme_of
+from ._checkpoint import Saving, is_pretrained
+from ._classes import mix_in
+from ._fusion import Joining, RMSNorm, fused_form
+from ._linear import DTYPES, Linear
+from ._report import Entry, Report
+from ._stack import scheme_of
+from ._weights import PackedWeight, packed_weight
 
-# transformers' modules whose `forward` is known. Matching names saves importing it.
-_FAMILIES = "(Llama|Mistral|Mixtral|Qwen2|Qwen3|Qwen3Moe)"
-_DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
-
-
-class GatedMLP(torch.nn.Module):
-    """down(silu(gate(x)) * up(x)), with all but the last step in one kernel."""
-
-    gate_proj: GatedLinear
-    down_proj: torch.nn.Module
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.down_proj(self.gate_proj.packed.forward(x))
-
-
-class RMSNorm(torch.nn.Module):
-    """transformers' RMSNorm in one kernel of PyTorch's, in place of eight."""
-
-    weight: Tensor
-    variance_epsilon: float
-
-    def forward(self, hidden_states: Tensor) -> Tensor:
-        weight, dtype = self.weight, hidden_states.dtype
-        if weight.dtype != dtype:
-            return weight * torch.rms_norm(hidden_states, weight.shape, None, self.variance_epsilon).to(dtype)
-        # Under autocast the kernel may give float32.
-        return torch.rms_norm(hidden_states, weight.shape, weight, self.variance_epsilon).to(dtype)
-
-    def extra_repr(self) -> str:
-        return f"{tuple(self.weight.shape)}, eps={self.variance_epsilon}"
+Model = TypeVar("Model", bound=Module)
 
 
 def optimize(
-    model: Module, quantization: str | None = None, *, skip: Iterable[str] = (), fuse_norms: bool = True
-) -> Module:
-    """Packs a model's linear layers in place for inference, and frees their plain weights. Returns the model.
+    model: Model,
+    quantization: str | None = None,
+    *,
+    skip: Iterable[str] = (),
+    fuse_norms: bool = True,
+    force_kernels: bool = False,
+    quiet: bool = False,
+) -> Model:
+    """Puts a model's linear layers on our kernels, in place. Returns the model.
 
     In Llama, Mistral and Qwen models it also fuses q, k and v; gate, up and SiLU; and the steps of each
     RMSNorm. `quantization` is that of `Linear`, and spares the output head. Modules whose names match a
-    pattern of `skip` are left as they are, with all that is inside them.
+    pattern of `skip` are left as they are, with all that is inside them. `force_kernels` runs unquantised
+    products on our kernels even where PyTorch's are likely to be faster.
+
+    What was converted, what was left and why is printed unless `quiet`, and kept as `model.gemmsmith_report`.
     """
     scheme = scheme_of(quantization)
-    patterns = [each + tail for each in ([skip] if isinstance(skip, str) else skip) for tail in ("", ".*")]
-    modules = {
-        name: module
-        for name, module in model.named_modules()
-        if not any(fnmatchcase(name, pattern) for pattern in patterns)
-    }
-    layers = _layers_to_change(modules)
-    owners = Counter(id(each) for module in model.modules() for each in module.parameters(recurse=False))
-    # Packing weights that another module uses too would copy them, and cut the tie.
-    tied = {layer for layer in layers if any(owners[id(each)] > 1 for each in layer.parameters())}
-    for layer in tied:
-        become(layer, Linear)
-    layers = [layer for layer in layers if layer not in tied]
-
-    for module in modules.values():
-        if _is_known(module, "Attention"):
-            _fuse(module, ("q_proj", "k_proj", "v_proj"), SharingLinear, layers, scheme)
-        elif _is_silu_mlp(module) and _fuse(module, ("gate_proj", "up_proj"), GatedLinear, layers, scheme):
-            become(module, GatedMLP)
-        elif fuse_norms and _is_known(module, "RMSNorm"):
-            become(module, RMSNorm)
-    head = model.get_output_embeddings() if hasattr(model, "get_output_embeddings") else None  # type: ignore[operator]
-    for layer in layers:
-        pack_together(
-            [layer], PackedLinear, None if layer is head else scheme, getattr(layer, "activation", None)
-        )
+    survey = _Survey(model, [skip] if isinstance(skip, str) else list(skip))
+    reasons = {}
+    for name, module in model.named_modules():
+        if isinstance(module, torch.nn.Linear):
+            reasons[module] = survey.reason_to_leave(module)
+            if reasons[module] is None:
+                reasons[module] = _convert(module, name, scheme, force_kernels, survey)
+    fused = [name for name, module in model.named_modules() if _fuse(module, fuse_norms, survey)]
+    for module in model.modules():
+        if is_pretrained(module) and any(packed_weight(each) is not None for each in module.modules()):
+            mix_in(module, Saving)
+    report = Report(tuple(_entries(model, reasons)), tuple(fused), survey.unmatched)
+    vars(model)["gemmsmith_report"] = report
+    if not quiet:
+        print(report, file=sys.stderr)
     return model
 
 
-def _layers_to_change(modules: dict[str, torch.nn.Module]) -> list[torch.nn.Linear]:
-    layers, left = [], []
-    for name, module in modules.items():
-        if not _is_plain_linear(module):
-            continue
-        weight = module.weight
-        is_ordinary = type(weight) is torch.nn.Parameter and "forward" not in vars(module)
-        if is_ordinary and weight.dtype in _DTYPES and weight.device.type in ("cpu", "cuda"):
-            layers.append(module)
-        else:
-            left.append(name)
-    if left:
-        warnings.warn(
-            f"gemmsmith left {len(left)} linear layers as they are, such as '{left[0]}': their weights are "
-            "no floating-point parameters on a CPU or GPU, or another library has replaced their forward",
-            stacklevel=3,
+class _Survey:
+    """What has to be known about the whole model before any layer changes."""
+
+    def __init__(self, model: Module, patterns: list[str]) -> None:
+        named = list(model.named_modules(remove_duplicate=False))
+        matches = {pattern: _matching(named, pattern) for pattern in patterns}
+        self.unmatched = tuple(pattern for pattern in patterns if not matches[pattern])
+        self.skipped = _within(module for modules in matches.values() for module in modules)
+        # peft's layers list the children that hold their adapters.
+        self.adapters = _within(
+            module._modules.get(name)
+            for _, module in named
+            for name in getattr(type(module), "adapter_layer_names", ())
         )
-    return layers
+        self.heads = _within(_head_of(module) for _, module in named)
+        owned = [
+            (module, _memory_of(each)) for _, module in named for each in module.parameters(recurse=False)
+        ]
+        owners = Counter(memory for _, memory in owned)
+        self.tied = {module for module, memory in owned if owners[memory] > 1}
+        self.has_quantizer = any(
+            is_pretrained(module) and getattr(module.config, "quantization_config", None)
+            for _, module in named
+        )
+
+    def reason_to_leave(self, layer: torch.nn.Linear) -> str | None:
+        weight = layer._parameters.get("weight")
+        if layer in self.skipped:
+            return "skipped"
+        if layer in self.adapters:
+            return "adapters"
+        if hasattr(layer, "quantization_scheme") or (weight is not None and weight.itemsize == 1):
+            return "quantised by another library"
+        if type(layer) not in (torch.nn.Linear, Linear):
+            return f"{type(layer).__name__} is a subclass, which may compute something else"
+        if "forward" in vars(layer):
+            return "another library has replaced their forward"
+        if weight is None or type(weight) not in (Parameter, PackedWeight) or weight.dtype not in DTYPES:
+            return "their weights are no plain floating-point parameters"
+        if weight.device.type not in ("cpu", "cuda"):
+            return f"their weights are on {weight.device.type}"
+        return None
+
+    def reason_not_to_quantize(self, layer: Linear) -> str | None:
+        if layer in self.heads:
+            return "the output head"
+        if layer in self.tied:
+            return "tied weights"
+        return "the model has another library's quantization_config" if self.has_quantizer else None
 
 
-def _is_plain_linear(module: torch.nn.Module) -> TypeGuard[torch.nn.Linear]:
-    """Other subclasses may compute something else."""
-    return type(module) in (torch.nn.Linear, Linear)
+def _matching(named: list[tuple[str, Module]], pattern: str) -> list[Module]:
+    """A pattern that matches no whole name may match the end of one."""
+    whole = [module for name, module in named if fnmatchcase(name, pattern)]
+    return whole or [module for name, module in named if fnmatchcase(name, "*." + pattern)]
 
 
-def _is_known(module: torch.nn.Module, role: str) -> bool:
-    kind = type(module)
-    is_listed = kind.__module__.startswith("transformers.") and re.fullmatch(_FAMILIES + role, kind.__name__)
-    return bool(is_listed) and "forward" not in vars(module)
+def _within(modules: Iterable[object]) -> set[Module]:
+    return {inner for module in modules if isinstance(module, Module) for inner in module.modules()}
 
 
-def _is_silu_mlp(module: torch.nn.Module) -> bool:
-    """Hooks on the inner steps would no longer be called."""
-    if not _is_known(module, "MLP") or type(module.act_fn).__name__ not in ("SiLU", "SiLUActivation"):
+def _head_of(module: Any) -> object:  # noqa: ANN401
+    return module.get_output_embeddings() if hasattr(type(module), "get_output_embeddings") else None
+
+
+def _memory_of(parameter: Tensor) -> Hashable:
+    """Two parameters are also tied if they only share their memory."""
+    has_address = type(parameter) is Parameter and parameter.layout == torch.strided and parameter.data_ptr()
+    return (parameter.device, parameter.data_ptr()) if has_address else id(parameter)
+
+
+def _convert(layer: Any, name: str, scheme: str | None, force_kernels: bool, survey: _Survey) -> str | None:  # noqa: ANN401
+    """Returns why the layer is not what was asked for, if it is not."""
+    # In place, so that the layer's hooks stay, and every reference to it sees the change.
+    layer.__class__ = Linear
+    layer.may_defer = not force_kernels
+    layer.choose_kernels()
+    if scheme in (None, layer.scheme):
+        return None
+    if layer.scheme is not None:
+        return "quantised already"
+    reason = survey.reason_not_to_quantize(layer)
+    if reason is None:
+        layer.pack(scheme, name=name)
+    return reason
+
+
+def _fuse(module: Module, fuse_norms: bool, survey: _Survey) -> bool:
+    """Returns whether the module now runs in a fused form."""
+    form = fused_form(module)
+    if form is None or module in survey.skipped:
         return False
-    inner = [module.get_submodule(name) for name in ("gate_proj", "up_proj", "act_fn")]
-    return not any(step._forward_hooks or step._forward_pre_hooks for step in inner)
-
-
-def _fuse(
-    module: torch.nn.Module,
-    names: tuple[str, ...],
-    kind: type[PackedLinear],
-    layers: list[torch.nn.Linear],
-    scheme: str | None,
-) -> bool:
-    """Takes the fused layers out of `layers`. Returns whether they could be fused."""
-    parts = [getattr(module, name) for name in names]
-    if not all(part in layers and getattr(part, "activation", None) is None for part in parts):
-        return False
-    traits = {(part.in_features, part.weight.dtype, part.weight.device, part.bias is None) for part in parts}
-    if len(traits) > 1 or not keeps_scales_apart(scheme, [part.out_features for part in parts]):
-        return False
-    pack_together(parts, kind, scheme, "swiglu" if kind is GatedLinear else None)
-    for part in parts:
-        layers.remove(part)
+    if issubclass(form, Joining):
+        members = [module._modules.get(name) for name in form.members]
+        if any(member in survey.skipped or member in survey.tied for member in members):
+            return False
+    elif not fuse_norms:
+        return isinstance(module, RMSNorm)
+    mix_in(module, form)
+    if isinstance(module, Joining):
+        module.join()
+        return module.is_joined()
     return True
+
+
+def _entries(model: Module, reasons: dict[torch.nn.Linear, str | None]) -> Iterable[Entry]:
+    seen: set[int] = set()
+    for name, module in model.named_modules():
+        own = {key: each for key, each in module.named_parameters(recurse=False) if id(each) not in seen}
+        seen.update(map(id, own.values()))
+        if isinstance(module, torch.nn.Linear):
+            yield _layer_entry(name, module, sum(each.numel() for each in own.values()), reasons[module])
+            continue
+        for key, parameter in own.items():
+            full = f"{name}.{key}" if name else key
+            yield Entry(full, parameter.numel(), False, None, _kind_of(module, full, parameter))
+
+
+def _layer_entry(name: str, layer: torch.nn.Linear, count: int, reason: str | None) -> Entry:
+    if "weight_packed" in layer._parameters:
+        count = layer.in_features * layer.out_features
+    weight = packed_weight(layer)
+    if weight is not None:
+        return Entry(name, count, True, weight.scheme, reason)
+    if isinstance(layer, Linear) and layer.defers:
+        return Entry(name, count, False, None, f"PyTorch multiplies, since {layer.defers}")
+    return Entry(name, count, type(layer) is Linear, None, reason)
+
+
+def _kind_of(module: Module, name: str, parameter: Tensor) -> str:
+    if isinstance(module, torch.nn.Embedding):
+        return "embeddings"
+    if parameter.dim() < 2:
+        return "norms and other vectors"
+    if "experts" in name:
+        return "experts, which are no linear layers"
+    return f"{type(module).__name__} is no torch.nn.Linear"

@@ -1,143 +1,278 @@
-"""The packed, and perhaps quantised, weights of one layer or of several that are fused."""
+"""PackedWeight: the `weight` of a packed or quantised layer."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+import copy
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import Parameter
+from torch.utils._pytree import tree_leaves, tree_map_only
 
-from .._core import InputError
-from .._packing import Packed, pack, unpack
-from .._products import linear
-from .._quantization import quantize
+from .._core import Unsupported
+from ._rounding import requantize
+from ._stack import Encoded, Rows, Stack, encode
 
-_SCHEMES = {
-    "fp8": "fp8_rowwise",
-    "fp8_rowwise": "fp8_rowwise",
-    "fp8_tensor": "fp8_tensor",
-    "fp8_block": "fp8_block",
-    "int8": "int8",
-    "mxfp4": "mxfp4_weight",
-    "mxfp4_weight": "mxfp4_weight",
-}
-_BLOCK_ROWS = 128
+aten = torch.ops.aten
 
 
-def scheme_of(quantization: str | None) -> str | None:
-    if quantization is not None and quantization not in _SCHEMES:
-        raise InputError(
-            f"quantization is {quantization!r}, but must be None or one of {', '.join(_SCHEMES)}"
-        )
-    return _SCHEMES.get(quantization or "")
+class View(NamedTuple):
+    """Where a tensor lies among a layer's values."""
+
+    shape: Sequence[int]
+    strides: Sequence[int]
+    offset: int
+    dtype: torch.dtype
+
+    @staticmethod
+    def of(tensor: Tensor) -> "View":
+        return View(tensor.shape, tensor.stride(), int(tensor.storage_offset()), tensor.dtype)
 
 
-def keeps_scales_apart(scheme: str | None, rows: list[int]) -> bool:
-    """Whether layers of these heights can be stacked without sharing a scale."""
-    return scheme != "fp8_tensor" and (scheme != "fp8_block" or all(n % _BLOCK_ROWS == 0 for n in rows))
+class PackedWeight(Tensor):
+    """Behaves as the floating-point weights that it stands for, or as a view of them.
 
+    Products with it run on our kernels. Any other operation gets the values, and what it writes is encoded
+    again.
+    """
 
-class Plain(NamedTuple):
-    """A layer's tensors, under their names in a state dict."""
+    # Without this, reading even the dtype would pass through Python.
+    __torch_function__ = torch._C._disabled_torch_function_impl
 
-    weight: Tensor
-    weight_scale: Tensor | None
-    bias: Tensor | None
+    def __new__(cls, rows: Rows, view: View) -> "PackedWeight":
+        device = rows.stack.data.device
+        # A view has to be made in the mode of its base.
+        with torch.inference_mode(False):
+            weight = Tensor._make_wrapper_subclass(cls, *view[:3], dtype=view.dtype, device=device)
+        weight.bind(rows)
+        return weight
 
+    def bind(self, rows: Rows) -> None:
+        """Lets these rows hold the weight. torch.compile wants their tensors as plain attributes."""
+        self.rows, self.stack_data, self.stack_scale = rows, rows.stack.data, rows.stack.scale
 
-class PackedWeights(torch.nn.Module):
-    """Its buffers are in no state dict: the layers that use it save and load their own rows, unpacked."""
+    @staticmethod
+    def over(rows: Rows, dtype: torch.dtype) -> "PackedWeight":
+        """A frozen parameter."""
+        return _restore(rows, View(rows.shape, (rows.stack.width, 1), 0, dtype), False, True)
 
-    data: Tensor
-    scale: Tensor | None
-    bias: Tensor | None
+    @staticmethod
+    def of(values: Tensor, scheme: str | None, layer: str) -> "PackedWeight":
+        """A copy. That of a weight in the same scheme has the same codes."""
+        if type(values) is not PackedWeight:
+            encoded = encode(values, scheme)
+        else:
+            encoded = values.rows.read() if values.scheme == scheme else encode(values.decoded(), scheme)
+        return PackedWeight.over(Rows.of(encoded, scheme, values.shape[1], layer), values.dtype)
 
-    def __init__(
-        self, weight: Tensor, bias: Tensor | None, scheme: str | None, activation: str | None
-    ) -> None:
-        super().__init__()
-        self.scheme, self.activation, self.dtype = scheme, activation, weight.dtype
-        for name in ("data", "scale", "bias"):
-            self.register_buffer(name, None, persistent=False)
-        self._store(Plain(*self.encode(weight.detach()), None if bias is None else bias.detach().clone()))
+    @property
+    def scheme(self) -> str | None:
+        return self.rows.stack.scheme
 
-    def encode(self, weight: Tensor) -> tuple[Tensor, Tensor | None]:
-        if self.scheme is None:
-            return weight, None
-        return quantize(weight.float() if weight.dtype == torch.float64 else weight, self.scheme, weight=True)
+    def decoded(self) -> Tensor:
+        """A plain copy."""
+        return self._view_of(self.rows.values(self.dtype))
 
-    def _pack(self, plain: Plain) -> Packed:
-        return pack(plain.weight, plain.weight_scale, gated=self.activation == "swiglu")
-
-    def _store(self, plain: Plain) -> None:
-        self.data, self.scale, self.layout = self._pack(plain)
-        self.bias = plain.bias
-
-    def forward(self, x: Tensor) -> Tensor:
-        buffers = self._buffers  # Much quicker than the attributes.
-        weight = Packed(buffers["data"], buffers["scale"], self.layout)
-        return self.multiply(x, weight, None, buffers["bias"], self.activation)
-
-    def multiply(
-        self,
-        x: Tensor,
-        weight: Tensor | Packed,
-        scale: Tensor | None,
-        bias: Tensor | None,
-        activation: str | None,
-    ) -> Tensor:
-        if x.dtype != self.dtype and torch.is_autocast_enabled(x.device.type):
-            x = x.to(self.dtype)
-        dtype, quantize_x = x.dtype, self.scheme
-        if quantize_x == "mxfp4_weight":
-            x, quantize_x = x.bfloat16() if dtype == torch.float32 else x, None
-        return linear(
-            x, weight, bias, w_scale=scale, activation=activation, out_dtype=dtype, quantize_x=quantize_x
-        )
-
-    def unpacked(self) -> Plain:
-        """A copy of all rows."""
-        weight, scale = unpack(Packed(self.data, self.scale, self.layout))
-        return Plain(weight, scale, None if self.bias is None else self.bias.clone())
-
-    def rows_of(self, plain: Plain, start: int, stop: int) -> Plain:
-        """Views of one layer's part."""
-        weight, scale, bias = plain
-        if (start, stop) == (0, len(weight)):
-            return plain
-        step = _BLOCK_ROWS if self.scheme == "fp8_block" else 1
-        return Plain(
-            weight[start:stop],
-            None if scale is None else scale[start // step : stop // step],
-            None if bias is None else bias[start:stop],
-        )
-
-    def overwrite(self, plain: Plain) -> None:
-        """Keeps the buffers where they are, so that graphs which were captured use the new weights."""
-        packed = self._pack(plain)
-        with torch.inference_mode():
-            for buffer, value in (
-                (self.data, packed.data),
-                (self.scale, packed.scale),
-                (self.bias, plain.bias),
-            ):
-                if buffer is not None:
-                    buffer.copy_(value)  # type: ignore[arg-type]
-        # Kernels read packed weights ahead of stream order.
-        if self.data.is_cuda:
-            torch.cuda.current_stream(self.data.device).synchronize()
-
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "PackedWeights":
-        """Serves `to`, `cuda`, `half` and the like. The layout depends on the device and the type."""
-        probe = fn(self.data.new_empty(0, dtype=self.dtype))
-        if probe.device != self.data.device or probe.dtype != self.dtype:
-            weight, scale, bias = self.unpacked()
-            if scale is None:
-                weight = fn(weight)
-            else:
-                weight, scale = weight.to(probe.device), scale.to(probe.device)
-            self._store(Plain(weight, scale, None if bias is None else fn(bias)))
-            self.dtype = probe.dtype
+    def converted(self, device: torch.device, dtype: torch.dtype) -> "PackedWeight":
+        """This weight on another device or in another type: the same object, wherever PyTorch allows that."""
+        if (device, dtype) == (self.device, self.dtype):
+            return self
+        rows = self.rows
+        if device != self.device or self.scheme is None:
+            codes, scale = rows.read()
+            codes = codes if self.scheme else codes.to(dtype)
+            moved = Encoded(_move(codes, device), None if scale is None else _move(scale, device))
+            rows = Rows.of(moved, self.scheme, rows.stack.width, rows.layer)
+        other = PackedWeight.over(rows, dtype)
+        if not torch._has_compatible_shallow_copy_type(self, other):
+            return other.requires_grad_(self.requires_grad)  # type: ignore[return-value]
+        Tensor.data.__set__(self, other)  # type: ignore[attr-defined]
+        self.bind(rows)
         return self
 
-    def extra_repr(self) -> str:
-        return self.layout
+    def _view_of(self, values: Tensor) -> Tensor:
+        return values.as_strided(self.shape, self.stride(), self.storage_offset())
+
+    def _is_whole(self, *, transposed: bool = False) -> bool:
+        order = -1 if transposed else 1
+        geometry = (tuple(self.shape)[::order], self.stride()[::order], self.storage_offset())
+        return geometry == (self.rows.shape, (self.rows.stack.width, 1), 0)
+
+    def _update(self, values: Tensor, *, replaces: bool) -> None:
+        """Takes all of the layer's values, after a write to some."""
+        if self.scheme is None:
+            self.rows.write(Encoded(values, None))
+            return
+        old = self.rows.values(torch.float32)
+        new, changed = values.float(), values != old.to(values.dtype)
+        if not changed.any():
+            return
+        # A weight that keeps its value is no change to round. Where it was not written, it stays exact.
+        if replaces and self._is_whole():
+            old = torch.where(changed, old, new)
+        else:
+            new = torch.where(changed, new, old)
+        self.rows.write(requantize(old, new, self.scheme, replaces=replaces))
+
+    def _refusal(self, what: str) -> Unsupported:
+        kind = "packed" if self.scheme is None else f"quantised ({self.scheme})"
+        return Unsupported(
+            f"the weights of {self.rows.layer} are {kind}, so they cannot {what}; "
+            "the layer's unpack() makes them a plain parameter"
+        )
+
+    # What PyTorch does not dispatch.
+
+    @property
+    def data(self) -> Tensor:
+        return Tensor.data.__get__(self)  # type: ignore[attr-defined]
+
+    @data.setter
+    def data(self, values: Tensor) -> None:
+        if values.shape != self.shape or not values.is_floating_point() or not self._is_whole():
+            raise self._refusal(f"become {values.dtype} {list(values.shape)}")
+        if type(values) is PackedWeight and values.rows == self.rows and values._is_whole():
+            return
+        if self.converted(values.device, values.dtype) is not self:
+            raise self._refusal(f"move to {values.device} in place")
+        self.detach().copy_(values.detach())
+
+    def share_memory_(self) -> "PackedWeight":
+        for tensor in (self.stack_data, self.stack_scale):
+            if tensor is not None:
+                tensor.share_memory_()  # type: ignore[no-untyped-call]
+        return self
+
+    def data_ptr(self) -> int:
+        raise self._refusal("be read through a pointer")
+
+    def __dlpack__(self, *_: object, **__: object) -> object:
+        raise self._refusal("be read through a pointer")
+
+    def numpy(self, *, force: bool = False) -> Any:  # noqa: ANN401
+        array = self.decoded().numpy(force=force)
+        array.flags.writeable = False
+        return array
+
+    def tolist(self) -> list[Any]:
+        return self.decoded().tolist()
+
+    def __repr__(self) -> str:  # type: ignore[override]
+        return f"PackedWeight({list(self.shape)}, {self.dtype}, {self.device}, scheme={self.scheme})"
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return _restore, (self.rows, View.of(self), self.requires_grad, isinstance(self, Parameter))
+
+    def __deepcopy__(self, memo: dict[int, object]) -> "PackedWeight":
+        restore, arguments = self.__reduce_ex__(None)
+        return restore(*copy.deepcopy(arguments, memo))
+
+    # How torch.compile takes it apart and puts it together.
+
+    def __tensor_flatten__(self) -> tuple[list[str], tuple[Any, ...]]:
+        stack, start, stop, _ = self.rows
+        names = ["stack_data"] if stack.scale is None else ["stack_data", "stack_scale"]
+        form = (stack.scheme, stack.layout, stack.height, stack.width)
+        return names, (form, start, stop, self.dtype, self.storage_offset())
+
+    @staticmethod
+    def __tensor_unflatten__(
+        tensors: dict[str, Tensor], context: tuple[Any, ...], shape: Sequence[int], strides: Sequence[int]
+    ) -> "PackedWeight":
+        form, start, stop, dtype, offset = context
+        stack = Stack(tensors["stack_data"], tensors.get("stack_scale"), *form)
+        return PackedWeight(Rows(stack, start, stop, "a compiled layer"), View(shape, strides, offset, dtype))
+
+    @classmethod
+    def __torch_dispatch__(
+        cls, operator: torch._ops.OpOverload, types: object, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> object:
+        product = None if kwargs else _as_product(operator, args)
+        if product is not None:
+            return product
+        # Such operators as `reshape` and `to` give a view or a copy, which only their parts tell.
+        result = operator.decompose(*args, **kwargs)
+        if result is not NotImplemented:
+            return result
+        if operator.is_view and type(args[0]) is PackedWeight:
+            return _view(operator, args, kwargs)
+        if operator._schema.is_mutable:
+            return _write(operator, args, kwargs)
+        args, kwargs = tree_map_only(PackedWeight, PackedWeight.decoded, (args, kwargs))
+        return operator(*args, **kwargs)
+
+
+def packed_weight(module: torch.nn.Module) -> PackedWeight | None:
+    weight: object = module._parameters.get("weight")
+    return weight if type(weight) is PackedWeight else None
+
+
+def _restore(rows: Rows, view: View, requires_grad: bool, is_parameter: bool) -> PackedWeight:
+    weight = PackedWeight(rows, view)
+    weight.requires_grad, weight._is_param = requires_grad, is_parameter
+    return weight
+
+
+def _move(tensor: Tensor, device: torch.device) -> Tensor:
+    """`to_empty` leads away from the meta device, where there are no values."""
+    return torch.zeros_like(tensor, device=device) if tensor.is_meta else tensor.to(device)
+
+
+def _as_product(operator: torch._ops.OpOverload, args: tuple[Any, ...]) -> Tensor | None:
+    """`torch.nn.functional.linear` arrives whole in inference mode, and otherwise as one of its parts."""
+    if operator is aten.linear.default or operator is aten.mm.default:
+        x, weight, bias = (*args, None)[:3]
+    elif operator is aten.addmm.default:
+        bias, x, weight = args
+    else:
+        return None
+    if type(weight) is not PackedWeight or PackedWeight in (type(x), type(bias)) or x.dtype != weight.dtype:
+        return None
+    is_whole = weight._is_whole(transposed=operator is not aten.linear.default)
+    if not is_whole or (bias is not None and bias.shape != weight.rows.shape[:1]):
+        return None
+    # Autograd has recorded the call already.
+    with torch.no_grad():
+        return weight.rows.multiply(x, bias, None)
+
+
+def _view(operator: torch._ops.OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+    weight = args[0]
+
+    def wrap(view: Tensor) -> PackedWeight:
+        if view.dtype != weight.dtype:
+            raise weight._refusal(f"be viewed as {view.dtype}")
+        return PackedWeight(weight.rows, View.of(view))
+
+    stand_in = weight._view_of(torch.empty(weight.rows.shape, dtype=weight.dtype, device="meta"))
+    return tree_map_only(Tensor, wrap, operator(stand_in, *args[1:], **kwargs))
+
+
+def _write(operator: torch._ops.OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+    """Runs the operator on the values of each layer, and encodes those that it wrote."""
+    formals = operator._schema.arguments
+    given = dict(zip((formal.name for formal in formals), args, strict=False)) | kwargs
+    outputs = [
+        given.get(formal.name) for formal in formals if formal.alias_info and formal.alias_info.is_write
+    ]
+    written = {each.rows: each for each in tree_leaves(outputs) if type(each) is PackedWeight}
+    if torch.Tag.inplace_view in operator.tags:
+        weight = next(each for each in tree_leaves(args) if type(each) is PackedWeight)
+        raise weight._refusal(f"take {operator}, which changes where a tensor lies")
+    values = {rows: weight.rows.values(weight.dtype) for rows, weight in written.items()}
+    views: list[tuple[Tensor, PackedWeight]] = []
+
+    def stand_in(weight: PackedWeight) -> Tensor:
+        view = weight._view_of(values[weight.rows]) if weight.rows in values else weight.decoded()
+        views.append((view, weight))
+        return view
+
+    args, kwargs = tree_map_only(PackedWeight, stand_in, (args, kwargs))
+    result = operator(*args, **kwargs)
+    for view, weight in views:
+        if view.shape != weight.shape:
+            raise weight._refusal(f"be resized to {list(view.shape)}")
+    for rows, weight in written.items():
+        weight._update(values[rows], replaces=operator is aten.copy_.default)
+    originals = {id(view): weight for view, weight in views}
+    return tree_map_only(Tensor, lambda each: originals.get(id(each), each), result)

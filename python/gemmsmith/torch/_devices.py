@@ -1,0 +1,48 @@
+"""Where PyTorch's own kernels are likely to beat ours on unquantised products."""
+
+import functools
+import os
+from pathlib import Path
+
+import torch
+
+from .._core import Table, find_device
+from .._planning import table_in_use
+
+# Linux's names for the instructions that PyTorch multiplies each type with, and our kernels do not.
+_UNUSED_UNITS = {
+    torch.bfloat16: ("amx_bf16", "avx512_bf16", "sme", "bf16"),
+    torch.float16: ("amx_fp16", "avx512_fp16", "sme"),
+    torch.float32: ("sme",),
+}
+
+
+def reason_to_defer(device: torch.device, dtype: torch.dtype) -> str | None:
+    """Why such products are better left to PyTorch, if they are."""
+    if device.type == "cuda" and torch.version.hip:
+        name, reason = f"hip:{device.index}", "our kernels are not known to beat hipBLASLt"
+    elif device.type == "cpu" and (units := [u for u in _UNUSED_UNITS.get(dtype, ()) if u in cpu_flags()]):
+        name, reason = "cpu", f"our kernels do not use this CPU's {units[0]}"
+    else:
+        return None
+    table = table_in_use()
+    tuned = _devices_in_files(os.environ.get("GEMMSMITH_TABLE", "")) if table is None else _devices_in(table)
+    return None if tuned and find_device(name).name in tuned else reason
+
+
+@functools.cache
+def cpu_flags() -> frozenset[str]:
+    path = Path("/proc/cpuinfo")
+    lines = path.read_text().splitlines() if path.exists() else []
+    return frozenset(next((line for line in lines if line.startswith(("flags", "Features"))), "").split())
+
+
+@functools.lru_cache(maxsize=1)
+def _devices_in(table: Table) -> set[str]:
+    return {row.device for row in table.rows()}
+
+
+@functools.cache
+def _devices_in_files(paths: str) -> set[str]:
+    tables = [Table.load(path) for path in paths.split(":") if path not in ("", "none")]
+    return {device for table in tables for device in _devices_in(table)}

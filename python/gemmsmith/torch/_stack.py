@@ -1,0 +1,218 @@
+"""The codes and scales, or the packed values, of one layer or of several that are joined."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import Parameter
+
+from .._core import InputError
+from .._packing import Packed, pack, unpack
+from .._products import linear
+from .._quantization import quantize
+from ._activations import activate
+from ._operators import real_values
+
+_SCHEMES = {
+    "fp8": "fp8_rowwise",
+    "fp8_rowwise": "fp8_rowwise",
+    "fp8_tensor": "fp8_tensor",
+    "fp8_block": "fp8_block",
+    "int8": "int8",
+    "mxfp4": "mxfp4_weight",
+    "mxfp4_weight": "mxfp4_weight",
+}
+BLOCK = 128
+
+
+def scheme_of(quantization: str | None) -> str | None:
+    if quantization is not None and quantization not in _SCHEMES:
+        raise InputError(
+            f"quantization is {quantization!r}, but must be None or one of {', '.join(_SCHEMES)}"
+        )
+    return _SCHEMES.get(quantization or "")
+
+
+def keeps_scales_apart(scheme: str | None, heights: Sequence[int]) -> bool:
+    """Whether layers of these heights can be stacked without sharing a scale."""
+    return scheme != "fp8_tensor" and (scheme != "fp8_block" or all(n % BLOCK == 0 for n in heights))
+
+
+class Encoded(NamedTuple):
+    """Weights in rows, as `quantize` gives them. Without a scheme, the codes are the values."""
+
+    codes: Tensor
+    scale: Tensor | None
+
+
+def encode(values: Tensor, scheme: str | None) -> Encoded:
+    values = values.detach()
+    if scheme is None:
+        return Encoded(values, None)
+    # Fresh tensors from inference mode could never be trained through.
+    with torch.inference_mode(False):
+        source = values.float() if values.dtype == torch.float64 else values
+        return Encoded(*quantize(source, scheme, weight=True))
+
+
+def multiply(
+    x: Tensor,
+    data: Tensor,
+    scale: Tensor | None,
+    bias: Tensor | None,
+    scheme: str | None,
+    layout: str | None,
+    activation: str | None,
+) -> Tensor:
+    """The product with a stack's tensors, in the type of x."""
+    dtype = x.dtype
+    if dtype == torch.float64 and scheme is not None:
+        bias = None if bias is None else bias.float()
+        return multiply(x.float(), data, scale, bias, scheme, layout, activation).double()
+    if layout is None:
+        return linear(
+            x,
+            data,
+            bias,
+            w_scale=scale,
+            activation=activation,
+            out_dtype=dtype,
+            constant_weights=True,
+            quantize_x=scheme,
+        )
+    if dtype == torch.float32 and scheme is not None:
+        x = x.bfloat16()
+    # Every back end lays gated weights out like any others, so one packing serves both products.
+    packed = Packed(data, scale, layout + " gated" if activation == "swiglu" else layout)
+    return linear(x, packed, bias, activation=activation, out_dtype=dtype)
+
+
+@dataclass(eq=False)
+class Stack:
+    """Kernels read these tensors ahead of stream order, so whatever writes them waits for the stream.
+
+    They are parameters of no module. As such, torch.compile takes their addresses and shapes as fixed.
+    """
+
+    data: Tensor
+    scale: Tensor | None
+    scheme: str | None
+    layout: str | None
+    """That of `Packed`. Codes of eight bits gain nothing from packing, and stay in rows."""
+    height: int
+    width: int
+
+    @staticmethod
+    def of(encoded: Encoded, scheme: str | None, width: int) -> "Stack":
+        """Takes the tensors over."""
+        data, scale = encoded
+        layout = None
+        with torch.inference_mode(False):
+            if scheme in (None, "mxfp4_weight") and data.device.type in ("cpu", "cuda"):
+                data, scale, layout = pack(data, scale)
+            data, scale = _constant(data), None if scale is None else _constant(scale)
+        _wait_for(data)
+        return Stack(data, scale, scheme, layout, len(encoded.codes), width)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The copy may land on another kind of device, which has another layout."""
+        codes, scale = self.unpacked()
+        # pickle cannot load a tensor of FP8.
+        data = codes.detach().view(torch.uint8) if self.scheme else codes.detach()
+        return _restore, (
+            data,
+            codes.dtype,
+            None if scale is None else scale.detach(),
+            self.scheme,
+            self.width,
+        )
+
+    def unpacked(self) -> Encoded:
+        """A copy only if the stack is packed."""
+        if self.layout is None:
+            return Encoded(self.data, self.scale)
+        return Encoded(*unpack(Packed(self.data, self.scale, self.layout)))
+
+
+class Rows(NamedTuple):
+    """A layer's part of a stack."""
+
+    stack: Stack
+    start: int
+    stop: int
+    layer: str  # For messages.
+
+    @staticmethod
+    def of(encoded: Encoded, scheme: str | None, width: int, layer: str) -> "Rows":
+        """All of a new stack."""
+        return Rows(Stack.of(encoded, scheme, width), 0, len(encoded.codes), layer)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.stop - self.start, self.stack.width
+
+    def _cut(self, whole: Encoded) -> Encoded:
+        stack, start, stop, _ = self
+        if stop - start == stack.height:
+            return whole
+        step = BLOCK if stack.scheme == "fp8_block" else 1
+        scale = None if whole.scale is None else whole.scale[start // step : stop // step]
+        return Encoded(whole.codes[start:stop], scale)
+
+    def read(self) -> Encoded:
+        """A copy."""
+        codes, scale = self._cut(self.stack.unpacked())
+        return Encoded(codes.clone(), None if scale is None else scale.clone())
+
+    def values(self, dtype: torch.dtype) -> Tensor:
+        """The numbers that the rows stand for, in a new tensor."""
+        stack, start, stop, _ = self
+        if stack.layout is not None:
+            values = real_values(stack.data, stack.scale, None, stack.layout, dtype)
+            return values[start:stop, : stack.width].clone(memory_format=torch.contiguous_format)
+        if stack.data.is_meta:
+            return stack.data.new_empty(self.shape, dtype=dtype)
+        return real_values(*self._cut(stack.unpacked()), None, None, dtype)
+
+    def write(self, encoded: Encoded) -> None:
+        """Keeps the tensors where they are, so that graphs which were captured see the new values."""
+        stack = self.stack
+        with torch.no_grad():
+            whole = stack.unpacked()
+            _copy(self._cut(whole), encoded)
+            if stack.layout is not None:
+                _copy((stack.data, stack.scale), pack(*whole)[:2])
+        _wait_for(stack.data)
+
+    def multiply(self, x: Tensor, bias: Tensor | None, activation: str | None) -> Tensor:
+        stack, start, stop, _ = self
+        if stop - start == stack.height:
+            return multiply(x, stack.data, stack.scale, bias, stack.scheme, stack.layout, activation)
+        if stack.layout is None:
+            codes, scale = self._cut(stack.unpacked())
+            return multiply(x, codes, scale, bias, stack.scheme, None, activation)
+        # Reading the other layers' rows too costs less than unpacking, and can be captured in a graph.
+        bias = None if bias is None else torch.nn.functional.pad(bias, (start, stack.height - stop))
+        sums = multiply(x, stack.data, stack.scale, bias, stack.scheme, stack.layout, None)
+        return activate(sums[..., start:stop].contiguous(), activation)
+
+
+def _restore(data: Tensor, dtype: torch.dtype, scale: Tensor | None, scheme: str | None, width: int) -> Stack:
+    return Stack.of(Encoded(data.view(dtype), scale), scheme, width)
+
+
+def _constant(tensor: Tensor) -> Parameter:
+    return Parameter(tensor.clone() if tensor.is_inference() else tensor, requires_grad=False)
+
+
+def _copy(targets: Sequence[Tensor | None], sources: Sequence[Tensor | None]) -> None:
+    for target, source in zip(targets, sources, strict=True):
+        if target is not None and source is not None:
+            target.copy_(source)
+
+
+def _wait_for(tensor: Tensor) -> None:
+    if tensor.is_cuda:
+        torch.cuda.current_stream(tensor.device).synchronize()
