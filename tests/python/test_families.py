@@ -132,7 +132,9 @@ def expect_same_weights(found: torch.nn.Module, expected: torch.nn.Module) -> No
     """compressed-tensors decodes the weights in the first call. In bf16 it also rounds the scales."""
     for name, weight in expected.named_parameters():
         bound = 2**-6 if weight.dtype == torch.bfloat16 else 2**-20
-        torch.testing.assert_close(found.get_parameter(name).data, weight.data, rtol=bound, atol=0, msg=name)
+        torch.testing.assert_close(
+            found.get_parameter(name).data, weight.data, rtol=bound, atol=0, check_device=False
+        )
 
 
 @pytest.mark.parametrize("quantization", [None, *SCHEMES])

@@ -8,9 +8,11 @@ from pathlib import Path
 import pytest
 
 from gemmsmith import InputError, Unsupported, quantize
-from gemmsmith.torch import Linear, dequantize
-from models import SCHEMES, count_products, distance, rounded, torch
+from models import SCHEMES, count_products, distance, rounded
 from support import decoded, exact, expect_product, torch_on
+
+torch = pytest.importorskip("torch")
+from gemmsmith.torch import Linear, dequantize  # noqa: E402
 
 F = torch.nn.functional
 EVERY_PACKING = pytest.mark.parametrize("quantization", [None, *SCHEMES])

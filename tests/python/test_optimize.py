@@ -14,7 +14,6 @@ from pathlib import Path
 import pytest
 
 import gemmsmith
-from gemmsmith.torch import _devices, optimize
 from models import (
     SCHEMES,
     SIZES,
@@ -28,10 +27,12 @@ from models import (
     optimized,
     tokens_for,
     tolerance,
-    torch,
     transformers,
 )
 from support import SOURCE, torch_on
+
+torch = pytest.importorskip("torch")
+from gemmsmith.torch import _devices, optimize  # noqa: E402
 
 Module = torch.nn.Module
 SOME_SCHEMES = pytest.mark.parametrize("quantization", [None, "int8", "mxfp4"])
@@ -356,6 +357,23 @@ def test_a_compiled_block_follows_changes_and_gives_gradients(device: str, quant
             assert distance(function(x), plain(x)) < tolerance(quantization, device)
 
 
+@SOME_SCHEMES
+def test_blocks_that_are_alike_share_one_compilation(quantization: str | None) -> None:
+    model, graphs = optimized(decoder(num_hidden_layers=3), quantization), []
+    expected = logits_of(model)
+    torch._dynamo.reset()
+
+    def backend(graph: torch.fx.GraphModule, _: list) -> Callable:
+        graphs.append(graph)
+        return graph
+
+    for block in model.model.layers:
+        block.compile(fullgraph=True, backend=backend)
+    with torch.no_grad():
+        assert distance(model(tokens_for(model), use_cache=False).logits, expected) < 1e-6
+    assert len(graphs) == 1
+
+
 @pytest.mark.parametrize("quantization", [None, "fp8", "mxfp4"])
 def test_a_model_that_reads_its_weights_compiles(device: str, quantization: str | None) -> None:
     config = transformers.T5Config(d_model=64, d_ff=96, num_layers=1, num_heads=1, vocab_size=99)
@@ -446,6 +464,13 @@ def test_products_stay_pytorchs_where_it_has_a_matrix_unit(monkeypatch: pytest.M
     assert is_fused(model.float()) and products(model.bfloat16()) == 0
     assert products(optimize(copy.deepcopy(plain), "int8")) == 4
     assert products(optimize(copy.deepcopy(plain), force_kernels=True)) == 5
+
+
+def test_products_stay_pytorchs_on_rocm(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.delenv("GEMMSMITH_TABLE", raising=False)
+    for version in (None, "7.2"):
+        monkeypatch.setattr(torch.version, "hip", version)
+        assert bool(_devices.reason_to_defer(torch.device("cuda:0"), torch.float32)) == bool(version)
 
 
 @pytest.mark.parametrize("here", [False, True])

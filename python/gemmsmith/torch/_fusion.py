@@ -152,17 +152,17 @@ class GatedMLP(Joining):
 class RMSNorm(Mixin):
     """One kernel of PyTorch's, in place of eight."""
 
-    weight: Tensor
     variance_epsilon: float
 
     def forward(self, hidden_states: Tensor) -> Tensor:
-        weight, dtype = self.weight, hidden_states.dtype
-        if self.plain_class.forward is not type(self).plain_forward:
+        weight, dtype = self._parameters.get("weight"), hidden_states.dtype
+        if type(weight) is not Parameter or self.plain_class.forward is not type(self).plain_forward:
             return super().forward(hidden_states)
         if weight.dtype != dtype:
             return weight * torch.rms_norm(hidden_states, weight.shape, None, self.variance_epsilon).to(dtype)
+        result = torch.rms_norm(hidden_states, weight.shape, weight, self.variance_epsilon)
         # Under autocast the kernel may give float32.
-        return torch.rms_norm(hidden_states, weight.shape, weight, self.variance_epsilon).to(dtype)
+        return result if result.dtype is dtype else result.to(dtype)
 
 
 def fused_form(module: Module) -> type[Mixin] | None:

@@ -27,6 +27,9 @@ class Projected:
     def __init__(self, input: Tensor, layers: tuple["Linear", ...], results: tuple[Tensor, ...]) -> None:
         self.input, self.shape, self.layers, self.results = input, input.shape, layers, results
 
+    def __getattr__(self, name: str) -> object:
+        return getattr(self.input, name)
+
     def result_of(self, layer: "Linear") -> Tensor:
         for index, each in enumerate(self.layers):
             if each is layer:
