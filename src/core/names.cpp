@@ -3,6 +3,8 @@
 #include <array>
 #include <cctype>
 #include <span>
+#include <string>
+#include <utility>
 
 #include "core/refuse.hpp"
 #include "gemmsmith/device.hpp"
@@ -25,6 +27,28 @@ constexpr auto kOrders = std::to_array<std::string_view>({"row_major", "col_majo
 constexpr auto kScalings =
     std::to_array<std::string_view>({"none", "tensor", "rowwise", "block", "mx", "nv"});
 
+/// What Python, PyTorch and NumPy call the same things, and our name for each.
+constexpr auto kAliases = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"float64", "f64"},
+    {"float32", "f32"},
+    {"float16", "f16"},
+    {"bfloat16", "bf16"},
+    {"fp64", "f64"},
+    {"fp32", "f32"},
+    {"fp16", "f16"},
+    {"float8_e4m3fn", "e4m3"},
+    {"float8_e5m2", "e5m2"},
+    {"float8_e4m3fnuz", "e4m3_fnuz"},
+    {"float8_e5m2fnuz", "e5m2_fnuz"},
+    {"float8_e8m0fnu", "e8m0"},
+    {"float4_e2m1fn_x2", "e2m1"},
+    {"int8", "i8"},
+    {"i8", "int8"},
+    {"int32", "i32"},
+    {"fp8", "fp8_rowwise"},
+    {"silu", "swish"},
+});
+
 template <typename Enum>
 std::string_view name_in(Names names, Enum value) {
   const auto index = static_cast<std::size_t>(value);
@@ -34,11 +58,16 @@ std::string_view name_in(Names names, Enum value) {
 }
 
 std::size_t index_in(Names names, std::string_view name, std::string_view what) {
-  const auto same_letter = [](char known, unsigned char given) { return known == std::tolower(given); };
-  std::string choices;
-  for (std::size_t index = 0; index < names.size(); ++index) {
-    if (std::ranges::equal(names[index], name, same_letter)) return index;
+  constexpr std::string_view kTorch = "torch.";
+  std::string given(name);
+  std::ranges::transform(given, given.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  if (given.starts_with(kTorch)) given.erase(0, kTorch.size());
+  auto found = std::ranges::find(names, given);
+  for (const auto& [alias, ours] : kAliases) {
+    if (found == names.end() && alias == given) found = std::ranges::find(names, ours);
   }
+  if (found != names.end()) return found - names.begin();
+  std::string choices;
   for (const std::string_view known : names) choices.append(choices.empty() ? "" : ", ").append(known);
   refuse("unknown {} {}; expected one of {}", what, excerpt(name), choices);
 }
