@@ -1,4 +1,15 @@
 # Lays the package out in build/python, from where it can be imported, and installs it into a wheel.
+# FindPython and nanobind would keep the headers and the suffix of the interpreter that was named before.
+if(DEFINED Python_EXECUTABLE)
+  get_cmake_property(cached CACHE_VARIABLES)
+  list(FILTER cached INCLUDE REGEX "^(_Python_|NB_|nanobind_DIR$)")
+  foreach(name IN LISTS cached)
+    get_property(help CACHE ${name} PROPERTY HELPSTRING)
+    if(NOT help MATCHES "specified on the command line")
+      unset(${name} CACHE)
+    endif()
+  endforeach()
+endif()
 find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module OPTIONAL_COMPONENTS Development.SABIModule)
 if(Python_FOUND)
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
