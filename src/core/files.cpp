@@ -2,11 +2,14 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <cstdint>
+#include <functional>
 #include <system_error>
 
 #include "core/refuse.hpp"
@@ -16,6 +19,13 @@ namespace gemmsmith {
 namespace fs = std::filesystem;
 
 namespace {
+
+constexpr const char* kStampAttribute = "user.gemmsmith";
+
+/// The hash shows whether another program has changed the file in place.
+std::string stamp_for(std::string_view stamp, std::string_view contents) {
+  return fmt::format("{} {:x}", stamp, std::hash<std::string_view>{}(contents));
+}
 
 /// Writes and closes. Returns the cause of a failure, or nothing.
 std::string fill_and_close(int descriptor, std::string_view contents, bool to_disk) {
@@ -32,7 +42,7 @@ std::string write_in_place(const fs::path& path, std::string_view contents) {
   return descriptor < 0 ? last_system_error() : fill_and_close(descriptor, contents, false);
 }
 
-std::string write_and_rename(const fs::path& path, std::string_view contents) {
+std::string write_and_rename(const fs::path& path, std::string_view contents, std::string_view stamp) {
   static std::atomic<unsigned> serial = 0;
   fs::path temporary;
   int descriptor = -1;
@@ -41,6 +51,11 @@ std::string write_and_rename(const fs::path& path, std::string_view contents) {
     temporary = path.parent_path() / fmt::format(".gemmsmith-{}-{}.tmp", ::getpid(), serial++);
     descriptor = ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (descriptor < 0 && errno != EEXIST) return last_system_error();
+  }
+  if (!stamp.empty()) {
+    // A failure only makes the file count as somebody else's.
+    const std::string value = stamp_for(stamp, contents);
+    ::fsetxattr(descriptor, kStampAttribute, value.data(), value.size(), 0);
   }
   std::string failure = fill_and_close(descriptor, contents, true);
   std::error_code error;
@@ -120,7 +135,17 @@ void check_destination(std::string_view flag, const fs::path& path, const std::v
     refuse("{} is {}, whose folder does not exist", flag, excerpt(path.string()));
 }
 
-void write_file(const fs::path& path, std::string_view contents) {
+bool holds_data(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored) && !fs::is_empty(path, ignored);
+}
+
+void check_signature(const fs::path& path, std::string_view signature, std::string_view kind) {
+  if (holds_data(path) && peek_file(path).find(signature) == std::string::npos)
+    refuse("{} is not {}, and would be replaced; choose another output", path.string(), kind);
+}
+
+void write_file(const fs::path& path, std::string_view contents, std::string_view stamp) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   std::string failure;
@@ -129,9 +154,28 @@ void write_file(const fs::path& path, std::string_view contents) {
   } else {
     // A symbolic link stays one, and its target is replaced.
     const fs::path target = fs::canonical(path, error);
-    failure = write_and_rename(error ? path : target, contents);
+    failure = write_and_rename(error ? path : target, contents, stamp);
   }
   if (!failure.empty()) throw Error(fmt::format("{}: cannot be written: {}", path.string(), failure));
+}
+
+bool has_stamp(const fs::path& path, std::string_view stamp) {
+  std::array<char, 256> value{};
+  const ssize_t size = ::getxattr(path.c_str(), kStampAttribute, value.data(), value.size());
+  return size > 0 && std::string_view(value.data(), size) == stamp_for(stamp, read_file(path, SIZE_MAX));
+}
+
+void write_for_other_tool(const fs::path& path, std::string_view contents, std::string_view stamp) {
+  const auto loses_nothing = [&] {
+    return fs::file_size(path) <= contents.size() && contents.starts_with(read_file(path, contents.size()));
+  };
+  if (holds_data(path) && !has_stamp(path, stamp) && !loses_nothing()) {
+    refuse(
+        "{} would be replaced, and is not marked as an earlier output of this command; remove it, or choose "
+        "another output",
+        path.string());
+  }
+  write_file(path, contents, stamp);
 }
 
 }  // namespace gemmsmith

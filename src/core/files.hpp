@@ -25,9 +25,27 @@ std::string peek_file(const std::filesystem::path& path);
 void check_destination(std::string_view flag, const std::filesystem::path& path,
                        const std::vector<std::string>& inputs = {});
 
+/// Whether there is a file with something in it, which a write would destroy.
+bool holds_data(const std::filesystem::path& path);
+
+/// Throws InputError if `path` holds data without `signature` among its first bytes. `kind` is a noun with
+/// its article.
+void check_signature(const std::filesystem::path& path, std::string_view signature, std::string_view kind);
+
 /// Writes under a temporary name and renames, so that `path` holds the old contents or the new, never a part.
 /// The folder must exist. Throws Error, and then leaves nothing behind.
-void write_file(const std::filesystem::path& path, std::string_view contents);
+///
+/// Other tools' formats have no room for a signature of ours. A `stamp` takes its place, as an extended
+/// attribute, where the file system has those.
+void write_file(const std::filesystem::path& path, std::string_view contents, std::string_view stamp = {});
+
+/// Whether the file was written with this stamp, and has not been changed since.
+bool has_stamp(const std::filesystem::path& path, std::string_view stamp);
+
+/// Writes a file in another tool's format. Throws InputError if that would destroy anything but an earlier
+/// file with this stamp.
+void write_for_other_tool(const std::filesystem::path& path, std::string_view contents,
+                          std::string_view stamp);
 
 /// A file in memory, which other processes can open by the returned path while this one lives. Throws Error.
 std::string write_memory_file(std::string_view contents);

@@ -4,6 +4,8 @@
 //   {"device": "...", "key": "...", "m": 8, "m_min": 5, "m_max": 11, "solution": "...", "us": 9.5,
 //   "baseline_us": 12}
 //   ]}
+#include "runtime/table_file.hpp"
+
 #include <algorithm>
 #include <istream>
 #include <nlohmann/json.hpp>
@@ -12,7 +14,6 @@
 #include "core/files.hpp"
 #include "core/refuse.hpp"
 #include "core/text.hpp"
-#include "gemmsmith/table.hpp"
 #include "runtime/tuning_table.hpp"
 
 namespace gemmsmith {
@@ -227,7 +228,23 @@ Table Table::parse(std::string text, const std::string& name) {
   return TableReader(name, text).read();
 }
 
+Table table_at_destination(const std::filesystem::path& path) {
+  if (!holds_data(path)) return {};
+  try {
+    std::string text = without_utf16(read_file(path, kMaxBytes));
+    return TableReader(path.string(), text).read();
+  } catch (const InputError& error) {
+    refuse("{} would be replaced; choose another output. {}", path.string(), error.what());
+  }
+}
+
 void Table::save(const std::filesystem::path& path) const {
+  Table both = table_at_destination(path);
+  for (TableRow& row : rows()) both.add(std::move(row));
+  if (both.size() > size()) {
+    refuse("{} has {} rows that would be lost; add them to this table, or remove the file", path.string(),
+           both.size() - size());
+  }
   std::string text = fmt::format(R"({{"format": "{}", "version": {}, )", kFormat, kVersion);
   if (!shards.empty()) text += fmt::format(R"("shards": {}, )", Json(shards).dump());
   text += R"("rows": [)";

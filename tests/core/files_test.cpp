@@ -1,5 +1,6 @@
 #include "core/files.hpp"
 
+#include <fstream>
 #include <iterator>
 
 #include "support.hpp"
@@ -29,6 +30,19 @@ TEST(Files, ReplacingKeepsLinksAndPermissionsAndLeavesNoOtherFile) {
   EXPECT_TRUE(fs::is_symlink(scratch / "link"));
   EXPECT_EQ(fs::status(file).permissions(), fs::perms::owner_read | fs::perms::owner_write);
   EXPECT_EQ(std::distance(fs::directory_iterator(scratch.path()), {}), 2);
+}
+
+TEST(Files, AnotherToolsFileIsReplacedOnlyIfWeWroteItOrNothingIsLost) {
+  const test::Scratch scratch;
+  const fs::path file = scratch.file("list", "a\n");
+  EXPECT_TRUE(refuses([&] { write_for_other_tool(file, "b\n", "list"); }, "list would be replaced"));
+  write_for_other_tool(file, "a\nb\n", "list");
+  if (!has_stamp(file, "list")) GTEST_SKIP() << "this file system has no extended attributes";
+  EXPECT_TRUE(refuses([&] { write_for_other_tool(file, "c\n", "other kind"); }, "would be replaced"));
+  write_for_other_tool(file, "c\n", "list");
+  std::ofstream(file, std::ios::app) << "theirs\n";
+  EXPECT_TRUE(refuses([&] { write_for_other_tool(file, "d\n", "list"); }, "would be replaced"));
+  EXPECT_EQ(read_file(file, 99), "c\ntheirs\n");
 }
 
 TEST(Files, AFailedWriteLeavesNothing) {

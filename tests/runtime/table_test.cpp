@@ -57,6 +57,24 @@ TEST_F(TableFile, KeepsEveryRowAndAnyName) {
   EXPECT_TRUE(Table::load(scratch / "saved.json").rows() == table.rows());
 }
 
+TEST_F(TableFile, SavingLosesNeitherAnotherFileNorARow) {
+  Table table;
+  table.add(row_at(8));
+  for (const auto& [text, cause] : std::vector<std::pair<std::string, std::string>>{
+           {"notes", "t.json would be replaced"},
+           {"Git Version: gemmsmith-tuning-1\n", "t.json would be replaced"},
+           {R"({"format": "gemmsmith-table", "version": 2, "rows": []})", "has version 2"},
+           {kHead + kRow + "}]}", "t.json has 1 rows that would be lost"}}) {
+    const auto path = scratch.file("t.json", text);
+    EXPECT_TRUE(refuses([&] { table.save(path); }, cause));
+    EXPECT_EQ(read_file(path, 999), text);
+  }
+  table.save(scratch.file("t.json", ""));
+  table.add(row_at(16));
+  table.save(scratch / "t.json");
+  EXPECT_EQ(Table::load(scratch / "t.json").size(), 2U);
+}
+
 TEST_F(TableFile, ReadsTheSameAfterAnEditorOrANewerWriter) {
   const std::string clean = kHead + kRow + "}]}";
   std::string utf16 = "\xFF\xFE";
