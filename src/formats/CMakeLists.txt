@@ -11,9 +11,11 @@ target_sources(gemmsmith_internal PRIVATE
   hipblaslt/quicktune_csv.cpp
   hipblaslt/tuning_file.cpp
   json.cpp
+  left_out.cpp
   line_reader.cpp
   log_line.cpp
   model_config.cpp
+  model_quantization.cpp
   problem_cells.cpp
   reading.cpp
   rocm_fields.cpp

@@ -48,17 +48,23 @@ Scaling scaling_of(const Fields& compute, std::string_view pointer, std::string_
   throw Unsupported(fmt::format("{} {} is not supported", mode_name, excerpt(mode)));
 }
 
-Epilogue epilogue_of(const Fields& compute, DType d_type) {
+/// Products of narrow floats have a 16-bit bias whatever their result, and C tells which where D is narrow
+/// too.
+DType usual_bias_type(const BlasCall& call) {
+  if (!is_fp8(call.a.type) && call.a.type != DType::e2m1) return call.d.type;
+  return (bits_of(call.d.type) <= 8 ? call.c.type : call.d.type) == DType::f16 ? DType::f16 : DType::bf16;
+}
+
+Epilogue epilogue_of(const Fields& compute, const BlasCall& call) {
   const std::string_view name = compute.text({"epilogue"});
   if (contains(name, "GRAD") || contains(name, "_DRELU") || contains(name, "_DGELU")) {
     throw Unsupported("gradient epilogues are not supported");
   }
   if (contains(name, "AUX")) throw Unsupported("an auxiliary output is not supported");
-  Epilogue epilogue{
-      .has_bias = contains(name, "BIAS"),
-      .bias_type = compute.type({"biasDataType", "biasType"}, is_fp8(d_type) ? DType::bf16 : d_type),
-      .bias_batch_stride = compute.size({"biasBatchStride"}, 0),
-      .scales_d = compute.has({"dScalePointer"})};
+  Epilogue epilogue{.has_bias = contains(name, "BIAS"),
+                    .bias_type = compute.type({"biasDataType", "biasType"}, usual_bias_type(call)),
+                    .bias_batch_stride = compute.size({"biasBatchStride"}, 0),
+                    .scales_d = compute.has({"dScalePointer"})};
   if (contains(name, "RELU")) epilogue.activation = Activation::relu;
   if (contains(name, "GELU")) epilogue.activation = Activation::gelu;
   return epilogue;
@@ -96,7 +102,7 @@ Call parse_cublaslt_trace(const CallText& line) {
   call.k = a.size({call.a.transposed ? "rows" : "cols"});
   call.a.scaling = scaling_of(compute, "aScalePointer", "aScaleMode");
   call.b.scaling = scaling_of(compute, "bScalePointer", "bScaleMode");
-  call.epilogue = epilogue_of(compute, call.d.type);
+  call.epilogue = epilogue_of(compute, call);
   call.epilogue.reads_c = beta_may_be_nonzero(text);
   call.numerics.tf32 = call.a.type == DType::f32 && contains(compute.text({"computeType"}), "FAST");
   call.numerics.fast_accum = compute.is_on({"fastAccumulationMode", "fastAccum"});

@@ -9,6 +9,28 @@
 namespace gemmsmith::formats {
 namespace {
 
+std::string text_of(const nlohmann::json& value) {
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+/// Python's `json` writes these words for numbers that JSON lacks.
+std::string with_nulls_for_non_finite(std::string_view text) {
+  std::string strict;
+  bool in_string = false;
+  while (!text.empty()) {
+    for (const std::string_view word : {"-Infinity", "Infinity", "NaN"}) {
+      if (in_string || !text.starts_with(word)) continue;
+      strict += "null";
+      text.remove_prefix(word.size());
+    }
+    const std::string_view letter = text.substr(0, text.starts_with('\\') ? 2 : 1);
+    in_string ^= letter == "\"";
+    strict += letter;
+    text.remove_prefix(letter.size());
+  }
+  return strict;
+}
+
 void flatten(const nlohmann::json& object, const std::string& prefix,
              std::vector<std::pair<std::string, std::string>>& members) {
   constexpr std::size_t kLongestName = 256;
@@ -17,7 +39,7 @@ void flatten(const nlohmann::json& object, const std::string& prefix,
     if (value.is_object()) {
       flatten(value, prefix + name + '.', members);
     } else {
-      members.emplace_back(prefix + name, value.is_string() ? value.get<std::string>() : value.dump());
+      members.emplace_back(prefix + name, text_of(value));
     }
   }
 }
@@ -46,8 +68,17 @@ nlohmann::json parse_object(std::string_view text,
 
 std::vector<std::pair<std::string, std::string>> flatten_json(std::string_view text) {
   std::vector<std::pair<std::string, std::string>> members;
-  flatten(parse_object(text, nullptr), "", members);
+  flatten(parse_object(with_nulls_for_non_finite(text), nullptr), "", members);
   return members;
+}
+
+std::vector<std::string> items_of(std::string_view list) {
+  const auto flat = [](int depth, Event /*event*/, const nlohmann::json& /*parsed*/) { return depth < 2; };
+  const auto parsed = nlohmann::json::parse(list, flat, false);
+  std::vector<std::string> items;
+  if (!parsed.is_array()) return items;
+  for (const nlohmann::json& item : parsed) items.push_back(text_of(item));
+  return items;
 }
 
 std::vector<JsonMember> parse_members(std::string_view text) {

@@ -8,8 +8,12 @@
 namespace gemmsmith::formats {
 
 /// The members of a JSON object and of the objects inside it, as "outer.inner" and the value's text. Nulls
-/// are left out. Throws InputError for text that is not one object, or is nested more than 64 deep.
+/// are left out, and so are Python's Infinity and NaN. Throws InputError for text that is not one object, or
+/// is nested more than 64 deep.
 std::vector<std::pair<std::string, std::string>> flatten_json(std::string_view text);
+
+/// The texts of the items in a list that `flatten_json` gave. Empty for any other value.
+std::vector<std::string> items_of(std::string_view list);
 
 struct JsonMember {
   std::string name;

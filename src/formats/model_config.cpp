@@ -5,35 +5,38 @@
 #include "core/refuse.hpp"
 #include "formats/fields.hpp"
 #include "formats/json.hpp"
+#include "formats/model_quantization.hpp"
 #include "formats/text.hpp"
 
 namespace gemmsmith::formats {
 namespace {
 
+constexpr std::int64_t kMostLayers = 1024;
+
 struct Layer {
+  std::string module;  ///< The first of those that it fuses. Empty if it is never quantised.
   std::int64_t outputs;
   std::int64_t inputs;
-  std::int64_t count;
   bool bias = false;
-  bool quantised = true;
 };
 
 /// One GPU's share of a model's linear layers.
 class Model {
  public:
   Model(const Fields& config, std::int64_t gpus)
-      : config_(config), gpus_(gpus), hidden_(size({"hidden_size"})), depth_(size({"num_hidden_layers"})) {
+      : config_(config), gpus_(gpus), hidden_(size({"hidden_size"})) {
+    const std::int64_t depth = size({"num_hidden_layers"});
+    if (depth > kMostLayers) refuse("num_hidden_layers is {}, but the limit is {}", depth, kMostLayers);
     const std::int64_t heads = share("num_attention_heads", size({"num_attention_heads"}));
-    if (config.has({"kv_lora_rank"})) {
-      add_latent_attention(heads);
-    } else {
-      add_attention(heads);
+    for (std::int64_t index = 0; index < depth; ++index) {
+      if (config.has({"kv_lora_rank"})) {
+        add_latent_attention(fmt::format("layers.{}.self_attn.", index), heads);
+      } else {
+        add_attention(fmt::format("layers.{}.self_attn.", index), heads);
+      }
+      add_feed_forward(fmt::format("layers.{}.mlp.", index), index);
     }
-    add_feed_forward();
-    layers.push_back({.outputs = (size({"vocab_size"}) + gpus - 1) / gpus,
-                      .inputs = hidden_,
-                      .count = 1,
-                      .quantised = false});
+    layers.push_back({"", (size({"vocab_size"}) + gpus - 1) / gpus, hidden_});
   }
 
   std::vector<Layer> layers;
@@ -55,51 +58,58 @@ class Model {
     return total / gpus_;
   }
 
-  void add_attention(std::int64_t heads) {
+  void add_attention(const std::string& block, std::int64_t heads) {
     const std::int64_t head = size({"head_dim"}, hidden_ / (heads * gpus_));
     // With more GPUs than key-value heads, each GPU keeps a copy of one.
     const std::int64_t kv_heads =
         share("num_key_value_heads", std::max(gpus_, size({"num_key_value_heads"}, heads * gpus_)));
     const bool bias = config_.is_on({"attention_bias"});
-    layers.push_back(
-        {(heads + 2 * kv_heads) * head, hidden_, depth_, bias || config_.text({"model_type"}) == "qwen2"});
-    layers.push_back({hidden_, heads * head, depth_, bias});
+    layers.push_back({block + "q_proj", (heads + 2 * kv_heads) * head, hidden_,
+                      bias || config_.text({"model_type"}) == "qwen2"});
+    layers.push_back({block + "o_proj", hidden_, heads * head, bias});
   }
 
-  void add_latent_attention(std::int64_t heads) {
+  void add_latent_attention(const std::string& block, std::int64_t heads) {
     const std::int64_t q_rank = size({"q_lora_rank"}, 0);
     const std::int64_t kv_rank = size({"kv_lora_rank"});
     const std::int64_t rotary = size({"qk_rope_head_dim"});
     const std::int64_t plain = size({"qk_nope_head_dim"});
     const std::int64_t value = size({"v_head_dim"});
-    layers.push_back({q_rank + kv_rank + rotary, hidden_, depth_});
-    layers.push_back({heads * (plain + rotary), q_rank > 0 ? q_rank : hidden_, depth_});
-    layers.push_back({heads * (plain + value), kv_rank, depth_});
-    layers.push_back({hidden_, heads * value, depth_});
+    layers.push_back({block + "kv_a_proj_with_mqa", q_rank + kv_rank + rotary, hidden_});
+    layers.push_back({block + (q_rank > 0 ? "q_b_proj" : "q_proj"), heads * (plain + rotary),
+                      q_rank > 0 ? q_rank : hidden_});
+    layers.push_back({block + "kv_b_proj", heads * (plain + value), kv_rank});
+    layers.push_back({block + "o_proj", hidden_, heads * value});
   }
 
-  void add_gated(std::int64_t width, std::int64_t count) {
+  void add_gated(const std::string& block, std::int64_t width) {
     const bool bias = config_.is_on({"mlp_bias"});
-    layers.push_back({2 * width, hidden_, count, bias});
-    layers.push_back({hidden_, width, count, bias});
+    layers.push_back({block + "gate_proj", 2 * width, hidden_, bias});
+    layers.push_back({block + "down_proj", hidden_, width, bias});
   }
 
-  void add_feed_forward() {
+  /// In a mixture of experts. DeepSeek's models have the first two rules, and Qwen's the others.
+  [[nodiscard]] bool is_dense(std::int64_t index) const {
+    return index < size({"first_k_dense_replace"}, 0) || index % size({"moe_layer_freq"}, 1) != 0 ||
+           (index + 1) % size({"decoder_sparse_step"}, 1) != 0 ||
+           std::ranges::count(items_of(config_.text({"mlp_only_layers"})), std::to_string(index)) != 0;
+  }
+
+  void add_feed_forward(const std::string& block, std::int64_t index) {
     const std::int64_t experts = size({"n_routed_experts", "num_experts", "num_local_experts"}, 0);
-    const std::int64_t dense = experts > 0 ? std::min(depth_, size({"first_k_dense_replace"}, 0)) : depth_;
-    if (dense > 0) add_gated(share("intermediate_size", size({"intermediate_size"})), dense);
-    expert_layers = depth_ - dense;
-    if (expert_layers == 0) return;
-    layers.push_back({.outputs = experts, .inputs = hidden_, .count = expert_layers, .quantised = false});
+    if (experts == 0 || is_dense(index))
+      return add_gated(block, share("intermediate_size", size({"intermediate_size"})));
+    ++expert_layers;
+    layers.push_back({"", experts, hidden_});
     if (const std::int64_t shared = size({"n_shared_experts"}, 0); shared > 0) {
-      add_gated(share("moe_intermediate_size", size({"moe_intermediate_size"}) * shared), expert_layers);
+      add_gated(block + "shared_experts.",
+                share("moe_intermediate_size", size({"moe_intermediate_size"}) * shared));
     }
   }
 
   const Fields& config_;
   std::int64_t gpus_;
   std::int64_t hidden_;
-  std::int64_t depth_;
 };
 
 Precision unquantised_precision(const Fields& config, const ReadOptions& options) {
@@ -109,18 +119,10 @@ Precision unquantised_precision(const Fields& config, const ReadOptions& options
   return type == DType::f16 ? Precision::f16 : Precision::bf16;
 }
 
-Precision layer_precision(const Fields& config, const ReadOptions& options) {
-  if (options.precision) return *options.precision;
-  const std::string_view method = config.text({"quantization_config.quant_method"});
-  if (method.empty()) return unquantised_precision(config, options);
-  if (method != "fp8")
-    refuse("quant_method {} does not tell the type; give it with --dtype", excerpt(method));
-  return config.has({"quantization_config.weight_block_size"}) ? Precision::fp8_block : Precision::fp8_tensor;
-}
-
 }  // namespace
 
-ModelCalls parse_model_config(std::string_view json, const ReadOptions& options) {
+ModelCalls parse_model_config(std::string_view json, const std::filesystem::path& path,
+                              const ReadOptions& options) {
   const auto members = flatten_json(json);
   Fields config;
   for (const auto& [name, value] : members) config.add(name, value);
@@ -140,16 +142,28 @@ ModelCalls parse_model_config(std::string_view json, const ReadOptions& options)
   }
 
   const Model model(config, options.tensor_parallel);
+  const Quantization quantization =
+      options.precision ? Quantization{options.precision} : Quantization::of(config, path);
+  const Precision plain = unquantised_precision(config, options);
+  std::vector<Precision> precisions;
+  for (const Layer& layer : model.layers) {
+    const bool is_quantised = !layer.module.empty() && quantization.covers(layer.module);
+    precisions.push_back(is_quantised ? quantization.precision.value_or(plain) : plain);
+  }
   ModelCalls result;
   for (const std::int64_t tokens : options.tokens) {
-    for (const Layer& layer : model.layers) {
-      const Precision precision =
-          layer.quantised ? layer_precision(config, options) : unquantised_precision(config, options);
-      Problem problem = make_problem(tokens, layer.outputs, layer.inputs, precision);
+    Workload pass;
+    for (std::size_t i = 0; i < precisions.size(); ++i) {
+      const Layer& layer = model.layers[i];
+      Problem problem = make_problem(tokens, layer.outputs, layer.inputs, precisions[i]);
+      // A quantised layer's result has the model's type.
+      if (plain == Precision::f16 && !options.precision) problem.c.type = problem.d.type = DType::f16;
       problem.epilogue.has_bias = layer.bias;
       if (layer.bias) problem.epilogue.bias_type = problem.d.type;
-      result.calls.push_back({.problem = problem, .count = layer.count, .whole = true});
+      pass.add(problem, 1);
     }
+    for (const Workload::Entry& entry : pass.entries())
+      result.calls.push_back({.problem = entry.problem, .count = entry.count, .whole = true});
     result.grouped_calls += 2 * model.expert_layers;
   }
   return result;

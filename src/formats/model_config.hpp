@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string_view>
 #include <vector>
 
@@ -15,6 +16,7 @@ struct ModelCalls {
 
 /// The products of one forward pass on one GPU for each of `options.tokens`, from a Hugging Face config.json.
 /// Projections that share an input are fused, as serving stacks do. Throws InputError for other JSON.
-ModelCalls parse_model_config(std::string_view json, const ReadOptions& options);
+ModelCalls parse_model_config(std::string_view json, const std::filesystem::path& path,
+                              const ReadOptions& options);
 
 }  // namespace gemmsmith::formats

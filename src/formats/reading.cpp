@@ -87,6 +87,13 @@ Reading read_folder(const std::string& folder, const ReadOptions& options) {
 
 }  // namespace
 
+LeftOut Reading::left_out() const {
+  LeftOut all;
+  for (const auto& [reason, listed] : unsupported) all.add(reason, listed.calls);
+  all.add("lines that cannot be read", malformed.lines);
+  return all;
+}
+
 Reading read_inputs(std::span<const std::string> inputs, const ReadOptions& options) {
   Reading all;
   for (const std::string& input : inputs) {

@@ -8,11 +8,16 @@
 #include <set>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "formats/left_out.hpp"
 #include "formats/workload.hpp"
 
 namespace gemmsmith::formats {
+
+/// Starts a comment in a call log, which goes on with the number of calls that only the vendor could run.
+inline constexpr std::string_view kUnloggedCalls = "# calls that only the vendor can run: ";
 
 struct ReadOptions {
   /// For inputs that name no type. It also replaces the type that a model's config names.
@@ -54,6 +59,8 @@ struct Reading {
   std::vector<std::string> notes;  ///< What was assumed or passed over, for the user to check.
 
   [[nodiscard]] std::int64_t skipped() const { return malformed.lines + foreign.lines; }
+  /// The calls that are not in the workload.
+  [[nodiscard]] LeftOut left_out() const;
 };
 
 /// Each input is a file, a folder of files or "-" for standard input. Throws InputError for one that is

@@ -38,6 +38,8 @@ Scaling scaling_of(const Fields& fields, std::string_view name, DType type, Scal
   if (is_one_of(mode, {"v", "2"})) return Scaling::rowwise;
   if (mode == "3") return Scaling::mx;
   if (mode == "6") return Scaling::nv;
+  // Only gemmsmith-bench writes this, since hipBLASLt has no number for it.
+  if (mode == "block") return Scaling::block;
   throw Unsupported(fmt::format("scale mode {} is not supported", fields.size({name})));
 }
 
@@ -95,7 +97,7 @@ BlasCall call_of_rocm_fields(const Fields& fields, Precision untyped) {
   epilogue.has_bias = fields.is_on({"bias_vector"});
   if (epilogue.has_bias) epilogue.bias_type = bias_type_of(fields, call);
   epilogue.bias_batch_stride = fields.size({"bias_stride"}, 0);
-  epilogue.activation = parse_activation(to_lower(fields.text({"activation_type"}, "none")));
+  epilogue.activation = parse_activation(fields.text({"activation_type", "activation"}, "none"));
   epilogue.scales_d = scaling_of(fields, "scaleD", DType::f32, Scaling::none) != Scaling::none;
   return call;
 }

@@ -48,7 +48,9 @@ Call parse_hipblaslt_bench(const CallText& line) {
   const bool recent = !fields.all().empty() && fields.all().front().name == "api_method";
   if (recent) {
     require(fields, {"compute_type"});
-    if (to_integer<int>(fields.text({"scaleA"}))) require(fields, {"activation_type"});
+    // The logger of rocRoller's kernels names no activation, and goes on to the flags that follow it.
+    if (to_integer<int>(fields.text({"scaleA"})) && !fields.has({"rotating"}))
+      require(fields, {"activation_type"});
   } else if (fields.has({"lde"}) && !line.ended) {
     refuse("flags may be missing at the end of the line");
   }

@@ -174,6 +174,10 @@ class Scanner {
   }
 
   void take_shape(const Fields& row, std::string_view format) {
+    if (row.text({"status"}) == LeftOut::kStatus) {
+      const std::int64_t calls = to_integer<std::int64_t>(row.text({"count"})).value_or(1);
+      return list_unsupported(std::string(row.text({"reason"})), std::max<std::int64_t>(calls, 1));
+    }
     const std::optional<Precision> named = precision_in_file_name(lines_.name());
     const Precision untyped = options_.precision.value_or(named.value_or(options_.assumed));
     if (is_new_format(format)) {
@@ -260,6 +264,10 @@ class Scanner {
     } catch (const InputError& error) {
       refuse("{}: {}", where(), error.what());
     }
+    if (text.starts_with(kUnloggedCalls)) {
+      const auto calls = to_integer<std::int64_t>(text.substr(kUnloggedCalls.size()));
+      if (calls > 0) return list_unsupported("only the vendor can run them", *calls);
+    }
     if (text.starts_with('#') || text == "---" || is_log_heading(text)) return;
     if (!line_.ended && !latest_call_.empty() && may_start_a_call(text))
       refuse_truncated("starts like a call");
@@ -278,7 +286,7 @@ class Scanner {
     ModelCalls model;
     try {
       if (json_.size() > kLargestJson) refuse("it holds no GEMM call, and is too large for a model's config");
-      model = parse_model_config(json_, options_);
+      model = parse_model_config(json_, lines_.name(), options_);
     } catch (const Error& error) {
       const std::string message = fmt::format("{}: {}", lines_.name(), error.what());
       if (!contains(json_, "\"hidden_size\"")) throw ForeignFile(message);

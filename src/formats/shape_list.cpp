@@ -50,7 +50,7 @@ Problem row_major_problem(const Fields& row, Precision untyped) {
   if (row.is_on({"bpreshuffle", "packed"})) problem.b.order = Order::packed;
   problem.epilogue.has_bias = row.is_on({"bias"});
   if (problem.epilogue.has_bias && !is_fp8(problem.d.type)) problem.epilogue.bias_type = problem.d.type;
-  problem.epilogue.activation = parse_activation(to_lower(row.text({"activation"}, "none")));
+  problem.epilogue.activation = parse_activation(row.text({"activation"}, "none"));
   return with_dense_strides(problem);
 }
 

@@ -42,7 +42,7 @@ std::string layout_of(const BlasCall& call) {
   return {call.a.transposed ? 'T' : 'N', call.b.transposed ? 'T' : 'N'};
 }
 
-/// "OP,PARAMS"; empty for a product that PyTorch does not make. Up to 2.4 it left out the leading dimensions.
+/// "OP,PARAMS"; empty for a product that PyTorch does not make. Up to 2.6 it left out the leading dimensions.
 std::string signature_of(const hipblaslt::Call& logged, std::string_view arch, bool is_old) {
   const BlasCall& call = logged.blas;
   const auto name_of = [&](DType type) { return type_name(on_gpu(type, arch)); };
@@ -112,12 +112,15 @@ Validators read_validators(const std::filesystem::path& path) {
 TunableOpResults::TunableOpResults(const hipblaslt::TuningFile& winners, const Validators& validators) {
   check_owner(winners, validators);
   for (const auto& [key, value] : validators) text += fmt::format("Validator,{},{}\n", key, value);
-  const std::string_view version = value_of(validators, "PT_VERSION");
-  const bool is_old = version.starts_with("2.3.") || version.starts_with("2.4.");
+  std::string_view version = value_of(validators, "PT_VERSION");
+  const bool is_old =
+      take_until(version, '.') == "2" && to_integer<int>(take_until(version, '.')).value_or(7) < 7;
   std::set<std::string> written;
   // hipBLASLt prefers the last of equal rows, and PyTorch the first.
   for (const hipblaslt::Columns& row : std::views::reverse(winners.rows)) {
     const Fields fields = hipblaslt::fields_of(row);
+    // A negative index is a kernel that is made at run time, which PyTorch may not list.
+    if (fields.text({"solution_index"}).starts_with('-')) continue;
     try {
       const hipblaslt::Call call = hipblaslt::Call::of(fields);
       const std::string signature = signature_of(call, fields.text({"gcnArchName"}), is_old);

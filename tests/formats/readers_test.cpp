@@ -3,6 +3,7 @@
 
 #include <sstream>
 
+#include "formats/json.hpp"
 #include "formats/line_cache.hpp"
 #include "formats/reading.hpp"
 #include "formats/sheet.hpp"
@@ -166,6 +167,113 @@ TEST(Readers, AModelsConfigGivesOneRanksShareOfItsLayers) {
             "512x7168:58 7168x256:58 16160x7168:1 ");
   EXPECT_TRUE(
       refuses([] { layers_of("qwen3-8b", 3); }, "num_attention_heads is 32, which --tp 3 does not divide"));
+}
+
+std::string input(const std::string& name) {
+  return read_file(GEMMSMITH_SOURCE_DIR "/tests/formats/inputs/" + name, 9999);
+}
+
+/// "NxK TYPE:COUNT" for each layer, with the weights' type and scaling.
+std::string layers_in(const std::string& config, const std::string& name = "config") {
+  std::string text;
+  const Reading reading = read(config, {.tokens = {4}}, name);
+  for (const auto& [problem, count, served, line] : reading.workload.entries()) {
+    const std::string scales =
+        problem.b_scales.kind == Scaling::none ? "" : fmt::format("/{}", name_of(problem.b_scales.kind));
+    text += fmt::format("{}x{} {}{}:{} ", problem.n, problem.k, name_of(problem.b.type), scales, count);
+  }
+  return text;
+}
+
+const std::string kPlainLayers =
+    "512x256 bf16:2 256x256 bf16:2 1024x256 bf16:2 256x512 bf16:2 1000x256 bf16:1 ";
+const std::string kFp8Layers =
+    "512x256 e4m3/tensor:2 256x256 e4m3/tensor:2 1024x256 e4m3/tensor:2 256x512 e4m3/tensor:2 1000x256 "
+    "bf16:1 ";
+
+TEST(Readers, AConfigMayHoldPythonsNonFiniteNumbers) {
+  EXPECT_EQ(layers_in(input("config_infinity.json")), kPlainLayers);
+  EXPECT_EQ(flatten_json(R"({"a": -Infinity, "b": "\"NaN", "c": NaN})"),
+            (std::vector<std::pair<std::string, std::string>>{{"b", "\"NaN"}}));
+}
+
+TEST(Readers, AConfigsQuantisationIsReadOrRefused) {
+  const std::string config = input("config_quant_algo.json");
+  EXPECT_EQ(layers_in(config), kFp8Layers);
+  EXPECT_EQ(
+      layers_in(replaced(replaced(config, "FP8", "NVFP4"), "lm_head",
+                         R"(*self_attn*", "model.layers.1.mlp.down_proj", "mlp.gate)")),
+      "512x256 bf16:2 256x256 bf16:2 1024x256 e2m1/nv:2 256x512 e2m1/nv:1 256x512 bf16:1 1000x256 bf16:1 ");
+  EXPECT_EQ(read(replaced(config, "bfloat16", "float16")).workload.entries().at(0).problem.d.type,
+            DType::f16);
+  for (const char* const scheme : {R"("quant_algo": "W4A16_AWQ")", R"("load_in_4bit": true)",
+                                   R"("quant_method": "fp8", "weight_block_size": [1, 32])"}) {
+    const std::string other = replaced(config, R"("quant_algo": "FP8")", scheme);
+    EXPECT_TRUE(refuses([&] { read(other); }, "give it with --dtype")) << scheme;
+    EXPECT_EQ(read(other, {.precision = Precision::int8}).workload.entries().at(0).problem.b.type, DType::i8);
+  }
+}
+
+TEST(Readers, AFileBesideAConfigMayHoldItsQuantisation) {
+  const test::Scratch folder;
+  const auto beside = [&](std::string_view name, std::string_view text) {
+    const auto path = folder.file(name, text);
+    const std::string layers = layers_in(input("config_infinity.json"), folder / "config.json");
+    std::filesystem::remove(path);
+    return layers;
+  };
+  EXPECT_EQ(beside("hf_quant_config.json", R"({"quantization": {"quant_algo": "FP8"}})"), kFp8Layers);
+  EXPECT_EQ(beside("hf_quant_config.json",
+                   R"({"quantization": {"quant_algo": null, "kv_cache_quant_algo": "FP8"}})"),
+            kPlainLayers);
+  EXPECT_TRUE(
+      refuses([&] { beside("quantize_config.json", R"({"bits": 4})"); }, "quantize_config.json, which lies"));
+  EXPECT_TRUE(
+      refuses([&] { beside("hf_quant_config.json", "{"); }, "hf_quant_config.json: the JSON is truncated"));
+}
+
+TEST(Readers, AMixtureOfExpertsKeepsItsDenseLayers) {
+  for (const char* const rule :
+       {R"("decoder_sparse_step": 2)", R"("mlp_only_layers": [0, 3])", R"("first_k_dense_replace": 2)"}) {
+    const std::string config =
+        replaced(input("config_sparse_step.json"), R"("decoder_sparse_step": 2)", rule);
+    EXPECT_EQ(layers_in(config),
+              "512x256 bf16:4 256x256 bf16:4 1536x256 bf16:2 256x768 bf16:2 8x256 bf16:2 1000x256 bf16:1 ")
+        << rule;
+    EXPECT_EQ(read(config, {.tokens = {4}}).left_out().calls(), 4);
+  }
+  EXPECT_EQ(
+      read(replaced(input("config_sparse_step.json"), "decoder_sparse_step\": 2", "moe_layer_freq\": 4"),
+           {.tokens = {4}})
+          .left_out()
+          .calls(),
+      2);
+}
+
+TEST(Readers, RocRollersLinesNameNoActivation) {
+  const std::string line = input("no_activation_flag.log");
+  EXPECT_EQ(listing(read(line)), "1 x m=64 n=256 k=512 a=e2m1 b=e2m1 d=f32 a_scales=mx b_scales=mx");
+  EXPECT_TRUE(refuses([&] { read(line.substr(0, line.find(" --rotating"))); }, "truncated"));
+}
+
+TEST(Readers, AnFp8ProductsBiasHasSixteenBits) {
+  const auto bias_of = [](const std::string& log) {
+    return read(log).workload.entries().at(0).problem.epilogue.bias_type;
+  };
+  const std::string log = input("fp8_f32_bias.log");
+  EXPECT_EQ(bias_of(log), DType::bf16);
+  EXPECT_EQ(bias_of(replaced(replaced(log, "R_32F rows", "R_16F rows"), "R_32F rows", "R_8F_E4M3 rows")),
+            DType::f16);
+}
+
+TEST(Readers, PythonsNamesAreTaken) {
+  EXPECT_EQ(listing(read("M,N,K,activation\n8,1280,512,SiLU\n")), "1 x " + kLinear + " activation=swish");
+  EXPECT_EQ(parse_precision("fp8"), Precision::fp8_rowwise);
+  EXPECT_EQ(parse_precision("torch.bfloat16"), Precision::bf16);
+  EXPECT_EQ(parse_precision("torch.int8"), Precision::int8);
+  EXPECT_EQ(parse_dtype("int8"), DType::i8);
+  EXPECT_EQ(parse_dtype("float8_e4m3fnuz"), DType::e4m3_fnuz);
+  EXPECT_TRUE(refuses([] { parse_activation("fp8"); }, "unknown activation 'fp8'"));
 }
 
 TEST(Readers, AFolderOfRanksIsSummedAndOtherFilesArePassedOver) {

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <tuple>
 
 #include "core/refuse.hpp"
 #include "formats/aiter/kernel_name.hpp"
@@ -175,7 +176,9 @@ void TunedTable::read(const std::filesystem::path& path) {
         static_cast<std::int64_t>(std::clamp(to_real(cells.text({"splitK"})).value_or(0), 0.0, 1e6));
     row.slices = KernelName::parse(row.kernel).slices(split_k, stem.starts_with("a4w4"));
     for (const auto& [name, value] : cells.all()) row.cells.emplace_back(name, std::string(value));
+    const std::size_t earlier_faults = faults_.size();
     check_row(row, cells, stem, faults_);
+    row.has_fault = faults_.size() > earlier_faults;
     rows.push_back(std::move(row));
   });
   if (!stem_.empty() && !stem.empty() && stem != stem_)
@@ -205,7 +208,9 @@ void TunedTable::add(TunedRow row) {
   faults_.push_back(
       {row.where, "duplicate",
        fmt::format("{} has the same key; in a merge aiter rewrites the files and stops", kept.where)});
-  if (row.us > 0 && (kept.us == 0 || row.us < kept.us)) kept = std::move(row);
+  // A kernel that is wrong may well be the fastest.
+  const auto rank = [](const TunedRow& each) { return std::tuple(each.has_fault, each.us == 0, each.us); };
+  if (rank(row) < rank(kept)) kept = std::move(row);
 }
 
 /// The GPU decides the kind of FP8. Tables from before a column was added match any value of it.

@@ -44,7 +44,8 @@ struct TunedRow {
   std::int64_t slices = 1;
   double us = 0;  ///< 0 for a run that failed, and for a placeholder.
   bool has_failed = false;
-  Record cells;  ///< As they were read.
+  bool has_fault = false;  ///< Of any kind, such as wrong results.
+  Record cells;            ///< As they were read.
 };
 
 /// One or more files of one stem, joined as aiter joins them.

@@ -7,9 +7,12 @@
 namespace gemmsmith::formats::hipblaslt {
 namespace {
 
+/// Both 0 and negative numbers are real indices.
+constexpr std::int64_t kNoIndex = INT64_MIN;
+
 Block block_of(std::string_view header, std::string_view values) {
   if (std::ranges::count(header, ',') != std::ranges::count(values, ',')) return {};
-  Block block{.columns = columns_of(header, values)};
+  Block block{.columns = columns_of(header, values), .index = kNoIndex};
   block.us = to_real(value_in(block.columns, "us")).value_or(0);
   // ROCm 6.4 misspells it.
   for (const std::string_view name : {"solution_index", "soulution_index"})
@@ -28,7 +31,8 @@ void read_labelled(std::string_view line, Output& output) {
   }
   if (output.blocks.empty()) return;
   Block& block = output.blocks.back();
-  if (same_letters(label, "--Solution index")) block.index = to_integer<std::int64_t>(value).value_or(0);
+  if (same_letters(label, "--Solution index"))
+    block.index = to_integer<std::int64_t>(value).value_or(kNoIndex);
   if (same_letters(label, "--Solution name")) block.solution_name = value;
   if (same_letters(label, "--kernel name")) block.kernel_name = value;
 }
@@ -50,7 +54,7 @@ Output parse_output(std::string_view text) {
     }
   }
   std::erase_if(output.blocks, [](const Block& block) {
-    return block.index == 0 || !std::isfinite(block.us) || block.us <= 0;
+    return block.index == kNoIndex || !std::isfinite(block.us) || block.us <= 0;
   });
   return output;
 }

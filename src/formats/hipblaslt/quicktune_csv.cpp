@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "core/extent.hpp"
 #include "core/refuse.hpp"
 #include "formats/csv.hpp"
 #include "formats/text.hpp"
@@ -91,7 +92,9 @@ std::string result_csv(const std::vector<QuickTuneResult>& results) {
   return text;
 }
 
-QuickTuneAnalysis::QuickTuneAnalysis(const Workload& log, const std::filesystem::path& csv_path) {
+QuickTuneAnalysis::QuickTuneAnalysis(const Workload& log, const std::filesystem::path& csv_path,
+                                     const LeftOut& unread)
+    : left_out(unread), unread_calls_(unread.calls()) {
   std::vector<std::string_view> names;
   std::map<std::string, std::vector<QuickTuneResult>> rows;
   read_csv(csv_path, {"m", "n", "k", "baseline_latency(us)", "tuned_latency(us)"},
@@ -119,6 +122,11 @@ QuickTuneAnalysis::QuickTuneAnalysis(const Workload& log, const std::filesystem:
   for (const QuickTuneResult& result : results) {
     baseline_us += result.total_us(result.baseline);
     tuned_us += result.total_us(result.tuned);
+    if (result.ok()) {
+      covered_calls = saturating_fma(1, covered_calls, result.count);
+    } else {
+      left_out.add(result.is_matched ? "failed" : "no match", result.count);
+    }
   }
 }
 
@@ -134,6 +142,8 @@ std::string QuickTuneAnalysis::csv() const {
                         latency_cells(result), before, after, before > 0 ? 100 * before / baseline_us : 0,
                         after > 0 ? 100 * after / tuned_us : 0);
   }
+  if (unread_calls_ > 0)
+    text += fmt::format("-,-,-,{0},{1},{1},{1},{1},{1},0.000,0.000,0.00,0.00\r\n", unread_calls_, "left_out");
   return text + fmt::format("-,-,-,-,-,-,-,-,-,{:.3f},{:.3f},100.00,100.00\r\n", baseline_us, tuned_us);
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "formats/hipblaslt/call.hpp"
+#include "formats/left_out.hpp"
 #include "formats/workload.hpp"
 
 namespace gemmsmith::formats::hipblaslt {
@@ -32,14 +33,20 @@ struct QuickTuneResult {
 std::string result_csv(const std::vector<QuickTuneResult>& results);
 
 struct QuickTuneAnalysis {
-  /// Gives each problem of the log its row of a `tuning_result.csv`. Throws InputError for a damaged file.
-  QuickTuneAnalysis(const Workload& log, const std::filesystem::path& csv_path);
+  /// Gives each problem of the log its row of a `tuning_result.csv`. `unread` are the log's other calls.
+  /// Throws InputError for a damaged file.
+  QuickTuneAnalysis(const Workload& log, const std::filesystem::path& csv_path, const LeftOut& unread = {});
 
   std::vector<QuickTuneResult> results;  ///< The largest baseline total first.
   double baseline_us = 0;
   double tuned_us = 0;
+  std::int64_t covered_calls = 0;  ///< By those two totals.
+  LeftOut left_out;
 
   [[nodiscard]] std::string csv() const;
+
+ private:
+  std::int64_t unread_calls_;
 };
 
 }  // namespace gemmsmith::formats::hipblaslt

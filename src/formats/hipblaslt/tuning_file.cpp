@@ -1,5 +1,7 @@
 #include "formats/hipblaslt/tuning_file.hpp"
 
+#include <set>
+
 #include "core/files.hpp"
 #include "core/refuse.hpp"
 #include "formats/line_reader.hpp"
@@ -26,10 +28,18 @@ std::string positional_text(const Columns& row) {
   return "    " + value_line(chosen) + '\n';
 }
 
+/// What a row says of its call, in the columns that every release writes, and in our own.
+std::string call_in(const Columns& row) {
+  std::string call = fmt::format("{},{}", value_in(row, "device"), value_in(row, "table_key"));
+  std::string_view names = kPositionalHeader.substr(0, kPositionalHeader.find(",rotating_buffer"));
+  while (!names.empty()) call.append(",").append(value_in(row, take_until(names, ',')));
+  return call;
+}
+
 void check_row(const Columns& row) {
   const std::string_view index = value_in(row, "solution_index");
-  if (to_integer<std::int64_t>(index).value_or(0) <= 0)
-    refuse("solution_index is {}, but must be positive", excerpt(index));
+  if (!to_integer<std::int64_t>(index))
+    refuse("solution_index is {}, but must be a whole number", excerpt(index));
   try {
     static_cast<void>(Call::of(fields_of(row)));
   } catch (const Unsupported&) {
@@ -78,6 +88,13 @@ std::string TuningFile::text() const {
   std::string all = fmt::format("{}{}\n", kRevisionLabel, revision);
   for (const Columns& row : rows) all += positional ? positional_text(row) : entry_text(row);
   return all;
+}
+
+void TuningFile::put_ahead(std::vector<Columns> others) {
+  std::set<std::string> calls;
+  for (const Columns& row : rows) calls.insert(call_in(row));
+  std::erase_if(others, [&](const Columns& row) { return calls.contains(call_in(row)); });
+  rows.insert(rows.begin(), others.begin(), others.end());
 }
 
 std::string entry_text(const Columns& row) {

@@ -20,7 +20,12 @@ struct TuningFile {
   /// Throws InputError with the line and the cause.
   static TuningFile load(const std::filesystem::path& path);
   [[nodiscard]] std::string text() const;
+  /// Puts other rows ahead of these, but for those of a call that has one here.
+  void put_ahead(std::vector<Columns> others);
 };
+
+/// The library passes over a row whose index is 0 or negative, though it has such solutions.
+constexpr bool can_override(std::int64_t index) { return index > 0; }
 
 /// The header and the values of one row, in the form of ROCm 7.
 std::string entry_text(const Columns& row);

@@ -1,0 +1,97 @@
+#include "formats/model_quantization.hpp"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "core/files.hpp"
+#include "core/refuse.hpp"
+#include "formats/json.hpp"
+#include "formats/text.hpp"
+
+namespace gemmsmith::formats {
+namespace {
+
+constexpr std::size_t kLargestFile = std::size_t{4} << 20;
+
+/// The members of the object that describes the scheme.
+Fields scheme_in(const Fields& file) {
+  Fields scheme;
+  for (auto [name, value] : file.all()) {
+    if (is_one_of(take_until(name, '.'), {"quantization_config", "compression_config", "quantization"}))
+      scheme.add(name, value);
+  }
+  return scheme;
+}
+
+[[noreturn]] void refuse_scheme(std::string_view what) {
+  refuse("{} does not tell the type; give it with --dtype", what);
+}
+
+std::optional<Precision> precision_of(const Fields& scheme) {
+  // ModelOpt names an algorithm, and none where only the KV cache is quantised.
+  if (const std::string_view algorithm = scheme.text({"quant_algo"}); !algorithm.empty()) {
+    if (same_letters(algorithm, "FP8")) return Precision::fp8_tensor;
+    if (same_letters(algorithm, "FP8_PER_CHANNEL_PER_TOKEN")) return Precision::fp8_rowwise;
+    if (same_letters(algorithm, "FP8_BLOCK_SCALES")) return Precision::fp8_block;
+    if (same_letters(algorithm, "NVFP4")) return Precision::nvfp4;
+    refuse_scheme("quant_algo " + excerpt(algorithm));
+  }
+  const std::string_view method = scheme.text({"quant_method"});
+  if (method == "fp8") {
+    const std::string_view block = scheme.text({"weight_block_size"});
+    if (!block.empty() && block != "[128,128]") refuse_scheme("weight_block_size " + excerpt(block));
+    return block.empty() ? Precision::fp8_tensor : Precision::fp8_block;
+  }
+  if (!method.empty()) refuse_scheme("quant_method " + excerpt(method));
+  if (scheme.all().empty() || scheme.has({"kv_cache_quant_algo"})) return std::nullopt;
+  refuse_scheme("a quantisation without a quant_method");
+}
+
+Quantization quantization_in(const Fields& file) {
+  const Fields scheme = scheme_in(file);
+  return {precision_of(scheme),
+          items_of(scheme.text({"ignore", "exclude_modules", "modules_to_not_convert", "ignored_layers"}))};
+}
+
+Quantization read_quantization(const std::filesystem::path& path) {
+  const std::string text = read_file(path, kLargestFile);
+  try {
+    const auto members = flatten_json(text);
+    Fields file;
+    for (const auto& [name, value] : members) file.add(name, value);
+    return quantization_in(file);
+  } catch (const InputError& error) {
+    refuse("{}: {}", path.string(), error.what());
+  }
+}
+
+}  // namespace
+
+Quantization Quantization::of(const Fields& config, const std::filesystem::path& path) {
+  const Fields scheme = scheme_in(config);
+  if (path.filename() != "config.json" || scheme.has({"quant_algo"})) return quantization_in(config);
+  if (const auto modelopts = path.parent_path() / "hf_quant_config.json"; holds_data(modelopts))
+    return read_quantization(modelopts);
+  // These are GPTQ's and AWQ's.
+  for (const char* const name : {"quantize_config.json", "quant_config.json"}) {
+    if (scheme.all().empty() && holds_data(path.parent_path() / name))
+      refuse_scheme(fmt::format("{}, which lies beside it,", name));
+  }
+  return quantization_in(config);
+}
+
+bool Quantization::covers(const std::string& module) const {
+  // The last two are where multimodal models keep their language model.
+  for (const char* const root : {"model", "model.language_model", "language_model.model"}) {
+    // A pattern stands for whole parts of a name, so "mlp.gate" is not "mlp.gate_proj".
+    const std::string name = fmt::format(".{}.{}.", root, module);
+    const auto matches = [&](const std::string& pattern) {
+      return ::fnmatch(fmt::format("*.{}.*", pattern).c_str(), name.c_str(), 0) == 0;
+    };
+    if (std::ranges::any_of(excluded, matches)) return false;
+  }
+  return precision.has_value();
+}
+
+}  // namespace gemmsmith::formats
