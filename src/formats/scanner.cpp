@@ -26,6 +26,12 @@ constexpr int kMostCellLines = 50;
 /// A CSV's header is looked for in this many lines, below any titles.
 constexpr std::int64_t kHeaderLines = 100;
 
+/// A spreadsheet's errors start like comments.
+bool is_comment(std::string_view line) {
+  return line.starts_with('#') && !is_one_of(line.substr(0, line.find_first_of(",;\t| ")),
+                                             {"#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NUM!", "#NAME?"});
+}
+
 /// What a call's text turned out to be.
 struct Outcome {
   enum class Kind : std::uint8_t { call, malformed, unsupported };
@@ -174,10 +180,6 @@ class Scanner {
   }
 
   void take_shape(const Fields& row, std::string_view format) {
-    if (row.text({"status"}) == LeftOut::kStatus) {
-      const std::int64_t calls = to_integer<std::int64_t>(row.text({"count"})).value_or(1);
-      return list_unsupported(std::string(row.text({"reason"})), std::max<std::int64_t>(calls, 1));
-    }
     const std::optional<Precision> named = precision_in_file_name(lines_.name());
     const Precision untyped = options_.precision.value_or(named.value_or(options_.assumed));
     if (is_new_format(format)) {
@@ -187,6 +189,15 @@ class Scanner {
       }
     }
     tally(interpret([&] { return parse_shape(row, untyped); }));
+  }
+
+  /// Our own results list the calls that their workload left out.
+  void take_left_out(const Fields& row) {
+    try {
+      list_unsupported(std::string(row.text({"reason"})), row.size({"count"}));
+    } catch (const InputError& error) {
+      tally({.kind = Outcome::Kind::malformed, .cause = error.what()});
+    }
   }
 
   /// A quoted cell may hold line breaks.
@@ -208,7 +219,7 @@ class Scanner {
       header_ = std::move(header);
       return true;
     }
-    if (!header_ || text.starts_with('#')) return false;
+    if (!header_ || is_comment(text)) return false;
     const std::string record = whole_record();
     Fields row;
     try {
@@ -222,6 +233,8 @@ class Scanner {
     };
     if (std::ranges::any_of(row.all(), says_total)) {
       skip(reading_.foreign, "a row of totals");
+    } else if (row.text({"status"}) == LeftOut::kStatus) {
+      take_left_out(row);
     } else if (row.all().size() == 1 && line_.ended) {
       skip(reading_.foreign, "not a GEMM call");
     } else if (!row.all().empty()) {

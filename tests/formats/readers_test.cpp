@@ -266,6 +266,13 @@ TEST(Readers, AnFp8ProductsBiasHasSixteenBits) {
             DType::f16);
 }
 
+TEST(Readers, ACsvsRowsWithoutAProblemAreLeftOutAloud) {
+  const Reading reading =
+      read("M;N;K;count;status;reason\n# a note\n#REF!;1280;512\n;;;1,500;left out;grouped\n");
+  EXPECT_EQ(reading.left_out().remark(9),
+            "This covers 9 of 1510 calls. Left out: 1500 (grouped), 1 (lines that cannot be read).\n");
+}
+
 TEST(Readers, PythonsNamesAreTaken) {
   EXPECT_EQ(listing(read("M,N,K,activation\n8,1280,512,SiLU\n")), "1 x " + kLinear + " activation=swish");
   EXPECT_EQ(parse_precision("fp8"), Precision::fp8_rowwise);
