@@ -73,21 +73,25 @@ class Analyze final : public Command {
 
   void analyze_quicktune() const {
     if (input_log_.empty()) refuse("--input_csv needs --input_log");
-    const formats::hipblaslt::QuickTuneAnalysis analysis(read_and_warn({input_log_}).workload, input_csv_);
+    const formats::Reading log = read_and_warn({input_log_});
+    const formats::hipblaslt::QuickTuneAnalysis analysis(log.workload, input_csv_, log.left_out());
     if (!output_csv_.empty()) {
       check_destination("--output_csv", output_csv_, {input_log_, input_csv_});
-      write_file(output_csv_, analysis.csv());
+      write_for_other_tool(output_csv_, analysis.csv(), "analysis");
     }
     const double speedup = analysis.tuned_us > 0 ? analysis.baseline_us / analysis.tuned_us : 0;
     if (json_) {
-      fmt::print("{}", formats::to_json({{"speedup", speedup > 0 ? Cell(speedup) : Cell()}},
-                                        {{"problems", sheet_of(analysis)}}));
+      fmt::print("{}", formats::to_json(
+                           {{"speedup", speedup > 0 ? Cell(speedup) : Cell()},
+                            {"measured_calls", analysis.covered_calls}},
+                           {{"problems", sheet_of(analysis)}, {"left_out", analysis.left_out.sheet()}}));
       return;
     }
-    fmt::print("{}\nGemm Speedup: {:.2f}x\nTotal baseline time: {:.3f} us, Total tuned time: {:.3f} us\n",
+    fmt::print("{}\nGemm Speedup: {}\nTotal baseline time: {:.3f} us, Total tuned time: {:.3f} us\n{}",
                formats::to_text(sheet_of(analysis), {"m", "n", "k", "dtype", "count", "baseline_us",
                                                      "tuned_us", "speedup", "share", "status", "solution"}),
-               speedup, analysis.baseline_us, analysis.tuned_us);
+               speedup > 0 ? fmt::format("{:.2f}x", speedup) : "N/A", analysis.baseline_us, analysis.tuned_us,
+               analysis.left_out.remark(analysis.covered_calls));
   }
 
   void analyze_aiter() const {
@@ -99,6 +103,8 @@ class Analyze final : public Command {
     const tune::AiterAnalysis analysis(tuned, baseline ? &*baseline : nullptr,
                                        reading ? &reading->workload : nullptr,
                                        device_.empty() ? Device{} : find_target(device_).profile.device);
+    formats::LeftOut left_out = reading ? reading->left_out() : formats::LeftOut{};
+    for (const auto& [reason, calls] : analysis.left_out.by_reason) left_out.add(reason, calls);
     if (const std::size_t faults = tuned.faults().size(); faults > 0)
       fmt::print(stderr, "gemmsmith: warning: the table has {} faults, which explain --table lists\n",
                  faults);
@@ -106,16 +112,16 @@ class Analyze final : public Command {
       fmt::print("{}", formats::to_json({{"speedup", analysis.speedup ? Cell(*analysis.speedup) : Cell()},
                                          {"calls", analysis.calls},
                                          {"covered", analysis.covered_calls}},
-                                        {{"problems", analysis.problems}}));
+                                        {{"problems", analysis.problems}, {"left_out", left_out.sheet()}}));
       return;
     }
-    fmt::print(
-        "{}\n{} of {} calls have a row. The times are aiter's own, at row_m.{}\n",
-        formats::to_text(analysis.problems,
-                         {"m", "n", "k", "dtype", "gpu", "count", "row_m", "baseline_us", "tuned_us",
-                          "speedup", "tflops", "of_roofline", "status", "solution"}),
-        analysis.covered_calls, analysis.calls,
-        analysis.speedup ? fmt::format(" Speedup {:.3f}x, weighted by calls.", *analysis.speedup) : "");
+    fmt::print("{}\n{} of {} calls have a row. The times are aiter's own, at row_m.{}\n{}",
+               formats::to_text(analysis.problems,
+                                {"m", "n", "k", "dtype", "gpu", "count", "row_m", "baseline_us", "tuned_us",
+                                 "speedup", "tflops", "of_roofline", "status", "solution"}),
+               analysis.covered_calls, analysis.calls,
+               analysis.speedup ? fmt::format(" Speedup {:.3f}x, weighted by calls.", *analysis.speedup) : "",
+               left_out.remark(baseline ? analysis.compared_calls : analysis.calls));
   }
 
   std::string baseline_, device_, folder_, input_csv_, input_log_, output_csv_;

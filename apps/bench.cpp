@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "bench_problems.hpp"
+#include "core/extent.hpp"
 #include "core/files.hpp"
 #include "core/refuse.hpp"
 #include "runtime/prediction.hpp"
@@ -60,12 +61,16 @@ class Bench final : public Command {
     if (!replay_.empty() && (problems_.given() || options_.solution))
       refuse("--replay takes its problems and solutions from the recorded sweeps");
     check_destination("--output", output_);
+    check_signature(output_, fmt::format(R"("format": "{}")", tune::kBenchFormat),
+                    "a result of gemmsmith bench");
     check_destination("--record", record_);
+    if (!record_.empty() && record_ == output_) refuse("--record and --output name the same file");
   }
 
-  [[nodiscard]] Exit measure() const {
+  [[nodiscard]] Exit measure() {
     const Device& device = find_device(device_);
     const std::vector<Problem> problems = problems_.list(device);
+    static_cast<void>(recorded_on(device.name));
     const auto start = std::chrono::steady_clock::now();
     const auto is_late = [&] {
       return budget_seconds_ &&
@@ -79,12 +84,18 @@ class Bench final : public Command {
       if (problems.size() > 1)
         std::cerr << tune::bench_progress(results.back(), results.size(), problems.size());
     } while (results.size() < problems.size() && !is_late() && !testbed.is_broken());
-    if (results.size() < problems.size())
-      std::cerr << "gemmsmith: " << problems.size() - results.size() << " of " << problems.size()
-                << " problems were not reached\n";
-
-    print(tune::bench_text(device, results, options_.sweep),
-          tune::bench_json(device, results, options_.sweep));
+    formats::LeftOut left_out = problems_.left_out();
+    std::int64_t covered = 0;
+    for (std::size_t i = 0; i < problems.size(); ++i) {
+      const std::int64_t calls = problems_.calls_of(problems[i]);
+      if (i < results.size() && results[i].verified()) {
+        covered = saturating_fma(1, covered, calls);
+      } else {
+        left_out.add(i < results.size() ? "failed" : "not reached", calls);
+      }
+    }
+    print(tune::bench_text(device, results, options_.sweep) + left_out.remark(covered),
+          tune::bench_json(device, results, options_.sweep, left_out));
     if (!record_.empty()) {
       const formats::Sweep sweep = tune::sweep_of(device, results);
       record(sweep, tune::profile_for(sweep));
@@ -108,7 +119,10 @@ class Bench final : public Command {
     print(fmt::format("Replayed from times that were recorded on {}\n\n{}", all.device,
                       tune::picks_text(picks)),
           formats::to_json(
-              {{"version", std::int64_t{1}}, {"device", all.device}, {"replayed", true}},
+              {{"format", tune::kBenchFormat},
+               {"version", std::int64_t{1}},
+               {"device", all.device},
+               {"replayed", true}},
               {{"problems", tune::list_picks(picks)}, {"selection", tune::summarize_picks(picks)}}));
     if (!record_.empty()) record(all, profile);
     return Exit::done;
@@ -119,8 +133,24 @@ class Bench final : public Command {
     if (!output_.empty()) write_file(output_, json);
   }
 
+  /// What the file of --record holds already.
+  [[nodiscard]] formats::Sweep recorded_on(const std::string& device) const {
+    if (!holds_data(record_)) return {};
+    check_signature(record_, "gemmsmith-sweep", "a recorded sweep");
+    std::ifstream input = open_input(record_);
+    formats::Sweep earlier = formats::read_sweep(input, record_);
+    if (earlier.device != device)
+      refuse("{} was recorded on {}, and would be replaced; choose another output", record_,
+             excerpt(earlier.device));
+    return earlier;
+  }
+
   void record(formats::Sweep sweep, const model::Profile& profile) const {
     if (sweep.problems.empty()) throw Error("no candidate was timed, so there is no sweep to record");
+    for (const formats::SweptProblem& earlier : recorded_on(sweep.device).problems) {
+      if (std::ranges::count(sweep.problems, earlier.problem, &formats::SweptProblem::problem) == 0)
+        sweep.problems.push_back(earlier);
+    }
     sweep.efficiency = tune::mean_efficiency(tune::replay(sweep, profile, options_.top));
     write_file(record_, formats::write_sweep(sweep));
   }

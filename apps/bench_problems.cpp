@@ -24,7 +24,7 @@ Options BenchProblems::options() {
              {"--count", &count_, "Shapes in the selection suite (default 100)"}};
 }
 
-std::vector<Problem> BenchProblems::list(const Device& device) const {
+std::vector<Problem> BenchProblems::list(const Device& device) {
   if (!given()) refuse("give a problem (-m, -n and -k), --suite, or a workload's files");
   if (!suite_.empty() && !workload_.inputs.empty()) refuse("give --suite or a workload's files, not both");
   if ((seed_ || count_) && !is_selection_suite()) refuse("--seed and --count apply to --suite selection");
@@ -69,15 +69,24 @@ std::vector<Problem> BenchProblems::of_suite(ProblemFlags flags, const Device& d
   return problems;
 }
 
-std::vector<Problem> BenchProblems::of_workload(const ProblemFlags& flags) const {
+std::vector<Problem> BenchProblems::of_workload(const ProblemFlags& flags) {
   if (flags.problem(2, 2, 2) != make_problem(2, 2, 2, parse_precision(flags.dtype)))
     refuse("a workload spells out its own problems; only --dtype, -m, -n and -k apply to it");
   InputFlags workload = workload_;
   workload.dtype = flags_.dtype;
   const formats::Reading reading = workload.read();
   std::vector<Problem> problems;
-  for (const auto& entry : reading.workload.entries()) problems.push_back(entry.problem);
+  for (const auto& entry : reading.workload.entries()) {
+    problems.push_back(entry.problem);
+    counts_[entry.problem] = entry.count;
+  }
+  left_out_ = reading.left_out();
   return problems;
+}
+
+std::int64_t BenchProblems::calls_of(const Problem& problem) const {
+  const auto found = counts_.find(problem);
+  return found != counts_.end() ? found->second : 1;
 }
 
 }  // namespace gemmsmith::cli

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,14 +26,20 @@ class BenchProblems {
     return !suite_.empty() || !workload_.inputs.empty() || flags_.has_sizes();
   }
   /// At least one, and none empty. Throws InputError otherwise.
-  [[nodiscard]] std::vector<Problem> list(const Device& device) const;
+  [[nodiscard]] std::vector<Problem> list(const Device& device);
+  /// The workload's calls that `list` has no problem for.
+  [[nodiscard]] const formats::LeftOut& left_out() const { return left_out_; }
+  /// The calls of a problem of that list: its count in the workload, or else 1.
+  [[nodiscard]] std::int64_t calls_of(const Problem& problem) const;
 
  private:
   [[nodiscard]] std::vector<Problem> of_suite(ProblemFlags flags, const Device& device) const;
-  [[nodiscard]] std::vector<Problem> of_workload(const ProblemFlags& flags) const;
+  [[nodiscard]] std::vector<Problem> of_workload(const ProblemFlags& flags);
 
   ProblemFlags flags_{.dtype = ""};  ///< A workload needs to know whether a type was given.
   InputFlags workload_;
+  std::map<Problem, std::int64_t> counts_;
+  formats::LeftOut left_out_;
   std::string suite_;
   std::string band_;
   std::optional<std::int64_t> seed_;

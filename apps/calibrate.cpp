@@ -40,7 +40,8 @@ void measure(const Device& device, Precision precision, Evidence& fitted, Eviden
   const tune::TimeSet times =
       tune::measure_spread(device, precision, std::chrono::steady_clock::now() + kBudget);
   if (times.size() < kFewest)
-    throw Error(fmt::format("only {} shapes were timed, too few to fit", times.size()));
+    throw Error(
+        fmt::format("only {} shapes were timed steadily, too few to fit; is the device busy?", times.size()));
   for (Evidence* evidence : {&fitted, &held_out}) {
     evidence->names.emplace_back("times taken on the device");
     evidence->sets.emplace_back();
@@ -92,6 +93,7 @@ class Calibrate final : public Command {
     if (!output_.ends_with(".json"))
       refuse("-o is {}, but a profile's name must end in .json", excerpt(output_));
     check_destination("--output", output_);
+    check_signature(output_, R"("format": "gemmsmith-profile")", "a profile");
     const Target target = find_target(device_);
     const Precision precision = parse_precision(dtype_);
     Evidence fitted = read_files(times_, target.profile.device, precision);

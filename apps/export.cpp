@@ -73,7 +73,12 @@ class Export final : public Command {
     std::vector<std::string> inputs = input_.inputs;
     inputs.insert(inputs.end(), {table_, validators_});
     check_destination("the output", path, inputs);
-    write_file(path, text);
+    // A config says in itself whether it may be replaced.
+    if (format_ == "aiter-json") {
+      write_file(path, text);
+    } else {
+      write_for_other_tool(path, text, format_);
+    }
     files_.push_back({{"path", path.string()}, {"holds", holds}});
   }
 
@@ -177,7 +182,7 @@ class Export final : public Command {
     const aiter::TunedTable table({input_.inputs.begin(), input_.inputs.end()});
     const auto duplicates = std::ranges::count(table.faults(), "duplicate", &aiter::Fault::kind);
     write(output_, table.text(),
-          fmt::format("{} rows, without {} slower duplicates", table.rows().size(), duplicates));
+          fmt::format("{} rows, without {} slower or faulty duplicates", table.rows().size(), duplicates));
     summary_ = {{"rows", std::ssize(table.rows())}, {"left_out", duplicates}};
   }
 
@@ -190,25 +195,15 @@ class Export final : public Command {
     const auto winners = formats::hipblaslt::TuningFile::load(*path);
     if (winners.rows.empty()) refuse("{} holds no winner", path->string());
     input_.inputs.push_back(path->string());
-    const formats::TunableOpResults results(winners, validators_.empty()
-                                                         ? known_validators(winners, *path)
-                                                         : formats::read_validators(validators_));
+    if (validators_.empty())
+      refuse(
+          "--validators is required: PyTorch takes a file only with its own versions, from a results file "
+          "that it wrote");
+    const formats::TunableOpResults results(winners, formats::read_validators(validators_));
     if (results.left_out > 0)
       say(fmt::format("left out {} winners that TunableOp has no row of their own for", results.left_out));
     write(output_, results.text, fmt::format("{} winners", results.rows));
-    if (validators_.empty())
-      say("warning: PyTorch will reject this file, which lacks its versions; pass --validators with a "
-          "results file that it wrote");
     summary_ = {{"rows", results.rows}, {"left_out", results.left_out}};
-  }
-
-  static formats::Validators known_validators(const formats::hipblaslt::TuningFile& winners,
-                                              const fs::path& path) {
-    const fs::path jobs = tune::Folder(path.parent_path()).job_list();
-    const std::string library = fs::exists(jobs) ? tune::JobList::load(jobs).library : "";
-    return {
-        {"HIPBLASLT_VERSION", library.ends_with(winners.revision) ? library : "0-" + winners.revision},
-        {"GCN_ARCH_NAME", std::string(formats::hipblaslt::value_in(winners.rows.front(), "gcnArchName"))}};
   }
 
   InputFlags input_;

@@ -1,7 +1,8 @@
 #include <fmt/core.h>
 
 #include "command.hpp"
-#include "core/refuse.hpp"
+#include "core/files.hpp"
+#include "runtime/table_file.hpp"
 #include "tune/folder.hpp"
 #include "tune/tables.hpp"
 
@@ -16,20 +17,20 @@ class Merge final : public Command {
   }
   Options options() override {
     return {{"TABLE", &inputs_, "Tables, or folders that tune wrote", true},
-            {"-o,--output", &output_, "The joined table", true},
+            {"-o,--output", &output_, "The joined table; one that exists keeps its other rows", true},
             json_option(json_)};
   }
 
   Exit run() override {
+    check_destination("--output", output_);
     std::vector<Table> tables;
-    for (const std::string& input : inputs_) {
-      const std::filesystem::path path = tune::table_at(input);
-      std::error_code ignored;
-      if (std::filesystem::equivalent(path, output_, ignored))
-        refuse("{} is an input, and would be replaced; choose another file with -o", path.string());
-      tables.push_back(Table::load(path));
-    }
-    const auto [table, conflicts] = tune::merge(tables);
+    for (const std::string& input : inputs_) tables.push_back(Table::load(tune::table_at(input)));
+    const auto [merged, conflicts] = tune::merge(tables);
+    // The output's rows may be from before a new tuning, so they give way however fast they are.
+    Table table = table_at_destination(output_);
+    for (TableRow& row : merged.rows()) table.add(std::move(row));
+    table.shards.insert(merged.shards.begin(), merged.shards.end());
+    table = tune::with_disjoint_ranges(table);
     formats::Sheet missing;
     for (const std::string& sentence : tune::missing_shards(table.shards)) {
       fmt::print(stderr, "gemmsmith: warning: {}\n", sentence);
@@ -41,8 +42,9 @@ class Merge final : public Command {
       fmt::print("{}",
                  formats::to_json({{"rows", rows}, {"conflicts", conflicts}}, {{"missing_shards", missing}}));
     } else {
-      fmt::print("{}: {} rows from {} tables; {} conflicting rows lost to a faster one\n", output_, rows,
-                 tables.size(), conflicts);
+      fmt::print(
+          "{}: {} rows, {} of them from the {} tables given; {} conflicting rows lost to a faster one\n",
+          output_, rows, merged.size(), tables.size(), conflicts);
     }
     return Exit::done;
   }

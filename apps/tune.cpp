@@ -13,6 +13,7 @@
 #include "runtime/environment.hpp"
 #include "runtime/selection.hpp"
 #include "runtime/tuning_table.hpp"
+#include "tune/conditions.hpp"
 #include "tune/rocm/clock_pin.hpp"
 #include "tune/rocm/quicktune.hpp"
 #include "tune/tuner.hpp"
@@ -101,7 +102,8 @@ class Tune final : public Command {
                 "Time each product after an ordinary kernel (the default for a capture of cuBLAS calls)"},
                {"--top", &top_, "Time exactly the model's best N candidates, and the vendor's"},
                {"--exhaustive", &exhaustive_, "Time every candidate"},
-               {"--rounds", &rounds_, "Rounds of the last pass (default 9; fewer for long launches)"},
+               {"--rounds", &rounds_,
+                "Rounds of the last pass (default 9, or 6 for long launches); a gain needs 6 in all"},
                {"--round-us", &round_us_,
                 "Microseconds for which a round repeats a short launch (default 1000)"},
                {"--timeout", &timeout_,
@@ -118,7 +120,7 @@ class Tune final : public Command {
     if (reading.workload.entries().empty()) refuse("the input holds no GEMM that gemmsmith can run");
     spaced_ |= comes_from_cublas_program(reading.workload);
     choose_devices(settings);
-    const tune::JobList list = job_list(reading.workload, settings.devices.front());
+    const tune::JobList list = job_list(reading, settings.devices.front());
 
     const tune::Folder folder(output_, companions(settings.devices.front()));
     folder.prepare(input_.paths());
@@ -132,10 +134,19 @@ class Tune final : public Command {
     fmt::print("{}", json_ ? to_json(analysis) : to_text(analysis, kProblemsShown));
     std::fflush(stdout);
     for (const std::string& warning : analysis.warnings) say("warning: " + warning);
-    say(fmt::format("done in {:.1f} s; see {}, and apply the result with\n  {}",
-                    tune::seconds_now() - settings.start, folder.report().string(), folder.applying_line()));
+    // With more shards than problems, some have nothing to do.
+    const bool is_in_vain = analysis.measured == 0 &&
+                            !tune::jobs_of(settings.shard, list.jobs, settings.devices.front().kind).empty();
+    if (is_in_vain) {
+      say(analysis.failed > 0 || !budget_ ? "nothing was measured" : "nothing was measured within --budget");
+    } else {
+      say(fmt::format("done in {:.1f} s; see {}, and apply the result with\n  {}",
+                      tune::seconds_now() - settings.start, folder.report().string(),
+                      folder.applying_line()));
+    }
     if (interrupted) say("interrupted; the same command resumes");
-    return interrupted || analysis.failed + analysis.failed_swizzled > 0 ? Exit::failed : Exit::done;
+    return interrupted || is_in_vain || analysis.failed + analysis.failed_swizzled > 0 ? Exit::failed
+                                                                                       : Exit::done;
   }
 
  private:
@@ -180,11 +191,15 @@ class Tune final : public Command {
       say("HIPBLASLT_TUNING_FILE is left alone; the winners go to the output folder");
   }
 
-  tune::JobList job_list(const formats::Workload& workload, const Device& device) {
+  tune::JobList job_list(const formats::Reading& reading, const Device& device) {
     if (buckets_) jobs_.ladder_top = max_tokens_.value_or(4096);
-    tune::JobList list{tune::make_jobs(workload, jobs_), device.name, method(device), jobs_.swizzle};
+    tune::JobList list{tune::make_jobs(reading.workload, jobs_),
+                       device.name,
+                       method(device),
+                       jobs_.swizzle,
+                       tune::conditions_of(device),
+                       reading.left_out()};
     if (!driver_) return list;
-    list.library = driver_->library().name();
     std::erase_if(list.jobs, [](const tune::Job& job) {
       return job.swizzled && !tune::hipblaslt_can_swizzle(job.problem);
     });

@@ -8,6 +8,8 @@
 #include "child.hpp"
 #include "core/files.hpp"
 #include "core/refuse.hpp"
+#include "formats/reading.hpp"
+#include "formats/text.hpp"
 #include "runtime/environment.hpp"
 
 namespace gemmsmith::cli {
@@ -75,6 +77,11 @@ void WatchedRun::log_to(const std::string& flag, const std::string& log) {
   check_destination(flag, log_);
   if (::access((fs::exists(log_) ? log_ : log_.parent_path()).c_str(), W_OK) != 0)
     refuse("{}: {} cannot be written: {}", flag, log, last_system_error());
+  if (holds_data(log_)) {
+    const std::string start = peek_file(log_);
+    if (!formats::contains(start, "gemmsmith call log") && !formats::contains(start, "hipblaslt-bench"))
+      refuse("{} is {}, which is no log of calls and would be added to", flag, log);
+  }
   bytes_before_ = logged_bytes();
   if (bytes_before_ != 0) fmt::print(stderr, "gemmsmith: {} is not empty, and is added to\n", log);
   ::setenv("GEMMSMITH_LOG", log_.c_str(), 1);
@@ -92,7 +99,10 @@ Exit WatchedRun::run(const std::vector<std::string>& command) {
   preload(find_preload_library());
   ::setenv(intercept::Tally::kVariable, tally_.path().c_str(), 1);
   const int status = run_child(command);
-  if (!log_.empty()) gather_hipblaslt_logs();
+  if (!log_.empty()) {
+    gather_hipblaslt_logs();
+    note_unlogged_calls();
+  }
   return static_cast<Exit>(status);
 }
 
@@ -100,6 +110,15 @@ std::uintmax_t WatchedRun::logged_bytes() const {
   std::uintmax_t bytes = 0;
   for (const fs::path& file : files_of(log_)) bytes += fs::file_size(file);
   return bytes;
+}
+
+/// A speedup on this log must say that it leaves them out.
+void WatchedRun::note_unlogged_calls() const {
+  const std::int64_t calls = tally_[intercept::Count::unsupported];
+  const std::vector<fs::path> files = files_of(log_);
+  if (calls == 0 || files.empty()) return;
+  if (!(std::ofstream(files.front(), std::ios::app) << formats::kUnloggedCalls << calls << '\n').flush())
+    throw Error(fmt::format("cannot add to {}", files.front().string()));
 }
 
 /// Moves them to where the log was asked for.

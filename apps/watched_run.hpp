@@ -25,6 +25,7 @@ class WatchedRun {
  private:
   [[nodiscard]] std::uintmax_t logged_bytes() const;
   void gather_hipblaslt_logs() const;
+  void note_unlogged_calls() const;
 
   intercept::Tally tally_;
   std::filesystem::path log_;

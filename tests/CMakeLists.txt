@@ -28,7 +28,7 @@ add_test(NAME package COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -D
                               -DGENERATOR=${CMAKE_GENERATOR} -DNVCC=$<$<BOOL:${GEMMSMITH_CUDA}>:${CMAKE_CUDA_COMPILER}> -DCOMPILER=${CMAKE_CXX_COMPILER}
                               -P ${CMAKE_CURRENT_SOURCE_DIR}/package.cmake)
 
-set_source_files_properties(formats/readers_test.cpp fuzz/corpus_test.cpp PROPERTIES
+set_source_files_properties(formats/readers_test.cpp fuzz/corpus_test.cpp tune/tables_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS GEMMSMITH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 add_subdirectory(preload)

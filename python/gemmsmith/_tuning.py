@@ -22,6 +22,8 @@ class Tuning:
     problems: list[dict[str, Any]] = field(repr=False)
     """The rows of `gemmsmith analyze --json`. `status` says whether each was measured and checked."""
     table: Table = field(repr=False)
+    left_out: dict[str, int]
+    """The calls that `speedup` does not cover, by reason."""
 
 
 def tune(
@@ -50,7 +52,8 @@ def tune(
         arguments = inputs + ["-"] * bool(shapes)
         arguments += flags_of({"output": folder, "dtype": dtype, "device": device, "budget": budget} | flags)
         analysis = report("tune", arguments, stdin="M,N,K,count\n" + shapes, quiet=quiet)
-        return Tuning(analysis["speedup"], analysis["problems"], Table.load(folder / "table.json"))
+        left_out = {each["reason"]: each["calls"] for each in analysis["left_out"]}
+        return Tuning(analysis["speedup"], analysis["problems"], Table.load(folder / "table.json"), left_out)
 
 
 def _csv_row(shape: Sequence[int]) -> str:

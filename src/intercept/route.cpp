@@ -19,6 +19,13 @@ const Device& device_for(const Gpu& gpu) {
 
 }  // namespace
 
+std::string why_unproven(const TableRow& row, const Problem& problem) {
+  if (problem.epilogue.activation == Activation::gelu)
+    return "the vendor's default for GELU may round twice, so no row was timed against it";
+  // Equal times come from a baseline of our own that was kept.
+  return row.us > 0 && row.us < row.baseline_us ? "" : "the row was not timed against the vendor's default";
+}
+
 Route::Route(const Problem& problem, const Gpu& gpu, const Table& table)
     : record_{.problem = problem,
               .device = gpu.name,
@@ -40,6 +47,11 @@ void Route::follow(const TableRow& row, const Gpu& gpu) {
   if (keeps_vendors_choice(row)) {
     outcome_ = Count::kept;
     record_.source = Source::table;
+    return;
+  }
+  record_.passed_over = why_unproven(row, record_.problem);
+  if (!record_.passed_over.empty()) {
+    outcome_ = Count::passed_over;
     return;
   }
   try {

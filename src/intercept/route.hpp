@@ -14,6 +14,9 @@
 
 namespace gemmsmith::intercept {
 
+/// Empty if the row's solution was measured to beat what the program would have run.
+std::string why_unproven(const TableRow& row, const Problem& problem);
+
 /// Immutable.
 class Route {
  public:

@@ -22,7 +22,10 @@ set(tuner_sources
   channel.cpp
   calibration.cpp
   charts.cpp
+  conditions.cpp
   coverage.cpp
+  crowding.cpp
+  evidence.cpp
   field.cpp
   folder.cpp
   job.cpp

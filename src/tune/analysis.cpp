@@ -7,6 +7,7 @@
 #include <cmath>
 #include <map>
 
+#include "core/extent.hpp"
 #include "core/text.hpp"
 #include "formats/problem_cells.hpp"
 #include "gemmsmith/table.hpp"
@@ -28,6 +29,7 @@ std::map<Problem, const Result*> current_results(const JobList& list, const Jour
   std::map<Problem, const Result*> current;
   for (const Result& result : journals.results) {
     if (result.method != list.method) continue;
+    if (result.device == list.device && result.conditions != list.conditions) continue;
     const Result*& kept = current[result.problem];
     if (kept == nullptr || kept->device != list.device || result.device == list.device) kept = &result;
   }
@@ -103,7 +105,11 @@ std::string runs_of(const std::map<std::int64_t, std::string_view>& winners, std
 }  // namespace
 
 Analysis::Analysis(const JobList& list, const JournalContents& journals)
-    : device(list.device), swizzle(list.swizzle), warnings(missing_shards(journals.finished_shards)) {
+    : device(list.device),
+      swizzle(list.swizzle),
+      warnings(missing_shards(journals.finished_shards)),
+      unsupported(list.left_out),
+      left_out(list.left_out) {
   const std::map<Problem, const Result*> results = current_results(list, journals);
   const auto result_of = [&](const Problem& problem) {
     const auto found = results.find(problem);
@@ -121,9 +127,13 @@ Analysis::Analysis(const JobList& list, const JournalContents& journals)
     not_reached += finding.result ? 0 : 1;
     if (finding.ok()) {
       ++measured;
-      unsteady += finding.result->spread > kUnsteadySpread ? 1 : 0;
+      unsteady += finding.result->is_steady() ? 0 : 1;
+      measured_calls = saturating_fma(1, measured_calls, job.count);
       baseline_us += finding.calls() * finding.result->baseline.us;
       tuned_us += finding.calls() * finding.result->tuned.us;
+      if (!finding.result->is_steady()) finding.note = "unsteady";
+    } else {
+      left_out.add(finding.result ? "failed" : "not reached", job.count);
     }
     if (list.swizzle) finding.swizzled = result_of(swizzled_twin(job.problem));
     if (finding.swizzled && !finding.swizzled->ok()) finding.swizzled.reset();
@@ -131,10 +141,10 @@ Analysis::Analysis(const JobList& list, const JournalContents& journals)
   }
   if (not_reached == 0) warnings.clear();
   if (unsteady > 0) {
-    warnings.push_back(
-        fmt::format("the timings of {} of {} problems are unsteady, with a spread over {:.0f}%; is the "
-                    "device busy or throttled?",
-                    unsteady, measured, 100 * kUnsteadySpread));
+    warnings.push_back(fmt::format(
+        "the timings of {} of {} problems are unsteady, so they give no winner. Tune again when the "
+        "device is neither busy nor throttled",
+        unsteady, measured));
   }
   if (!journals.damage.empty()) {
     warnings.push_back(fmt::format("passed over {} damaged lines of journals, the first at {}",
@@ -196,6 +206,21 @@ Sheet Analysis::scale_layouts() const {
                     {"transposed_wins_at_m", runs_of(winners, "transposed")}});
   }
   return rows;
+}
+
+std::string to_csv(const Analysis& analysis) {
+  Sheet rows = analysis.sheet();
+  for (const auto& [reason, calls] : analysis.unsupported.by_reason) {
+    Record row = cells_of({}, 0);
+    for (auto& [name, cell] : row) {
+      cell = {};
+      if (name == "count") cell = calls;
+      if (name == "status") cell = formats::LeftOut::kStatus;
+      if (name == "reason") cell = reason;
+    }
+    rows.push_back(std::move(row));
+  }
+  return formats::to_csv(rows);
 }
 
 }  // namespace gemmsmith::tune

@@ -39,6 +39,9 @@ struct Analysis {
   double baseline_us = 0;
   double tuned_us = 0;
   double tuning_seconds = 0;
+  std::int64_t measured_calls = 0;
+  formats::LeftOut unsupported;  ///< The calls that have no finding.
+  formats::LeftOut left_out;     ///< Those, and the calls of findings without times.
 
   [[nodiscard]] std::optional<double> speedup() const;
   /// Baseline over swizzled, likewise weighted, over the problems that have both.
@@ -52,10 +55,12 @@ struct Analysis {
   [[nodiscard]] formats::Sheet scale_layouts() const;
 };
 
-/// One sentence with the overall speedup and what it covers.
+/// A line with the overall speedup, and another if that leaves calls out.
 std::string headline(const Analysis& analysis);
 /// Lists at most `most_problems`, those that take the most time.
 std::string to_text(const Analysis& analysis, std::size_t most_problems = SIZE_MAX);
 std::string to_json(const Analysis& analysis);
+/// A row for each finding, and then one for each kind of call that has none.
+std::string to_csv(const Analysis& analysis);
 
 }  // namespace gemmsmith::tune

@@ -69,9 +69,12 @@ std::string headline(const Analysis& analysis) {
         fmt::format(" Overall speedup {:.3f}x, weighted by calls: from {} ms to {} ms.", *speedup,
                     formats::to_text(analysis.baseline_us / 1e3), formats::to_text(analysis.tuned_us / 1e3));
   }
-  if (const auto speedup = analysis.swizzled_speedup())
-    text += fmt::format(" With swizzled weights {:.3f}x.", *speedup);
-  return text;
+  if (const auto speedup = analysis.swizzled_speedup()) {
+    const auto problems = std::ranges::count_if(
+        analysis.findings, [](const Finding& each) { return each.ok() && each.swizzled; });
+    text += fmt::format(" With swizzled weights {:.3f}x, on {} of the problems.", *speedup, problems);
+  }
+  return text + '\n' + analysis.left_out.remark(analysis.measured_calls);
 }
 
 std::string to_text(const Analysis& analysis, std::size_t most_problems) {
@@ -82,7 +85,7 @@ std::string to_text(const Analysis& analysis, std::size_t most_problems) {
          section("Row-major activation scales, read as they are (aqrm) or transposed first:",
                  analysis.scale_layouts()) +
          section(fmt::format("Failures ({} of {}):", troubles.size(), analysis.troubles.size()), troubles) +
-         '\n' + headline(analysis) + '\n';
+         '\n' + headline(analysis);
 }
 
 std::string to_json(const Analysis& analysis) {
@@ -92,10 +95,12 @@ std::string to_json(const Analysis& analysis) {
                            {"measured", analysis.measured},
                            {"failed", analysis.failed},
                            {"not_reached", analysis.not_reached},
+                           {"measured_calls", analysis.measured_calls},
                            {"tuning_seconds", analysis.tuning_seconds}},
                           {{"problems", analysis.sheet()},
                            {"own_vs_vendor", analysis.own_against_vendor()},
                            {"scale_layouts", analysis.scale_layouts()},
+                           {"left_out", analysis.left_out.sheet()},
                            {"failures", analysis.troubles}});
 }
 

@@ -18,7 +18,9 @@ struct Timing {
   double us = 0;      ///< Median over the rounds, for one launch.
   double spread = 0;  ///< Interquartile range over the median.
   std::string error;  ///< Why the solution could not be timed; empty if it was.
-  int rounds = 0;     ///< Fewer than were asked for if the deadline came first.
+  /// Each round's time, in order. There are fewer than were asked for if the deadline came first.
+  std::vector<double> rounds_us = {};
+  bool crowded = false;  ///< A CPU's threads had to wait for their cores.
 };
 
 /// The `Timing::error` of a solution that the deadline left untimed.

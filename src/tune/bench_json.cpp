@@ -70,12 +70,19 @@ Json json_of(const formats::Record& record) {
 
 }  // namespace
 
-std::string bench_json(const Device& device, std::span<const BenchResult> results, bool swept) {
-  Json json{{"version", 1}, {"device", device.name}, {"problems", Json::array()}, {"bands", Json::array()}};
+std::string bench_json(const Device& device, std::span<const BenchResult> results, bool swept,
+                       const formats::LeftOut& left_out) {
+  Json json{{"format", kBenchFormat},
+            {"version", 1},
+            {"device", device.name},
+            {"problems", Json::array()},
+            {"bands", Json::array()}};
   for (const BenchResult& result : results) json["problems"].push_back(json_of(result, swept));
   for (const formats::Record& record : summarize_bands(results)) json["bands"].push_back(json_of(record));
   for (const formats::Record& record : summarize_picks(picks_of(results)))
     json["selection"].push_back(json_of(record));
+  json["left_out"] = Json::array();
+  for (const formats::Record& record : left_out.sheet()) json["left_out"].push_back(json_of(record));
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 

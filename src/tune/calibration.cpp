@@ -7,6 +7,7 @@
 
 #include "core/refuse.hpp"
 #include "runtime/prediction.hpp"
+#include "tune/evidence.hpp"
 
 namespace gemmsmith::tune {
 namespace {
@@ -158,7 +159,7 @@ TimeSet measure_spread(const Device& device, Precision precision, Deadline deadl
       const std::unique_ptr<Arena> arena = factory.open(problem, {.vendor = false});
       arena->set_deadline(deadline);
       const Timing timing = arena->time(std::array{arena->baseline()}, kRounds).front();
-      if (timing.error == kNotReached) continue;
+      if (timing.error == kNotReached || !is_steady(timing)) continue;
       if (!timing.error.empty()) throw Error(fmt::format("{}: {}", to_string(problem), timing.error));
       times.push_back({problem, timing.us});
     }

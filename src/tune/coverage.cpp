@@ -4,7 +4,9 @@
 
 #include "core/extent.hpp"
 #include "core/refuse.hpp"
+#include "core/text.hpp"
 #include "formats/problem_cells.hpp"
+#include "intercept/route.hpp"
 #include "runtime/call_record.hpp"
 #include "runtime/selection.hpp"
 #include "tune/job.hpp"
@@ -65,6 +67,8 @@ std::string why_missed(const std::vector<Override>& rows, const Problem& problem
   const auto own = std::ranges::find(rows, hipblaslt::as_logged(problem), &Override::problem);
   const bool ran_a_row = std::ranges::count(rows, index, &Override::index) > 0;
   if (own == rows.end() ? ran_a_row : own->index == index) return "";
+  if (own != rows.end() && !hipblaslt::can_override(to_integer<std::int64_t>(own->index).value_or(0)))
+    return fmt::format("the row has {}, and hipBLASLt follows only rows with an index from 1 up", own->index);
   if (ran_a_row) return fmt::format("another problem's row has the same key, and came before {}", own->index);
   return fmt::format(
       "the row has {}: the file was not loaded, the library is not {}, or the program names its algorithm",
@@ -114,8 +118,10 @@ Coverage::Coverage(const Table& table, const formats::Workload& log) {
       const TableRow* const row = table.find(served.device, entry.problem);
       const std::string reason =
           row != nullptr ? why_missed(*row, served) : why_no_row(table, entry.problem, served.device);
-      add(entry.problem, count, served.solution, row != nullptr ? std::optional(row->m) : std::nullopt,
-          reason);
+      // A row that `run` may not serve is as good as none.
+      const bool has_row =
+          row != nullptr && (reason.empty() || reason != intercept::why_unproven(*row, entry.problem));
+      add(entry.problem, count, served.solution, has_row ? std::optional(row->m) : std::nullopt, reason);
     }
   }
 }

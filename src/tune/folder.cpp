@@ -1,9 +1,13 @@
 #include "tune/folder.hpp"
 
 #include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
 
 #include "core/files.hpp"
 #include "core/refuse.hpp"
+#include "runtime/table_file.hpp"
 #include "tune/report.hpp"
 #include "tune/tables.hpp"
 
@@ -12,12 +16,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Winners of earlier runs in the folder stay, unless this run has one for the same row.
-Table table_of(const JournalContents& journals, const Analysis& analysis) {
-  Table table;
-  table.shards = journals.finished_shards;
+using Place = std::tuple<std::string, std::string, std::int64_t>;
+
+Place place_of(const TableRow& row) { return {row.device, row.key, row.m}; }
+
+/// Of results for one row, the one that comes last has the say.
+std::vector<const Result*> in_rising_precedence(const JournalContents& journals, const Analysis& analysis) {
+  std::vector<const Result*> results;
   for (const Result& result : journals.results) {
-    if (result.ok()) table.add(row_of(result));
+    if (result.ok()) results.push_back(&result);
   }
   // Problems that differ only in strides share a row, which goes to the one that takes the most time.
   std::multimap<double, const Result*> lightest_first;
@@ -26,7 +33,28 @@ Table table_of(const JournalContents& journals, const Analysis& analysis) {
     lightest_first.emplace(finding.calls() * finding.result->baseline.us, &*finding.result);
     if (finding.swizzled) lightest_first.emplace(0, &*finding.swizzled);
   }
-  for (const auto& [time, result] : lightest_first) table.add(row_of(*result));
+  for (const auto& [time, result] : lightest_first) results.push_back(result);
+  std::ranges::stable_sort(results, {}, &Result::is_steady);
+  return results;
+}
+
+Table table_of(const Table& earlier, const JournalContents& journals, const Analysis& analysis,
+               double started_at) {
+  Table table;
+  table.shards = earlier.shards;
+  table.shards.insert(journals.finished_shards.begin(), journals.finished_shards.end());
+  std::set<std::tuple<Place, std::string, double>> journalled;
+  std::set<Place> measured_anew;
+  for (const Result* result : in_rising_precedence(journals, analysis)) {
+    const TableRow row = row_of(*result);
+    journalled.emplace(place_of(row), row.solution, row.us);
+    if (result->is_steady() && result->finished_at >= started_at) measured_anew.insert(place_of(row));
+    table.add(row);
+  }
+  for (const TableRow& row : earlier.rows()) {
+    if (!journalled.contains({place_of(row), row.solution, row.us}) && !measured_anew.contains(place_of(row)))
+      table.add(row);
+  }
   return with_disjoint_ranges(table);
 }
 
@@ -54,21 +82,40 @@ fs::path Folder::journal(const Shard& shard) const {
 
 void Folder::prepare(const std::vector<std::string>& inputs) const {
   std::error_code error;
+  std::vector<std::string> names = companions_.names;
+  names.insert(names.end(), companions_.added_names.begin(), companions_.added_names.end());
   std::vector<fs::path> outputs{path_, table(), csv(), report()};
-  for (const std::string& name : companions_.names) outputs.push_back(path_ / name);
+  for (const std::string& name : names) outputs.push_back(path_ / name);
   for (const fs::path& output : outputs) {
     for (const std::string& input : inputs) {
       if (fs::equivalent(input, output, error))
         refuse("{} is an input, and would be written to; choose another folder with -o", input);
     }
-    if (output != path_ && fs::exists(output, error) && !fs::exists(job_list(), error))
-      refuse("{} is not from gemmsmith tune, and would be replaced; choose another folder with -o",
-             output.string());
+  }
+  check_signature(job_list(), fmt::format(R"({{"format": "{}")", JobList::kFormat), "from gemmsmith tune");
+  check_signature(csv(), "m,n,k,dtype,details,count,status,", "from gemmsmith tune");
+  check_signature(report(), "<title>gemmsmith tuning report</title>", "from gemmsmith tune");
+  static_cast<void>(table_at_destination(table()));
+  if (holds_data(job_list())) static_cast<void>(JobList::load(job_list()));
+  if (fs::is_directory(path_, error)) static_cast<void>(read_journals());
+  for (const std::string& name : names) {
+    // A file system or a copy may have lost the stamps, which the list of jobs then shows.
+    const bool needs_stamp =
+        std::ranges::count(companions_.names, name) != 0 && has_stamp(job_list(), JobList::kFormat);
+    if (holds_data(path_ / name) &&
+        (!holds_data(job_list()) || (needs_stamp && !has_stamp(path_ / name, Companions::kStamp))))
+      refuse("{} is not from gemmsmith tune, and would be replaced; choose another output",
+             (path_ / name).string());
   }
   // Several shards may be making it at once.
   fs::create_directories(path_, error);
   if (std::error_code ignored; !fs::is_directory(path_, ignored))
     refuse("{}: cannot be made a folder: {}", path_.string(), error ? error.message() : "it is a file");
+}
+
+void Folder::begin(const JobList& list) const {
+  companions_.begin(list);
+  list.save(job_list());
 }
 
 JournalContents Folder::read_journals() const {
@@ -91,14 +138,14 @@ Analysis Folder::analyze() const {
   return Analysis(JobList::load(job_list()), read_journals());
 }
 
-Analysis Folder::publish(const JobList& list) const {
+Analysis Folder::publish(const JobList& list, double started_at) const {
   // The shard that comes last then writes last, and has read all the others' results.
   const FileLock lock(path_ / ".lock", true);
   const JournalContents journals = read_journals();
   Analysis analysis(list, journals);
   companions_.write(analysis);
-  table_of(journals, analysis).save(table());
-  write_file(csv(), formats::to_csv(analysis.sheet()));
+  table_of(table_at_destination(table()), journals, analysis, started_at).save(table());
+  write_file(csv(), to_csv(analysis));
   write_file(report(), to_html(analysis, applying_line()));
   return analysis;
 }

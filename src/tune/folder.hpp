@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "gemmsmith/table.hpp"
@@ -18,9 +19,13 @@ class Folder {
  public:
   /// Files in other tools' formats, which are written whenever ours are.
   struct Companions {
-    std::vector<std::string> names = {};
-    std::function<void(Analysis&)> write = [](Analysis&) {};  ///< It may add warnings and notes.
-    std::string applying_variable = "GEMMSMITH_TABLE";        ///< Empty if it takes `gemmsmith run`.
+    static constexpr std::string_view kStamp = "tune";
+
+    std::vector<std::string> names = {};        ///< Those that are written anew each time, with `kStamp`.
+    std::vector<std::string> added_names = {};  ///< Those that keep their rows.
+    std::function<void(const JobList&)> begin = [](const JobList&) {};  ///< It may throw InputError.
+    std::function<void(Analysis&)> write = [](Analysis&) {};            ///< It may add warnings and notes.
+    std::string applying_variable = "GEMMSMITH_TABLE";  ///< Empty if it takes `gemmsmith run`.
     std::string applied_file = "table.json";
   };
 
@@ -36,12 +41,15 @@ class Folder {
 
   /// Makes the folder. Throws InputError if tuning would replace an input, or a file that it did not write.
   void prepare(const std::vector<std::string>& inputs) const;
+  /// Makes this the folder's latest run.
+  void begin(const JobList& list) const;
   /// Of all shards, the oldest result first.
   [[nodiscard]] JournalContents read_journals() const;
   /// Of the latest run, as far as it has come. Throws InputError if there was none.
   [[nodiscard]] Analysis analyze() const;
-  /// Writes the table, the CSV and the report from all that any shard has journalled.
-  [[nodiscard]] Analysis publish(const JobList& list) const;
+  /// Writes the table, the CSV and the report from all that any shard has journalled. A row that came into
+  /// the table from elsewhere gives way only to a result from after `started_at`, in seconds since 1970.
+  [[nodiscard]] Analysis publish(const JobList& list, double started_at) const;
 
   /// The shell words that apply the table to a program.
   [[nodiscard]] std::string applying_line() const;

@@ -23,7 +23,6 @@ using formats::Fields;
 using formats::Record;
 
 constexpr std::int64_t kVersion = 1;
-constexpr std::string_view kJobsFormat = "gemmsmith-jobs";
 constexpr std::string_view kJournalFormat = "gemmsmith-journal";
 
 Record header_of(std::string_view format) { return {{"format", std::string(format)}, {"version", kVersion}}; }
@@ -42,7 +41,9 @@ void for_each_member(AnyResult& result, Visit visit) {
   visit_measured("vendor", result.vendor);
   visit_measured("scales_direct", result.scales_direct);
   visit_measured("scales_transposed", result.scales_transposed);
+  visit("default_failed", result.default_failed);
   visit("spread", result.spread);
+  visit("crowded", result.crowded);
   visit("candidates", result.candidates);
   visit("timed", result.timed);
   visit("faults", result.faults);
@@ -51,6 +52,7 @@ void for_each_member(AnyResult& result, Visit visit) {
   visit("peak_tflops", result.roofline.tflops);
   visit("peak_gbps", result.roofline.memory_gbps);
   visit("method", result.method);
+  visit("conditions", result.conditions);
   visit("budget", result.budget);
   visit("seconds", result.seconds);
   visit("finished_at", result.finished_at);
@@ -59,6 +61,7 @@ void for_each_member(AnyResult& result, Visit visit) {
 void read_member(const Fields& line, std::string_view name, std::string& member) {
   member = line.text({name});
 }
+void read_member(const Fields& line, std::string_view name, bool& member) { member = line.is_on({name}); }
 void read_member(const Fields& line, std::string_view name, std::int64_t& member) {
   member = line.size({name}, 0);
 }
@@ -109,15 +112,15 @@ void read_lines(const fs::path& path, std::string_view format, const std::functi
 }  // namespace
 
 void JobList::save(const fs::path& path) const {
-  std::string text = formats::to_json(formats::joined(header_of(kJobsFormat), {{"device", device},
-                                                                               {"method", method},
-                                                                               {"swizzle", swizzle},
-                                                                               {"library", library},
-                                                                               {"jobs", std::ssize(jobs)}}));
+  std::string reasons;
+  for (const auto& [reason, calls] : left_out.by_reason) reasons += fmt::format("{} {}\n", calls, reason);
+  const Record header{{"device", device},   {"method", method},    {"conditions", conditions},
+                      {"swizzle", swizzle}, {"left_out", reasons}, {"jobs", std::ssize(jobs)}};
+  std::string text = formats::to_json(formats::joined(header_of(kFormat), header));
   for (const Job& job : jobs)
     text += formats::to_json(
         {{"problem", to_string(job.problem)}, {"count", job.count}, {"swizzled", job.swizzled}});
-  write_file(path, text);
+  write_file(path, text, kFormat);
 }
 
 JobList JobList::load(const fs::path& path) {
@@ -129,10 +132,15 @@ JobList JobList::load(const fs::path& path) {
     list.device = line.text({"device"});
     list.method = line.text({"method"});
     list.swizzle = line.is_on({"swizzle"});
-    list.library = line.text({"library"});
+    list.conditions = line.text({"conditions"});
+    for (std::string_view reasons = line.text({"left_out"}); !reasons.empty();) {
+      std::string_view reason = take_until(reasons, '\n');
+      const std::int64_t calls = to_integer<std::int64_t>(take_until(reason, ' ')).value_or(0);
+      list.left_out.add(std::string(reason), calls);
+    }
     expected = line.size({"jobs"});
   };
-  read_lines(path, kJobsFormat, take, [](const std::string& message) { throw InputError(message); });
+  read_lines(path, kFormat, take, [](const std::string& message) { throw InputError(message); });
   if (expected != std::ssize(list.jobs)) refuse("{}: the file is empty or truncated", path.string());
   return list;
 }

@@ -4,8 +4,10 @@
 #include <filesystem>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "formats/left_out.hpp"
 #include "tune/job.hpp"
 #include "tune/result.hpp"
 
@@ -17,8 +19,12 @@ struct JobList {
   std::string device;  ///< Device::name.
   std::string method;  ///< See Result::method.
   bool swizzle = false;
-  std::string library = {};  ///< The version and revision of the hipBLASLt that is tuned, if one is.
+  std::string conditions = {};     ///< See `conditions_of`.
+  formats::LeftOut left_out = {};  ///< The workload's calls that no job stands for.
 
+  static constexpr std::string_view kFormat = "gemmsmith-jobs";
+
+  /// With `kFormat` as its stamp.
   void save(const std::filesystem::path& path) const;
   /// Throws InputError with the line and the cause.
   static JobList load(const std::filesystem::path& path);

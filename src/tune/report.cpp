@@ -91,14 +91,18 @@ std::string section(std::string_view id, std::string_view title, std::string_vie
 
 std::string to_html(const Analysis& analysis, const std::string& applying_line) {
   const std::optional<double> speedup = analysis.speedup();
+  const char* const scope =
+      analysis.left_out.calls() == 0 ? "overall speedup" : "speedup on a part of the calls";
   std::string html =
       fmt::format("{}<p class=\"note\">gemmsmith tuning report</p><h1>{}</h1><p>{}</p>\n", kHead,
-                  speedup ? fmt::format("{:.3f}&times; overall speedup", *speedup) : "No calls measured",
+                  speedup ? fmt::format("{:.3f}&times; {}", *speedup, scope) : "No calls measured",
                   escape_html(headline(analysis)));
   for (const std::string& warning : analysis.warnings)
     html += fmt::format("<p class=\"warning\">{}</p>\n", escape_html(warning));
-  html += section("apply", "Apply the result", "Start any program that uses the library like this.",
-                  "<pre>" + escape_html(applying_line) + "</pre>");
+  if (analysis.measured > 0) {
+    html += section("apply", "Apply the result", "Start any program that uses the library like this.",
+                    "<pre>" + escape_html(applying_line) + "</pre>");
+  }
 
   const std::string keys = R"(<i class="key before"></i>baseline<i class="key after"></i>tuned)";
   if (speedup) {

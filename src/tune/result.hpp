@@ -4,6 +4,7 @@
 #include <string>
 
 #include "gemmsmith/problem.hpp"
+#include "tune/evidence.hpp"
 #include "tune/roofline.hpp"
 
 namespace gemmsmith::tune {
@@ -31,7 +32,10 @@ struct Result {
   Measured scales_direct = {};
   Measured scales_transposed = {};
 
-  double spread = 0;  ///< The larger of the baseline's and the winner's `Timing::spread`.
+  /// What runs without tuning has failed, and `baseline` is the next best.
+  bool default_failed = false;
+  double spread = 0;     ///< The larger of the baseline's and its challenger's `Timing::spread`.
+  bool crowded = false;  ///< See `Timing::crowded`.
   std::int64_t candidates = 0;
   std::int64_t timed = 0;
   std::string faults = {};      ///< A line for each candidate that crashed, hung or gave a wrong result.
@@ -40,15 +44,14 @@ struct Result {
   // Where and how. The search leaves these to its caller.
   std::string device = {};
   Roofline roofline = {};
-  std::string method = {};  ///< The build and the settings. A run reuses only results of its own method.
-  double budget = 0;        ///< Of the whole run, in seconds; 0 if it had none.
+  std::string method = {};      ///< The build and the settings. A run reuses only results of its own method.
+  std::string conditions = {};  ///< See `conditions_of`. Those must be the run's too.
+  double budget = 0;            ///< Of the whole run, in seconds; 0 if it had none.
   double seconds = 0;
   double finished_at = 0;  ///< In seconds since 1970.
 
   [[nodiscard]] bool ok() const { return failure.empty(); }
+  [[nodiscard]] bool is_steady() const { return tune::is_steady({.spread = spread, .crowded = crowded}); }
 };
-
-/// Timings that spread more than this are called unsteady.
-inline constexpr double kUnsteadySpread = 0.1;
 
 }  // namespace gemmsmith::tune

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <cmath>
 
+#include "tune/evidence.hpp"
 #include "tune/field.hpp"
 
 namespace gemmsmith::tune {
@@ -14,10 +14,6 @@ constexpr std::size_t kFirstFew = 3;
 constexpr std::size_t kWave = 8;
 constexpr double kExploredMargin = 1.6;
 constexpr int kFullRounds = 9;
-/// That tell how noisy a timing is.
-constexpr int kLeastRounds = 3;
-constexpr int kRepeatedPasses = 2;
-constexpr double kLeastGain = 0.01;
 /// An arena repeats a short launch for about this long.
 constexpr double kShortestRoundSeconds = 1e-3;
 /// Work this short is done even when time is up.
@@ -38,6 +34,20 @@ constexpr std::array kGroups{Group::own, Group::vendor, Group::scales_direct, Gr
 Measured measured(const Entrant* entrant) {
   if (entrant == nullptr || !entrant->fault.empty()) return {};
   return {entrant->candidate.solution.name(), entrant->timing.us};
+}
+
+std::vector<Solution> solutions_of(const Entrants& entrants) {
+  std::vector<Solution> solutions;
+  for (const Entrant* entrant : entrants) solutions.push_back(entrant->candidate.solution);
+  return solutions;
+}
+
+void note(const Entrants& entrants, const std::vector<Timing>& timings, int stage = 1) {
+  for (std::size_t i = 0; i < entrants.size(); ++i) {
+    entrants[i]->stage = std::max(entrants[i]->stage, stage);
+    entrants[i]->timing = timings[i];
+    entrants[i]->fault = timings[i].error;
+  }
 }
 
 class Search {
@@ -71,7 +81,7 @@ class Search {
  private:
   [[nodiscard]] int affordable_rounds() const {
     if (round_seconds_ <= 2 * kShortestRoundSeconds) return kFullRounds;
-    const double least = options_.strict && round_seconds_ > kNegligibleSeconds ? 1 : 3;
+    const double least = options_.strict && round_seconds_ > kNegligibleSeconds ? 1 : kLeastRounds;
     return static_cast<int>(std::clamp<double>(0.15 * options_.seconds / round_seconds_, least, kFullRounds));
   }
 
@@ -82,17 +92,10 @@ class Search {
 
   /// Only a heat takes its entrants further, so that the last pass does not change the ranking's order.
   void time(const Entrants& entrants, int rounds, int stage = 1) {
-    std::vector<Solution> solutions;
-    for (const Entrant* entrant : entrants) solutions.push_back(entrant->candidate.solution);
     const double start = options_.clock();
-    const std::vector<Timing> timings = arena_.time(solutions, rounds);
+    note(entrants, arena_.time(solutions_of(entrants), rounds), stage);
     const double each = (options_.clock() - start) / static_cast<double>(entrants.size());
     start_seconds_ = std::max(0.0, each - rounds * round_seconds_);
-    for (std::size_t i = 0; i < entrants.size(); ++i) {
-      entrants[i]->stage = std::max(entrants[i]->stage, stage);
-      entrants[i]->timing = timings[i];
-      entrants[i]->fault = timings[i].error;
-    }
   }
 
   bool passes_check(Entrant& entrant) {
@@ -179,14 +182,14 @@ class Search {
     }
   }
 
-  /// One step of the clock in the last pass must not cost a gain.
-  [[nodiscard]] bool deserves_another_pass(const Entrant& challenger, const Entrants& finalists) const {
+  void time_last_pass(const Entrants& finalists, const Entrant* challenger) {
+    const auto place_of = [&](const Entrant* entrant) {
+      return static_cast<std::size_t>(std::ranges::find(finalists, entrant) - finalists.begin());
+    };
     const double cost = static_cast<double>(finalists.size()) * final_rounds_ * round_seconds_;
-    const auto works = [](const Entrant* each) { return each->fault.empty(); };
-    return std::ranges::all_of(finalists, works) && final_rounds_ >= kLeastRounds &&
-           (!options_.strict || options_.clock() + cost < end_) &&
-           challenger.timing.us * (1 + kLeastGain) < baseline_->timing.us &&
-           !is_clearly_faster(challenger.timing, baseline_->timing);
+    note(finalists, gather_evidence([&] { return arena_.time(solutions_of(finalists), final_rounds_); },
+                                    place_of(challenger), place_of(baseline_),
+                                    [&] { return !options_.strict || options_.clock() + cost < end_; }));
   }
 
   /// The last pass. Returns false if a finalist has failed, and the others must be ranked again.
@@ -200,14 +203,17 @@ class Search {
     for (Entrant* leader : {own, vendor}) include(challengers, leader);
     if (challengers.empty()) return true;
     if (challengers.back()->timing.us < challengers.front()->timing.us) std::ranges::reverse(challengers);
-    if (!baseline_->fault.empty()) baseline_ = vendor != nullptr ? vendor : own;
+    if (!baseline_->fault.empty()) {
+      baseline_ = vendor != nullptr ? vendor : own;
+      result.default_failed = true;
+    }
 
     Entrants finalists = challengers;
     for (Entrant* entrant : {baseline_, direct, transposed}) include(finalists, entrant);
-    if (finalists.size() > 1 || final_rounds_ > 1) time(finalists, final_rounds_);
-    for (int again = 0; again < kRepeatedPasses && deserves_another_pass(*challengers.front(), finalists);
-         ++again)
-      time(finalists, final_rounds_);
+    if (finalists.size() > 1 || final_rounds_ > 1) {
+      // Where the baseline leads, the other may still overtake it in this pass.
+      time_last_pass(finalists, challengers.front() != baseline_ ? challengers.front() : challengers.back());
+    }
     if (std::ranges::any_of(finalists, [](const Entrant* each) { return !each->fault.empty(); }))
       return false;
 
@@ -223,7 +229,10 @@ class Search {
     result.vendor = measured(default_leads ? baseline_ : vendor);
     result.scales_direct = measured(direct);
     result.scales_transposed = measured(transposed);
-    result.spread = std::max(baseline_->timing.spread, winner.timing.spread);
+    // A baseline that was kept for want of steady times of its rival is not settled either.
+    const Timing& rival = (faster != challengers.end() ? winner : *challengers.front()).timing;
+    result.spread = std::max(baseline_->timing.spread, rival.spread);
+    result.crowded = baseline_->timing.crowded;
     return true;
   }
 
@@ -240,15 +249,6 @@ class Search {
 };
 
 }  // namespace
-
-bool is_clearly_faster(const Timing& challenger, const Timing& baseline) {
-  const int rounds = std::min(challenger.rounds, baseline.rounds);
-  const double noise =
-      rounds < kLeastRounds
-          ? 0.1
-          : std::max(kLeastGain, 1.86 * std::hypot(challenger.spread, baseline.spread) / std::sqrt(rounds));
-  return challenger.us * (1 + noise) < baseline.us;
-}
 
 double seconds_now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();

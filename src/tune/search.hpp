@@ -13,10 +13,6 @@ namespace gemmsmith::tune {
 /// A steady clock, in seconds.
 double seconds_now();
 
-/// The gain must pass two standard errors of the difference of the medians, and 1%. A few rounds show no
-/// spread, so then it must be large.
-bool is_clearly_faster(const Timing& challenger, const Timing& baseline);
-
 struct SearchOptions {
   static constexpr std::size_t kAll = std::numeric_limits<std::size_t>::max();
 

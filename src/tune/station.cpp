@@ -1,6 +1,7 @@
 #include "tune/station.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "gemmsmith/error.hpp"
 #include "runtime/platforms.hpp"
@@ -75,7 +76,8 @@ void answer(const Message& request, Station& station, std::unique_ptr<Arena>& ar
     std::vector<Solution> solutions;
     for (std::size_t i = 2; i < request.size(); ++i) solutions.push_back(Solution::parse(request[i]));
     for (const Timing& each : arena->time(solutions, std::stoi(request.at(1))))
-      reply.insert(reply.end(), {word_of(each.us), word_of(each.spread), each.error, word_of(each.rounds)});
+      reply.insert(reply.end(), {each.error, each.crowded ? "crowded" : "",
+                                 fmt::format("{}", fmt::join(each.rounds_us, " "))});
   } else if (verb == "check" && arena) {
     const Verdict verdict = arena->check(Solution::parse(request.at(1)));
     reply.insert(reply.end(), {verdict.passed ? "passed" : "failed", verdict.reason});

@@ -13,6 +13,16 @@ bool have_one_key(const TableRow& left, const TableRow& right) {
   return left.device == right.device && left.key == right.key;
 }
 
+/// On an NVIDIA GPU that is cuBLASLt's default, which is the baseline only if it is a candidate.
+bool has_programs_baseline(const Result& result) {
+  const std::string& baseline = result.baseline.solution;
+  if (result.default_failed || baseline.starts_with("cuda.")) return false;
+  // Kernels from before Hopper may round before the bias. Those are no candidates, so the first of the others
+  // need not be the default.
+  const bool may_round_twice = result.problem.epilogue.has_bias && is_16bit(result.problem.d.type);
+  return !may_round_twice || !baseline.starts_with("cublaslt.") || baseline.starts_with("cublaslt.algo66.");
+}
+
 }  // namespace
 
 TableRow row_of(const Result& result) {
@@ -24,7 +34,7 @@ TableRow row_of(const Result& result) {
           .m_max = m + m / 2,
           .solution = result.tuned.solution,
           .us = rounded(result.tuned.us),
-          .baseline_us = rounded(result.baseline.us)};
+          .baseline_us = has_programs_baseline(result) ? rounded(result.baseline.us) : 0};
 }
 
 Table with_disjoint_ranges(const Table& table) {

@@ -8,7 +8,8 @@
 
 namespace gemmsmith::tune {
 
-/// A winner serves from just over half its M to one and a half times it, until `with_disjoint_ranges`.
+/// A winner serves from just over half its M to one and a half times it, until `with_disjoint_ranges`. Its
+/// `baseline_us` is 0 unless the baseline is what a program would have run by itself.
 TableRow row_of(const Result& result);
 
 /// Where two rows' ranges overlap, the one with the larger M takes the values between them: a kernel's tiles

@@ -4,8 +4,11 @@
 #include <cmath>
 #include <ctime>
 #include <exception>
+#include <optional>
 #include <thread>
 #include <utility>
+
+#include "tune/crowding.hpp"
 
 namespace gemmsmith::tune {
 namespace {
@@ -55,6 +58,7 @@ class Race {
     const bool flush = testbed_.is_gpu() && std::ranges::any_of(lanes_, [](const Lane& lane) {
                          return lane.launches % lane.contender->fixture->copies() != 0;
                        });
+    const auto watch = testbed_.is_gpu() ? std::nullopt : std::optional(CrowdingWatch());
     for (int round = 0; round < options_.rounds; ++round) {
       for (Lane& lane : lanes_) {
         if (!lane.recording || std::ssize(lane.samples_us) > round) continue;
@@ -64,10 +68,12 @@ class Race {
         });
       }
     }
+    const bool crowded = watch && watch->is_crowded();
     std::vector<Timing> timings;
     for (const Lane& lane : lanes_) {
       if (lane.error.empty() && !lane.samples_us.empty()) {
         timings.push_back(summarize(lane.samples_us));
+        timings.back().crowded = crowded;
         lane.contender->estimate_us = timings.back().us;
       } else {
         timings.push_back({.error = lane.error.empty() ? kNotReached : lane.error});
@@ -202,7 +208,7 @@ Timing summarize(const std::vector<double>& samples_us) {
   const double median = quantile(samples_us, 0.5);
   return {.us = median,
           .spread = median > 0 ? (quantile(samples_us, 0.75) - quantile(samples_us, 0.25)) / median : 0,
-          .rounds = static_cast<int>(samples_us.size())};
+          .rounds_us = samples_us};
 }
 
 }  // namespace gemmsmith::tune

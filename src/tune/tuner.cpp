@@ -21,6 +21,10 @@ constexpr double kPlannedShare = 0.92;
 /// A long run writes its files about this often, so that they can be used before it ends.
 constexpr double kPublishingSeconds = 60;
 
+double seconds_since_1970() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
 std::string duration_text(double seconds) {
   if (seconds < 100) return fmt::format("{:.0f} s", seconds);
   return seconds < 6000 ? fmt::format("{:.0f} min", seconds / 60) : fmt::format("{:.1f} h", seconds / 3600);
@@ -32,16 +36,20 @@ std::string outcome_text(const Result& result) {
                                  formats::to_text(result.tuned.us), result.baseline.us / result.tuned.us);
   if (result.own && result.vendor)
     text += fmt::format(", ours {:.2f}x the vendor's best", result.vendor.us / result.own.us);
-  return text;
+  return result.is_steady() ? text : text + ", unsteady";
 }
 
-/// A result that was found under a smaller budget than this run's is measured again, and so is a failure.
+/// A result that was found under a smaller budget than this run's is measured again. So is a failure, and
+/// an unsteady result, unless the run asks for too few rounds to hope for better.
 void drop_finished(std::vector<Job>& jobs, const JournalContents& journals, const JobList& list,
-                   std::optional<double> budget) {
+                   const TuneOptions& options) {
+  const bool is_rough = options.search.rounds.value_or(kLeastRounds) < kLeastRounds;
   std::set<Problem> finished;
   for (const Result& result : journals.results) {
-    const bool had_the_time = result.budget == 0 || (budget && *budget <= result.budget);
-    if (result.ok() && result.method == list.method && result.device == list.device && had_the_time)
+    const bool had_the_time = result.budget == 0 || (options.budget && *options.budget <= result.budget);
+    const bool is_alike =
+        result.method == list.method && result.device == list.device && result.conditions == list.conditions;
+    if (result.ok() && is_alike && had_the_time && (is_rough || result.is_steady()))
       finished.insert(result.problem);
   }
   std::erase_if(jobs, [&](const Job& job) { return finished.contains(job.problem); });
@@ -50,11 +58,12 @@ void drop_finished(std::vector<Job>& jobs, const JournalContents& journals, cons
 class Run {
  public:
   Run(const std::vector<Job>& jobs, const JobList& list, const Folder& folder, JournalWriter& journal,
-      const TuneOptions& options)
+      const TuneOptions& options, double started_at)
       : list_(list),
         folder_(folder),
         journal_(journal),
         options_(options),
+        started_at_(started_at),
         jobs_(jobs.size()),
         agenda_(jobs, options.devices.front(), planned_seconds_left()) {
     if (options.tune_outside) agenda_.put_heaviest_first();
@@ -146,10 +155,10 @@ class Run {
     result.device = device.name;
     result.roofline = Roofline::of(device, problem);
     result.method = list_.method;
+    result.conditions = list_.conditions;
     result.budget = options_.budget.value_or(0);
     result.seconds = seconds_now() - start;
-    result.finished_at =
-        std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+    result.finished_at = seconds_since_1970();
     return result;
   }
 
@@ -159,7 +168,7 @@ class Run {
     agenda_.learn_from(turn, result);
     if (elapsed() > next_publishing_) {
       const double start = elapsed();
-      static_cast<void>(folder_.publish(list_));
+      static_cast<void>(folder_.publish(list_, started_at_));
       next_publishing_ = elapsed() + std::max(kPublishingSeconds, 50 * (elapsed() - start));
     }
     double left = agenda_.seconds_to_go() / workers();
@@ -172,6 +181,7 @@ class Run {
   const Folder& folder_;
   JournalWriter& journal_;
   const TuneOptions& options_;
+  double started_at_;
   std::size_t jobs_;
   std::size_t done_ = 0;
   double next_publishing_ = kPublishingSeconds;
@@ -182,12 +192,13 @@ class Run {
 }  // namespace
 
 Analysis tune(const JobList& list, const Folder& folder, const TuneOptions& options) {
+  const double started_at = seconds_since_1970();
   const Shard& shard = options.shard;
   JournalWriter journal(folder.journal(shard));
   std::vector<Job> jobs = jobs_of(shard, list.jobs, options.devices.front().kind);
   const std::size_t assigned = jobs.size();
-  drop_finished(jobs, folder.read_journals(), list, options.budget);
-  list.save(folder.job_list());
+  drop_finished(jobs, folder.read_journals(), list, options);
+  folder.begin(list);
 
   std::string plan = fmt::format("tuning {} problems on {}", jobs.size(), list.device);
   if (options.devices.size() > 1) plan += fmt::format(" ({} of them)", options.devices.size());
@@ -196,10 +207,11 @@ Analysis tune(const JobList& list, const Folder& folder, const TuneOptions& opti
   if (jobs.size() < assigned) plan += fmt::format("; resuming, with {} already done", assigned - jobs.size());
   options.say(plan);
 
-  const std::exception_ptr error = jobs.empty() ? nullptr : Run(jobs, list, folder, journal, options).run();
+  const std::exception_ptr error =
+      jobs.empty() ? nullptr : Run(jobs, list, folder, journal, options, started_at).run();
   if (shard.count > 1 && !error && !options.is_interrupted())
     journal.append_finished_shard(shard_label(shard, list.jobs));
-  Analysis analysis = folder.publish(list);
+  Analysis analysis = folder.publish(list, started_at);
   if (error) std::rethrow_exception(error);
   return analysis;
 }

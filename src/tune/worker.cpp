@@ -19,6 +19,7 @@
 #include "tune/roofline.hpp"
 #include "tune/search.hpp"
 #include "tune/station.hpp"
+#include "tune/timer.hpp"
 
 namespace gemmsmith::tune {
 namespace {
@@ -33,7 +34,7 @@ class Crash : public Error {
   using Error::Error;
 };
 
-double number_of(const std::string& word) { return formats::to_real(word).value(); }
+double number_of(std::string_view word) { return formats::to_real(word).value(); }
 
 [[noreturn]] void become_worker(const std::function<void()>& body, int socket, pid_t parent) {
   // The tuner decides what a signal to the whole job means. However it ends, its workers go too.
@@ -99,9 +100,12 @@ class Worker::RemoteArena final : public Arena {
     for (const Solution& solution : solutions) request.push_back(solution.name());
     const Message reply = ask(request, static_cast<double>(solutions.size()) * (rounds + 1));
     std::vector<Timing> timings;
-    for (std::size_t i = 1; i + 3 < reply.size(); i += 4) {
-      timings.push_back(
-          {number_of(reply[i]), number_of(reply[i + 1]), reply[i + 2], std::stoi(reply[i + 3])});
+    for (std::size_t i = 1; i + 2 < reply.size(); i += 3) {
+      std::vector<double> rounds_us;
+      for (std::string_view words = reply[i + 2]; !words.empty();)
+        rounds_us.push_back(number_of(formats::take_word(words)));
+      timings.push_back(reply[i].empty() ? summarize(rounds_us) : Timing{.error = reply[i]});
+      timings.back().crowded = !reply[i + 1].empty();
       launch_us_ = std::max(launch_us_, timings.back().us);
     }
     return timings;

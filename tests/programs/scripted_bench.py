@@ -18,6 +18,9 @@ NAMES = (
     "bias_type,rotating_buffer,hipblaslt-Gflops,hipblaslt-GB/s"
 ).split(",")
 
+DEFAULT = "0" if "default-is-0" in SCRIPT else "11"
+ALONE[DEFAULT] = ALONE["11"]
+
 words = sys.argv[1:]
 flags = {word.lstrip("-"): value for word, value in zip(words, [*words[1:], ""], strict=True)}
 with open("calls.log", "a") as log:
@@ -51,7 +54,7 @@ elif f"hang-{flags['n']}" in SCRIPT:
 elif flags["algo_method"] == "index":
     show(0, flags["solution_index"][:2], ALONE[flags["solution_index"][:2]])
 elif flags["requested_solution"] == "1":
-    show(0, "11", 100)
+    show(0, DEFAULT, 100)
 else:
     for place, (solution, searched_us) in enumerate(SEARCHED.items()):
         if f"crash-{flags['n']}-at-{solution}" in SCRIPT:

@@ -100,6 +100,7 @@ class Configs(AiterTest):
         self.config("old/gemm/gfx942-GEMM-A8W8_BLOCKSCALE-N=256-K=896.json", any=entry())
         written = [each["path"] for each in self.report(*export, "old")["files"]]
         self.assertEqual(written, ["old/gemm/gfx942-GEMM-A8W8_BLOCKSCALE-N=512-K=7168.json"])
+        self.assertIn("would hide it", self.gemmsmith(*export, "old", "--layout", "nested", status=2).stderr)
 
 
 class Tables(AiterTest):
@@ -124,6 +125,11 @@ class Tables(AiterTest):
         self.assertEqual(sorted(kinds), ["broken scale block", "duplicate", "failed run"])
         self.gemmsmith("export", TUNED, "more.csv", "--format", "aiter-csv", "-o", "all.csv")
         self.assertEqual([each["us"] for each in self.rows("all.csv")], ["4", "5", "5", "5", "-1"])
+
+    def test_a_wrong_kernel_loses_however_fast_it_is(self) -> None:
+        self.write(TUNED, HEADER, row(1, us=2).replace(",0.0\n", ",0.4\n"), row(1), row(1, us=3, split=2))
+        self.gemmsmith("export", TUNED, "--format", "aiter-csv", "-o", "all.csv")
+        self.assertEqual(self.read("all.csv"), HEADER + row(1))
 
     def test_a_spreadsheets_copy_is_written_as_aiter_reads_it(self) -> None:
         saved = "\ufeffWinners\r\n" + HEADER.upper().replace("KERNELNAME", "Kernel Name") + row(1)
@@ -159,13 +165,27 @@ class Tables(AiterTest):
         self.write("new.csv", HEADER, row(16, us=4), row(64, us=6))
         report = self.report("analyze", "new.csv", "--workload", "w.csv", "--baseline", TUNED)
         self.assertEqual((report["speedup"], report["covered"]), (2, 901))
+        self.assertEqual([each["calls"] for each in report["left_out"]], [501])
         self.assertEqual([each["tuned_us"] for each in report["problems"]], [4, 6, None])
 
 
 class TunableOp(RocmTest):
-    def validators(self, library: str = "100200-abc123", arch: str = "gfx942:sramecc+:xnack-") -> str:
-        rows = {"GCN_ARCH_NAME": arch, "HIPBLASLT_VERSION": library, "PT_VERSION": "2.9.1"}
+    def validators(
+        self, library: str = "100200-abc123", arch: str = "gfx942:sramecc+:xnack-", torch: str = "2.9.1"
+    ) -> str:
+        rows = {"GCN_ARCH_NAME": arch, "HIPBLASLT_VERSION": library, "PT_VERSION": torch}
         return self.write("theirs.csv", *(f"Validator,{key},{value}\n" for key, value in rows.items()))
+
+    def test_rows_have_the_form_of_their_pytorch(self) -> None:
+        self.write("in.log", line(8))
+        self.tune("")
+        export = ("export", "out", "--format", "tunableop", "-o", "results.csv")
+        old, new = ",tn_96_8_32,Gemm_Hipblaslt_TN_12,", ",tn_96_8_32_ld_32_32_96,Gemm_Hipblaslt_12,"
+        for torch, form in (("2.4.0", old), ("2.5.1", old), ("2.6.0", old), ("2.7.0", new), ("2.10.0", new)):
+            (self.folder / "results.csv").unlink(missing_ok=True)
+            self.gemmsmith(*export, "--validators", self.validators(torch=torch))
+            self.assertIn(form, self.read("results.csv"))
+        self.assertIn("--validators is required", self.gemmsmith(*export, status=2).stderr)
 
     def test_winners_go_only_to_the_library_that_owns_them(self) -> None:
         self.write(
@@ -191,7 +211,10 @@ class TunableOp(RocmTest):
             self.assertRegex(refusal.stderr, "def456|gfx950")
 
         self.gemmsmith("tune", "--input_file", "in.log", "-o", "own", *QUICK)
-        self.assertIn("own kernels", self.gemmsmith("export", "own", *export, status=2).stderr)
+        self.assertIn(
+            "own kernels",
+            self.gemmsmith("export", "own", *export, "--validators", self.validators(), status=2).stderr,
+        )
         self.gemmsmith("export", "own/table.json", "--format", "aiter-csv", "-o", "x.csv", status=2)
         for tuned in ("own", "own/table.json"):
             self.assertEqual(

@@ -76,6 +76,21 @@ class Driver(RocmTest):
         self.assertTrue(self.read("out/tuning.txt").startswith("Git Version: abc123\n    transA,"))
         self.assertIn("HIPBLASLT_TUNING_OVERRIDE_FILE=", self.read("out/report.html"))
 
+    def test_0_is_an_index(self) -> None:
+        self.write("in.log", line(8))
+        self.assertEqual(self.tune("default-is-0 default-wins")["problems"][0]["solution"], "hipblaslt.0")
+        self.write("later.log", line(8, index=0), line(8, index=5))
+        report = self.report("verify", "--table", "out/tuning.txt", "later.log", status=1)
+        self.assertEqual((report["applied"], report["missed"]), (1, 1))
+        self.assertIn("from 1 up", report["problems"][1]["reason"])
+
+    def test_the_tuning_file_keeps_the_winners_of_other_workloads_and_libraries(self) -> None:
+        for log in (self.write("in.log", line(8)), self.write("other.log", line(9))):
+            self.gemmsmith("tune", log, "-o", "out", "--bench", SCRIPTED, "--rounds", "1")
+        self.assertEqual([row["n"] for row in self.winners()], ["8", "9"])
+        refusal = self.gemmsmith("tune", "--input_file", "in.log", "-o", "out", *QUICK, status=2)
+        self.assertIn("tuning.txt holds winners for 'abc123'", refusal.stderr)
+
     def test_failures_cost_only_their_problem_and_are_resumed(self) -> None:
         self.write("in.log", *(line(n) for n in (1, 2, 3, 4)))
         report = self.tune("none-1 hang-2 crash-3-at-11", "--timeout", "2", status=1)
@@ -265,6 +280,14 @@ class QuickTune(RocmTest):
             ],
         )
         self.assertIn("is an input", self.gemmsmith(*command, "result.csv", status=2).stderr)
+
+    def test_our_own_tuning_file_is_read_again_whatever_its_types(self) -> None:
+        self.write(
+            "in.csv", "M,N,K,dtype,activation\n4,128,128,fp8_block,\n4,64,64,nvfp4,\n4,64,64,int8,swiglu\n"
+        )
+        for _ in range(2):
+            self.gemmsmith("tune", "--input_file", "in.csv", "-o", "out", *QUICK)
+        self.assertEqual(len(self.winners()), 3)
 
     def test_a_folder_of_quicktune_itself_is_left_alone(self) -> None:
         self.write("tuning.txt", "Git Version: abc123\n")

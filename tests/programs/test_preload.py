@@ -17,6 +17,8 @@ from harness import BIN, ENVIRONMENT, GEMMSMITH, QUICK, ProgramTest
 HERE = Path(__file__).resolve().parent
 LIB = BIN.parent / "lib"
 SERVABLE, VENDORS = 20, 16
+# All but the case with GELU, whose default is never timed.
+SERVED = SERVABLE - 1
 
 
 def devices() -> list[dict[str, Any]]:
@@ -29,6 +31,13 @@ def verdicts(output: str) -> list[str]:
 
 def vendor_calls(output: str) -> list[str]:
     return re.findall(r"^vendor (.*)$", output, re.MULTILINE)
+
+
+def claim_gains(path: Path) -> None:
+    """Tests judge no timings, and `run` serves only rows that beat the vendor."""
+    table = json.loads(path.read_text())
+    table["rows"] = [row | {"us": 1, "baseline_us": 2} for row in table["rows"]]
+    path.write_text(json.dumps(table))
 
 
 def require_gpu() -> None:
@@ -54,6 +63,7 @@ class PreloadTest(ProgramTest):
         test.folder = Path(shared.name)
         cls.captured = test.watch("capture", "-o", cls.log, "--", *cls.program("servable"))
         test.execute(GEMMSMITH, "tune", cls.log, "-o", cls.tuned, *cls.tuning, GEMMSMITH_VENDOR="0")
+        claim_gains(cls.tuned / "table.json")
 
     @classmethod
     def program(cls, *arguments: str | Path) -> list[str | Path]:
@@ -72,8 +82,11 @@ class PreloadTest(ProgramTest):
         return self.execute(*self.program(*arguments), **self.variables).stdout
 
     def assert_all_right(self, done: subprocess.CompletedProcess[str], products: int) -> None:
-        self.assertEqual(verdicts(done.stdout), ["status 0, right"] * products, done.stdout + done.stderr)
-        self.assertEqual(vendor_calls(done.stdout), [])
+        output = done.stdout
+        if products == SERVED:
+            output = re.sub(r"^(vendor .*\n)*gelu: .*\n", "", output, flags=re.MULTILINE)
+        self.assertEqual(verdicts(output), ["status 0, right"] * products, done.stdout + done.stderr)
+        self.assertEqual(vendor_calls(output), [])
 
 
 class Anywhere:
@@ -90,10 +103,15 @@ class Anywhere:
 
     def test_every_tuned_call_hits_and_is_right(self: Any) -> None:
         done = self.served("servable")
-        self.assert_all_right(done, SERVABLE)
-        self.assertIn(f"{SERVABLE} hits ({SERVABLE} on tuned kernels), 0 misses\n", done.stderr)
+        self.assert_all_right(done, SERVED)
+        self.assertIn(f"{SERVED} hits ({SERVED} on tuned kernels), 1 miss ", done.stderr)
         verified = self.report("verify", "--table", self.tuned / "table.json", "run.log")
-        self.assertEqual((verified["applied"], verified["calls"]), (SERVABLE, SERVABLE))
+        self.assertEqual((verified["applied"], verified["calls"]), (SERVED, SERVABLE))
+
+    def test_gelu_stays_with_the_vendor_whatever_its_row_says(self: Any) -> None:
+        done = self.served("gelu")
+        self.assertEqual(done.stdout, self.alone("gelu"))
+        self.assertIn("GELU may round twice", done.stderr)
 
     def test_what_only_the_vendor_can_run_reaches_it_untouched(self: Any) -> None:
         done = self.served("vendors")
@@ -102,14 +120,17 @@ class Anywhere:
         self.assertEqual(
             done.stderr.count("left to the vendor: calls with alpha or beta in device memory"), 1
         )
+        self.assertEqual(
+            [each["calls"] for each in self.report("shapes", "run.log")["unsupported"]], [VENDORS]
+        )
 
     def test_calls_in_a_graph_are_marked_and_weighed_by_its_replays(self: Any) -> None:
         done = self.served("servable", "--replays", "5")
-        self.assert_all_right(done, SERVABLE)
+        self.assert_all_right(done, SERVED)
         self.assertIn(
             f"{2 * SERVABLE} recorded into graphs, and counted again at {5 * SERVABLE} replays", done.stderr
         )
-        self.assertIn(f"{12 * SERVABLE} hits", done.stderr)
+        self.assertIn(f"{12 * SERVED} hits", done.stderr)
         self.assertEqual((self.folder / "run.log").read_text().count("graph=recorded"), 2 * SERVABLE)
         self.assertEqual([p["count"] for p in self.report("shapes", "run.log")["problems"]], [12] * SERVABLE)
 
@@ -156,6 +177,8 @@ class StandInTest(PreloadTest, Anywhere):
         for row, cause in (
             ({"device": "Other"}, "was tuned on 'Other'"),
             ({"solution": "cpu.gone"}, "'cpu.gone' does not apply"),
+            ({"baseline_us": 0}, "not timed against the vendor"),
+            ({"us": 5, "baseline_us": 5}, "not timed against the vendor"),
         ):
             said, reason = self.run_with_rows(**row)
             self.assertIn("0 hits, 1 miss (1 whose row could not be used)", said)
@@ -259,14 +282,11 @@ class GpuTest(PreloadTest, Anywhere):
 
     def test_the_vendors_other_kernels_serve_too(self) -> None:
         self.gemmsmith("tune", self.log, "-o", "out", *self.tuning)
-        table = json.loads((self.folder / "out" / "table.json").read_text())
-        # Without times, a row is followed even where it names the vendor's default.
-        table["rows"] = [row | {"us": 0, "baseline_us": 0} for row in table["rows"]]
-        self.assertTrue(any(row["solution"].startswith("cublaslt.") for row in table["rows"]))
-        (self.folder / "forced.json").write_text(json.dumps(table))
-        done = self.watch("run", "--table", "forced.json", "--", *self.program("servable", "--replays", "2"))
-        self.assert_all_right(done, SERVABLE)
-        self.assertIn(" on tuned kernels), 0 misses", done.stderr)
+        claim_gains(self.folder / "out" / "table.json")
+        self.assertTrue(any(row["solution"].startswith("cublaslt.") for row in self.table("out/table.json")))
+        done = self.watch("run", "--table", "out", "--", *self.program("servable", "--replays", "2"))
+        self.assert_all_right(done, SERVED)
+        self.assertIn(f"{6 * SERVED} on tuned kernels", done.stderr)
 
 
 class TorchGpuTest(ProgramTest):
@@ -277,6 +297,7 @@ class TorchGpuTest(ProgramTest):
         program = ("--", sys.executable, HERE / "torch_program.py")
         self.gemmsmith("capture", "-o", "calls.log", *program)
         self.execute(GEMMSMITH, "tune", "calls.log", "-o", "out", *GpuTest.tuning, GEMMSMITH_VENDOR="0")
+        claim_gains(self.folder / "out" / "table.json")
         done = self.gemmsmith("run", "--table", "out", "--log", "run.log", *program)
         # Eight products: once eagerly, once recorded, and at three replays.
         self.assertIn("40 hits (40 on tuned kernels), 0 misses", done.stderr)

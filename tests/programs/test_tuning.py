@@ -74,15 +74,59 @@ class Tuning(ProgramTest):
                 self.assertEqual([p["status"] for p in resumed], ["ok"] * 24)
                 self.assertEqual([p["tuned_us"] for p in resumed[: len(done)]], [p["tuned_us"] for p in done])
 
-    def test_merge_names_missing_shards_and_spares_its_inputs(self) -> None:
+    def test_merge_names_missing_shards_and_adds_to_its_output(self) -> None:
         shapes = self.write_shapes(6)
         for index in (0, 2):
             self.gemmsmith("tune", shapes, "-o", f"part{index}", "--shard", f"{index}/3", *QUICK)
         merged = self.gemmsmith("merge", "part0/table.json", "part2", "-o", "merged.json")
         self.assertRegex(merged.stderr, "missing shards .*: 1/3\n")
         self.assertEqual(len(self.table("merged.json")), 4)
-        refused = self.gemmsmith("merge", "part0", "merged.json", "-o", "merged.json", status=2)
-        self.assertIn("is an input", refused.stderr)
+        self.gemmsmith("tune", shapes, "-o", "part1", "--shard", "1/3", *QUICK)
+        self.assertEqual(self.gemmsmith("merge", "part1", "-o", "merged.json").stderr, "")
+        self.assertEqual(len(self.table("merged.json")), 6)
+
+    def test_merged_rows_outlast_the_next_run(self) -> None:
+        self.gemmsmith("tune", self.write_shapes(1), "-o", "out", *QUICK)
+        self.gemmsmith("tune", "shapes.csv", "-o", "other", "--dtype", "fp8", *QUICK)
+        self.gemmsmith("merge", "out", "other", "-o", "out/table.json")
+        merged = self.table("out/table.json")
+        self.assertEqual(len(merged), 2)
+        self.gemmsmith("tune", "shapes.csv", "-o", "out", *QUICK)
+        self.assertEqual(self.table("out/table.json"), merged)
+
+    def test_other_threads_or_settings_are_measured_again(self) -> None:
+        command = (GEMMSMITH, "tune", self.write_shapes(1), "-o", "out", *QUICK)
+        self.execute(*command)
+        self.assertIn("1 already done", self.execute(*command, CUDA_VISIBLE_DEVICES="3").stderr)
+        for change in ({"OMP_NUM_THREADS": "2"}, {"OMP_WAIT_POLICY": "passive"}):
+            self.assertIn("tuning 1 problems", self.execute(*command, **change).stderr)
+
+    def test_a_budget_in_which_nothing_is_measured_is_a_failure(self) -> None:
+        done = self.gemmsmith(
+            "tune", self.write_shapes(1), "-o", "out", "--budget", "0.001", *QUICK, status=1
+        )
+        self.assertIn("nothing was measured", done.stderr)
+        self.assertNotIn("your_program", done.stderr + (self.folder / "out" / "report.html").read_text())
+        for index in (0, 1):
+            self.gemmsmith("tune", "shapes.csv", "-o", f"part{index}", "--shard", f"{index}/2", *QUICK)
+
+    def test_every_speedup_says_what_it_leaves_out(self) -> None:
+        call = "hipblaslt-bench -m 96 -n 8 -k 32 -r bf16_r"
+        (self.folder / "in.log").write_text(f"{call}\n" * 2 + f"{call} --grouped_gemm\n" * 5)
+        remark = "This covers 2 of 7 calls. Left out: 5 (grouped GEMMs are not supported)."
+        quicktune = ("analyze", "--input_log", "in.log", "--input_csv", "out/tuning_result.csv")
+        for command in (
+            ("tune", "--input_file", "in.log", "-o", "out", *QUICK),
+            ("analyze", "out"),
+            (*quicktune, "--output_csv", "analysis.csv"),
+            ("bench", "out/result.csv", "--device", "cpu", "--brief", "--no-peers", "--top", "1"),
+        ):
+            with self.subTest(command):
+                self.assertIn(remark, self.gemmsmith(*command).stdout)
+                self.assertEqual([each["calls"] for each in self.report(*command)["left_out"]], [5])
+        self.assertIn(remark, (self.folder / "out" / "report.html").read_text())
+        self.assertIn(",5,left out,", (self.folder / "out" / "result.csv").read_text())
+        self.assertIn(",5,left_out,", (self.folder / "analysis.csv").read_text())
 
     def test_bad_files_get_their_cause_and_leave_no_output(self) -> None:
         log = (SOURCE / "examples" / "demo.log").read_bytes()

@@ -37,7 +37,7 @@ TEST(Bench, ASweepTimesEveryCandidateAndReportsTheModelsPick) {
               return each.timing.us;
             }).solution);
   for (const Column column : {Column::tuned, Column::packed, Column::invariant})
-    EXPECT_EQ(result.columns.at(column).timing.rounds, 2) << name_of(column);
+    EXPECT_EQ(result.columns.at(column).timing.rounds_us.size(), 2) << name_of(column);
 }
 
 TEST(Bench, AForcedSolutionRunsOrFails) {

@@ -105,7 +105,7 @@ TEST(Timer, SummarizesByMedianAndInterquartileRange) {
   const Timing timing = summarize({11, 500, 9, 10, 8});
   EXPECT_EQ(timing.us, 10);
   EXPECT_DOUBLE_EQ(timing.spread, 0.2);
-  EXPECT_EQ(timing.rounds, 5);
+  EXPECT_EQ(timing.rounds_us.size(), 5);
 }
 
 TEST(Arena, ASolutionThatFailsDoesNotStopTheOthers) {
@@ -115,7 +115,7 @@ TEST(Arena, ASolutionThatFailsDoesNotStopTheOthers) {
   const std::vector<Timing> timings = arena->time(solutions, 3);
   EXPECT_THAT(timings.at(0).error, HasSubstr("missing"));
   EXPECT_EQ(timings.at(1).error, "");
-  EXPECT_EQ(timings.at(1).rounds, 3);
+  EXPECT_EQ(timings.at(1).rounds_us.size(), 3);
   EXPECT_FALSE(arena->check(solutions[0]).passed);
   EXPECT_TRUE(arena->check(solutions[1]).passed);
 }

@@ -4,11 +4,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
+#include <random>
 #include <string>
 #include <vector>
 
 #include "tune/arena.hpp"
+#include "tune/timer.hpp"
 
 namespace gemmsmith::test {
 
@@ -21,6 +24,7 @@ struct Script {
   Flaw flaw = Flaw::none;
   double spread = 0;
   int disturbed_passes = 0;  ///< So many timings of nine rounds or more spread widely.
+  bool crowded = false;
   int timings = 0;
   int checks = 0;
 };
@@ -48,7 +52,8 @@ class ScriptedArena final : public tune::Arena {
       const bool fails = script.flaw == Flaw::cannot_launch || is_broken;
       const double spread = rounds >= 9 && script.disturbed_passes-- > 0 ? 0.2 : script.spread;
       timings.push_back(fails ? tune::Timing{.error = "no launch"}
-                              : tune::Timing{script.us, spread, "", rounds});
+                              : tune::summarize(rounds_of(script.us, spread, rounds)));
+      timings.back().crowded = script.crowded;
     }
     return timings;
   }
@@ -62,10 +67,22 @@ class ScriptedArena final : public tune::Arena {
   Script& operator[](const std::string& name) { return *std::ranges::find(scripts_, name, &Script::name); }
 
   double seconds = 0;
+  double noise = 0;  ///< The relative standard deviation of a round.
+  std::mt19937 engine;
   /// Like a GPU after an illegal access, it stays so for the rest of the process.
   static inline bool is_broken = false;
 
  private:
+  /// Evenly spaced, so that without noise they have this median and this spread.
+  std::vector<double> rounds_of(double us, double spread, int rounds) {
+    std::vector<double> rounds_us;
+    for (int round = 0; round < rounds; ++round) {
+      const double place = (2.0 * round - (rounds - 1)) / std::max(rounds - 1, 1);
+      rounds_us.push_back(us * std::exp(noise * std::normal_distribution()(engine)) * (1 + spread * place));
+    }
+    return rounds_us;
+  }
+
   Script& launch(const Solution& solution, int rounds) {
     Script& script = (*this)[solution.name()];
     if (script.flaw == Flaw::crashes) std::abort();

@@ -75,6 +75,54 @@ TEST(Search, ADisturbedLastPassIsRepeatedTwice) {
   }
 }
 
+/// Of 200 searches, in each of which the challenger takes `ratio` times as long as the baseline.
+int wins_of_challenger(double ratio, double noise, std::optional<int> rounds = std::nullopt) {
+  int wins = 0;
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    ScriptedArena arena({{"own.challenger", 5, 10 * ratio}, {"vendor.default", 0, 10}});
+    arena.noise = noise;
+    arena.engine.seed(seed);
+    wins += search_in(arena, {.rounds = rounds}).tuned.solution == "own.challenger" ? 1 : 0;
+  }
+  return wins;
+}
+
+TEST(Search, OrdinaryGainsOnAQuietDeviceAreKept) {
+  EXPECT_GE(wins_of_challenger(0.97, 0.01), 198);
+  EXPECT_GE(wins_of_challenger(0.97, 0.015), 190);
+  EXPECT_GE(wins_of_challenger(0.97, 0.02), 180);
+  EXPECT_GE(wins_of_challenger(0.95, 0.02), 198);
+  EXPECT_EQ(wins_of_challenger(0.9, 0.02), 200);
+  EXPECT_EQ(wins_of_challenger(0.9, 0.02, 1), 200);
+}
+
+TEST(Search, NoiseAloneSeldomMakesAWinnerAndNeverASlowOne) {
+  for (const double noise : {0.02, 0.05, 0.3, 1.5}) {
+    EXPECT_LE(wins_of_challenger(1, noise), 8) << noise;
+    EXPECT_LE(wins_of_challenger(1, noise, 1), 8) << noise;
+    EXPECT_EQ(wins_of_challenger(1.1, noise), 0) << noise;
+  }
+}
+
+TEST(Search, ALargeGainOverAnUnsteadyOrCrowdedBaselineIsNotBelieved) {
+  for (const Script& baseline :
+       {Script{.name = "own.first", .predicted_us = 5, .us = 100, .spread = 0.5},
+        Script{.name = "own.first", .predicted_us = 5, .us = 100, .crowded = true}}) {
+    ScriptedArena arena({baseline, {"own.second", 6, 10}});
+    const Result result = search_in(arena);
+    EXPECT_EQ(result.tuned.solution, "own.first");
+    EXPECT_FALSE(result.is_steady());
+  }
+}
+
+TEST(Evidence, AGainNeedsSixRoundsAndMustHoldInTheFastestOne) {
+  const auto steady = [](double us, std::size_t rounds) { return summarize(std::vector(rounds, us)); };
+  EXPECT_FALSE(is_clearly_faster(steady(5, 5), steady(10, 5)));
+  EXPECT_TRUE(is_clearly_faster(steady(5, 6), steady(10, 6)));
+  EXPECT_TRUE(is_clearly_faster(steady(5, 10'000), steady(10, 10'000)));
+  EXPECT_FALSE(is_clearly_faster(steady(37, 9), summarize({84, 84, 84, 10, 84, 84, 84, 84, 84})));
+}
+
 TEST(Search, FaultyCandidatesAreRecordedAndPassedOver) {
   ScriptedArena arena({{"own.dead", 1, 1, Flaw::cannot_launch},
                        {"own.wrong", 2, 2, Flaw::wrong_result},
@@ -82,6 +130,7 @@ TEST(Search, FaultyCandidatesAreRecordedAndPassedOver) {
   const Result result = search_in(arena);
   EXPECT_EQ(result.tuned, (Measured{"own.good", 30}));
   EXPECT_EQ(result.baseline, result.tuned);
+  EXPECT_TRUE(result.default_failed);
   EXPECT_EQ(result.faults, "own.dead: no launch\nown.wrong: failed the check: D[0,0] is off\n");
 }
 

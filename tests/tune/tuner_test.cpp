@@ -64,7 +64,7 @@ class Tuner : public testing::Test {
     for (const auto& [m, count] : calls) workload.add(problem_of(m), count);
     said.clear();
     folder.prepare({});
-    return tune({make_jobs(workload, jobs), "card", method, jobs.swizzle}, folder, options);
+    return tune({make_jobs(workload, jobs), "card", method, jobs.swizzle, conditions}, folder, options);
   }
 
   [[nodiscard]] testing::AssertionResult has_said(const std::string& part) const {
@@ -77,6 +77,7 @@ class Tuner : public testing::Test {
   TuneOptions options{
       .devices = {{.kind = DeviceKind::cuda, .name = "card", .memory_gbps = 100, .tflops_16bit = 10}}};
   std::string method = "usual";
+  std::string conditions = "units=2";
   std::string said;
   int dead_device = -1;
 };
@@ -142,6 +143,43 @@ TEST_F(Tuner, AnotherMethodOrALargerBudgetMeasuresAgainAndOldRowsStay) {
   const Table table = Table::load(folder.table());
   EXPECT_EQ(table.size(), 2);
   EXPECT_EQ(table.find("card", problem_of(8))->solution, "own.newer");
+}
+
+TEST_F(Tuner, ResultsFromOtherConditionsAreNeitherReusedNorReported) {
+  run({{8, 1}});
+  conditions = "units=1";
+  options.is_interrupted = [] { return true; };
+  EXPECT_EQ(run({{8, 1}}).not_reached, 1);
+  EXPECT_TRUE(has_said("tuning 1 problems"));
+}
+
+TEST_F(Tuner, AnUnsteadyResultLeavesTheRowAloneAndIsMeasuredAgain) {
+  run({{8, 1}});
+  method = "another";
+  scripts[1].crowded = true;
+  const Analysis analysis = run({{8, 1}});
+  EXPECT_EQ(analysis.findings.at(0).result->tuned.solution, "vendor.first");
+  EXPECT_EQ(analysis.findings.at(0).note, "unsteady");
+  EXPECT_EQ(Table::load(folder.table()).find("card", problem_of(8))->solution, "own.good");
+  scripts[1].crowded = false;
+  EXPECT_DOUBLE_EQ(run({{8, 1}}).speedup().value(), 4);
+}
+
+TEST_F(Tuner, RowsFromElsewhereStayUntilTheirProblemIsMeasured) {
+  run({{8, 1}});
+  Table table = Table::load(folder.table());
+  for (const std::int64_t m : {8, 64})
+    table.add({.device = "card", .key = table_key(problem_of(m)), .m = m, .solution = "own.merged"});
+  table.save(folder.table());
+  const auto solution_at = [&](std::int64_t m) {
+    return Table::load(folder.table()).find("card", problem_of(m))->solution;
+  };
+  run({{8, 1}, {2, 1}});
+  EXPECT_EQ(solution_at(8), "own.merged");
+  method = "another";
+  run({{8, 1}});
+  EXPECT_EQ(solution_at(8), "own.good");
+  EXPECT_EQ(solution_at(64), "own.merged");
 }
 
 TEST_F(Tuner, TheBudgetEndsEvenALaunchThatNeverDoes) {

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <set>
 
+#include "core/refuse.hpp"
+
 namespace gemmsmith::tune {
 namespace {
 
@@ -99,6 +101,15 @@ PredictedConfigs::PredictedConfigs(const formats::Workload& workload, const mode
     }
     const bool is_flat_here = !exists(name) && exists(name.in(aiter::Layout::flat));
     name = name.in(layout.value_or(is_flat_here ? aiter::Layout::flat : aiter::Layout::nested));
+    for (const aiter::ConfigName& other : aiter::default_names(arch, name.family)) {
+      // aiter reads only the first folder that has a default.
+      if (!exists(name) && exists(other)) {
+        refuse(
+            "{} is in use, and a predicted default at {} would hide it or be hidden; choose its layout or "
+            "another folder",
+            (root / other.path()).string(), name.path().string());
+      }
+    }
     if (!exists(name) && made.insert(name.path()).second)
       configs.push_back(predict(entry.problem, profile, name));
     name.suffix = aiter::shape_suffix(entry.problem);

@@ -240,6 +240,8 @@ AiterAnalysis::AiterAnalysis(const AiterTables& tuned, const AiterTables* baseli
     before_us += compares ? static_cast<double>(count) * before.us : 0;
     after_us += compares ? static_cast<double>(count) * after.us : 0;
     calls = saturating_fma(1, calls, count);
+    if (compares) compared_calls = saturating_fma(1, compared_calls, count);
+    if (!compares && baseline != nullptr) left_out.add("the tables have no two times at one M", count);
     if (after.is_covered) covered_calls = saturating_fma(1, covered_calls, count);
 
     Problem measured = problem;

@@ -7,6 +7,7 @@
 
 #include "formats/aiter/config.hpp"
 #include "formats/aiter/tuned_csv.hpp"
+#include "formats/left_out.hpp"
 #include "formats/workload.hpp"
 
 namespace gemmsmith::tune {
@@ -69,7 +70,9 @@ struct AiterAnalysis {
   formats::Sheet problems;
   std::int64_t calls = 0;
   std::int64_t covered_calls = 0;
-  std::optional<double> speedup;  ///< Over the calls that both tables have a time for, at the same M.
+  std::optional<double> speedup;    ///< Over the calls that both tables have a time for, at the same M.
+  std::int64_t compared_calls = 0;  ///< Those calls.
+  formats::LeftOut left_out;        ///< The others, if there is a baseline.
 };
 
 struct UntunedLists {

@@ -11,9 +11,9 @@
 #include "formats/text.hpp"
 #include "runtime/prediction.hpp"
 #include "runtime/tuning_table.hpp"
+#include "tune/evidence.hpp"
 #include "tune/rocm/clock_pin.hpp"
 #include "tune/rocm/program.hpp"
-#include "tune/search.hpp"
 #include "tune/timer.hpp"
 
 namespace gemmsmith::tune {
@@ -169,27 +169,32 @@ class Trial {
     const std::size_t wanted = is_heavy_ ? 4 : 2;
     for (std::size_t rank = 0; rank < std::min(found.size(), 2 * wanted) && challengers.size() < wanted;
          ++rank) {
-      // The library drops rows whose index is not positive.
-      if (found[rank].index == baseline.index || found[rank].index < 0) continue;
+      if (found[rank].index == baseline.index || !hipblaslt::can_override(found[rank].index)) continue;
       if (const std::optional<Block> timed = time(found[rank])) challengers.push_back(*timed);
     }
     std::ranges::stable_sort(challengers, {}, &Block::us);
     return challengers;
   }
 
-  /// Times them in turn. Nothing if one fails.
-  std::optional<std::vector<Timing>> last_pass(const std::vector<Block>& finalists) {
+  std::vector<Timing> time_in_turn(const std::vector<Block>& finalists) {
     std::vector<std::vector<double>> samples(finalists.size());
-    for (int round = 0; round < options_.rounds.value_or(is_heavy_ ? 5 : 3); ++round) {
+    for (int round = 0; round < options_.rounds.value_or(kLeastRounds); ++round) {
       for (std::size_t i = 0; i < finalists.size(); ++i) {
         const std::optional<Block> timed = time(finalists[i]);
-        if (!timed) return std::nullopt;
+        if (!timed) return {{.error = name_of(finalists[i]) + " has failed"}};
         samples[i].push_back(timed->us);
       }
     }
     std::vector<Timing> timings;
     for (const std::vector<double>& each : samples) timings.push_back(summarize(each));
     return timings;
+  }
+
+  /// Takes the baseline, and then its challenger if it has one. Nothing if one fails.
+  std::optional<std::vector<Timing>> last_pass(const std::vector<Block>& finalists) {
+    const std::vector<Timing> timings = gather_evidence([&] { return time_in_turn(finalists); },
+                                                        finalists.size() - 1, 0, [] { return true; });
+    return timings.front().error.empty() ? std::optional(timings) : std::nullopt;
   }
 
   void decide() {
@@ -207,19 +212,21 @@ class Trial {
       const auto timings = last_pass({baseline, challenger});
       if (!timings) continue;
       const Timing& before = timings->front();
+      result_.spread = timings->back().spread;
       if (!is_clearly_faster(timings->back(), before) && may_keep_baseline())
         return record(baseline, before, before);
       if (passes_check(challenger)) return record(challenger, timings->back(), before);
     }
     const auto timings = may_keep_baseline() ? last_pass({baseline}) : std::nullopt;
     if (!timings) throw Error("no candidate works; " + result_.faults.substr(0, result_.faults.find('\n')));
+    result_.spread = 0;
     record(baseline, timings->front(), timings->front());
   }
 
   void record(const Block& winner, const Timing& timing, const Timing& baseline) {
     result_.baseline.us = baseline.us;
     result_.tuned = {name_of(winner), timing.us};
-    result_.spread = std::max(timing.spread, baseline.spread);
+    result_.spread = std::max(result_.spread, baseline.spread);
     if (is_own_revision(library_.revision)) return;
 
     // The bench's own words are kept, since it turns some types into the GPU's variants of them.

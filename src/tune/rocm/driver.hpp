@@ -43,7 +43,7 @@ struct Library {
 
 struct DriverOptions {
   BenchCommands commands;
-  std::optional<int> rounds = std::nullopt;  ///< Of the last pass. Unset, more for problems that weigh more.
+  std::optional<int> rounds = std::nullopt;  ///< Of the last pass. Unset, the fewest that can show a gain.
   double timeout_seconds = 300;              ///< Without output, plus an allowance for the problem's size.
 };
 

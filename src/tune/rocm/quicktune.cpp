@@ -44,12 +44,22 @@ std::string index_of(const Measured& measured, const Result* result) {
                                               : std::to_string(solution_index(measured.solution));
 }
 
+/// Throws InputError for the file of another library, whose indices mean nothing to this one.
+hipblaslt::TuningFile earlier_winners(const fs::path& path, const std::string& revision) {
+  if (!holds_data(path)) return {};
+  hipblaslt::TuningFile earlier = hipblaslt::TuningFile::load(path);
+  if (earlier.revision != revision) {
+    refuse("{} holds winners for {}, and would be replaced by those for {}; choose another output",
+           path.string(), excerpt(earlier.revision), excerpt(revision));
+  }
+  return earlier;
+}
+
 class Writer {
  public:
   Writer(const QuickTuneRun& run, Analysis& analysis) : run_(run), analysis_(analysis) {}
 
   void write() {
-    std::vector<Job> jobs;
     std::vector<hipblaslt::QuickTuneResult> results;
     std::string baselines;
     std::string searches;
@@ -61,20 +71,19 @@ class Writer {
       const Call tuned_call = tuned != nullptr ? Call::of(tuned->problem, job.bench_line) : call;
       const Measured before = plain != nullptr ? plain->baseline : Measured{};
       const Measured after = tuned != nullptr ? tuned->tuned : Measured{};
-      jobs.push_back(job);
       results.push_back(
           {call, job.count, {before.us, index_of(before, plain)}, {after.us, index_of(after, tuned)}});
       baselines += shell_line(job.problem, [&] { return run_.commands.baseline(call); });
       searches += shell_line(job.problem, [&] { return run_.commands.search(tuned_call); });
       if (analysis_.swizzle) note_swizzle(finding, call);
     }
-    write_unique_log(jobs, run_.folder, run_.input);
-    write_file(run_.folder / kBaselineCommandsName, baselines);
-    write_file(run_.folder / kTuningCommandsName, searches);
-    write_file(run_.folder / kResultName, hipblaslt::result_csv(results));
-    write_file(run_.folder / kTuningFileName, tuning_file(false).text());
+    constexpr std::string_view kStamp = Folder::Companions::kStamp;
+    write_file(run_.folder / kBaselineCommandsName, baselines, kStamp);
+    write_file(run_.folder / kTuningCommandsName, searches, kStamp);
+    write_file(run_.folder / kResultName, hipblaslt::result_csv(results), kStamp);
+    write_winners(kTuningFileName, false);
     // The library's key has no swizzle, so those winners must not meet plain weights.
-    if (analysis_.swizzle) write_file(run_.folder / kSwizzledFileName, tuning_file(true).text());
+    if (analysis_.swizzle) write_winners(kSwizzledFileName, true);
     if (warnings_ > kMostWarnings)
       analysis_.warnings.push_back(
           fmt::format("and {} more: see the column 'note' of result.csv", warnings_ - kMostWarnings));
@@ -114,7 +123,7 @@ class Writer {
   }
 
   /// The library tries rows with one key from the last, so the problem that takes the most time goes there.
-  hipblaslt::TuningFile tuning_file(bool swizzled) {
+  void write_winners(const char* name, bool swizzled) {
     const bool positional = run_.library.is_positional();
     std::vector<std::vector<Finding*>> groups;
     std::map<std::string, std::size_t> places;
@@ -127,18 +136,24 @@ class Writer {
         warn(finding, "has the compute type xf32_r, which ROCm 6.4 cannot read from a tuning file");
     }
     hipblaslt::TuningFile file{run_.library.revision, positional};
+    std::vector<Columns> unsteady;
     for (std::vector<Finding*>& group : groups) {
       std::ranges::stable_sort(group, {},
                                [](const Finding* each) { return each->calls() * each->result->baseline.us; });
       for (Finding* finding : group) {
         const Result& result = swizzled && is_swizzled(*finding) ? *finding->swizzled : *finding->result;
-        // The library drops a default with a negative index, and needs no row to choose it.
-        if (result.tuned.solution.starts_with("hipblaslt.-")) continue;
-        file.rows.push_back(row_of(result, Call::of(result.problem, finding->job.bench_line)));
+        (result.is_steady() ? file.rows : unsteady)
+            .push_back(row_of(result, Call::of(result.problem, finding->job.bench_line)));
         if (!swizzled && finding != group.back()) note_collision(*finding, *group.back());
       }
     }
-    return file;
+    file.put_ahead(earlier_winners(run_.folder / name, file.revision).rows);
+    file.put_ahead(unsteady);
+    // Only a default wins with a negative index, and the library needs no row to choose it.
+    std::erase_if(file.rows, [](const Columns& row) {
+      return hipblaslt::value_in(row, "solution_index").starts_with('-');
+    });
+    write_file(run_.folder / name, file.text());
   }
 
   void note_collision(Finding& finding, const Finding& heavier) {
@@ -161,7 +176,14 @@ class Writer {
 
 Folder::Companions quicktune_files(const QuickTuneRun& run) {
   Folder::Companions companions{
-      .names = {kTuningFileName, kSwizzledFileName, kResultName, kBaselineCommandsName, kTuningCommandsName},
+      .names = {kResultName, kBaselineCommandsName, kTuningCommandsName},
+      .added_names = {kTuningFileName, kSwizzledFileName},
+      .begin =
+          [run](const JobList& list) {
+            for (const char* const name : {kTuningFileName, kSwizzledFileName})
+              static_cast<void>(earlier_winners(run.folder / name, run.library.revision));
+            write_unique_log(list.jobs, run.folder, run.input);
+          },
       .write = [run](Analysis& analysis) { Writer(run, analysis).write(); }};
   if (!is_own_revision(run.library.revision)) {
     companions.applying_variable = "HIPBLASLT_TUNING_OVERRIDE_FILE";
@@ -173,7 +195,7 @@ Folder::Companions quicktune_files(const QuickTuneRun& run) {
 fs::path write_unique_log(const std::vector<Job>& jobs, const fs::path& folder, const std::string& input) {
   std::string text;
   for (const Job& job : jobs) {
-    if (job.count == 0) continue;
+    if (job.count == 0 || job.swizzled) continue;
     text += !job.bench_line.empty() ? job.bench_line + '\n' : shell_line(job.problem, [&] {
       std::vector<std::string> words = Call::of(job.problem).flags();
       words.insert(words.begin(), BenchCommands{}.program);
@@ -182,7 +204,7 @@ fs::path write_unique_log(const std::vector<Job>& jobs, const fs::path& folder, 
   }
   const std::string name = fs::path(input).filename().string();
   const fs::path path = folder / ("unique_" + (name.empty() || name == "-" ? "input.log" : name));
-  write_file(path, text);
+  write_for_other_tool(path, text, "unique log");
   return path;
 }
 
