@@ -102,7 +102,10 @@ def distance(logits: torch.Tensor, reference: torch.Tensor) -> float:
 
 
 def time_steps(options: argparse.Namespace) -> dict[str, Any]:
-    """`products` is optimize(model) without fused norms. An `error` is relative to the model in float32."""
+    """`products` is optimize(model) without fused norms, and `both` is optimize(model) under torch.compile.
+
+    An `error` is relative to the model in float32.
+    """
     models = {"us": make_model(options)}
     if options.optimize:
         from gemmsmith.torch import optimize
@@ -110,16 +113,21 @@ def time_steps(options: argparse.Namespace) -> dict[str, Any]:
         precise = copy.deepcopy(models["us"]).float()
         for name, norms in {"products_us": False, "optimized_us": True}.items():
             models[name] = optimize(copy.deepcopy(models["us"]), options.quantization, fuse_norms=norms)
+    if options.compile:
+        for name in sorted(models.keys() & {"us", "optimized_us"}, reverse=True):
+            models["compiled_us" if name == "us" else "both_us"] = torch.compile(models[name], dynamic=False)
     rows, logits = [], {}
     for batch in options.batches:
-        decoders = {name: Decoder(model, batch, options.context) for name, model in models.items()}
+        decoders = {
+            name: Decoder(model, batch, options.context, graph=not options.eager)
+            for name, model in models.items()
+        }
         runs: dict[str, Callable[[], object]] = {name: each.run for name, each in decoders.items()}
         row = {"batch": batch} | median_us(runs, STEPS_A_ROUND, options.rounds, wait=True)
         logits[batch] = decoders["optimized_us" if options.optimize else "us"].logits.float().cpu()
+        row |= {name.replace("_us", "_speedup"): row["us"] / row[name] for name in models if name != "us"}
         if options.optimize:
             reference = Decoder(precise, batch, options.context, graph=False).logits
-            row["products_speedup"] = row["us"] / row["products_us"]
-            row["speedup"] = row["us"] / row["optimized_us"]
             row["error"] = distance(decoders["us"].logits, reference)
             row["optimized_error"] = distance(decoders["optimized_us"].logits, reference)
         rows.append(row)
@@ -177,6 +185,10 @@ def main() -> None:
     parser.add_argument("--rounds", type=positive, default=15)
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"], help="cpu runs without a graph")
     parser.add_argument("--optimize", action="store_true", help="also time gemmsmith.torch.optimize(model)")
+    parser.add_argument("--compile", action="store_true", help="also time the models under torch.compile")
+    parser.add_argument(
+        "--eager", action="store_true", help="capture no graph, so that the host's time counts"
+    )
     parser.add_argument("--quantization", help="for --optimize: fp8, int8, mxfp4, ...")
     parser.add_argument("--host-cost", action="store_true", help="also time the host in an eager linear call")
     parser.add_argument("--kernels", action="store_true", help="list each step's longest kernels")

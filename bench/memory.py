@@ -85,6 +85,13 @@ def main() -> None:
     torch.cuda.empty_cache()
     before = used_mb()
     with streams[0]:
+        bare = [
+            library.captured(streams[0], lambda: gemmsmith.swiglu(out[:1, :2], out[:1, 2:3]))
+            for _ in range(GRAPHS)
+        ]
+    print(f"CUDA itself keeps {used_mb() - before:.0f} MB for {len(bare)} graphs without a workspace")
+    before = used_mb()
+    with streams[0]:
         graphs = [library.captured(streams[0], product) for _ in range(GRAPHS)]
     report(f"{len(graphs)} graphs")
     for stream in streams:

@@ -25,7 +25,7 @@ struct TableRow {
   std::int64_t m_max = 0;
   std::string solution;
   double us = 0;
-  double baseline_us = 0;
+  double baseline_us = 0;  ///< 0 unless what a program would run by itself was timed too.
 
   bool operator==(const TableRow&) const = default;
 };
@@ -36,7 +36,8 @@ class GEMMSMITH_API Table {
   static Table load(const std::filesystem::path& path);
   /// The same from a file's text. `name` is for messages.
   static Table parse(std::string text, const std::string& name);
-  /// Writes under a temporary name, then renames.
+  /// Writes under a temporary name, then renames. Throws InputError rather than replace a file that is no
+  /// table, or one with rows that this table lacks.
   void save(const std::filesystem::path& path) const;
 
   /// Replaces a row with the same device, key and M. A range left at 0 to 0 holds `m` alone.

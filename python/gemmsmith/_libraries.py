@@ -259,13 +259,16 @@ def device_of(name: str, threads: int) -> _core.Device:
 
 
 def is_torch(tensor: Tensor) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(tensor, torch.Tensor)
+    return _torch_of(tensor) is not None
 
 
-def is_under_autocast(tensor: Tensor) -> bool:
-    torch: Any = sys.modules.get("torch")
-    return torch is not None and torch._C._is_any_autocast_enabled() and isinstance(tensor, torch.Tensor)
+def _torch_of(tensor: Tensor) -> Any:  # noqa: ANN401
+    """PyTorch, if the tensor is one of its. torch.compile cannot safely look into `sys.modules`."""
+    if not hasattr(tensor, "__torch_function__"):
+        return None
+    import torch
+
+    return torch if isinstance(tensor, torch.Tensor) else None
 
 
 def is_transformed(torch: ModuleType) -> bool:
@@ -273,10 +276,10 @@ def is_transformed(torch: ModuleType) -> bool:
     return torch.autograd.forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
 
 
-def needs_operator(tensors: Sequence[Tensor]) -> bool:
+def needs_operator(tensors: Sequence[Tensor], or_autocast: bool = False) -> bool:
     """Whether PyTorch must see this call: for gradients, a transform, a compiler, a tracer or a subclass."""
-    torch: Any = sys.modules.get("torch")
-    if torch is None or not isinstance(tensors[0], torch.Tensor):
+    torch = _torch_of(tensors[0])
+    if torch is None:
         return False
     if torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() or torch._C._is_tracing():
         return True
@@ -289,4 +292,6 @@ def needs_operator(tensors: Sequence[Tensor]) -> bool:
                 return True
         elif isinstance(tensor, torch.Tensor):
             return True
-    return tensors[0].is_meta or is_transformed(torch)
+    return (
+        tensors[0].is_meta or is_transformed(torch) or (or_autocast and torch._C._is_any_autocast_enabled())
+    )

@@ -2,7 +2,7 @@
 
 from ._core import InputError
 from ._layouts import RawLayout
-from ._libraries import LIBRARIES, describe_all, is_under_autocast, needs_operator
+from ._libraries import LIBRARIES, describe_all, needs_operator
 from ._packing import Packed
 from ._planning import C_INDEX, Call, Options, plan_call
 from ._quantization import quantize_directly
@@ -34,12 +34,8 @@ def matmul(
             raise InputError(f"beta is {beta}, but neither c nor out is given")
         c = out
     options = Options(True, activation, out_dtype, batch_invariant, enable_streamk)
-    if is_under_autocast(a) and out is None and out_dtype is None:
-        from .torch import _calls
-
-        a, b = _calls.autocast(a, b)
     tensors = (a, b, bias, c, None, None, None, None, out)
-    if needs_operator(tensors):
+    if needs_operator(tensors, or_autocast=True):
         from .torch import _calls
 
         return _calls.call_matmul(tensors, options, alpha, beta)
@@ -81,16 +77,11 @@ def linear(
             raise InputError("w_scale is given, but the packed weights have scales of their own")
     if quantize_x is not None and x_scale is not None:
         raise InputError("x_scale is given, but quantize_x would make the scales")
-    if is_under_autocast(x) and out is None and out_dtype is None:
-        from .torch import _calls
-
-        x, data = _calls.autocast(x, data)
-        constant_weights = constant_weights and (data is weight or packing is not None)
     options = Options(
         False, activation, out_dtype, batch_invariant, enable_streamk, fast_accum, constant_weights, packing
     )
     tensors = (x, data, bias, None, x_scale, w_scale, x_global_scale, w_global_scale, out)
-    if needs_operator(tensors):
+    if needs_operator(tensors, or_autocast=True):
         from .torch import _calls
 
         return _calls.call_linear(tensors, options, alpha, quantize_x)

@@ -69,7 +69,7 @@ Solution model_choice(Backends backends, const Problem& problem, const Device& d
   }
   const Backend& own = *backends.front();
   Solution best = own.best(problem, as_calibrated(device));
-  if (own.keeps_up(problem, best, device) || !why_no_vendor(problem, options).empty()) return best;
+  if (own.keeps_up(problem, best) || !why_no_vendor(problem, options).empty()) return best;
   for (const Backend* vendor : backends.subspan(1)) {
     if (std::optional<Solution> theirs = vendor->default_choice(problem)) return std::move(*theirs);
   }

@@ -16,7 +16,7 @@ bool have_one_key(const TableRow& left, const TableRow& right) {
 /// On an NVIDIA GPU that is cuBLASLt's default, which is the baseline only if it is a candidate.
 bool has_programs_baseline(const Result& result) {
   const std::string& baseline = result.baseline.solution;
-  if (result.default_failed || baseline.starts_with("cuda.")) return false;
+  if (result.default_failed || baseline.starts_with("cuda.") || baseline.ends_with("unfused")) return false;
   // Kernels from before Hopper may round before the bias. Those are no candidates, so the first of the others
   // need not be the default.
   const bool may_round_twice = result.problem.epilogue.has_bias && is_16bit(result.problem.d.type);

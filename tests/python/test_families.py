@@ -89,7 +89,7 @@ FAMILIES = {
     "BartForConditionalGeneration": TWO_STACKS,
     "BertForMaskedLM": TEXT,
     "ModernBertModel": TEXT | {"num_hidden_layers": 2, "cls_token_id": 1, "sep_token_id": 2},
-    "ViTForImageClassification": VISION,
+    "ViTForImageClassification": VISION | {"num_labels": 64},
     "SiglipVisionModel": VISION,
     "CLIPModel": {"text_config": TEXT, "vision_config": VISION, "projection_dim": 32},
     "LlavaForConditionalGeneration": {

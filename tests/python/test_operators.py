@@ -153,7 +153,7 @@ def test_gpu_graphs_outlive_each_other() -> None:
     graphs, results = [torch.cuda.CUDAGraph() for _ in range(3)], []
     for graph in graphs:
         with torch.cuda.graph(graph):
-            results.append((linear(x, weight), linear(x, packed, quantize_x="int8")))
+            results.append((linear(x, weight, enable_streamk=True), linear(x, packed, quantize_x="int8")))
     del graph, graphs[0], results[0]
     for graph, (plain, quantized) in 2 * list(zip(graphs, results, strict=True)):
         x.normal_()

@@ -95,6 +95,7 @@ def test_the_number_of_threads_is_followed(tmp_path: Path) -> None:
         pytest.skip("the process may use only one core")
     program = """
 import os, threading, torch, gemmsmith
+torch.set_num_threads(1)
 a = torch.ones(512, 2048)
 def count_helpers():
     before = set(os.listdir("/proc/self/task"))

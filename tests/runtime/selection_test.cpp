@@ -27,8 +27,7 @@ class ListedBackend final : public Backend {
     return all;
   }
 
-  [[nodiscard]] bool keeps_up(const Problem& problem, const Solution& /*best*/,
-                              const Device& /*device*/) const override {
+  [[nodiscard]] bool keeps_up(const Problem& problem, const Solution& /*best*/) const override {
     return is_16bit(problem.a.type);
   }
 

@@ -18,12 +18,27 @@ GEMMSMITH_HD constexpr std::uint32_t tiny_pair(std::uint32_t word, int pair) {
   return (pair < 3 ? std::rotr(word, 3 * pair) : (word & 0x001B001BU) * 0x4108U) & kTinyPairBits;
 }
 
-/// The same pair on the edge of two f16, where it is 2^-14 of the value. Signs and magnitudes move apart.
-GEMMSMITH_HD constexpr std::uint32_t tiny_f16_pair(std::uint32_t word, int pair) {
-  const std::uint32_t signs = pair < 3 ? std::rotr(word, 3 * pair) : word << 14;
-  std::uint32_t magnitudes = pair == 0 ? word << 3 : std::rotr(word, 3 * pair - 3);
-  if (pair == 3) magnitudes = (word & 0x001B001BU) * 0x840U;
-  return (signs & 0x80008000U) | (magnitudes & 0x0E000E00U);
+/// The bits of `chosen` that `mask` has, and the others of `rest`, in one instruction.
+GEMMSMITH_HD std::uint32_t bits_under(std::uint32_t mask, std::uint32_t chosen, std::uint32_t rest) {
+#ifdef __CUDA_ARCH__
+  asm("lop3.b32 %0, %1, %2, %0, 0xCA;" : "+r"(rest) : "r"(mask), "r"(chosen));
+  return rest;
+#else
+  return (chosen & mask) | (rest & ~mask);
+#endif
+}
+
+/// The same pair on the edge of two f16, where it is 2^-14 of the value. Its magnitudes lie three bits nearer
+/// to its signs, so the two move apart: for the middle pairs in one step. Shifts and masks share one unit,
+/// which bounds the speed, so shifts to the left are multiplications, by factors that ptxas cannot turn back.
+GEMMSMITH_HD std::uint32_t tiny_f16_pair(std::uint32_t word, int pair) {
+  constexpr std::uint32_t kSigns = 0x80008000;
+  constexpr std::uint32_t kMagnitudes = 0x0E000E00;
+  if (pair == 0) return bits_under(kSigns, word, word * 0x80000008U & kMagnitudes);
+  const std::uint32_t rest = word & 0x001B001BU;
+  if (pair == 3) return bits_under(kSigns, rest * 0x4003U, rest * 0x840U & kMagnitudes);
+  const std::uint32_t middle = bits_under(0x80048004U, std::rotr(word, 3), word);
+  return std::rotr(middle, 3 * pair - 3) & (kSigns | kMagnitudes);
 }
 
 /// What a weight becomes before it is multiplied. Real weights have scales that the quick ways can take.

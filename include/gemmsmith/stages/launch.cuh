@@ -88,6 +88,7 @@ class Launch {
                     (formula.activation == Activation::none || formula.gated()) && formula.d_scale == nullptr;
     params.counters = workspace.counters;
     params.partial_sums = workspace.data();
+    await_at_thread_exit(static_cast<cudaStream_t>(stream));
     GraphEdge edge(static_cast<cudaStream_t>(stream), fills_multiprocessor_ && !params.tuning.serial);
     if (edge.start() == Start::beside) params.early_weights = params.early_scales = false;
     Attributes attributes{dependent_launch(edge.start() == Start::when_admitted && !params.tuning.serial)};

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from .._core import InputError
-from .._libraries import is_transformed
+from .._libraries import is_transformed, needs_operator
 from .._planning import Options
+from .._products import multiply, quantize_and_multiply
 from .._pytorch import DTYPES
 from .._types import type_of
 from . import _gradients as _gradients
@@ -24,14 +25,19 @@ def _dtype_for(options: Options, out: Tensor | None) -> torch.dtype | None:
     return wanted if isinstance(wanted, torch.dtype) else DTYPES[type_of(wanted)]
 
 
-def autocast(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """Both in autocast's type, if both are plain floating-point numbers other than float64."""
+def _autocast(tensors: tuple[Any, ...], options: Options) -> tuple[tuple[Any, ...], Options]:
+    """Casts both factors, if they are plain numbers other than float64 and no result type is asked for."""
+    a, b, *rest, out = tensors
     place = a.device.type
-    eligible = all(isinstance(each, Tensor) and each.dtype in _AUTOCAST_TYPES for each in (a, b))
-    if not eligible or place not in ("cpu", "cuda") or not torch.is_autocast_enabled(place):
-        return a, b
+    if out is not None or options.out_dtype is not None or place not in ("cpu", "cuda"):
+        return tensors, options
+    are_plain = all(isinstance(each, Tensor) and each.dtype in _AUTOCAST_TYPES for each in (a, b))
+    if not are_plain or not torch.is_autocast_enabled(place):
+        return tensors, options
     dtype = torch.get_autocast_dtype(place)
-    return a.to(dtype), b.to(dtype)
+    if b.dtype != dtype and options.constant_weights:
+        options = options._replace(constant_weights=False)
+    return (a.to(dtype), b.to(dtype), *rest, out), options
 
 
 def _deliver(result: Tensor, out: Tensor | None) -> Tensor:
@@ -51,6 +57,9 @@ def _deliver(result: Tensor, out: Tensor | None) -> Tensor:
 
 
 def call_matmul(tensors: tuple[Any, ...], options: Options, alpha: float, beta: float) -> Tensor:
+    tensors, options = _autocast(tensors, options)
+    if not needs_operator(tensors):
+        return multiply(tensors, options, alpha, beta)
     a, b, bias, c, *_, out = tensors
     if is_transformed(torch):
         dtype = _dtype_for(options, out)
@@ -60,6 +69,11 @@ def call_matmul(tensors: tuple[Any, ...], options: Options, alpha: float, beta: 
 
 
 def call_linear(tensors: tuple[Any, ...], options: Options, alpha: float, quantize_x: str | None) -> Tensor:
+    tensors, options = _autocast(tensors, options)
+    if not needs_operator(tensors):
+        if quantize_x is not None:
+            return quantize_and_multiply(tensors, options, alpha, quantize_x)
+        return multiply(tensors, options, alpha)
     x, weight, bias, _, *scales, out = tensors
     if is_transformed(torch):
         _transforms.refuse_quantized(quantize_x is not None or any(each is not None for each in scales))

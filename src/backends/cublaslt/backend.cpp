@@ -9,6 +9,7 @@
 #include "backends/cuda/candidates.hpp"
 #include "backends/cuda/restage.hpp"
 #include "backends/cuda/runtime.hpp"
+#include "backends/cuda/standing.hpp"
 #include "gemmsmith/error.hpp"
 
 namespace gemmsmith::cublaslt {
@@ -27,7 +28,7 @@ class VendorBackend final : public Backend {
   /// Compositions are listed only where they stand a chance against our own kernels.
   [[nodiscard]] std::vector<Candidate> candidates(const Problem& problem,
                                                   const Device& device) const override {
-    return offers(problem, !cuda::keeps_up(problem, cuda::own_best(problem, device), device));
+    return offers(problem, !cuda::keeps_up(problem, cuda::own_best(problem, device)));
   }
 
   [[nodiscard]] std::optional<Solution> default_choice(const Problem& problem) const override {

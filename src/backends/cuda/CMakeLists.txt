@@ -1,7 +1,7 @@
 # Listing and ranking the kernels needs no CUDA, so every build can predict for a profile.
-target_sources(gemmsmith_internal PRIVATE candidates.cpp conversion.cpp staging.cpp direct/candidates.cpp
-                                          generic/candidates.cpp generic/setup.cpp prefetch/pattern.cpp
-                                          sm90/candidates.cpp)
+target_sources(gemmsmith_internal PRIVATE candidates.cpp conversion.cpp staging.cpp standing.cpp
+                                          direct/candidates.cpp generic/candidates.cpp generic/setup.cpp
+                                          prefetch/pattern.cpp sm90/candidates.cpp)
 if(NOT GEMMSMITH_CUDA)
   return()
 endif()

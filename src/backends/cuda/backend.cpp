@@ -9,6 +9,7 @@
 #include "backends/cuda/prefetch/branch.hpp"
 #include "backends/cuda/runtime.hpp"
 #include "backends/cuda/sm90/family.hpp"
+#include "backends/cuda/standing.hpp"
 #include "gemmsmith/error.hpp"
 
 namespace gemmsmith::cuda {
@@ -31,9 +32,8 @@ class CudaBackend final : public Backend {
     return own_best(problem, device);
   }
 
-  [[nodiscard]] bool keeps_up(const Problem& problem, const Solution& best,
-                              const Device& device) const override {
-    return cuda::keeps_up(problem, best, device);
+  [[nodiscard]] bool keeps_up(const Problem& problem, const Solution& best) const override {
+    return cuda::keeps_up(problem, best);
   }
 
   [[nodiscard]] std::unique_ptr<const Launcher> bind(const Problem& problem, const Solution& solution,

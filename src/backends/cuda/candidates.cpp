@@ -50,11 +50,4 @@ Solution own_best(const Problem& problem, const Device& device) {
   return std::move(best->solution);
 }
 
-bool keeps_up(const Problem& problem, const Solution& best, const Device& /*device*/) {
-  // The library would have to wait for a pre-pass that unpacks the weights, which only many tokens repay.
-  constexpr std::int64_t kTokensWorthUnpacking = 128;
-  if (!generic::to_config(best)) return true;
-  return problem.b.order == Order::packed && problem.m < kTokensWorthUnpacking;
-}
-
 }  // namespace gemmsmith::cuda

@@ -13,7 +13,4 @@ std::vector<Candidate> own_candidates(const Problem& problem, const Device& devi
 /// The first of them. Throws Unsupported if there is none.
 Solution own_best(const Problem& problem, const Device& device);
 
-/// Whether `best` is known to be about as fast as cuBLASLt's choice, or faster.
-bool keeps_up(const Problem& problem, const Solution& best, const Device& device);
-
 }  // namespace gemmsmith::cuda

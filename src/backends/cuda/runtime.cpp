@@ -1,29 +1,13 @@
 #include "backends/cuda/runtime.hpp"
 
-#include <set>
 #include <string>
 #include <tuple>
 #include <utility>
 
 #include "gemmsmith/error.hpp"
+#include "gemmsmith/stages/dependent_launch.cuh"
 
 namespace gemmsmith::cuda {
-namespace {
-
-/// The driver can deadlock when it destroys the stream of a thread that ends, if the stream still has work.
-/// C++'s destructors run before the driver's, so this one waits first.
-struct PerThreadStreams {
-  std::set<int> devices;
-
-  ~PerThreadStreams() {
-    const RelaxedCapture relaxed;
-    for (const int device : devices) {
-      if (cudaSetDevice(device) == cudaSuccess) cudaStreamSynchronize(cudaStreamPerThread);
-    }
-  }
-};
-
-}  // namespace
 
 void check(cudaError_t status, const char* what) {
   if (status == cudaSuccess) return;
@@ -41,9 +25,7 @@ DeviceGuard::DeviceGuard(int index) : index_(index) {
 }
 
 DeviceGuard::DeviceGuard(int index, Stream stream) : DeviceGuard(index) {
-  if (stream != cudaStreamPerThread) return;
-  thread_local PerThreadStreams streams;
-  streams.devices.insert(index);
+  stages::await_at_thread_exit(native(stream));
 }
 
 DeviceGuard::~DeviceGuard() {

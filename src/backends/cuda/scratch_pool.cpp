@@ -8,7 +8,7 @@ namespace gemmsmith::cuda {
 namespace {
 
 /// Room for a few graphs. A graph that allocates starts its kernels later, and cannot be cloned or nested.
-constexpr std::size_t kGraphBudget = std::size_t{96} << 20;
+constexpr std::size_t kGraphBudget = std::size_t{64} << 20;
 /// The driver's pools grow in steps of this size.
 constexpr std::size_t kPoolStep = std::size_t{32} << 20;
 

@@ -31,16 +31,23 @@ Lull find_lull(CUgraphNode tail, const Device& device) {
   return lull;
 }
 
-/// Nothing waits for a prefetch, so it might run after a node of the graph has freed the weights. Only memory
-/// from the driver's pools can be freed so.
+/// Nothing waits for a prefetch, so it might run after a node of the graph has freed the weights. No node can
+/// free memory from `cudaMalloc`, which alone can be shared in the old way, or memory that the program
+/// mapped.
 bool outlives_graph(const void* weights) {
-  static const auto attribute_of =
-      stages::graph_function<PFN_cuPointerGetAttribute_v4000>("cuPointerGetAttribute");
-  const auto address = reinterpret_cast<CUdeviceptr>(weights);
-  int mapped = 0;
-  CUmemoryPool pool = nullptr;
-  return attribute_of(&mapped, CU_POINTER_ATTRIBUTE_MAPPED, address) == CUDA_SUCCESS && mapped != 0 &&
-         attribute_of(&pool, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, address) == CUDA_SUCCESS && pool == nullptr;
+  using stages::graph_function;
+  static const auto attribute_of = graph_function<PFN_cuPointerGetAttribute_v4000>("cuPointerGetAttribute");
+  static const auto retain =
+      graph_function<PFN_cuMemRetainAllocationHandle_v11000>("cuMemRetainAllocationHandle");
+  static const auto release = graph_function<PFN_cuMemRelease_v10020>("cuMemRelease");
+  int is_from_malloc = 0;
+  if (attribute_of(&is_from_malloc, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
+                   reinterpret_cast<CUdeviceptr>(weights)) != CUDA_SUCCESS)
+    return false;
+  if (is_from_malloc != 0) return true;
+  const RelaxedCapture relaxed;
+  CUmemGenericAllocationHandle mapped = 0;
+  return retain(&mapped, const_cast<void*>(weights)) == CUDA_SUCCESS && release(mapped) == CUDA_SUCCESS;
 }
 
 /// A graph's prefetches form one chain, which costs the driver less than many loose ends.

@@ -38,7 +38,7 @@ class HopperLauncher final : public Launcher {
 
   void launch(const Operands& operands, const Scalars& scalars, Workspace workspace,
               Stream stream) const override {
-    const DeviceGuard guard(device_, stream);
+    const DeviceGuard guard(device_);
     launch_(operands, scalars, workspace, stream);
   }
 

@@ -1,0 +1,49 @@
+// The limits come from random calls on Hopper: `bench/ordinary_calls.py --draw` with GEMMSMITH_VENDOR=0.
+#include "backends/cuda/standing.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "backends/cuda/generic/candidates.hpp"
+#include "core/extent.hpp"
+
+namespace gemmsmith::cuda {
+namespace {
+
+/// The library needs a pre-pass to unpack the weights, which only many tokens repay.
+constexpr std::int64_t kTokensWorthUnpacking = 128;
+
+/// Our tiles are made for weights of some width, and split a long K less far than the library's.
+bool is_like_a_layer(const Problem& problem) {
+  const auto lies_on_sectors = [](const Matrix& matrix) {
+    return matrix.alignment == 16 && bytes_of(matrix.type, matrix.ld) % 32 == 0;
+  };
+  const bool is_direct = problem.m <= 8 && problem.b.order == Order::col_major;
+  return problem.batch == 1 && lies_on_sectors(problem.a) && lies_on_sectors(problem.b) && problem.k >= 256 &&
+         (problem.n >= 256 || is_direct) && problem.k <= std::max<std::int64_t>(16384, 8 * problem.n);
+}
+
+/// The library then falls back on old kernels, and a large product repays our pre-passes.
+bool is_large_and_unaligned(const Problem& problem) {
+  const auto is_unaligned = [&](const Matrix& matrix) { return alignment_class(matrix, problem.batch) < 16; };
+  const std::int64_t products = saturating_fma(saturating_fma(problem.m, problem.n), problem.k);
+  return std::ranges::any_of(std::array{problem.a, problem.b, problem.d}, is_unaligned) &&
+         std::min({problem.m, problem.n, problem.k}) >= 128 &&
+         saturating_fma(products, problem.batch) >= 1 << 28;
+}
+
+/// The library has slow kernels or none for INT8, FP4, and scales finer than a tensor's.
+bool suits_library(const Problem& problem) {
+  return (is_16bit(problem.b.type) || is_fp8(problem.b.type)) &&
+         std::max(problem.a_scales.kind, problem.b_scales.kind) <= Scaling::tensor;
+}
+
+}  // namespace
+
+bool keeps_up(const Problem& problem, const Solution& best) {
+  const bool packed = problem.b.order == Order::packed;
+  if (generic::to_config(best)) return packed && problem.m < kTokensWorthUnpacking;
+  return packed || !suits_library(problem) || is_like_a_layer(problem) || is_large_and_unaligned(problem);
+}
+
+}  // namespace gemmsmith::cuda
