@@ -283,15 +283,14 @@ def needs_operator(tensors: Sequence[Tensor], or_autocast: bool = False) -> bool
         return False
     if torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() or torch._C._is_tracing():
         return True
-    recording = torch.is_grad_enabled()
+    recording, plain = torch.is_grad_enabled(), (torch.Tensor, torch.nn.Parameter)
     for tensor in tensors:
-        if tensor is None:
-            continue
-        if type(tensor) is torch.Tensor or type(tensor) is torch.nn.Parameter:
-            if recording and tensor.requires_grad:
+        if tensor is not None:
+            if type(tensor) in plain:
+                if recording and tensor.requires_grad:
+                    return True
+            elif isinstance(tensor, torch.Tensor):
                 return True
-        elif isinstance(tensor, torch.Tensor):
-            return True
-    return (
-        tensors[0].is_meta or is_transformed(torch) or (or_autocast and torch._C._is_any_autocast_enabled())
-    )
+    if or_autocast and torch._C._is_any_autocast_enabled():
+        return True
+    return tensors[0].is_meta or is_transformed(torch)

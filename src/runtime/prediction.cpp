@@ -4,8 +4,11 @@
 
 #include "backends/cpu/cpu_backend.hpp"
 #include "backends/cuda/candidates.hpp"
+#include "backends/cuda/standing.hpp"
 #include "backends/hip/candidates.hpp"
 #include "core/refuse.hpp"
+#include "runtime/environment.hpp"
+#include "runtime/platforms.hpp"
 #include "runtime/selection.hpp"
 
 namespace gemmsmith {
@@ -39,6 +42,15 @@ std::vector<Candidate> predict(const Problem& problem, const model::Profile& pro
     case DeviceKind::cuda: return cuda::own_candidates(problem, profile.device);
     default: return hip::own_candidates(problem, profile.device);
   }
+}
+
+std::string untuned_choice(const Problem& problem, const Target& target, const Solution& best) {
+  const bool is_nvidia = target.profile.device.kind == DeviceKind::cuda;
+  if (!is_nvidia || problem.empty() || cuda::keeps_up(problem, best)) return best.name();
+  if (target.present != nullptr)
+    return model_choice(platform_of(*target.present).backends(), problem, *target.present, {}).name();
+  if (!environment::vendor() || problem.numerics.batch_invariant) return best.name();
+  return "cublaslt, or else " + best.name();
 }
 
 }  // namespace gemmsmith

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -24,5 +25,9 @@ std::optional<model::Profile> profile_named(std::string_view device_name);
 
 /// Our own candidates, fastest first, without touching any hardware. The problem is valid.
 std::vector<Candidate> predict(const Problem& problem, const model::Profile& profile);
+
+/// What a Plan takes where no table applies. `best` is the first of `predict`. A profile cannot ask cuBLASLt
+/// which kernel it would run.
+std::string untuned_choice(const Problem& problem, const Target& target, const Solution& best);
 
 }  // namespace gemmsmith

@@ -60,22 +60,6 @@ std::optional<Selection> try_row(TableAnswer& answer, Backends backends, const P
   }
 }
 
-/// Our best kernel where that is known to keep up with the vendor's, and otherwise the vendor's.
-Solution model_choice(Backends backends, const Problem& problem, const Device& device,
-                      const PlanOptions& options) {
-  if (options.stream_k || problem.empty()) {
-    const PlanOptions own_only{.stream_k = options.stream_k, .vendor = false};
-    return list_candidates(backends, problem, device, own_only).at(0).solution;
-  }
-  const Backend& own = *backends.front();
-  Solution best = own.best(problem, as_calibrated(device));
-  if (own.keeps_up(problem, best) || !why_no_vendor(problem, options).empty()) return best;
-  for (const Backend* vendor : backends.subspan(1)) {
-    if (std::optional<Solution> theirs = vendor->default_choice(problem)) return std::move(*theirs);
-  }
-  return best;
-}
-
 }  // namespace
 
 Device as_calibrated(Device device) {
@@ -100,6 +84,21 @@ std::vector<Candidate> list_candidates(Backends backends, const Problem& problem
   };
   if (std::ranges::any_of(all, own_and_wanted)) std::erase_if(all, unwanted);
   return all;
+}
+
+Solution model_choice(Backends backends, const Problem& problem, const Device& device,
+                      const PlanOptions& options) {
+  if (options.stream_k || problem.empty()) {
+    const PlanOptions own_only{.stream_k = options.stream_k, .vendor = false};
+    return list_candidates(backends, problem, device, own_only).at(0).solution;
+  }
+  const Backend& own = *backends.front();
+  Solution best = own.best(problem, as_calibrated(device));
+  if (own.keeps_up(problem, best) || !why_no_vendor(problem, options).empty()) return best;
+  for (const Backend* vendor : backends.subspan(1)) {
+    if (std::optional<Solution> theirs = vendor->default_choice(problem)) return std::move(*theirs);
+  }
+  return best;
 }
 
 std::vector<Candidate> candidates(const Problem& problem, const Device& device, const PlanOptions& options) {

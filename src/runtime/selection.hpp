@@ -44,9 +44,12 @@ Device as_calibrated(Device device);
 /// A device's back ends, our own first.
 using Backends = std::span<const Backend* const>;
 
-/// `problem` is valid in both.
+/// `problem` is valid in all three.
 std::vector<Candidate> list_candidates(Backends backends, const Problem& problem, const Device& device,
                                        const PlanOptions& options);
+/// Our best kernel where that is known to keep up with the vendor's, and otherwise the vendor's.
+Solution model_choice(Backends backends, const Problem& problem, const Device& device,
+                      const PlanOptions& options);
 Selection select_solution(Backends backends, const Problem& problem, const Device& device,
                           const PlanOptions& options);
 

@@ -83,7 +83,8 @@ Explanation explain(const Problem& problem, const Target& target, const Table& t
     return target.present != nullptr ? consult(rows, problem, *target.present)
                                      : consult(rows, problem, target.profile.device.name);
   };
-  Explanation explanation{.problem = problem, .solution = ranked.front().solution.name()};
+  Explanation explanation{.problem = problem,
+                          .solution = untuned_choice(problem, target, ranked.front().solution)};
   TableAnswer answer = ask(table);
   if (!table.empty()) explanation.passed_over = answer.why_not;
   if (!answer.why_not.empty()) answer = ask(shipped);

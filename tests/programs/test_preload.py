@@ -203,8 +203,15 @@ class StandInTest(PreloadTest, Anywhere):
 
     def test_the_programs_workspace_is_used_until_cublas_would_drop_it(self) -> None:
         given = verdicts(self.served("servable", PROGRAM_WORKSPACE="given").stdout)
-        self.assertEqual(given, ["status 0, right, in its workspace"] * SERVABLE)
+        # The call with GELU is passed on.
+        self.assertEqual(given.count("status 0, right, in its workspace"), SERVABLE - 1, given)
         self.assert_all_right(self.served("linear", PROGRAM_WORKSPACE="dropped"), 1)
+
+    def test_a_driver_that_is_too_old_is_named(self) -> None:
+        done = self.watch("bench", "-m1", "-n1", "-k1", "--device", "cuda", status=2, STAND_IN_DRIVER="11080")
+        if "built without CUDA" in done.stderr:
+            self.skipTest("the build has no CUDA")
+        self.assertRegex(done.stderr, r"no CUDA device: .* supports CUDA 11\.8, but this build needs 1\d\.\d")
 
     def test_two_versions_of_cublas_each_get_their_own_calls(self) -> None:
         for scope in ([], ["--globally"]):

@@ -87,9 +87,9 @@ def test_mxfp4_with_f16_tokens_and_scales_beyond_f16(arrays: Arrays, tokens: int
         (20, 21),
         (103, 104),
         (104, 105),
-        (104, 129),
+        (104, 128),
         (128, 129),
-        (129, 130),
+        (127, 128),
         (90, 140),
         (200, 201),
     ]:

@@ -31,8 +31,8 @@ TEST(PackedE2m1, OnlyScalesThatKeepEveryWeightExactSuitF16) {
   const auto is_exact = [](double value) { return reference::round_to(DType::f16, value) == value; };
   for (std::uint32_t code = 0; code < 256; ++code) {
     const double scale = reference::decode(DType::e8m0, code);
-    const bool suits = is_exact(scale / 2) && is_exact(scale * 1.5) && is_exact(scale * 0x1p14);
-    for (const std::uint32_t neighbours : {0x68686868U, 0x80808080U}) {
+    const bool suits = is_exact(scale / 2) && is_exact(scale * 1.5) && scale < 2;
+    for (const std::uint32_t neighbours : {0x68686868U, 0x7F7F7F7FU}) {
       for (int shift = 0; shift < 32; shift += 8) {
         const std::uint32_t word = (neighbours & ~(0xFFU << shift)) | code << shift;
         ASSERT_EQ((misfits<Widening::quick_f16>(word) & 0x80808080) == 0, suits) << code;

@@ -45,14 +45,14 @@ GEMMSMITH_HD std::uint32_t tiny_f16_pair(std::uint32_t word, int pair) {
 enum class Widening : std::uint8_t {
   bf16,        ///< With any scale.
   quick_bf16,  ///< Scales below 2 have room for the factor 2^126, which saves a multiplication.
-  quick_f16,   ///< With scales from 2^-23 to 2, f16 holds every weight exactly, and the scale times 2^14.
+  quick_f16,   ///< With scales from 2^-23 to 1, f16 holds every weight exactly, and the scale times 2^14.
 };
 
 /// Has the top bit of some byte set unless all four e8m0 codes suit the way of widening.
 template <Widening W>
 GEMMSMITH_HD constexpr std::uint32_t misfits(std::uint32_t codes) {
   if (W != Widening::quick_f16) return W == Widening::bf16 ? 0 : codes;
-  return (codes - 0x01010101U) | ~(codes + 0x18181818U);
+  return codes | ~(codes + 0x18181818U);
 }
 
 /// The bits of a word from which `tiny_pair` gives `tiny`.

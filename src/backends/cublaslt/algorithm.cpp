@@ -11,6 +11,7 @@ namespace gemmsmith::cublaslt {
 namespace {
 
 constexpr int kMostSuggestions = 8;
+constexpr int kShortestSplit = 128;
 constexpr std::string_view kKernelPrefix = "algo";
 
 struct Setting {
@@ -162,8 +163,13 @@ std::vector<Algorithm> suggest(cublasLtHandle_t handle, const Problem& problem, 
           "stating preferences");
   };
   prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{kWorkspaceBytes});
-  prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, exact_reductions(problem));
-  for (const Alignment& alignment : alignments_of(problem)) prefer(alignment.offered, alignment.bytes);
+  // Given the room, the library splits even a K of 10 into 18 parts, and takes three times as long.
+  prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+         problem.k < kShortestSplit ? 0U : exact_reductions(problem));
+  // A single column is as aligned as its start, and the library is up to twice as fast if it knows that.
+  Problem offered = problem;
+  for (Matrix* matrix : {&offered.c, &offered.d}) matrix->ld = matrix->ld == 1 ? 0 : matrix->ld;
+  for (const Alignment& alignment : alignments_of(offered)) prefer(alignment.offered, alignment.bytes);
 
   std::vector<cublasLtMatmulHeuristicResult_t> results(kMostSuggestions);
   int count = 0;

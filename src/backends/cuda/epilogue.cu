@@ -120,7 +120,7 @@ struct Patch {
 };
 
 template <typename Sum, typename Real, int kWidth>
-__global__ void __launch_bounds__(kThreads, 2)
+__global__ void __launch_bounds__(kThreads, sizeof(Real) == 4 ? 3 : 2)
     finish(const __grid_constant__ Job<Real> job, const Sum* sums) {
   const stages::Formula<Real>& formula = job.formula;
   const std::uint64_t thread = std::uint64_t{blockIdx.x % job.blocks_each} * kThreads + threadIdx.x;

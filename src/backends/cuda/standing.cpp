@@ -13,14 +13,25 @@ namespace {
 /// The library needs a pre-pass to unpack the weights, which only many tokens repay.
 constexpr std::int64_t kTokensWorthUnpacking = 128;
 
+bool lies_on_sectors(const Problem& problem) {
+  return problem.batch == 1 &&
+         std::ranges::all_of(std::array{problem.a, problem.b}, [](const Matrix& matrix) {
+           return matrix.alignment == 16 && bytes_of(matrix.type, matrix.ld) % 32 == 0;
+         });
+}
+
 /// Our tiles are made for weights of some width, and split a long K less far than the library's.
 bool is_like_a_layer(const Problem& problem) {
-  const auto lies_on_sectors = [](const Matrix& matrix) {
-    return matrix.alignment == 16 && bytes_of(matrix.type, matrix.ld) % 32 == 0;
-  };
   const bool is_direct = problem.m <= 8 && problem.b.order == Order::col_major;
-  return problem.batch == 1 && lies_on_sectors(problem.a) && lies_on_sectors(problem.b) && problem.k >= 256 &&
-         (problem.n >= 256 || is_direct) && problem.k <= std::max<std::int64_t>(16384, 8 * problem.n);
+  return problem.k >= 256 && (problem.n >= 256 || is_direct) &&
+         problem.k <= std::max<std::int64_t>(16384, 8 * problem.n);
+}
+
+/// The library would need a second kernel for the activation.
+bool saves_a_kernel(const Problem& problem) {
+  const Activation activation = problem.epilogue.activation;
+  return activation != Activation::none && activation != Activation::relu && activation != Activation::gelu &&
+         problem.n >= 32 && problem.k <= 32768;
 }
 
 /// The library then falls back on old kernels, and a large product repays our pre-passes.
@@ -43,7 +54,8 @@ bool suits_library(const Problem& problem) {
 bool keeps_up(const Problem& problem, const Solution& best) {
   const bool packed = problem.b.order == Order::packed;
   if (generic::to_config(best)) return packed && problem.m < kTokensWorthUnpacking;
-  return packed || !suits_library(problem) || is_like_a_layer(problem) || is_large_and_unaligned(problem);
+  if (packed || !suits_library(problem) || is_large_and_unaligned(problem)) return true;
+  return lies_on_sectors(problem) && (is_like_a_layer(problem) || saves_a_kernel(problem));
 }
 
 }  // namespace gemmsmith::cuda

@@ -20,6 +20,11 @@ CUresult answer(Value* place, Value value) {
 
 }  // namespace
 
+CUresult cuDriverGetVersion(int* driverVersion) {
+  const char* const version = std::getenv("STAND_IN_DRIVER");
+  return answer(driverVersion, version != nullptr ? std::atoi(version) : 0);
+}
+
 CUresult cuCtxGetCurrent(CUcontext* pctx) {
   return answer(pctx, std::getenv("STAND_IN_OTHER_CONTEXT") != nullptr ? &other : &primary);
 }

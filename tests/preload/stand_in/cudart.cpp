@@ -24,7 +24,9 @@ cudaError_t destroy(auto* object) {
 
 }  // namespace
 
-cudaError_t cudaMalloc(void** devPtr, size_t size) { return answer(devPtr, std::malloc(size)); }
+cudaError_t cudaMalloc(void** devPtr, size_t size) {
+  return answer(devPtr, std::aligned_alloc(256, (size + 255) / 256 * 256));
+}
 
 cudaError_t cudaFree(void* devPtr) {
   std::free(devPtr);

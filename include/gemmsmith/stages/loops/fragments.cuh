@@ -41,8 +41,7 @@ class Fragments {
   GEMMSMITH_DEVICE void fill(const Codes& codes) {
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
-      const std::uint32_t scales =
-          widen_scales(__byte_perm(codes.scales[row], 0, Half == 0 ? 0x4140 : 0x4342));
+      const std::uint32_t scales = widen_scales<Half>(codes.scales[row]);
       const uint4& four = codes.values[row];
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -75,9 +74,13 @@ class Fragments {
   using WarpType = std::conditional_t<W == Widening::quick_f16, ptx::MmaF16, ptx::MmaBf16>;
   static constexpr std::uint32_t kExponentUnit = 0x00800080;
 
-  /// From two e8m0 codes, 16 bits apart.
-  GEMMSMITH_DEVICE static std::uint32_t widen_scales(std::uint32_t codes) {
-    if (W == Widening::quick_f16) return codes * 1024 - (127 - 15 - 14) * 0x04000400U;
+  /// From the lower or the upper two of four e8m0 codes.
+  template <int Half>
+  GEMMSMITH_DEVICE static std::uint32_t widen_scales(std::uint32_t four) {
+    // An f16's exponent lies within its upper byte, so one step makes all four.
+    if (W == Widening::quick_f16)
+      return __byte_perm(4 * (four - (127 - 15 - 14) * 0x01010101U), 0, Half == 0 ? 0x1404 : 0x3424);
+    const std::uint32_t codes = __byte_perm(four, 0, Half == 0 ? 0x4140 : 0x4342);
     if (W == Widening::quick_bf16) return codes * 128 + 126 * kExponentUnit;
     // Code 0 is a subnormal, and code 255 must be NaN, not infinity.
     const std::uint32_t scales = ptx::max_bf16x2(codes * 128, kExponentUnit / 2);
