@@ -106,7 +106,7 @@ def time_steps(options: argparse.Namespace) -> dict[str, Any]:
 
     An `error` is relative to the model in float32.
     """
-    models = {"us": make_model(options)}
+    models: dict[str, Any] = {"us": make_model(options)}
     if options.optimize:
         from gemmsmith.torch import optimize
 
