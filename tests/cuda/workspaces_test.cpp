@@ -1,4 +1,5 @@
 // The memory that a launch borrows, and the counters that the platform keeps.
+#include <algorithm>
 #include <array>
 #include <vector>
 

@@ -22,7 +22,7 @@ CUresult answer(Value* place, Value value) {
 
 CUresult cuDriverGetVersion(int* driverVersion) {
   const char* const version = std::getenv("STAND_IN_DRIVER");
-  return answer(driverVersion, version != nullptr ? std::atoi(version) : 0);
+  return answer(driverVersion, version != nullptr ? std::stoi(version) : 0);
 }
 
 CUresult cuCtxGetCurrent(CUcontext* pctx) {
