@@ -9,7 +9,10 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <cstddef>
+#include <cstring>
 #include <gemmsmith/gemmsmith.hpp>
+#include <map>
 
 namespace gemmsmith {
 namespace {
@@ -134,27 +137,44 @@ void construct_plan(Plan* plan, const Problem& problem, const Device& device, co
   new (plan) Plan(problem, device, {.table = table, .stream_k = stream_k});
 }
 
-void launch_at(const Plan& plan, const std::array<Address, 8>& inputs, Address d, double alpha, double beta,
-               Address scratch, Address stream) {
-  const auto [a, b, bias, c, a_scales, b_scales, a_global_scale, b_global_scale] = inputs;
-  plan.launch_on_scratch({.a = at(a),
-                          .b = at(b),
-                          .d = at(d),
-                          .c = at(c),
-                          .bias = at(bias),
-                          .a_scales = at(a_scales),
-                          .b_scales = at(b_scales),
-                          .a_global_scale = float_at(a_global_scale),
-                          .b_global_scale = float_at(b_global_scale)},
-                         {.alpha = alpha, .beta = beta}, at(scratch), at(stream));
-}
+/// A Plan that takes its operands' addresses as a list, in an order that is named once.
+class Launch {
+ public:
+  Launch(Plan plan, const std::vector<Name>& operands) : plan_(std::move(plan)) {
+    static const std::map<Name, std::size_t> kOffsets = {
+        {"a", offsetof(Operands, a)},
+        {"b", offsetof(Operands, b)},
+        {"c", offsetof(Operands, c)},
+        {"d", offsetof(Operands, d)},
+        {"bias", offsetof(Operands, bias)},
+        {"a_scales", offsetof(Operands, a_scales)},
+        {"b_scales", offsetof(Operands, b_scales)},
+        {"a_global_scale", offsetof(Operands, a_global_scale)},
+        {"b_global_scale", offsetof(Operands, b_global_scale)}};
+    for (const Name name : operands) offsets_.push_back(kOffsets.at(name));
+  }
+
+  void run(const std::vector<Address>& addresses, double alpha, double beta, Address scratch,
+           Address stream) const {
+    Operands operands;
+    for (std::size_t i = 0; i < offsets_.size(); ++i)
+      std::memcpy(reinterpret_cast<std::byte*>(&operands) + offsets_[i], &addresses.at(i), sizeof(Address));
+    plan_.launch_on_scratch(operands, {.alpha = alpha, .beta = beta}, at(scratch), at(stream));
+  }
+
+ private:
+  Plan plan_;
+  std::vector<std::size_t> offsets_;
+};
 
 void bind_kernels(nb::module_& module) {
   nb::class_<Plan>(module, "Plan")
       .def("__init__", &construct_plan, "problem"_a, "device"_a, "table"_a.none(), "stream_k"_a.none())
-      .def("launch", &launch_at, WithoutGil())
       .def_prop_ro("workspace_bytes", &Plan::workspace_bytes)
       .def_prop_ro("solution", [](const Plan& plan) { return plan.solution().name(); });
+  nb::class_<Launch>(module, "Launch")
+      .def(nb::init<Plan, const std::vector<Name>&>())
+      .def("run", &Launch::run, WithoutGil());
   module.attr("PACKED_LAYOUT_VERSION") = kPackedLayoutVersion;
   module.def("packed_bytes", &packed_bytes);
   module.def(

@@ -9,7 +9,6 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from . import _core, aiter, tritonblas
-from ._activation import swiglu
 from ._core import (
     Device,
     Error,
@@ -22,10 +21,9 @@ from ._core import (
     find_device,
     table_counts,
 )
+from ._functions import linear, matmul, quantize, swiglu
+from ._launch.planning import use_table
 from ._packing import Packed, pack, unpack
-from ._planning import use_table
-from ._products import linear, matmul
-from ._quantization import quantize
 from ._tuning import Tuning, explain, tune
 from .aiter import gemm_a4w4, gemm_a8w8, gemm_a8w8_blockscale, shuffle_scale, shuffle_weight, silu_and_mul
 from .hipblaslt import hipBlasLt

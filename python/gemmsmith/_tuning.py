@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from . import _planning
 from ._core import InputError, Table
+from ._launch import planning
 from ._programs import flags_of, report
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -78,7 +78,7 @@ def explain(
     `device` may also be a profile such as "h100". `table` defaults to that of `use_table`. Further keywords
     are the flags of `gemmsmith explain`, such as `packed=True`.
     """
-    table = _planning.table_in_use() if table is None else table
+    table = planning.table_in_use() if table is None else table
     with tempfile.TemporaryDirectory() as scratch:
         if isinstance(table, Table):
             table.save(Path(scratch, "table.json"))

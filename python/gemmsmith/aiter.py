@@ -6,12 +6,11 @@ Weights are [N, K]. Shuffled operands are put back in order at every call, which
 
 from math import prod
 
-from ._activation import swiglu
 from ._core import InputError, Unsupported
-from ._libraries import is_torch
+from ._functions import linear, swiglu
+from ._launch.types import DType, Tensor
 from ._packing import Packed
-from ._products import linear
-from ._types import DType, Tensor
+from ._watching import is_torch
 
 _RUN_BYTES = 16
 _MX_BLOCK_BYTES = 16

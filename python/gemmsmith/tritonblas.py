@@ -6,10 +6,10 @@ Arguments that steer Triton's kernels are accepted and ignored: the model or a t
 import re
 from collections.abc import Sequence
 
-from . import _core, _products
+from . import _core, _functions
 from ._core import InputError
-from ._planning import make_plan
-from ._types import FOUR_BIT, TYPES, DType, Tensor, type_of
+from ._launch.planning import make_plan
+from ._launch.types import FOUR_BIT, TYPES, DType, Tensor, type_of
 
 _PANEL_BYTES = 128
 
@@ -122,7 +122,7 @@ def matmul(
     c: Tensor | None = None,
 ) -> Tensor:
     """a [M, K] @ b [K, N]. `c` is the older name of `out`."""
-    return _products.matmul(a, b, c if out is None else out, enable_streamk=enable_streamk)
+    return _functions.matmul(a, b, c if out is None else out, enable_streamk=enable_streamk)
 
 
 def addmm(
@@ -135,7 +135,7 @@ def addmm(
     work_stealing: bool = False,
 ) -> Tensor:
     """a @ b + bias [N]."""
-    return _products.matmul(a, b, out, bias=bias, enable_streamk=enable_streamk)
+    return _functions.matmul(a, b, out, bias=bias, enable_streamk=enable_streamk)
 
 
 def matmul_a8w8(
@@ -149,7 +149,7 @@ def matmul_a8w8(
     sk_grid: int | None = None,
 ) -> Tensor:
     """c = (a [M, K] @ b [K, N]) * a_scale [M] * b_scale [N], for INT8 or FP8."""
-    return _products.linear(a, b.T, x_scale=a_scale, w_scale=b_scale, out=c, enable_streamk=enable_streamk)
+    return _functions.linear(a, b.T, x_scale=a_scale, w_scale=b_scale, out=c, enable_streamk=enable_streamk)
 
 
 def matmul_fp4(
@@ -166,7 +166,7 @@ def matmul_fp4(
     num_stages: int = 2,
 ) -> Tensor:
     """MXFP4: a is [M, K/2] and b is [N, K/2], with plain scales [M, K/32] and [N, K/32]."""
-    return _products.linear(a, b, x_scale=a_scales, w_scale=b_scales, out=c)
+    return _functions.linear(a, b, x_scale=a_scales, w_scale=b_scales, out=c)
 
 
 def _stream_k_of(

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import gemmsmith
-from gemmsmith._types import Tensor
+from gemmsmith._launch.types import Tensor
 
 SOURCE = Path(__file__).resolve().parents[2]
 BF16, E4M3 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn

@@ -5,7 +5,7 @@ import pytest
 
 import gemmsmith
 from gemmsmith import InputError, aiter, tritonblas
-from gemmsmith._types import Tensor
+from gemmsmith._launch.types import Tensor
 from support import BF16, E4M3, Arrays, as_numpy, decoded, exact, expect_close, expect_product, swish
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import gemmsmith
 from gemmsmith import InputError, matmul
-from gemmsmith._types import Tensor
+from gemmsmith._launch.types import Tensor
 from support import BF16, Arrays, as_numpy, exact, expect_product
 
 

@@ -56,7 +56,7 @@ def test_dlpack_tensors_run_on_their_own_card() -> None:
 
 def test_pytorch_for_rocm_calls_its_cards_cuda(monkeypatch: pytest.MonkeyPatch) -> None:
     torch = pytest.importorskip("torch")
-    from gemmsmith._pytorch import _Devices
+    from gemmsmith._launch.pytorch import _Devices
 
     monkeypatch.setattr(torch.version, "hip", "7.0")
     assert _Devices()[torch.device("cuda", 1)] == "hip:1"

@@ -3,12 +3,9 @@
 The functions are those of the package itself. They call the operators whenever PyTorch has to see a call.
 """
 
-from .._activation import swiglu
+from .._functions import linear, matmul, quantize, swiglu
+from .._operators.dequantize import dequantize
 from .._packing import Packed, pack, unpack
-from .._products import linear, matmul
-from .._quantization import quantize
-from . import _calls as _calls
-from ._dequantize import dequantize
 from ._linear import Linear
 from ._optimize import optimize
 from ._report import Report

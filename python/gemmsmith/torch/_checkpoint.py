@@ -14,8 +14,8 @@ from torch import Tensor
 from torch.nn import Module
 
 from .._core import Unsupported
+from .._operators.dequantize import dequantize
 from ._classes import Mixin
-from ._dequantize import dequantize
 from ._stack import BLOCK
 from ._weights import PackedWeight, packed_weight
 

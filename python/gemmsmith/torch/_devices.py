@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from .._core import Table, find_device
-from .._planning import table_in_use
+from .._launch.planning import table_in_use
 
 # Linux's names for the instructions that PyTorch multiplies each type with, and our kernels do not.
 _UNUSED_UNITS = {

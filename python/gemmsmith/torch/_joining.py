@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._libraries import needs_operator
-from .._packing import Packing
-from .._products import linear
-from ._activations import activate
+from .._functions import linear
+from .._launch.packing import Packing
+from .._operators.activations import activate
+from .._watching import needs_operator
 from ._stack import Encoded, Rows, Stack, keeps_scales_apart, multiply
 from ._weights import PackedWeight
 
@@ -105,7 +105,7 @@ def multiply_joined(
         if stack is None:
             return None
         weights, scale, scheme, layout = [stack.data], stack.scale, stack.scheme, stack.layout
-    if needs_operator((x,)):
+    if needs_operator(x, (x,)):
         return torch.ops.gemmsmith.joined_linear(x, weights, biases, scale, scheme, layout, activation)
     if not (is_packed or are_adjacent(weights)) or (biases and not are_adjacent(biases)):
         return None

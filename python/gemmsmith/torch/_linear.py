@@ -10,8 +10,8 @@ from torch.autograd import forward_ad
 from torch.nn import Parameter
 
 from .._core import InputError
-from .._products import linear
-from ._activations import activate
+from .._functions import linear
+from .._operators.activations import activate
 from ._devices import reason_to_defer
 from ._joining import apart
 from ._stack import scheme_of

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ._dequantize import dequantize
+from .._operators.dequantize import dequantize
 from ._stack import Encoded, encode
 
 # The fraction bits of each type of code, and the gap between its smallest numbers.

@@ -9,11 +9,10 @@ from torch import Tensor
 from torch.nn import Parameter
 
 from .._core import InputError
+from .._functions import linear, quantize
+from .._operators.activations import activate
+from .._operators.definitions import real_values
 from .._packing import Packed, pack, unpack
-from .._products import linear
-from .._quantization import quantize
-from ._activations import activate
-from ._operators import real_values
 
 _SCHEMES = {
     "fp8": "fp8_rowwise",

@@ -3,25 +3,16 @@
 import functools
 from math import prod
 
-from . import _core
-from ._core import InputError
-from ._layouts import Layout, Matrices, RawLayout, Shape, common_device, readable
-from ._libraries import LIBRARIES, describe_all, device_of, needs_operator
-from ._types import TYPES, Tensor
-
-
-def swiglu(input: Tensor, out: Tensor | None = None) -> Tensor:
-    """silu(input[..., :d]) * input[..., d:], computed in float32."""
-    if needs_operator((input, out)):
-        from .torch import _calls
-
-        return _calls.call_swiglu(input, out)
-    return swiglu_directly(input, out)
+from .. import _core
+from .._core import InputError
+from .layouts import Layout, Matrices, RawLayout, Shape, common_device, readable
+from .libraries import LIBRARIES, describe_all, device_of
+from .types import TYPES, Tensor
 
 
 @functools.lru_cache(maxsize=8192)
 def _plan(
-    raw: RawLayout, raw_out: RawLayout | None
+    raw: RawLayout, raw_out: RawLayout | None = None
 ) -> tuple[Layout, Layout, Matrices, Shape | None, int | None]:
     """Both layouts, how to read the input, and the result's `ld` if the kernel can write it as it lies."""
     source = Layout.of(raw)
@@ -47,7 +38,10 @@ def _plan(
 
 def swiglu_directly(input: Tensor, out: Tensor | None) -> Tensor:
     library = LIBRARIES[type(input)]
-    (start, out_start), layouts = describe_all((input, out))
+    addresses, layouts = describe_all(
+        library, {"input": input} if out is None else {"input": input, "out": out}
+    )
+    start, out_start = addresses[0], addresses[-1]
     source, target, matrices, copy, out_ld = _plan(*layouts)
     made = None
     if out is None:

@@ -3,9 +3,9 @@
 from math import prod
 from typing import NamedTuple, TypeAlias
 
-from . import _core
-from ._core import InputError
-from ._types import FOUR_BIT, TYPES
+from .. import _core
+from .._core import InputError
+from .types import FOUR_BIT, TYPES
 
 Shape: TypeAlias = tuple[int, ...]
 RawLayout: TypeAlias = tuple[Shape, Shape, str, str, int]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._core import Unsupported
-from ._activations import activate
+from .activations import activate
 
 
 def refuse_quantized(is_quantized: bool) -> None:

@@ -1,67 +1,14 @@
-"""What differs between array libraries: reading, making and copying tensors, and the current stream."""
+"""NumPy, CuPy and DLPack as array libraries, and which library a tensor belongs to."""
 
 import importlib
 import sys
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from math import prod
-from types import ModuleType
-from typing import Any
 
-from . import _core
-from ._core import InputError
-from ._layouts import RawLayout, Shape
-from ._types import TYPES, DType, Tensor, type_of
-
-
-class Library(ABC):
-    quantized_result = "bf16"
-    """The default type of a product of quantised inputs."""
-    promotes = True
-    """Whether a product of two floating-point types has a type that holds both, or else the first."""
-
-    @abstractmethod
-    def describe(self, tensor: Tensor) -> tuple[int, RawLayout]:
-        """The tensor's address and layout."""
-
-    @abstractmethod
-    def empty(self, like: Tensor, shape: Shape, type: str) -> Tensor: ...
-
-    @abstractmethod
-    def dense_copy(self, tensor: Tensor, shape: Shape) -> Tensor:
-        """A row-major copy, broadcast to `shape`."""
-
-    @abstractmethod
-    def will_write(self, tensor: Tensor) -> None:
-        """Raises InputError if the tensor is read-only."""
-
-    def address(self, tensor: Tensor) -> int:
-        return self.describe(tensor)[0]
-
-    def snapshot(self, tensor: Tensor) -> Tensor:
-        """A dense copy, where the library can make one."""
-        return self.dense_copy(tensor, tensor.shape)
-
-    def stream(self, like: Tensor) -> int:
-        return 0
-
-    def threads(self) -> int:
-        """That a call on the CPU may use now."""
-        return _core.cpu_threads()
-
-    def allows_tf32(self) -> bool:
-        return False
-
-    def scratch(self, like: Tensor, size: int) -> Tensor | None:
-        """Bytes for one launch, if the library's allocator follows streams and graphs."""
-        return None
-
-    def assign(self, out: Tensor, value: Tensor) -> None:
-        out[...] = value
-
-    def finish(self, like: Tensor, made: Tensor | None) -> Tensor:
-        """Ends a call, and turns a tensor from `empty` into what the caller gets."""
-        return made
+from .. import _core
+from .._core import InputError
+from .layouts import RawLayout, Shape
+from .library import Library
+from .types import TYPES, DType, Tensor, Tensors, type_of
 
 
 class NumPy(Library):
@@ -216,7 +163,7 @@ def _choose_library(kind: type) -> type[Library]:
         return issubclass(kind, getattr(sys.modules.get(module), name, ()))
 
     if derives_from("torch", "Tensor"):
-        from ._pytorch import PyTorch
+        from .pytorch import PyTorch
 
         return PyTorch
     if derives_from("numpy.ma", "MaskedArray"):
@@ -236,61 +183,22 @@ LIBRARIES = _Libraries()
 """By the type of a tensor."""
 
 
-def describe_all(tensors: Sequence[Tensor | None]) -> tuple[list[int], list[RawLayout | None]]:
-    """Addresses and layouts, with 0 and None for a tensor that is missing."""
-    library = LIBRARIES[type(tensors[0])]
-    addresses: list[int] = [0] * len(tensors)
-    layouts: list[RawLayout | None] = [None] * len(tensors)
-    for index, tensor in enumerate(tensors):
-        if tensor is not None:
-            own = LIBRARIES[type(tensor)]
-            addresses[index], layout = own.describe(tensor)
-            layouts[index] = layout
-            if own is not library and layout[3] != "cpu":
-                raise InputError(
-                    f"a {type(tensor).__module__} tensor on {layout[3]} is mixed with one of "
-                    f"{type(tensors[0]).__module__}; on a GPU all must share a library, and so a stream"
-                )
+def describe_all(library: Library, tensors: Tensors) -> tuple[list[int], list[RawLayout]]:
+    """Addresses and layouts, in the order of `tensors`. `library` is that of the first."""
+    addresses, layouts = [], []
+    for tensor in tensors.values():
+        own = LIBRARIES[type(tensor)]
+        address, layout = own.describe(tensor)
+        if own is not library and layout[3] != "cpu":
+            first = next(iter(tensors.values()))
+            raise InputError(
+                f"a {type(tensor).__module__} tensor on {layout[3]} is mixed with one of "
+                f"{type(first).__module__}; on a GPU all must share a library, and so a stream"
+            )
+        addresses.append(address)
+        layouts.append(layout)
     return addresses, layouts
 
 
 def device_of(name: str, threads: int) -> _core.Device:
     return _core.cpu_device(threads) if name == "cpu" else _core.find_device(name)
-
-
-def is_torch(tensor: Tensor) -> bool:
-    return _torch_of(tensor) is not None
-
-
-def _torch_of(tensor: Tensor) -> Any:  # noqa: ANN401
-    """PyTorch, if the tensor is one of its. torch.compile cannot safely look into `sys.modules`."""
-    if not hasattr(tensor, "__torch_function__"):
-        return None
-    import torch
-
-    return torch if isinstance(tensor, torch.Tensor) else None
-
-
-def is_transformed(torch: ModuleType) -> bool:
-    """Whether forward-mode gradients or a transform of `torch.func` are at work."""
-    return torch.autograd.forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
-
-
-def needs_operator(tensors: Sequence[Tensor], or_autocast: bool = False) -> bool:
-    """Whether PyTorch must see this call: for gradients, a transform, a compiler, a tracer or a subclass."""
-    torch = _torch_of(tensors[0])
-    if torch is None:
-        return False
-    if torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() or torch._C._is_tracing():
-        return True
-    recording, plain = torch.is_grad_enabled(), (torch.Tensor, torch.nn.Parameter)
-    for tensor in tensors:
-        if tensor is not None:
-            if type(tensor) in plain:
-                if recording and tensor.requires_grad:
-                    return True
-            elif isinstance(tensor, torch.Tensor):
-                return True
-    if or_autocast and torch._C._is_any_autocast_enabled():
-        return True
-    return tensors[0].is_meta or is_transformed(torch)

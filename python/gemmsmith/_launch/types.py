@@ -5,6 +5,9 @@ from typing import Any, NamedTuple, TypeAlias
 Tensor: TypeAlias = Any
 """A tensor of PyTorch, NumPy, CuPy, or any library that speaks DLPack."""
 
+Tensors: TypeAlias = dict[str, Tensor]
+"""Those that a call was given, by the names of its arguments. `out` comes last."""
+
 DType: TypeAlias = Any
 """A dtype of one of those libraries, or its name."""
 

@@ -3,15 +3,20 @@
 import torch
 from torch import Tensor
 
-from .._activation import swiglu_directly
 from .._core import InputError, Unsupported
-from .._packing import Packed, Packing, unpack
-from .._planning import Options
-from .._products import multiply, quantize_and_multiply
-from .._pytorch import DTYPES, PyTorch
-from .._quantization import SCHEMES, quantize_directly, quantized_shapes
-from .._types import DType, result_type, type_of
-from ._dequantize import dequantize
+from .._launch.activation import swiglu_directly
+from .._launch.packing import Packing
+from .._launch.planning import Options
+from .._launch.products import multiply
+from .._launch.pytorch import DTYPES, PyTorch
+from .._launch.quantization import SCHEMES, quantize_directly, quantized_shapes
+from .._launch.types import DType, result_type, type_of
+from .._packing import Packed, unpack
+from .dequantize import dequantize
+
+
+def _given(**tensors: Tensor | None) -> dict[str, Tensor]:
+    return {name: tensor for name, tensor in tensors.items() if tensor is not None}
 
 
 def _refuse_tangents() -> None:
@@ -36,7 +41,7 @@ def matmul(
 ) -> Tensor:
     _refuse_tangents()
     options = Options(True, activation, out_dtype, batch_invariant, stream_k)
-    return multiply((a, b, bias, c, None, None, None, None, None), options, alpha, beta)
+    return multiply(_given(x=a, weight=b, bias=bias, c=c), options, alpha, beta)
 
 
 @torch.library.custom_op("gemmsmith::linear", mutates_args=())
@@ -60,12 +65,26 @@ def linear(
 ) -> Tensor:
     _refuse_tangents()
     options = Options(
-        False, activation, out_dtype, batch_invariant, stream_k, fast_accum, constant_weights, packing
+        False,
+        activation,
+        out_dtype,
+        batch_invariant,
+        stream_k,
+        fast_accum,
+        constant_weights,
+        packing,
+        quantize_x,
     )
-    tensors = (x, weight, bias, None, x_scale, w_scale, x_global_scale, w_global_scale, None)
-    if quantize_x is None:
-        return multiply(tensors, options, alpha)
-    return quantize_and_multiply(tensors, options, alpha, quantize_x)
+    tensors = _given(
+        x=x,
+        weight=weight,
+        bias=bias,
+        x_scale=x_scale,
+        w_scale=w_scale,
+        x_global_scale=x_global_scale,
+        w_global_scale=w_global_scale,
+    )
+    return multiply(tensors, options, alpha, 0.0)
 
 
 @torch.library.custom_op("gemmsmith::quantize", mutates_args=())

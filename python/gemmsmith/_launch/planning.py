@@ -3,18 +3,27 @@
 import functools
 import os
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from . import _core
-from ._core import InputError, Table
-from ._layouts import Layout, Matrices, RawLayout, Shape, broadcast, common_device, readable
-from ._libraries import Library, device_of
-from ._packing import Packing
-from ._types import FOUR_BIT, TYPES, DType, promoted, result_type, type_of
+from .. import _core
+from .._core import InputError, Table
+from .layouts import Layout, Matrices, Shape, broadcast, common_device, readable
+from .libraries import device_of
+from .library import Library
+from .packing import Packing
+from .types import FOUR_BIT, TYPES, DType, promoted, result_type, type_of
 
-# In the order of `Plan.launch`.
-_INPUTS = ("x", "weight", "bias", "c", "x_scale", "w_scale", "x_global_scale", "w_global_scale")
-C_INDEX = _INPUTS.index("c")
+# The members of the C++ `Operands`, by the names of the arguments.
+_OPERANDS = {
+    "x": "a",
+    "weight": "b",
+    "bias": "bias",
+    "c": "c",
+    "x_scale": "a_scales",
+    "w_scale": "b_scales",
+    "x_global_scale": "a_global_scale",
+    "w_global_scale": "b_global_scale",
+}
 
 _table: Table | None = None
 
@@ -28,17 +37,16 @@ class Options(NamedTuple):
     fast_accum: bool = False
     constant_weights: bool = False
     packing: str | None = None
+    quantize_x: str | None = None
 
 
 class Call(NamedTuple):
-    plan: _core.Plan
+    launch: _core.Launch  # It takes the addresses of the inputs, then that of the result.
     workspace_bytes: int
     shape: Shape  # Of the result.
     type: str
-    copies: list[tuple[int, Shape]]  # The inputs that the kernels cannot read as they lie.
-    writes_out: (
-        bool  # Whether the kernels can write `out` as it lies. Otherwise the plan is for a new tensor.
-    )
+    copies: list[tuple[str, Shape]]  # The inputs that the kernels cannot read as they lie.
+    writes_out: bool  # If the kernels cannot write `out` as it lies, the plan is for a new tensor.
     spans: list[tuple[int, int]]  # Of the inputs, then of `out`.
 
 
@@ -58,15 +66,11 @@ def make_plan(problem: _core.Problem, device: _core.Device, stream_k: bool | Non
 
 
 @functools.lru_cache(maxsize=8192)
-def plan_call(options: Options, library: Library, threads: int, tf32: bool, *raws: RawLayout | None) -> Call:
-    """`raws` are the inputs' layouts, then that of `out`."""
-    names = (*(("a", "b") if options.is_matmul else _INPUTS[:2]), *_INPUTS[2:], "out")
-    layouts = {name: Layout.of(raw) for name, raw in zip(names, raws, strict=True) if raw}
-    if names[1] not in layouts:
-        raise TypeError(f"{names[1]} is None, but must be a tensor")
-    planner = _Planner(options, names, layouts, threads)
-    spans = [layouts[name].span() if name in layouts else (0, 0) for name in names]
-    return planner.plan(library, tf32)._replace(spans=spans)
+def plan_call(options: Options, library: Library, threads: int, tf32: bool, *described: Any) -> Call:  # noqa: ANN401
+    """`described` holds the tensors' names, then their raw layouts: a flat key is the quickest to look up."""
+    count = len(described) // 2
+    layouts = dict(zip(described[:count], map(Layout.of, described[count:]), strict=True))
+    return _Planner(options, layouts, threads).plan(library, tf32)
 
 
 def _squeezed(shape: Shape) -> Shape:
@@ -74,15 +78,15 @@ def _squeezed(shape: Shape) -> Shape:
 
 
 class _Planner:
-    def __init__(
-        self, options: Options, names: tuple[str, ...], layouts: dict[str, Layout], threads: int
-    ) -> None:
-        self.options, self.names, self.layouts = options, names, layouts
-        self.device = device_of(common_device(layouts), threads)
-        self.copies: list[tuple[int, Shape]] = []
+    def __init__(self, options: Options, layouts: dict[str, Layout], threads: int) -> None:
+        self.options, self.layouts = options, layouts
+        self.names = {"x": "a", "weight": "b"} if options.is_matmul else {"x": "x", "weight": "weight"}
+        place = common_device({self.names.get(name, name): each for name, each in layouts.items()})
+        self.device = device_of(place, threads)
+        self.copies: list[tuple[str, Shape]] = []
         self.activation = str(options.activation).lower().replace("silu", "swish")
         self.gated = self.activation == "swiglu"
-        self.x, self.w = layouts[names[0]], layouts[names[1]]
+        self.x, self.w = layouts["x"], layouts["weight"]
         if options.packing is not None:
             self.w = self._plain_weights(Packing.parse(options.packing))
         self._find_axes()
@@ -99,7 +103,7 @@ class _Planner:
     def _find_axes(self) -> None:
         """Groups the tensors' axes into the batch, the tokens and the output channels."""
         x, w = self.x.shape, self.w.shape
-        both = f"{self.names[0]} has shape {list(x)} and {self.names[1]} has shape {list(w)}"
+        both = f"{self.names['x']} has shape {list(x)} and {self.names['weight']} has shape {list(w)}"
         if not x or not w or (len(w) != 2 and not self.options.is_matmul):
             expected = "[..., M, K] and [..., K, N]" if self.options.is_matmul else "[..., K] and [N, K]"
             raise InputError(f"{both}, but they must be {expected}")
@@ -130,14 +134,14 @@ class _Planner:
     ) -> Matrices:
         matrices, copy = readable(self.layouts[name], batch, rows, columns, by_rows=by_rows)
         if copy is not None:
-            self.copies.append((self.names.index(name), copy))
+            self.copies.append((name, copy))
         return matrices
 
     def _weights(self) -> _core.Matrix:
         if self.options.packing is not None:
             return _core.Matrix("e2m1" if self.w.type in FOUR_BIT else self.w.type, "packed", 0)
         if self.options.is_matmul:
-            return self._read("b", self.batch, (self.k,), self.channels).native()
+            return self._read("weight", self.batch, (self.k,), self.channels).native()
         return self._read("weight", (), self.channels, self.w.shape[1:]).native(transposed=True)
 
     def _bias_type(self) -> str | None:
@@ -212,7 +216,7 @@ class _Planner:
             prod(self.tokens),
             prod(self.channels),
             self.k,
-            a=self._read(self.names[0], self.batch, self.tokens, self.x.shape[-1:]).native(),
+            a=self._read("x", self.batch, self.tokens, self.x.shape[-1:]).native(),
             b=b,
             d=d.native(),
             batch=prod(self.batch),
@@ -227,4 +231,6 @@ class _Planner:
             constant_weights=constant_weights,
         )
         plan = make_plan(problem, self.device, self.options.stream_k)
-        return Call(plan, plan.workspace_bytes, result.shape, result.type, self.copies, writes_out, [])
+        launch = _core.Launch(plan, [*(_OPERANDS[name] for name in self.layouts if name != "out"), "d"])
+        spans = [layout.span() for layout in self.layouts.values()]
+        return Call(launch, plan.workspace_bytes, result.shape, result.type, self.copies, writes_out, spans)

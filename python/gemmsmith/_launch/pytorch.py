@@ -2,10 +2,10 @@
 
 import torch
 
-from ._core import InputError
-from ._layouts import RawLayout, Shape
-from ._libraries import Library
-from ._types import TYPES, unknown_type
+from .._core import InputError
+from .layouts import RawLayout, Shape
+from .library import Library
+from .types import TYPES, unknown_type
 
 DTYPES: dict[str, torch.dtype] = {
     short: getattr(torch, each.name) for short, each in TYPES.items() if hasattr(torch, each.name)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._operators import linear, matmul, real_values, swiglu
+from .definitions import linear, matmul, real_values, swiglu
 
 Gradients = tuple[Tensor | None, ...]
 

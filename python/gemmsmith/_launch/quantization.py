@@ -4,11 +4,11 @@ import functools
 from math import prod
 from typing import NamedTuple
 
-from . import _core
-from ._core import InputError
-from ._layouts import Layout, RawLayout, Shape, common_device, readable
-from ._libraries import LIBRARIES, describe_all, device_of, needs_operator
-from ._types import TYPES, Tensor
+from .. import _core
+from .._core import InputError
+from .layouts import Layout, RawLayout, Shape, common_device, readable
+from .libraries import LIBRARIES, describe_all, device_of
+from .types import TYPES, Tensor
 
 
 class Scheme(NamedTuple):
@@ -58,7 +58,9 @@ class _Job(NamedTuple):
 
 
 @functools.lru_cache(maxsize=8192)
-def _plan(scheme: str, weight: bool, threads: int, raw: RawLayout, global_scale: RawLayout | None) -> _Job:
+def _plan(
+    scheme: str, weight: bool, threads: int, raw: RawLayout, global_scale: RawLayout | None = None
+) -> _Job:
     layout = Layout.of(raw)
     shapes = quantized_shapes(layout.shape, scheme, weight)
     if layout.type not in ("f32", "f16", "bf16"):
@@ -74,27 +76,14 @@ def _plan(scheme: str, weight: bool, threads: int, raw: RawLayout, global_scale:
     return _Job(problem, matrices.native(transposed=weight), device_of(layout.device, threads), copy, *shapes)
 
 
-def quantize(
-    tensor: Tensor, scheme: str, *, weight: bool = False, global_scale: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    """The codes and scales of tokens [..., K], or of weights [N, K].
-
-    With "nvfp4", `global_scale` is one float32 that receives the tensor's scale. Without it, values that
-    the block scales alone cannot carry are refused.
-    """
-    if needs_operator((tensor, global_scale)):
-        from .torch import _calls
-
-        return _calls.call_quantize(tensor, scheme, weight, global_scale)
-    return quantize_directly(tensor, scheme, weight, global_scale)
-
-
 def quantize_directly(
     tensor: Tensor, scheme: str, weight: bool, global_scale: Tensor | None, *, is_given: bool = False
 ) -> tuple[Tensor, Tensor]:
     """`global_scale` is read if it `is_given`, and otherwise written."""
     library = LIBRARIES[type(tensor)]
-    (values, scalar), layouts = describe_all((tensor, global_scale))
+    tensors = {"tensor": tensor} if global_scale is None else {"tensor": tensor, "global_scale": global_scale}
+    addresses, layouts = describe_all(library, tensors)
+    values, scalar = addresses[0], 0 if global_scale is None else addresses[1]
     job = _plan(scheme, weight, library.threads(), *layouts)
     if global_scale is not None and not is_given:
         LIBRARIES[type(global_scale)].will_write(global_scale)

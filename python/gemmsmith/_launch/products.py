@@ -1,0 +1,70 @@
+"""Launches a product."""
+
+from .._core import InputError
+from .layouts import RawLayout
+from .libraries import LIBRARIES, describe_all
+from .planning import Call, Options, plan_call
+from .quantization import quantize_directly
+from .types import Tensor, Tensors
+
+
+def multiply(tensors: Tensors, options: Options, alpha: float, beta: float) -> Tensor:
+    if options.quantize_x is not None:
+        tensors, options = _with_quantized_x(tensors, options, options.quantize_x)
+    x, out = tensors["x"], tensors.get("out")
+    library = LIBRARIES[type(x)]
+    addresses, layouts = describe_all(library, tensors)
+    _, _, x_type, place, _ = layouts[0]
+    if place == "cpu":
+        call = plan_call(options, library, library.threads(), False, *tensors, *layouts)
+    else:
+        call = plan_call(options, library, 0, x_type == "f32" and library.allows_tf32(), *tensors, *layouts)
+    launch, workspace_bytes, shape, result_type, copies, writes_out, _ = call
+    made = None
+    if out is None:
+        made = library.empty(x, shape, result_type)
+        addresses.append(library.address(made))
+    else:
+        LIBRARIES[type(out)].will_write(out)
+        if not writes_out or _overlaps_an_input(call, tensors, addresses, layouts):
+            inputs = {name: tensor for name, tensor in tensors.items() if name != "out"}
+            result = multiply(inputs, options._replace(out_dtype=result_type), alpha, beta)
+            LIBRARIES[type(out)].assign(out, result)
+            return out
+    temporaries = []
+    for name, copy_shape in copies:
+        own = LIBRARIES[type(tensors[name])]
+        temporaries.append(own.dense_copy(tensors[name], copy_shape))
+        addresses[[*tensors].index(name)] = own.address(temporaries[-1])
+    scratch = library.scratch(x, workspace_bytes) if workspace_bytes else None
+    launch.run(addresses, alpha, beta, 0 if scratch is None else library.address(scratch), library.stream(x))
+    made = library.finish(x, made)
+    return made if out is None else out
+
+
+def _with_quantized_x(tensors: Tensors, options: Options, scheme: str) -> tuple[Tensors, Options]:
+    x, global_scale = tensors["x"], tensors.get("x_global_scale")
+    library, is_given = LIBRARIES[type(x)], global_scale is not None
+    if options.batch_invariant and scheme in ("fp8_tensor", "nvfp4") and not is_given:
+        raise InputError(
+            f"batch_invariant is set, but quantize_x={scheme!r} would take one scale from all tokens; "
+            "use a scheme with scales for each token, or give the tensor's scale"
+        )
+    made = {}
+    if scheme == "nvfp4" and not is_given:
+        made["x_global_scale"] = global_scale = library.empty(x, (1,), "f32")
+    codes, made["x_scale"] = quantize_directly(x, scheme, False, global_scale, is_given=is_given)
+    out_dtype = options.out_dtype
+    if out_dtype is None and "out" not in tensors:
+        out_dtype = library.describe(x)[1][2]
+    others = {name: tensor for name, tensor in tensors.items() if name != "x"}
+    return {"x": codes, **made, **others}, options._replace(quantize_x=None, out_dtype=out_dtype)
+
+
+def _overlaps_an_input(call: Call, tensors: Tensors, addresses: list[int], layouts: list[RawLayout]) -> bool:
+    first, last = (addresses[-1] + offset for offset in call.spans[-1])
+    for name, address, layout, (low, high) in zip(tensors, addresses, layouts, call.spans[:-1], strict=False):
+        is_in_place = name == "c" and address == addresses[-1] and layout == layouts[-1]
+        if address + low < last and first < address + high and not is_in_place:
+            return True
+    return False
