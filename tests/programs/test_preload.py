@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -42,7 +43,8 @@ def claim_gains(path: Path) -> None:
 
 def require_gpu() -> None:
     if not devices()[0]["id"].startswith("cuda"):
-        raise unittest.SkipTest("there is no NVIDIA GPU")
+        kind = AssertionError if "GEMMSMITH_REQUIRE_GPU" in os.environ else unittest.SkipTest
+        raise kind("there is no NVIDIA GPU")
 
 
 class PreloadTest(ProgramTest):

@@ -1,10 +1,21 @@
 """The tests take gemmsmith from the import path: an installation, or PYTHONPATH=build/python."""
 
+import os
+from collections.abc import Generator
+
 import pytest
 
 pytest.register_assert_rewrite("support")
 
 from support import Arrays, torch_on  # noqa: E402
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.skipped and "gpu" in item.name and "GEMMSMITH_REQUIRE_GPU" in os.environ:
+        report.outcome, report.longrepr = "failed", f"GEMMSMITH_REQUIRE_GPU is set, but {report.longrepr}"
+    return report
 
 
 @pytest.fixture(params=["numpy", "torch_cpu", "torch_gpu"])
