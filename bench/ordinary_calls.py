@@ -20,6 +20,7 @@ from torch import Tensor
 from torch.nn import functional
 
 import gemmsmith
+from gemmsmith.torch import dequantize
 
 TYPES = {
     "bf16": torch.bfloat16,
@@ -179,7 +180,7 @@ def time_mxfp4(m: int, n: int, k: int, rounds: int) -> dict[str, Any]:
     tokens = [torch.randn(m, k, device="cuda", dtype=dtype) for dtype in (torch.float16, torch.bfloat16)]
     name = f"mxfp4_weight {m}x{n}x{k}"
     for x in tokens:
-        exact = x.double() @ gemmsmith.torch.dequantize(codes, scale).double().T
+        exact = x.double() @ dequantize(codes, scale).double().T
         check(name, gemmsmith.linear(x, weights[0]), exact, 1e-2)
 
     def over_all(x: Tensor) -> None:
