@@ -16,15 +16,22 @@ LINE = (
     " --transA T --transB N --batch_count 1 --a_type bf16_r --b_type bf16_r --c_type bf16_r"
     " --d_type bf16_r --scale_type f32_r --bias_type f32_r --compute_type f32_r \n"
 )
+PROFILE_LINE = (
+    "- {{ function: matmul, M: {n}, N: {m}, K: 5120, lda: 5120, ldb: 5120, ldc: {n}, ldd: {n}, stride_a: 0,"
+    " stride_b: 0, stride_c: 0, stride_d: 0, alpha: 1.000000, beta: 0.000000, transA: T, transB: N,"
+    " batch_count: 1, scaleA: 0, scaleB: 0, : , : , bias_vector: false, a_type: bf16_r, b_type: bf16_r,"
+    " c_type: bf16_r, d_type: bf16_r, scale_type: f32_r, bias_type: f32_r, compute_type: c_f32_r,"
+    " activation_type: none, call_count: 1 }}\n"
+)
 
 
-def write_log(path: Path, size: int, problems: int) -> None:
+def write_log(path: Path, line: str, size: int, problems: int) -> None:
     """The calls come in random order, which is the hardest for a reader that remembers lines."""
     chance = random.Random(0)
     with path.open("w") as file:
-        for _ in range(size // len(LINE)):
+        for _ in range(size // len(line)):
             tokens, layer = divmod(chance.randrange(problems), 5)
-            file.write(LINE.format(m=tokens + 1, n=1280 * (layer + 1)))
+            file.write(line.format(m=tokens + 1, n=1280 * (layer + 1)))
 
 
 def write_table(path: Path, rows: int) -> None:
@@ -66,11 +73,12 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "input"
-        for problems in options.problems:
-            write_log(path, options.megabytes * 10**6, problems)
-            size = path.stat().st_size / 1e6
-            seconds, cost = measure(options.program, "shapes", "--json", path)
-            print(f"log of {size:.0f} MB, {problems} problems: {size / seconds:.0f} MB/s, {cost}")
+        for kind, line in (("log", LINE), ("YAML profile", PROFILE_LINE)):
+            for problems in options.problems:
+                write_log(path, line, options.megabytes * 10**6, problems)
+                size = path.stat().st_size / 1e6
+                seconds, cost = measure(options.program, "shapes", "--json", path)
+                print(f"{kind} of {size:.0f} MB, {problems} problems: {size / seconds:.0f} MB/s, {cost}")
         write_table(path, 100_000)
         problem = ("-m", "1", "-n", "128", "-k", "5120", "--device", "cpu")
         _, cost = measure(options.program, "explain", *problem, "--table", path)

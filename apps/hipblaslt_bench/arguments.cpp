@@ -7,6 +7,7 @@
 #include "core/refuse.hpp"
 #include "formats/line_reader.hpp"
 #include "formats/text.hpp"
+#include "formats/yaml.hpp"
 #include "runtime/tuning_table.hpp"
 
 namespace gemmsmith::cli {
@@ -17,6 +18,7 @@ using formats::is_one_of;
 
 constexpr std::size_t kMostEntries = 100'000;
 constexpr std::size_t kMostKeys = 256;
+constexpr std::size_t kMostYamlBytes = std::size_t{256} << 20;
 
 enum class Kind : std::uint8_t {
   toggle,
@@ -201,6 +203,35 @@ void choose_solutions(const Fields& fields, tune::Replay& replay) {
   if (is_one_of(method, {"heuristic", "0"}) && requested >= 0) replay.requested = requested;
 }
 
+std::string yaml_text(const std::string& path) {
+  std::ifstream stream = open_input(path);
+  formats::LineReader lines(stream, path);
+  std::string text;
+  while (const std::optional<formats::Line> line = lines.next()) {
+    text.append(formats::without_empty_pairs(line->text)).push_back('\n');
+    if (text.size() > kMostYamlBytes)
+      refuse("{}:{}: is larger than the limit of {} MiB", path, line->number, kMostYamlBytes >> 20);
+  }
+  return text;
+}
+
+Arguments arguments_of(const formats::YamlNode& entry) {
+  using formats::YamlError;
+  if (entry.children.size() > kMostKeys)
+    throw YamlError(entry.line, fmt::format("an entry has more than {} keys", kMostKeys));
+  Arguments arguments{{"logged", ""}};
+  for (const formats::YamlNode& value : entry.children) {
+    const std::string_view name = resolve(kYamlKeys, value.key, value.key);
+    if (name.empty()) continue;
+    if (!kind_of(name))
+      throw YamlError(value.line, fmt::format("the key {} is not supported", excerpt(value.key)));
+    if (value.kind != formats::YamlNode::Kind::scalar)
+      throw YamlError(value.line, fmt::format("{} must be a single value", value.key));
+    if (name != "verify" || !is_one_of(value.text, {"0", "false"})) arguments.emplace_back(name, value.text);
+  }
+  return arguments;
+}
+
 }  // namespace
 
 Arguments parse_arguments(std::span<const std::string> words) {
@@ -223,40 +254,20 @@ Arguments parse_arguments(std::span<const std::string> words) {
 }
 
 std::vector<YamlEntry> read_yaml(const std::string& path) {
-  std::ifstream stream = open_input(path);
-  formats::LineReader lines(stream, path);
   std::vector<YamlEntry> entries;
-  bool within_braces = false;
-  while (const std::optional<formats::Line> line = lines.next()) {
-    std::string_view rest = line->text;
-    std::string_view text = strip_blanks(take_until(rest, '#'));
-    if (text.empty() || text == "---" || text == "...") continue;
-    const std::string where = fmt::format("{}:{}", path, line->number);
-    if (text.starts_with('-') && !within_braces) {
+  try {
+    formats::parse_yaml(yaml_text(path), [&](const formats::YamlNode& entry, bool is_item) {
+      if (!is_item && entry.text.empty()) return;
+      const std::string where = fmt::format("{}:{}", path, entry.line);
+      if (!is_item || entry.kind != formats::YamlNode::Kind::mapping)
+        refuse("{}: {} is not part of a list of '- {{ key: value, ... }}'", where, excerpt(entry.text));
       if (entries.size() == kMostEntries)
         refuse("{}: there are more than the limit of {} entries", where, kMostEntries);
-      entries.push_back({where, {{"logged", ""}}});
-      text = strip_blanks(text.substr(1));
-      within_braces = text.starts_with('{');
-      text.remove_prefix(within_braces ? 1 : 0);
-    } else if (entries.empty() || text.starts_with('-') ||
-               (!within_braces && !formats::is_blank(line->text[0]))) {
-      refuse("{}: {} is not part of a list of '- {{ key: value, ... }}'", where, excerpt(text));
-    }
-    within_braces &= !formats::contains(text, "}");
-    const Fields pairs = formats::parse_pairs(text);
-    for (const auto& [key, value] : pairs.all()) {
-      const std::string_view name = resolve(kYamlKeys, key, key);
-      if (name.empty()) continue;
-      if (!kind_of(name)) refuse("{}: the key {} is not supported", where, excerpt(key));
-      if (entries.back().arguments.size() == kMostKeys)
-        refuse("{}: an entry has more than {} keys", where, kMostKeys);
-      if (name != "verify" || !is_one_of(value, {"0", "false"}))
-        entries.back().arguments.emplace_back(name, value);
-    }
+      entries.push_back({where, arguments_of(entry)});
+    });
+  } catch (const formats::YamlError& error) {
+    refuse("{}:{}: {}", path, error.line(), error.what());
   }
-  if (within_braces)
-    refuse("{}: the entry has no closing brace; is the file truncated?", entries.back().where);
   if (entries.empty()) refuse("{} holds no problem", path);
   return entries;
 }

@@ -26,7 +26,7 @@ struct YamlEntry {
   Arguments arguments;
 };
 
-/// The entries of a profile log, or of any YAML list of plain keys and values.
+/// The entries of a profile log, or of any YAML list of flat mappings.
 std::vector<YamlEntry> read_yaml(const std::string& path);
 
 /// Fills in the defaults, which differ while a tuning file is written. Throws UsageError, or another

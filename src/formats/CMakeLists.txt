@@ -29,7 +29,10 @@ target_sources(gemmsmith_internal PRIVATE
   tunableop_results.cpp
   type_names.cpp
   workload.cpp
+  yaml.cpp
+  yaml_shapes.cpp
 )
+target_link_libraries(gemmsmith_internal PRIVATE yaml)
 # None of these is hot, so they are built for a short build.
 file(GLOB exchanged_formats hipblaslt/*.cpp aiter/*.cpp tunableop_results.cpp)
 set_source_files_properties(json.cpp ${exchanged_formats} TARGET_DIRECTORY gemmsmith_internal PROPERTIES COMPILE_OPTIONS -Og)

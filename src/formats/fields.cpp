@@ -120,14 +120,4 @@ Fields parse_flags(std::string_view text) {
   return fields;
 }
 
-Fields parse_pairs(std::string_view text) {
-  Fields fields;
-  for (text = take_until(text, '}'); !text.empty();) {
-    std::string_view pair = take_until(text, ',');
-    const std::string_view name = unquote(take_until(pair, ':'));
-    if (!name.empty()) fields.add(name, unquote(pair));
-  }
-  return fields;
-}
-
 }  // namespace gemmsmith::formats

@@ -42,7 +42,5 @@ class Fields {
 
 /// `--name value --switch`, up to the first word that belongs to no flag.
 Fields parse_flags(std::string_view text);
-/// `name: value, name: value`, up to a closing brace. Empty names are passed over.
-Fields parse_pairs(std::string_view text);
 
 }  // namespace gemmsmith::formats

@@ -1,6 +1,7 @@
 #include "formats/log_line.hpp"
 
 #include <array>
+#include <span>
 
 #include "formats/text.hpp"
 #include "runtime/call_record.hpp"
@@ -62,6 +63,13 @@ std::int64_t take_count_column(std::string_view& call) {
   return count;
 }
 
+/// A one-line YAML entry without a function is a shape in a list, and no line of a profile.
+bool names_a_function(std::string_view entry) {
+  const std::size_t key = find_in(entry, "function:");
+  return key != std::string_view::npos &&
+         (entry[key - 1] != '_' || entry.substr(0, key).ends_with("rocblas_"));
+}
+
 std::optional<LogLine> find_own_call(std::string_view line) {
   const std::size_t start = line.find_first_not_of(" \t0123456789");
   if (start == std::string_view::npos || !looks_like_call_record(line.substr(start))) return std::nullopt;
@@ -74,9 +82,11 @@ std::optional<LogLine> find_own_call(std::string_view line) {
 std::optional<LogLine> find_call(std::string_view line) {
   if (std::optional<LogLine> own = find_own_call(line)) return own;
   if (strip_blanks(line).starts_with('#')) return std::nullopt;
-  for (const LogFormat& format : kFormats) {
+  // A profile's lines are long, so they are spared the search for the other markers.
+  for (const LogFormat& format : std::span(kFormats).last(line.starts_with("- {") ? 1 : kFormats.size())) {
     const std::size_t start = find_in(line, format.marker);
     if (start == std::string_view::npos) continue;
+    if (format.parse == parse_rocm_profile && !names_a_function(line.substr(start))) continue;
     // A TunableOp's name starts before its marker, and its columns may have been reordered.
     const std::size_t call_start = format.parse == parse_tunableop ? 0 : start;
     LogLine log{format.name, format.parse, strip_blanks(line.substr(call_start)),
@@ -99,7 +109,8 @@ bool may_start_a_call(std::string_view line) {
   if (line.starts_with("./")) line.remove_prefix(2);
   const auto continues_as = [&](std::string_view start) { return start.starts_with(line); };
   return std::ranges::any_of(kFormats, continues_as, &LogFormat::marker) || line.starts_with("m=") ||
-         line.starts_with("Gemm") || contains(line, "[cublasLt]");
+         line.starts_with("Gemm") || contains(line, "[cublasLt]") ||
+         (line.starts_with("- {") && !contains(line, "}"));
 }
 
 std::int64_t count_in_profile(std::string_view line) {

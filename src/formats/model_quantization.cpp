@@ -6,6 +6,7 @@
 
 #include "core/files.hpp"
 #include "core/refuse.hpp"
+#include "core/utf8.hpp"
 #include "formats/json.hpp"
 #include "formats/text.hpp"
 
@@ -56,6 +57,7 @@ Quantization quantization_in(const Fields& file) {
 
 Quantization read_quantization(const std::filesystem::path& path) {
   const std::string text = read_file(path, kLargestFile);
+  require_utf8(text, path.string());
   try {
     const auto members = flatten_json(text);
     Fields file;

@@ -6,6 +6,7 @@
 #include "formats/hipblaslt/call.hpp"
 #include "formats/rocm_fields.hpp"
 #include "formats/text.hpp"
+#include "formats/yaml.hpp"
 
 namespace gemmsmith::formats {
 namespace {
@@ -37,6 +38,25 @@ std::optional<Served> served_of(const Fields& fields) {
   const std::string_view index = fields.text({"solution_index"});
   if (index.empty() || fields.has({"rocblas_function"})) return std::nullopt;
   return Served{.device = std::string(kHipblasltDevice), .solution = std::string(index)};
+}
+
+/// The loggers write only `name: word` pairs, and splitting those is several times as fast as parsing YAML.
+/// Returns nothing for any other text.
+std::optional<Fields> logged_pairs(std::string_view text) {
+  const auto is_word = [](std::string_view word) {
+    return std::ranges::all_of(word, [](char c) {
+      return is_digit(c) || (lower(c) >= 'a' && lower(c) <= 'z') || c == '_' || c == '.' || c == '-';
+    });
+  };
+  Fields fields;
+  while (!text.empty()) {
+    std::string_view pair = take_until(text, ',');
+    const std::string_view name = strip_blanks(take_until(pair, ':'));
+    const std::string_view value = unquote(pair);
+    if (!is_word(name) || !is_word(value)) return std::nullopt;
+    if (!name.empty()) fields.add(name, value);
+  }
+  return fields;
 }
 
 }  // namespace
@@ -76,8 +96,15 @@ Call parse_rocblas_bench(const CallText& line) {
 }
 
 Call parse_rocm_profile(const CallText& line) {
-  if (!contains(line.text, "}")) refuse("the line ends before its closing brace");
-  Fields fields = parse_pairs(line.text.substr(line.text.find('{') + 1));
+  const std::size_t brace = line.text.rfind('}');
+  if (brace == std::string_view::npos) refuse("the line ends before its closing brace");
+  const std::string_view text = line.text.substr(0, brace);
+  const std::optional<Fields> logged = logged_pairs(text.substr(text.find('{') + 1));
+  YamlNode entry;
+  if (!logged)
+    parse_yaml(without_empty_pairs(text) + '}',
+               [&](YamlNode node, bool /*is_item*/) { entry = std::move(node); });
+  Fields fields = logged.value_or(entry.fields());
   if (std::string_view function = fields.text({"rocblas_function"}); !function.empty()) {
     take_until(function, '_');
     const std::string_view type = check_rocblas_function(function);

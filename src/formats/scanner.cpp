@@ -14,6 +14,7 @@
 #include "formats/reading.hpp"
 #include "formats/shape_list.hpp"
 #include "formats/text.hpp"
+#include "formats/yaml_shapes.hpp"
 #include "runtime/call_record.hpp"
 
 namespace gemmsmith::formats {
@@ -21,7 +22,6 @@ namespace {
 
 constexpr std::size_t kLargestJson = std::size_t{4} << 20;
 constexpr std::size_t kMostReasons = 100;
-constexpr std::size_t kMostKeys = 256;
 constexpr int kMostCellLines = 50;
 /// A CSV's header is looked for in this many lines, below any titles.
 constexpr std::int64_t kHeaderLines = 100;
@@ -50,21 +50,35 @@ class Scanner {
       : lines_(input, name), options_(options) {}
 
   Reading scan() && {
-    while (const std::optional<Line> line = lines_.next()) {
+    while (const std::optional<Line> line = next_line()) {
       line_ = *line;
       const std::string_view text = strip_blanks(line_.text);
       if (text.empty()) continue;
       keep_if_json(text);
-      if (!take_log_line() && !take_list_entry(text) && !take_csv_line(text)) take_other(text);
+      if (take_log_line()) continue;
+      if (keep_if_yaml() || !take_csv_line(text)) take_other(text);
     }
-    finish_list_entry();
     empty_cache();
-    if (reading_.formats.empty() && !json_.empty()) take_model_config();
+    if (reading_.formats.empty() && !json_.empty()) {
+      take_model_config();
+    } else if (yaml_.looks_like_shapes()) {
+      take_yaml();
+    }
     return std::move(reading_);
   }
 
  private:
   [[nodiscard]] std::string where() const { return fmt::format("{}:{}", lines_.name(), line_.number); }
+
+  /// Binary files may lie beside logs, but a log that turns out to be damaged must not be passed over.
+  std::optional<Line> next_line() {
+    try {
+      return lines_.next();
+    } catch (const NotUtf8& error) {
+      if (reading_.formats.empty() && !header_ && !yaml_.looks_like_shapes()) throw ForeignFile(error.what());
+      throw;
+    }
+  }
 
   void note(std::string_view text) { reading_.notes.push_back(fmt::format("{}: {}", lines_.name(), text)); }
 
@@ -243,32 +257,33 @@ class Scanner {
     return true;
   }
 
-  /// A YAML list with one key a line, as in tritonBLAS's data sets.
-  bool take_list_entry(std::string_view text) {
-    const bool starts = text.starts_with("- ");
-    if (!starts && (entry_.empty() || !is_blank(line_.text[0]))) return false;
-    text = take_until(text, '#').substr(starts ? 2 : 0);
-    if (!contains(text, ":") || entry_.size() == kMostKeys) return false;
-    if (starts) finish_list_entry();
-    if (starts) entry_line_ = line_.number;
-    const std::string_view key = unquote(take_until(text, ':'));
-    entry_.emplace_back(key, unquote(text));
-    entry_ended_ = line_.ended;
-    return true;
+  bool keep_if_yaml() {
+    if (!yaml_.has_started()) foreign_above_yaml_ = reading_.foreign.lines;
+    return yaml_.keep(line_);
   }
 
-  void finish_list_entry() {
-    if (entry_.empty()) return;
-    Fields row;
-    for (const auto& [key, value] : entry_) row.add(key, value);
-    const Line current = std::exchange(line_, {entry_.front().first, entry_line_, entry_ended_});
-    if (row.has({"m", "n", "k"})) {
-      take_shape(row, "YAML list");
-    } else {
-      skip(reading_.foreign, "not a GEMM call");
+  void take_yaml() {
+    const bool has_calls = !reading_.formats.empty();
+    try {
+      // A log's other output may look like YAML without being it, and is then left as other output.
+      if (has_calls) yaml_.parse([](const YamlNode& /*item*/, bool /*is_shape*/) {});
+    } catch (const YamlError& error) {
+      return note(fmt::format("no YAML list is read from it: line {}: {}", error.line(), error.what()));
     }
-    line_ = current;
-    entry_.clear();
+    Skipped& foreign = reading_.foreign;
+    foreign.lines = foreign_above_yaml_;
+    foreign.first.resize(std::min<std::size_t>(foreign.first.size(), foreign.lines));
+    const Line last = line_;
+    try {
+      yaml_.parse([&](const YamlNode& item, bool is_shape) {
+        const bool may_be_cut =
+            !last.ended && std::ranges::count(item.children, last.number, &YamlNode::line) > 0;
+        line_ = {item.children.empty() ? item.text : item.children.front().key, item.line, !may_be_cut};
+        is_shape ? take_shape(item.fields(), "YAML list") : skip(foreign, "not a GEMM call");
+      });
+    } catch (const YamlError& error) {
+      refuse("{}:{}: {}", lines_.name(), error.line(), error.what());
+    }
   }
 
   void take_other(std::string_view text) {
@@ -325,9 +340,8 @@ class Scanner {
 
   std::optional<CsvHeader> header_;
 
-  std::vector<std::pair<std::string, std::string>> entry_;
-  std::int64_t entry_line_ = 0;
-  bool entry_ended_ = true;
+  YamlShapes yaml_;
+  std::int64_t foreign_above_yaml_ = 0;  ///< YAML counts as other output until it has been parsed.
 
   std::string json_;
   bool is_first_line_ = true;

@@ -10,6 +10,7 @@
 #include "core/files.hpp"
 #include "core/refuse.hpp"
 #include "core/text.hpp"
+#include "core/utf8.hpp"
 
 namespace gemmsmith::model {
 namespace {
@@ -78,7 +79,7 @@ double number_in(const Figure& figure) {
 
 Json parse_json(std::string_view text) {
   if (strip_blanks(text).empty()) refuse("is empty");
-  if (text.find('\0') != std::string_view::npos) refuse("is not UTF-8 text; was it saved as UTF-16?");
+  if (utf8_prefix_size(text) < text.size()) refuse("{}", kNotUtf8);
   try {
     return Json::parse(text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
       if (depth > kMaxDepth) refuse("is nested deeper than the limit of {} levels", kMaxDepth);

@@ -14,6 +14,7 @@
 #include "core/files.hpp"
 #include "core/refuse.hpp"
 #include "core/text.hpp"
+#include "core/utf8.hpp"
 #include "runtime/tuning_table.hpp"
 
 namespace gemmsmith {
@@ -25,25 +26,6 @@ constexpr std::string_view kFormat = "gemmsmith-table";
 constexpr std::int64_t kVersion = 1;
 constexpr std::size_t kMaxBytes = std::size_t{512} << 20;
 constexpr int kMaxDepth = 32;
-
-/// UTF-16 becomes ASCII with JSON's own escapes. The parser skips a UTF-8 mark itself.
-std::string without_utf16(std::string text) {
-  if (text.size() < 2) return text;
-  const bool little = text.starts_with("\xFF\xFE") || (text[0] == '{' && text[1] == '\0');
-  const bool big = text.starts_with("\xFE\xFF") || (text[0] == '\0' && text[1] == '{');
-  if (!little && !big) return text;
-  std::string ascii;
-  for (std::size_t at = 0; at + 1 < text.size(); at += 2) {
-    const auto byte = [&](bool second) { return static_cast<unsigned char>(text[at + (second ? 1 : 0)]); };
-    const int unit = byte(little) * 256 + byte(big);
-    if (unit < 128) {
-      ascii += static_cast<char>(unit);
-    } else if (at != 0) {
-      ascii += fmt::format("\\u{:04x}", unit);
-    }
-  }
-  return ascii;
-}
 
 /// Text that knows how far the parser has come, which the parser does not tell.
 class Cursor : public std::streambuf {
@@ -222,7 +204,7 @@ Table Table::load(const std::filesystem::path& path) {
 }
 
 Table Table::parse(std::string text, const std::string& name) {
-  text = without_utf16(std::move(text));
+  require_utf8(text, name);
   if (strip_blanks(text).empty()) refuse("{}: is empty", name);
   if (is_tuning_file(text)) return parse_tuning_table(text, name);
   return TableReader(name, text).read();
@@ -231,7 +213,8 @@ Table Table::parse(std::string text, const std::string& name) {
 Table table_at_destination(const std::filesystem::path& path) {
   if (!holds_data(path)) return {};
   try {
-    std::string text = without_utf16(read_file(path, kMaxBytes));
+    std::string text = read_file(path, kMaxBytes);
+    require_utf8(text, path.string());
     return TableReader(path.string(), text).read();
   } catch (const InputError& error) {
     refuse("{} would be replaced; choose another output. {}", path.string(), error.what());

@@ -4,12 +4,13 @@
 
 #include "core/refuse.hpp"
 #include "core/text.hpp"
+#include "core/utf8.hpp"
 
 namespace gemmsmith {
 namespace {
 
 std::string_view without_lead(std::string_view text) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   return text.substr(std::min(text.size(), text.find_first_not_of(kBlanks)));
 }
 

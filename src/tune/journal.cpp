@@ -91,7 +91,7 @@ void read_lines(const fs::path& path, std::string_view format, const std::functi
                 const std::function<void(const std::string&)>& on_damage) {
   std::ifstream stream = open_input(path);
   formats::LineReader lines(stream, path.string());
-  while (const std::optional<formats::Line> line = lines.next()) {
+  while (const std::optional<formats::Line> line = lines.next_unchecked()) {
     if (!line->ended || strip_blanks(line->text).empty()) continue;
     try {
       const auto members = formats::flatten_json(line->text);

@@ -7,6 +7,7 @@
 #include "formats/line_cache.hpp"
 #include "formats/reading.hpp"
 #include "formats/sheet.hpp"
+#include "formats/yaml.hpp"
 #include "support.hpp"
 
 namespace gemmsmith::formats {
@@ -128,15 +129,75 @@ TEST(Readers, CountsSurviveMoreTextsThanTheCacheHolds) {
 }
 
 TEST(Readers, ACsvAsPeopleSaveItReadsLikeACleanOne) {
-  std::string utf16 = "\xFF\xFE";
-  for (const char letter : std::string("M\tN\tK\r\n8\t1280\t512\r\n")) utf16 += {letter, '\0'};
   for (const std::string& text : std::vector<std::string>{
            "\xEF\xBB\xBFM,N,K\r\n8,1280,512\r\n", "m;n;k\r8;1280;512\r",
            "Our shapes,,\n\n K , M , N \n512,8,1280\n,,\n", "\"M\",\"N\",\"K\"\n\"8\",\"1,280\",\"512.0\"",
            "M,N,K,note\n8,1280,512,\"two\nlines\"\n8,1280,512,Total\n", "M,N,K,note\n8,1280,512,a 5\" disk\n",
-           "M N  K\n8 1280  512\n", utf16}) {
+           "M N  K\n8 1280  512\n", "M\tN\tK\r\n8\t1280\t512\r\n"}) {
     EXPECT_EQ(listing(read(text)), "1 x " + kLinear) << text;
   }
+}
+
+TEST(Readers, TextThatIsNotUtf8IsRefusedWithTheWayToConvertIt) {
+  std::string utf16;
+  for (const char letter : std::string("M,N,K\r\n8,1280,512\r\n")) utf16 += {letter, '\0'};
+  for (const std::string& text : {utf16, "\xFF\xFE" + utf16, '\0' + utf16, std::string(5 << 20, '\xFF')})
+    EXPECT_TRUE(refuses([&] { read(text); }, "log:1: is not UTF-8 text. Save it as UTF-8, or convert it"));
+  EXPECT_TRUE(refuses([] { read("M,N,K,note\n8,1280,512,\xB5s\n"); }, "log:2: is not UTF-8"));
+  EXPECT_EQ(listing(read("M,N,K,note\n8,1280,512,\u00B5s\n")), "1 x " + kLinear);
+}
+
+TEST(Readers, AShapeInYamlMayBeWrittenInAnyStyle) {
+  for (const char* const text : {
+           "- m: 8\n  n: 1280\n  k: 512\n  tile:\n    m: 128\n    n: 64\n",
+           "- m: 8\n  tiles:\n    - {m: 128, n: 64, k: 32}\n  n: 1280\n  k: 512\n",
+           "- {m: 8, n: 1280, k: 512}\n",
+           "# m n k\n---\n-\n  m: 8 # tokens\n  n: '1280'\n  k: 512\n...\n",
+           "\xEF\xBB\xBF- {M: 8,\r\n   N: 1280, \"K\": 512, note: \"a, b: #c}\"}",
+           "shapes:\n  - name: up\n    sizes: [{m: 8, n: 1280, k: 512}]\n",
+           "a: &a {n: 1280, m: 1}\nb: &b {n: 2, k: &k 512}\nshapes:\n- M: 8\n  <<: [*a, *b]\n  other: *k\n",
+       }) {
+    const Reading reading = read(text);
+    EXPECT_EQ(listing(reading), "1 x " + kLinear) << text;
+    EXPECT_EQ(reading.skipped(), 0) << text;
+  }
+  EXPECT_EQ(listing(read("```yaml\n- {m: 8, n: 1280, k: 512}\n```\n")), "1 x " + kLinear);
+  EXPECT_EQ(listing(read("Our shapes\n\n- &a {m: 8, n: 1280, k: 512}\n- *a\n- {<<: *a, count: 3}\n")),
+            "5 x " + kLinear);
+}
+
+TEST(Readers, AnEditedProfileLineIsReadAsYaml) {
+  const std::string line = "- { function: matmul, M: 1280, N: 8, K: 512, : , transA: T, precision: bf16_r, ";
+  for (const char* const more : {"tile: {K: 1, M: 2} }\n", "note: 'a, M: 2' }\n"})
+    EXPECT_EQ(listing(read(line + more)), "1 x " + kLinear) << more;
+}
+
+TEST(Readers, YamlAndALogMayShareAFile) {
+  EXPECT_EQ(listing(read(kBench + "\n- {m: 8, n: 1280, k: 512}\n")), "2 x " + kLinear);
+  const Reading reading = read("Sampling:\n- top k: 50, n: 1\nready\n" + kBench + '\n');
+  EXPECT_EQ(listing(reading), "1 x " + kLinear);
+  EXPECT_EQ(reading.foreign.lines, 3);
+}
+
+TEST(Readers, FaultsInYamlNameTheLine) {
+  const std::string start = "# shapes\n- &a0 {m: 8, n: 1280, k: 512}\n";
+  std::string doubling = start;
+  for (int i = 1; i < 30; ++i) doubling += fmt::format("- &a{0} [*a{1}, *a{1}]\n", i, i - 1);
+  std::string copies = start + "- &long " + std::string(1 << 20, 'x') + '\n';
+  for (int i = 0; i < 200; ++i) copies += "- *long\n";
+  for (const auto& fault : std::vector<std::pair<std::string, std::string>>{
+           {start + "- m: 8\n n: 4\n", "log:4: not valid YAML"},
+           {start + "- {m: 8, n: 4", "not valid YAML"},
+           {start + "- m: \x01\n", "log:3: not valid YAML"},
+           {start + "- k: 8\n  m: 1", "log:3: the file is truncated"},
+           {start + "- *b\n", "log:3: the alias 'b' has no anchor"},
+           {start + "- <<: 3\n", "log:3: << takes a mapping"},
+           {start + "- " + std::string(100'000, '['), "log:3: is nested deeper than the limit of 32"},
+           {copies, "aliases expand past the limit of 128 MiB"}}) {
+    EXPECT_TRUE(refuses([&] { read(fault.first); }, fault.second));
+  }
+  EXPECT_TRUE(refuses([&] { parse_yaml(doubling, [](const YamlNode&, bool) {}); }, "the limit of"));
+  EXPECT_TRUE(read("- {m: [1, 8], n: 4, k: 4}\n").malformed.first.at(0).cause.starts_with("m is '[...]'"));
 }
 
 TEST(Readers, AnUntypedCsvTakesTheOptionThenItsFilesName) {

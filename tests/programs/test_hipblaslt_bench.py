@@ -125,6 +125,13 @@ class HipblasltBench(ProgramTest):
         )
         self.assertIn("p.yaml:2: --gradient is not supported", done.stderr)
 
+    def test_yaml_with_merge_keys(self) -> None:
+        (self.folder / "p.yaml").write_text("- &first {M: 32, N: 4, K: 16}\n- <<: *first\n  M: 48\n")
+        rows = blocks(self.bench("--yaml p.yaml").stdout)
+        self.assertEqual([(row["m"], row["k"]) for row in rows], [("32", "16"), ("48", "16")])
+        (self.folder / "p.yaml").write_text("- M: 32\n  N: [1, 2]\n")
+        self.assertIn("p.yaml:2: N must be a single value", self.bench("--yaml p.yaml", status=1).stderr)
+
     def test_refusals_name_the_option(self) -> None:
         for flags, status, message in (
             ("--nonsense", 255, "Option --nonsense is not defined."),

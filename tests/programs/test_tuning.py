@@ -135,7 +135,7 @@ class Tuning(ProgramTest):
             "is empty": b"",
             "truncated": log[:-100],
             "known format": b"Dear diary,\n",
-            "binary data": b"\x7fELF\2\1\1\0\0",
+            "not UTF-8 text": b"\x7fELF\2\1\1\0\0",
         }
         for index, (cause, contents) in enumerate(files.items()):
             with self.subTest(cause):

@@ -84,9 +84,10 @@ TEST_F(TableFile, ReadsTheSameAfterAnEditorOrANewerWriter) {
                                 "\r\n"
                                 R"("version": 1, "format": "gemmsmith-table"})";
   ASSERT_EQ(load(clean).size(), 1U);
-  for (const std::string& text : {"\xEF\xBB\xBF" + clean + "\r\n\r\n", utf16, reordered}) {
+  for (const std::string& text : {"\xEF\xBB\xBF" + clean + "\r\n\r\n", reordered}) {
     EXPECT_TRUE(load(text).rows() == load(clean).rows());
   }
+  EXPECT_TRUE(refuses([&] { (void)load(utf16); }, "t.json:1: is not UTF-8 text"));
 }
 
 TEST_F(TableFile, FaultsNameTheLineAndTheCause) {
