@@ -6,6 +6,7 @@
 #include "core/refuse.hpp"
 #include "core/text.hpp"
 #include "formats/line_reader.hpp"
+#include "formats/text.hpp"
 
 namespace gemmsmith::formats {
 namespace {
@@ -15,10 +16,8 @@ constexpr std::string_view kVersion = "1";
 constexpr std::int64_t kMostLines = 4'000'000;
 
 double parse_number(std::string_view text) {
-  double value = 0;
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc{} || stop != text.data() + text.size() || !std::isfinite(value) || value < 0)
-    refuse("{} is not a number from 0 up", excerpt(text));
+  const double value = to_real(text).value_or(-1);
+  if (!std::isfinite(value) || value < 0) refuse("{} is not a number from 0 up", excerpt(text));
   return value;
 }
 
