@@ -73,6 +73,7 @@ pid_t start(const Program& program, const Capture& output, const Capture& errors
   std::vector<std::string> settings = environment_of(program);
   const std::vector<char*> argv = pointers_to(words);
   const std::vector<char*> envp = pointers_to(settings);
+  const pid_t parent = ::getpid();
   const pid_t child = ::fork();
   if (child < 0) throw Error(fmt::format("cannot start {}: {}", words.front(), last_system_error()));
   ::setpgid(child, 0);
@@ -83,7 +84,8 @@ pid_t start(const Program& program, const Capture& output, const Capture& errors
   ::dup2(::open("/dev/null", O_RDONLY), STDIN_FILENO);
   ::dup2(output.descriptor(), STDOUT_FILENO);
   ::dup2(errors.descriptor(), STDERR_FILENO);
-  ::execve(argv.front(), argv.data(), envp.data());
+  // The parent may have died before the child asked to die with it.
+  if (::getppid() == parent) ::execve(argv.front(), argv.data(), envp.data());
   ::_exit(127);
 }
 
