@@ -74,6 +74,11 @@ TEST(Cublaslt, IsNotAskedForWhatItWouldMisread) {
   batch.batch = 2;
   batch.epilogue = {.has_bias = true, .bias_type = DType::bf16};
   EXPECT_TRUE(objects(with_dense_strides(batch), "every bias"));
+
+  Problem bytes = parse_problem("m=2 n=793 k=380 a=i8 b=i8 d=i32");
+  EXPECT_EQ(obstacle(bytes), std::nullopt);
+  bytes.b.alignment = 1;
+  EXPECT_TRUE(objects(bytes, "aligned to 4 bytes"));
 }
 
 /// Describing a product needs the library, but no GPU.
@@ -116,6 +121,19 @@ TEST_F(GpuCublaslt, EverySuggestionForEveryModeMatchesTheOracle) {
       EXPECT_EQ(fixture.check(plan_for(test.problem, solution)).reason, "")
           << to_string(test) << ": " << solution.name();
     }
+  }
+}
+
+TEST_F(GpuCublaslt, EverySuggestionRunsOnInputsThatStartOffTheirRowsAlignment) {
+  for (const char* text : {"m=2 n=793 k=380 a=i8 b=i8 d=i32 a_ld=388 d_ld=796 a_alignment=1 b_alignment=1",
+                           "m=2 n=793 k=380 a=i8 b=i8 d=i32 a_ld=388 d_ld=796 a_alignment=4 b_alignment=4",
+                           "m=2 n=792 k=384 a=f16 b=f16 d=f16 a_alignment=2 b_alignment=2",
+                           "m=2 n=792 k=384 a=f32 b=f32 d=f32 a_alignment=4 b_alignment=4"}) {
+    const Problem problem = parse_problem(text);
+    tune::Fixture fixture(*testbed, problem, {});
+    EXPECT_EQ(fixture.check(Plan(problem, testbed->device(), {.table = &no_rows})).reason, "") << text;
+    for (const Solution& solution : suggestions(problem))
+      EXPECT_EQ(fixture.check(plan_for(problem, solution)).reason, "") << text << ": " << solution.name();
   }
 }
 

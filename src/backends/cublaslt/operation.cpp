@@ -22,6 +22,9 @@ Obstacle type_obstacle(const Problem& problem) {
   const DType b = problem.b.type;
   const DType d = problem.d.type;
   if (a == DType::i8) {
+    // Its heuristic may overlook the alignment that it is told, and suggest a kernel that it then refuses.
+    if (std::min(alignment_class(problem.a, problem.batch), alignment_class(problem.b, problem.batch)) < 4)
+      return "it needs INT8 rows aligned to 4 bytes";
     const Epilogue& epilogue = problem.epilogue;
     const bool bare = !epilogue.reads_c && !epilogue.has_bias && epilogue.activation == Activation::none;
     return d == DType::i32 && bare ? Obstacle() : "it multiplies INT8 only into bare i32";
