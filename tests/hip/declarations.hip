@@ -25,6 +25,9 @@ struct Plain<Type*> {
 template <typename Result, typename... Arguments>
 auto plain(Result (*)(Arguments...)) -> typename Plain<Result>::type (*)(typename Plain<Arguments>::type...);
 
+// The header overloads this one for C++.
+constexpr hipError_t (*hipMallocAsync)(void**, size_t, hipStream_t) = ::hipMallocAsync;
+
 #define GEMMSMITH_COMPARE(name, ...) \
   static_assert(std::is_same_v<decltype(plain(hip##name)), decltype(Runtime::name)>, #name);
 GEMMSMITH_HIP_FUNCTIONS(GEMMSMITH_COMPARE)
