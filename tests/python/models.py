@@ -19,6 +19,7 @@ SCHEMES = {
     "int8": "int8",
     "mxfp4": "mxfp4_weight",
 }
+SOME_SCHEMES = pytest.mark.parametrize("quantization", [None, "int8", "mxfp4"])
 SIZES = {
     "hidden_size": 128,
     "intermediate_size": 256,
@@ -115,3 +116,39 @@ def is_fused(model: torch.nn.Module) -> bool:
     block = model.model.layers[0]
     products = count_products(lambda: model.model(tokens_for(model)))
     return block.self_attn.is_joined() and block.mlp.is_joined() and products == 4 * len(model.model.layers)
+
+
+def pair(device: str, quantization: str | None, **changes: object) -> tuple[torch.nn.Module, torch.nn.Module]:
+    """An optimized model, and a plain one that computes the same."""
+    plain = decoder(device, **changes)
+    model = optimized(plain, quantization)
+    return model, emulated(plain, model, quantization) if quantization else plain
+
+
+class Doubling(torch.nn.Module):
+    def __init__(self, inner: torch.nn.Module) -> None:
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return 2 * self.inner(x)
+
+
+def double_forward(layer: torch.nn.Module) -> None:
+    plain = layer.forward
+    layer.forward = lambda x: 2 * plain(x)
+
+
+TOUCHES = {
+    "hook": lambda parent, name: parent.get_submodule(name).register_forward_hook(lambda _, x, y: 2 * y),
+    "pre-hook": lambda parent, name: parent.get_submodule(name).register_forward_pre_hook(lambda _, x: -x[0]),
+    "wrap": lambda parent, name: setattr(parent, name, Doubling(parent.get_submodule(name))),
+    "forward": lambda parent, name: double_forward(parent.get_submodule(name)),
+    "write": lambda parent, name: parent.get_submodule(name).weight.data.mul_(-2),
+    "data": lambda parent, name: setattr(w := parent.get_submodule(name).weight, "data", -2 * w.data),
+    "parameter": lambda parent, name: setattr(
+        layer := parent.get_submodule(name), "weight", torch.nn.Parameter(-2 * layer.weight)
+    ),
+    "bias": lambda parent, name: setattr(b := parent.get_submodule(name).bias, "data", 1 - b.data),
+    "no bias": lambda parent, name: setattr(parent.get_submodule(name), "bias", None),
+}

@@ -8,41 +8,30 @@ import pickle
 import runpy
 import threading
 import weakref
-from collections.abc import Callable
 from pathlib import Path
 
 import pytest
 
-import gemmsmith
 from models import (
     SCHEMES,
     SIZES,
-    build,
-    count_products,
+    SOME_SCHEMES,
+    TOUCHES,
     decoder,
     distance,
-    emulated,
     is_fused,
     logits_of,
     optimized,
+    pair,
     tokens_for,
     tolerance,
-    transformers,
 )
-from support import SOURCE, torch_on
+from support import SOURCE
 
 torch = pytest.importorskip("torch")
-from gemmsmith.torch import _devices, optimize  # noqa: E402
+from gemmsmith.torch import optimize  # noqa: E402
 
 Module = torch.nn.Module
-SOME_SCHEMES = pytest.mark.parametrize("quantization", [None, "int8", "mxfp4"])
-
-
-def pair(device: str, quantization: str | None, **changes: object) -> tuple[Module, Module]:
-    """An optimized model, and a plain one that computes the same."""
-    plain = decoder(device, **changes)
-    model = optimized(plain, quantization)
-    return model, emulated(plain, model, quantization) if quantization else plain
 
 
 @pytest.mark.parametrize("quantization", [None, *SCHEMES])
@@ -84,35 +73,6 @@ def test_quantizing_lets_go_of_the_plain_weights() -> None:
         assert alive() is None
     finally:
         gc.enable()
-
-
-class Doubling(Module):
-    def __init__(self, inner: Module) -> None:
-        super().__init__()
-        self.inner = inner
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return 2 * self.inner(x)
-
-
-def double_forward(layer: Module) -> None:
-    plain = layer.forward
-    layer.forward = lambda x: 2 * plain(x)
-
-
-TOUCHES = {
-    "hook": lambda parent, name: parent.get_submodule(name).register_forward_hook(lambda _, x, y: 2 * y),
-    "pre-hook": lambda parent, name: parent.get_submodule(name).register_forward_pre_hook(lambda _, x: -x[0]),
-    "wrap": lambda parent, name: setattr(parent, name, Doubling(parent.get_submodule(name))),
-    "forward": lambda parent, name: double_forward(parent.get_submodule(name)),
-    "write": lambda parent, name: parent.get_submodule(name).weight.data.mul_(-2),
-    "data": lambda parent, name: setattr(w := parent.get_submodule(name).weight, "data", -2 * w.data),
-    "parameter": lambda parent, name: setattr(
-        layer := parent.get_submodule(name), "weight", torch.nn.Parameter(-2 * layer.weight)
-    ),
-    "bias": lambda parent, name: setattr(b := parent.get_submodule(name).bias, "data", 1 - b.data),
-    "no bias": lambda parent, name: setattr(parent.get_submodule(name), "bias", None),
-}
 
 
 @SOME_SCHEMES
@@ -306,193 +266,6 @@ def test_generation_and_attentions(device: str) -> None:
     assert torch.equal(*(each.generate(prompt, max_new_tokens=4, do_sample=False) for each in models))
     with torch.no_grad():
         torch.testing.assert_close(*(each(prompt, output_attentions=True).attentions for each in models))
-
-
-def compiled(model: Module, graphs: list) -> Callable:
-    def backend(graph: torch.fx.GraphModule, inputs: list) -> Callable:
-        graphs.append(graph)
-        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
-
-    torch._dynamo.reset()
-    return torch.compile(model, fullgraph=True, backend=backend)
-
-
-def products_in(graph: torch.fx.GraphModule) -> int:
-    return sum(
-        str(node.target).startswith("gemmsmith") and "linear" in str(node.target)
-        for node in graph.graph.nodes
-    )
-
-
-@SOME_SCHEMES
-def test_a_compiled_model_is_fused(device: str, quantization: str | None) -> None:
-    model, graphs = optimized(decoder(device), quantization), []
-    function, tokens = compiled(model, graphs), tokens_for(model)
-    with torch.no_grad():
-        assert distance(function(tokens).logits, logits_of(model)) < 1e-6
-        assert products_in(graphs[0]) == 4 + 1
-        # Otherwise CUDA graphs would copy the weights at every step.
-        inputs = [node for node in graphs[0].graph.find_nodes(op="placeholder") if "proj" in node.name]
-        assert inputs and all(node.meta["tensor_dict"]["_dynamo_static_input_type"] for node in inputs)
-        for touch in ("write", "data", "bias"):
-            before = logits_of(model)
-            TOUCHES[touch](model.model.layers[0].mlp, "up_proj")
-            assert (
-                distance(function(tokens).logits, logits_of(model))
-                < 1e-4
-                < distance(logits_of(model), before)
-            )
-
-
-@SOME_SCHEMES
-def test_a_compiled_block_follows_changes_and_gives_gradients(device: str, quantization: str | None) -> None:
-    mlp, plain = (each.model.layers[0].mlp for each in pair(device, quantization))
-    function, x = compiled(mlp, []), torch.randn(3, 128, device=device, requires_grad=True)
-    assert distance(*(torch.autograd.grad(each(x).sum(), x)[0] for each in (function, mlp))) < 1e-5
-    with torch.no_grad():
-        function(x)
-        for touch in ("parameter", "wrap"):
-            for each in (mlp, plain):
-                TOUCHES[touch](each, "up_proj")
-            assert distance(function(x), plain(x)) < tolerance(quantization, device)
-
-
-@SOME_SCHEMES
-def test_blocks_that_are_alike_share_one_compilation(quantization: str | None) -> None:
-    model, graphs = optimized(decoder(num_hidden_layers=3), quantization), []
-    expected = logits_of(model)
-    torch._dynamo.reset()
-
-    def backend(graph: torch.fx.GraphModule, _: list) -> Callable:
-        graphs.append(graph)
-        return graph
-
-    for block in model.model.layers:
-        block.compile(fullgraph=True, backend=backend)
-    with torch.no_grad():
-        assert distance(model(tokens_for(model), use_cache=False).logits, expected) < 1e-6
-    assert len(graphs) == 1
-
-
-@pytest.mark.parametrize("quantization", [None, "fp8", "mxfp4"])
-def test_a_model_that_reads_its_weights_compiles(device: str, quantization: str | None) -> None:
-    config = transformers.T5Config(d_model=64, d_ff=96, num_layers=1, num_heads=1, vocab_size=99)
-    block = (
-        optimized(build(transformers.T5EncoderModel, config, device), quantization).encoder.block[0].layer[1]
-    )
-    x, graphs, weight = torch.randn(2, 3, 64, device=device), [], block.DenseReluDense.wi.weight
-
-    def read(x: torch.Tensor) -> torch.Tensor:
-        return torch.nn.functional.linear(x, weight) + weight.T[0]
-
-    with torch.no_grad():
-        assert distance(compiled(block, graphs)(x), block(x)) < 1e-6
-        assert products_in(graphs[0]) == 2 and "real_values" not in graphs[0].code
-        assert distance(compiled(read, graphs)(x), read(x)) < 1e-6
-
-
-@SOME_SCHEMES
-def test_gpu_graphs_of_a_compiled_block_see_loaded_weights(quantization: str | None) -> None:
-    torch_on("gpu")
-    mlp, other = (decoder("cuda", torch.bfloat16).model.layers[0].mlp for _ in range(2))
-    torch._dynamo.reset()
-    function = torch.compile(optimize(mlp, quantization), fullgraph=True, mode="reduce-overhead")
-    with torch.no_grad():
-        for step in range(5):
-            if step == 4:
-                mlp.load_state_dict(other.state_dict())
-            x = torch.randn(4, 128, device="cuda", dtype=torch.bfloat16)
-            assert torch.equal(function(x), mlp(x))
-
-
-def reasons_in(model: Module) -> dict[str, str | None]:
-    return {
-        entry.name.removeprefix("model.layers."): entry.reason for entry in model.gemmsmith_report.entries
-    }
-
-
-def test_the_report_says_what_was_left(capsys: pytest.CaptureFixture[str]) -> None:
-    model = decoder(num_hidden_layers=2)
-    first, second = model.model.layers
-    double_forward(first.mlp.up_proj)
-    second.mlp.up_proj.weight.data = second.mlp.gate_proj.weight.data
-    first.self_attn.o_proj.to("meta")
-    report = optimize(model, "fp8", skip=["*.1.self_attn", "down_proj", "nowhere"]).gemmsmith_report
-    assert (
-        reasons_in(model).items()
-        >= {
-            "0.self_attn.q_proj": None,
-            "0.self_attn.o_proj": "their weights are on meta",
-            "0.mlp.up_proj": "another library has replaced their forward",
-            "0.mlp.down_proj": "skipped",
-            "1.self_attn.k_proj": "skipped",
-            "1.mlp.up_proj": "tied weights",
-            "lm_head": "the output head",
-            "model.embed_tokens.weight": "embeddings",
-        }.items()
-    )
-    assert second.mlp.up_proj.weight.data_ptr() == second.mlp.gate_proj.weight.data_ptr()
-    assert type(second.self_attn.q_proj) is type(first.mlp.down_proj) is torch.nn.Linear
-    assert [name for name in report.fused if "norm" not in name] == ["model.layers.0.self_attn"]
-    share = (512 + 256) * 129 / model.num_parameters()
-    assert report.quantized_share == pytest.approx(share) and report.unmatched == ("nowhere",)
-    printed = capsys.readouterr().err
-    assert f"{share:.1%}  fp8_rowwise" in printed and "'nowhere' matches no module" in printed
-    assert reasons_in(optimize(model, "int8", quiet=True))["0.self_attn.q_proj"] == "quantised already"
-    assert first.mlp.down_proj.weight.scheme == "int8" and not capsys.readouterr().err
-
-
-def test_the_report_counts_what_is_no_linear_layer() -> None:
-    config = transformers.GPT2Config(n_embd=64, n_layer=2, n_head=2, vocab_size=99, n_positions=8)
-    text = str(optimized(build(transformers.GPT2LMHeadModel, config, "cpu"), "fp8").gemmsmith_report)
-    assert "91.9%  left: Conv1D is no torch.nn.Linear" in text
-    text = str(optimized(decoder(family="Mixtral"), "fp8").gemmsmith_report)
-    assert "86.3%  left: experts" in text and "fused: *.self_attn" in text
-
-
-def test_products_stay_pytorchs_where_it_has_a_matrix_unit(monkeypatch: pytest.MonkeyPatch) -> None:
-    def products(model: Module) -> int:
-        return count_products(lambda: model(tokens_for(model)))
-
-    monkeypatch.setattr(_devices, "cpu_flags", lambda: {"avx2", "amx_bf16"})
-    monkeypatch.delenv("GEMMSMITH_TABLE", raising=False)
-    plain = decoder(dtype=torch.bfloat16)
-    model = optimize(copy.deepcopy(plain), fuse_norms=False)
-    assert products(model) == 0 and torch.equal(logits_of(model), logits_of(plain))
-    assert "do not use this CPU's amx_bf16" in str(model.gemmsmith_report)
-    assert model.gemmsmith_report.converted_share == 0
-    assert is_fused(model.float()) and products(model.bfloat16()) == 0
-    assert products(optimize(copy.deepcopy(plain), "int8")) == 4
-    assert products(optimize(copy.deepcopy(plain), force_kernels=True)) == 5
-
-
-def test_products_stay_pytorchs_on_rocm(monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.delenv("GEMMSMITH_TABLE", raising=False)
-    for version in (None, "7.2"):
-        monkeypatch.setattr(torch.version, "hip", version)
-        assert bool(_devices.reason_to_defer(torch.device("cuda:0"), torch.float32)) == bool(version)
-
-
-@pytest.mark.parametrize("here", [False, True])
-def test_a_table_for_the_device_overrules_that(
-    here: bool, monkeypatch: pytest.MonkeyPatch, tmp_path: Path
-) -> None:
-    row = {
-        "device": gemmsmith.find_device("cpu").name if here else "another",
-        "key": "n=256 k=512 a=bf16 b=bf16 d=bf16",
-        "solution": "cpu.stream_avx2.mr4_mc96_nc4096_kc1024_nb24",
-    } | dict.fromkeys(("m", "m_min", "m_max", "us", "baseline_us"), 8)
-    path = tmp_path / "table.json"
-    path.write_text(json.dumps({"format": "gemmsmith-table", "version": 1, "rows": [row]}))
-    monkeypatch.setattr(_devices, "cpu_flags", lambda: {"avx512_bf16"})
-    layer = torch.nn.Linear(8, 8, dtype=torch.bfloat16)
-    gemmsmith.use_table(path)
-    try:
-        assert optimize(layer).gemmsmith_report.converted_share == here
-    finally:
-        gemmsmith.use_table(None)
-    monkeypatch.setenv("GEMMSMITH_TABLE", f"{path}:none")
-    assert optimize(layer).gemmsmith_report.converted_share == here
 
 
 def test_the_benchmark_runs(
