@@ -8,10 +8,10 @@
 #include "core/refuse.hpp"
 #include "core/text.hpp"
 #include "input_flags.hpp"
+#include "model/calibrated.hpp"
 #include "quicktune_flags.hpp"
 #include "runtime/call_record.hpp"
 #include "runtime/environment.hpp"
-#include "runtime/selection.hpp"
 #include "runtime/tuning_table.hpp"
 #include "tune/conditions.hpp"
 #include "tune/rocm/clock_pin.hpp"
@@ -177,7 +177,7 @@ class Tune final : public Command {
     if (!device_.starts_with("hipblaslt")) {
       const bool picks_gpu = device_ == "auto" && settings.shard.count > 1;
       settings.devices = picks_gpu ? std::vector{device_for_task()} : find_devices(device_);
-      for (Device& device : settings.devices) device = as_calibrated(device);
+      for (Device& device : settings.devices) device = model::as_calibrated(device);
       return;
     }
     const tune::DriverOptions options{bench_commands(), rounds_,

@@ -1,6 +1,6 @@
-// Fits the Hopper model's figures to recorded sweeps: gemmsmith-hopper-fit PASSES FILE.sweep...
-// It prints them in the order of `Figures`.
-#include <fmt/ranges.h>
+// Fits the Hopper model's figures to recorded sweeps: gemmsmith-hopper-fit PROFILE PASSES FILE.sweep...
+// It starts from the profile's figures, and prints the profile with the new ones.
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -23,7 +23,7 @@ namespace {
 using model::hopper::Config;
 using model::hopper::DirectTile;
 using model::hopper::Figures;
-using Values = std::array<double, sizeof(Figures) / sizeof(double)>;
+using Values = std::array<double, model::hopper::kFigureCount>;
 
 /// One problem's times for the kernels that need no pre-pass.
 struct Race {
@@ -85,9 +85,8 @@ double loss_of(const Race& race, const Figures& figures) {
 }
 
 /// A figure that the sweeps say little about stays near where it was.
-double loss_of(const std::vector<Race>& races, const Values& values) {
+double loss_of(const std::vector<Race>& races, const Values& values, const Values& start) {
   constexpr double kInertia = 2e-4;
-  const auto start = std::bit_cast<Values>(model::hopper::kFigures);
   double loss = 0;
   for (const Race& race : races)
     loss += loss_of(race, std::bit_cast<Figures>(values)) / static_cast<double>(races.size());
@@ -98,16 +97,16 @@ double loss_of(const std::vector<Race>& races, const Values& values) {
 }
 
 /// One figure at a time, in steps that grow while they help.
-Values fit(const std::vector<Race>& races, int passes) {
-  auto values = std::bit_cast<Values>(model::hopper::kFigures);
+Values fit(const std::vector<Race>& races, const Values& start, int passes) {
+  Values values = start;
   Values steps;
   steps.fill(0.15);
-  double least = loss_of(races, values);
+  double least = loss_of(races, values, start);
   for (int pass = 0; pass < passes; ++pass) {
     for (std::size_t i = 0; i < values.size(); ++i) {
       Values trial = values;
       trial[i] *= std::exp(steps[i]);
-      const double loss = loss_of(races, trial);
+      const double loss = loss_of(races, trial, start);
       steps[i] *= loss < least ? 1.5 : -0.7;
       if (loss >= least) continue;
       least = loss;
@@ -123,10 +122,17 @@ Values fit(const std::vector<Race>& races, int passes) {
 
 int main(int argc, char** argv) try {
   using namespace gemmsmith;
-  if (argc < 3) throw InputError("usage: gemmsmith-hopper-fit PASSES FILE.sweep...");
+  if (argc < 4) throw InputError("usage: gemmsmith-hopper-fit PROFILE PASSES FILE.sweep...");
   std::vector<Race> races;
-  for (const char* path : std::span(argv + 2, argv + argc)) add_races(path, races);
-  fmt::print("{:.4g}\n", fmt::join(fit(races, std::stoi(argv[1])), "\n"));
+  for (const char* path : std::span(argv + 3, argv + argc)) add_races(path, races);
+  model::Profile profile = model::load_profile(argv[1]);
+  profile.hopper =
+      std::bit_cast<Figures>(fit(races, std::bit_cast<Values>(profile.hopper), std::stoi(argv[2])));
+  for (const auto& [name, value] : named(profile.hopper)) {
+    *value = std::stod(fmt::format("{:.4g}", *value));
+    profile.origins[name] = model::Origin::fitted;
+  }
+  fmt::print("{}", model::to_json(profile));
 } catch (const std::exception& error) {
   fmt::print(stderr, "gemmsmith-hopper-fit: {}\n", error.what());
   return 1;

@@ -46,7 +46,7 @@ formats::Record time_selection(const Target& target, Precision precision) {
   const std::vector<Problem> problems = distinct_problems(precision);
   const Device& device = target.profile.device;
   const auto choose = [&](const Problem& each) {
-    return device.kind == DeviceKind::cuda ? cuda::own_best(each, device)
+    return device.kind == DeviceKind::cuda ? cuda::own_best(each, device, target.profile.hopper)
                                            : platform_of(device).backends().front()->best(each, device);
   };
   formats::Record times = {{"dtype", std::string(name_of(precision))},

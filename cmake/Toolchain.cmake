@@ -17,7 +17,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH $ORIGIN/../lib $ORIGIN)
 set(CMAKE_INSTALL_RPATH ${CMAKE_BUILD_RPATH})
 
-add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>")
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wswitch-enum;-Wno-missing-field-initializers>")
 if(GEMMSMITH_WERROR)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror> $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
 endif()
@@ -37,7 +37,7 @@ if(GEMMSMITH_CUDA)
   endif()
 endif()
 if(GEMMSMITH_CUDA)
-  # Each kernel family names its own architectures.
+  # Each kernel family turns GEMMSMITH_CUDA_ARCHITECTURES into flags of its own.
   set(CMAKE_CUDA_ARCHITECTURES OFF)
   enable_language(CUDA)
   # CMake learned this flag in 3.25.2.

@@ -12,7 +12,6 @@
 #include <cstddef>
 #include <cstring>
 #include <gemmsmith/gemmsmith.hpp>
-#include <map>
 
 namespace gemmsmith {
 namespace {
@@ -131,6 +130,25 @@ void bind_problems(nb::module_& module) {
   });
 }
 
+void bind_schemes(nb::module_& module) {
+  const auto describe = [](const Encoding& encoding, int ScaleFormat::* block_rows) {
+    const ScaleFormat& format = format_of(encoding.scaling);
+    nb::dict fields;
+    fields["code_type"] = name_of(encoding.type);
+    fields["scale_type"] = encoding.scaling == Scaling::none ? nb::none() : nb::cast(name_of(format.type));
+    fields["block_rows"] = format.*block_rows;
+    fields["block_k"] = format.block_k;
+    fields["has_global_scale"] = format.has_global_scale;
+    return fields;
+  };
+  nb::dict schemes;
+  for (const Scheme& scheme : kSchemes) {
+    schemes[nb::cast(scheme.name)] = nb::make_tuple(describe(scheme.tokens, &ScaleFormat::block_tokens),
+                                                    describe(scheme.weights, &ScaleFormat::block_channels));
+  }
+  module.attr("SCHEMES") = schemes;
+}
+
 void construct_plan(Plan* plan, const Problem& problem, const Device& device, const Table* table,
                     std::optional<bool> stream_k) {
   const nb::gil_scoped_release unlocked;
@@ -141,17 +159,7 @@ void construct_plan(Plan* plan, const Problem& problem, const Device& device, co
 class Launch {
  public:
   Launch(Plan plan, const std::vector<Name>& operands) : plan_(std::move(plan)) {
-    static const std::map<Name, std::size_t> kOffsets = {
-        {"a", offsetof(Operands, a)},
-        {"b", offsetof(Operands, b)},
-        {"c", offsetof(Operands, c)},
-        {"d", offsetof(Operands, d)},
-        {"bias", offsetof(Operands, bias)},
-        {"a_scales", offsetof(Operands, a_scales)},
-        {"b_scales", offsetof(Operands, b_scales)},
-        {"a_global_scale", offsetof(Operands, a_global_scale)},
-        {"b_global_scale", offsetof(Operands, b_global_scale)}};
-    for (const Name name : operands) offsets_.push_back(kOffsets.at(name));
+    for (const Name name : operands) offsets_.push_back(offset_of_operand(name));
   }
 
   void run(const std::vector<Address>& addresses, double alpha, double beta, Address scratch,
@@ -253,6 +261,7 @@ NB_MODULE(_core, module) {
   gemmsmith::bind_devices(module);
   gemmsmith::bind_tables(module);
   gemmsmith::bind_problems(module);
+  gemmsmith::bind_schemes(module);
   gemmsmith::bind_kernels(module);
   gemmsmith::bind_dlpack(module);
 }

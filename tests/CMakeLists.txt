@@ -2,11 +2,12 @@
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER test_sources EXCLUDE REGEX "/tests/(preload/|hip/stand_in/|threads/|fuzz/entry)")
 if(GEMMSMITH_CUDA)
-  list(APPEND test_sources cuda/neighbours.cu)
+  list(APPEND test_sources cuda/masked_kernel.cu cuda/neighbours.cu)
+  set_source_files_properties(cuda/masked_kernel.cu PROPERTIES COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
   set_source_files_properties(cuda/neighbours.cu PROPERTIES COMPILE_OPTIONS
                               "-gencode=arch=compute_80,code=compute_80;-gencode=arch=compute_90,code=sm_90")
 else()
-  list(FILTER test_sources EXCLUDE REGEX "/tests/cuda/(concurrency|conversion|cublaslt|graph_edge|platform|prefetch_branch|workspaces)_test.cpp$")
+  list(FILTER test_sources EXCLUDE REGEX "/tests/cuda/(concurrency|conversion|cublaslt|graph_edge|platform|prefetch_branch|scheduler|workspaces)_test.cpp$")
 endif()
 # It compiles kernels as C++.
 set_source_files_properties(cuda/emulation.cpp PROPERTIES COMPILE_OPTIONS "-Wno-unknown-pragmas;-fno-strict-aliasing")

@@ -31,8 +31,14 @@ constexpr int bits_of(DType type) {
     case DType::f16:
     case DType::bf16: return 16;
     case DType::e2m1: return 4;
-    default: return 8;
+    case DType::e4m3:
+    case DType::e5m2:
+    case DType::e4m3_fnuz:
+    case DType::e5m2_fnuz:
+    case DType::i8:
+    case DType::e8m0: break;
   }
+  return 8;
 }
 
 /// Bytes that `count` elements occupy.

@@ -12,8 +12,11 @@
 extern "C" {
 #endif
 
-/** Changes whenever a structure, a constant or a function below does; not when one is added. */
-#define GEMMSMITH_ABI_VERSION 1
+/**
+ * Changes only when a compiled caller would break. New fields do not change it: they take the place of
+ * `reserved` words, and their zero means off. So keep those words zero, as any initialiser does.
+ */
+#define GEMMSMITH_ABI_VERSION 2
 
 /** A function that fails leaves its outputs as they were, and its message in `gemmsmith_last_error`. */
 typedef enum gemmsmith_status {
@@ -111,6 +114,7 @@ typedef struct gemmsmith_problem {
   gemmsmith_epilogue epilogue;
   gemmsmith_numerics numerics;
   bool constant_weights;
+  uint64_t reserved[34];
 } gemmsmith_problem;
 
 typedef struct gemmsmith_operands {
@@ -124,12 +128,14 @@ typedef struct gemmsmith_operands {
   const float* a_global_scale;
   const float* b_global_scale;
   const float* d_scale;
+  const void* reserved[22];
 } gemmsmith_operands;
 
 /** In its place, NULL means alpha = 1, beta = 0 and a clamp from 0 to infinity. */
 typedef struct gemmsmith_scalars {
   double alpha, beta;
   float clamp_min, clamp_max;
+  uint32_t reserved[10];
 } gemmsmith_scalars;
 
 /* Devices live as long as the process. The others are the caller's to destroy, which is harmless for NULL. */
@@ -144,6 +150,7 @@ typedef struct gemmsmith_plan_options {
   const gemmsmith_table* table; /**< Needed only while the plan is made. */
   gemmsmith_switch stream_k;
   gemmsmith_switch vendor;
+  uint64_t reserved[5];
 } gemmsmith_plan_options;
 
 /** Its texts live as long as the plan. */
@@ -152,6 +159,7 @@ typedef struct gemmsmith_plan_info {
   const char* solution;
   const char* passed_over;
   gemmsmith_source source;
+  uint64_t reserved[4];
 } gemmsmith_plan_info;
 
 /** Those of the library that is running. */

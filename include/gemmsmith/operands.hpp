@@ -1,6 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <limits>
+#include <string_view>
+
+#include "gemmsmith/export.hpp"
 
 namespace gemmsmith {
 
@@ -21,6 +25,9 @@ struct Operands {
   const float* b_global_scale = nullptr;
   const float* d_scale = nullptr;
 };
+
+/// For bindings that take operands by name: where the member of this name lies in `Operands`, in bytes.
+GEMMSMITH_API std::size_t offset_of_operand(std::string_view name);
 
 struct Scalars {
   double alpha = 1;

@@ -7,6 +7,7 @@
 
 #include "gemmsmith/dtype.hpp"
 #include "gemmsmith/export.hpp"
+#include "gemmsmith/scheme.hpp"
 
 namespace gemmsmith {
 
@@ -25,18 +26,8 @@ struct Matrix {
   auto operator<=>(const Matrix&) const = default;
 };
 
-/// Which elements share a scale. The real value is the stored value times its scale. A "line" is a token of
-/// A or an output channel of B.
-enum class Scaling : std::uint8_t {
-  none,
-  tensor,   ///< One f32.
-  rowwise,  ///< One f32 a line.
-  block,    ///< One f32 for 128 along K and one line of A, or 128 lines of B.
-  mx,       ///< One e8m0 for 32 along K of a line.
-  nv,       ///< One e4m3 for 16 along K of a line, and optionally one f32 for the tensor.
-};
-
-/// The scales of one input. Those that vary along K form a matrix [blocks of lines, blocks of K].
+/// The scales of one input. Those that vary along K form a matrix [blocks of tokens or of output
+/// channels, blocks of K].
 struct Scales {
   Scaling kind = Scaling::none;
   Order order = Order::row_major;
@@ -45,20 +36,6 @@ struct Scales {
 
   auto operator<=>(const Scales&) const = default;
 };
-
-constexpr bool varies_along_k(Scaling kind) { return kind >= Scaling::block; }
-
-/// The type in which scales are stored.
-constexpr DType scale_type(Scaling kind) {
-  if (kind == Scaling::mx) return DType::e8m0;
-  return kind == Scaling::nv ? DType::e4m3 : DType::f32;
-}
-
-/// Elements along K that share a scale, for the kinds that vary along K.
-constexpr int scale_block_k(Scaling kind) {
-  if (kind == Scaling::block) return 128;
-  return kind == Scaling::mx ? 32 : 16;
-}
 
 /// `gelu` is the tanh form. `swiglu` takes columns [0, N/2) as the gate and [N/2, N) as the up projection,
 /// and gives swish(gate) * up in N/2 columns.
@@ -111,29 +88,10 @@ struct Problem {
   auto operator<=>(const Problem&) const = default;
 };
 
-/// The usual combinations of types and scaling. Quantised ones write bf16; `int8` has rowwise scales.
-enum class Precision : std::uint8_t {
-  f64,
-  f32,
-  f16,
-  bf16,
-  fp8_tensor,
-  fp8_rowwise,
-  fp8_block,
-  int8,
-  mxfp4,
-  mxfp4_weight,
-  nvfp4
-};
-
-GEMMSMITH_API std::string_view name_of(Precision precision);
-GEMMSMITH_API Precision parse_precision(std::string_view name);
 GEMMSMITH_API std::string_view name_of(Activation activation);
 GEMMSMITH_API Activation parse_activation(std::string_view name);
 GEMMSMITH_API std::string_view name_of(Order order);
 GEMMSMITH_API Order parse_order(std::string_view name);
-GEMMSMITH_API std::string_view name_of(Scaling scaling);
-GEMMSMITH_API Scaling parse_scaling(std::string_view name);
 
 /// A product without padding, bias or activation. By default the weights are stored [N,K].
 GEMMSMITH_API Problem make_problem(std::int64_t m, std::int64_t n, std::int64_t k, Precision precision,

@@ -1,9 +1,10 @@
 from collections.abc import Sequence
 from os import PathLike
-from typing import overload
+from typing import Any, overload
 
 VERSION: str
 PACKED_LAYOUT_VERSION: int
+SCHEMES: dict[str, tuple[dict[str, Any], dict[str, Any]]]
 
 class Error(RuntimeError):
     """Something failed: a device, a library, the file system."""

@@ -37,7 +37,13 @@ def matmul(
         tensors["c"] = out if c is None else c
     if out is not None:
         tensors["out"] = out
-    options = Options(True, activation, out_dtype, batch_invariant, enable_streamk)
+    options = Options(
+        is_matmul=True,
+        activation=activation,
+        out_dtype=out_dtype,
+        batch_invariant=batch_invariant,
+        stream_k=enable_streamk,
+    )
     if needs_operator(a, tensors.values(), or_autocast=True):
         from ._operators import calls
 
@@ -94,15 +100,14 @@ def linear(
     if out is not None:
         tensors["out"] = out
     options = Options(
-        False,
-        activation,
-        out_dtype,
-        batch_invariant,
-        enable_streamk,
-        fast_accum,
-        constant_weights,
-        packing,
-        quantize_x,
+        activation=activation,
+        out_dtype=out_dtype,
+        batch_invariant=batch_invariant,
+        stream_k=enable_streamk,
+        fast_accum=fast_accum,
+        constant_weights=constant_weights,
+        packing=packing,
+        quantize_x=quantize_x,
     )
     if needs_operator(x, tensors.values(), or_autocast=True):
         from ._operators import calls

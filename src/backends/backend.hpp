@@ -6,8 +6,9 @@
 #include <string_view>
 #include <vector>
 
+#include "gemmsmith/features.hpp"
 #include "gemmsmith/plan.hpp"
-#include "gemmsmith/stages/workspace.hpp"
+#include "gemmsmith/stages/common/workspace.hpp"
 
 namespace gemmsmith {
 
@@ -35,6 +36,8 @@ class Backend {
   virtual ~Backend() = default;
   [[nodiscard]] virtual std::string_view name() const = 0;
   [[nodiscard]] virtual bool is_vendor() const { return false; }
+  /// It is offered no problem that needs more.
+  [[nodiscard]] virtual Features features() const = 0;
   /// Best first; each of them binds. Only a vendor's list may be empty.
   [[nodiscard]] virtual std::vector<Candidate> candidates(const Problem& problem,
                                                           const Device& device) const = 0;

@@ -5,7 +5,7 @@
 #include <cfloat>
 #include <cstdint>
 
-#include "gemmsmith/stages/views.hpp"
+#include "gemmsmith/stages/common/views.hpp"
 
 namespace gemmsmith {
 

@@ -1,4 +1,4 @@
-// The memory that each operand of a problem covers.
+// The memory that an operand covers.
 #pragma once
 
 #include <cstdint>
@@ -6,8 +6,6 @@
 #include "gemmsmith/problem.hpp"
 
 namespace gemmsmith {
-
-enum class Operand : std::uint8_t { a, b, c, d, bias, a_scales, b_scales };
 
 /// An operand as a batch of matrices. Counts that would overflow stop at INT64_MAX.
 struct Extent {
@@ -31,16 +29,6 @@ struct Extent {
   [[nodiscard]] std::int64_t elements() const;
   [[nodiscard]] std::int64_t bytes() const { return bytes_of(type, elements()); }
 };
-
-/// A is [M,K], B [K,N], C [M,N], D [M, output columns] and the bias [1,N]. Scales are [blocks of lines,
-/// blocks of K], which is [1,1] for a tensor's and [lines,1] for rowwise ones. An operand not in use is
-/// [0,0].
-Extent extent_of(const Problem& problem, Operand operand);
-
-/// Lines that share a scale which varies along K.
-constexpr int scale_block_lines(Scaling kind, bool weights) {
-  return weights && kind == Scaling::block ? 128 : 1;
-}
 
 /// The largest power of two, up to 16, that divides the address of every row (or column) of the matrix.
 int alignment_class(const Matrix& matrix, std::int64_t batch);

@@ -18,14 +18,22 @@ using Names = std::span<const std::string_view>;
 // Each list is in the order of its enumeration.
 constexpr auto kTypes = std::to_array<std::string_view>(
     {"f64", "f32", "f16", "bf16", "e4m3", "e5m2", "e4m3_fnuz", "e5m2_fnuz", "i8", "i32", "e2m1", "e8m0"});
-constexpr auto kPrecisions =
-    std::to_array<std::string_view>({"f64", "f32", "f16", "bf16", "fp8_tensor", "fp8_rowwise", "fp8_block",
-                                     "int8", "mxfp4", "mxfp4_weight", "nvfp4"});
 constexpr auto kActivations =
     std::to_array<std::string_view>({"none", "relu", "gelu", "swish", "clamp", "sigmoid", "swiglu"});
 constexpr auto kOrders = std::to_array<std::string_view>({"row_major", "col_major", "packed"});
-constexpr auto kScalings =
-    std::to_array<std::string_view>({"none", "tensor", "rowwise", "block", "mx", "nv"});
+
+template <typename Row, std::size_t Size, typename Enum>
+consteval auto names_in(const std::array<Row, Size>& table, Enum Row::* key) {
+  std::array<std::string_view, Size> names;
+  for (std::size_t index = 0; index < Size; ++index) {
+    if (table[index].*key != static_cast<Enum>(index)) throw Error("the rows must follow the enumeration");
+    names[index] = table[index].name;
+  }
+  return names;
+}
+
+constexpr auto kPrecisions = names_in(kSchemes, &Scheme::precision);
+constexpr auto kScalings = names_in(kScaleFormats, &ScaleFormat::kind);
 
 /// What Python, PyTorch and NumPy call the same things, and our name for each.
 constexpr auto kAliases = std::to_array<std::pair<std::string_view, std::string_view>>({
@@ -50,12 +58,14 @@ constexpr auto kAliases = std::to_array<std::pair<std::string_view, std::string_
 });
 
 template <typename Enum>
-std::string_view name_in(Names names, Enum value) {
+std::size_t index_of(Names names, Enum value) {
   const auto index = static_cast<std::size_t>(value);
   if (index >= names.size())
     refuse("{} is not a value of the enumeration of {}, {}...", index, names[0], names[1]);
-  return names[index];
+  return index;
 }
+
+std::string_view name_in(Names names, auto value) { return names[index_of(names, value)]; }
 
 std::size_t index_in(Names names, std::string_view name, std::string_view what) {
   constexpr std::string_view kTorch = "torch.";
@@ -79,6 +89,8 @@ std::string_view name_of(Precision precision) { return name_in(kPrecisions, prec
 std::string_view name_of(Activation activation) { return name_in(kActivations, activation); }
 std::string_view name_of(Order order) { return name_in(kOrders, order); }
 std::string_view name_of(Scaling scaling) { return name_in(kScalings, scaling); }
+
+const Scheme& scheme_of(Precision precision) { return kSchemes[index_of(kPrecisions, precision)]; }
 
 DType parse_dtype(std::string_view name) {
   return static_cast<DType>(index_in(kTypes, name, "element type"));

@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "core/extent.hpp"
+#include "core/operands.hpp"
 #include "core/refuse.hpp"
 #include "core/text.hpp"
 #include "gemmsmith/table.hpp"
@@ -171,8 +171,9 @@ Problem parse_problem(std::string_view text) {
 std::string table_key(const Problem& problem) {
   Problem key = problem;
   key.m = 1;
-  for (Matrix* matrix : {&key.a, &key.b, &key.c, &key.d})
-    matrix->alignment = alignment_class(*matrix, key.batch);
+  for (const OperandInfo& info : kOperands) {
+    if (info.matrix != nullptr) (key.*info.matrix).alignment = alignment_class(key.*info.matrix, key.batch);
+  }
   if (!key.epilogue.reads_c) key.c = {.type = key.d.type};
   if (!key.epilogue.has_bias) key.epilogue.bias_type = Epilogue{}.bias_type;
   for (Scales* scales : {&key.a_scales, &key.b_scales}) {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/extent.hpp"
+#include "core/operands.hpp"
 #include "core/refuse.hpp"
 #include "core/validate.hpp"
 
@@ -33,8 +33,8 @@ std::vector<Scales> readings(Problem problem, bool weights, const std::optional<
   const DType type = (weights ? problem.b : problem.a).type;
   std::vector<Scales> found;
   std::string choices;
-  for (const Scaling kind :
-       {Scaling::none, Scaling::tensor, Scaling::rowwise, Scaling::block, Scaling::mx, Scaling::nv}) {
+  for (const ScaleFormat& format : kScaleFormats) {
+    const Scaling kind = format.kind;
     if (!takes_scaling(type, kind)) continue;
     choices += choices.empty() ? "" : ", or ";
     if (kind == Scaling::none) {

@@ -2,8 +2,10 @@
 #include "core/validate.hpp"
 
 #include <bit>
+#include <string>
 #include <utility>
 
+#include "core/operands.hpp"
 #include "core/refuse.hpp"
 
 namespace gemmsmith {
@@ -51,10 +53,13 @@ void check_input_types(DType a, DType b) {
 
 void check_scaling(char input, DType type, Scaling kind) {
   if (takes_scaling(type, kind)) return;
-  std::string_view expected = "none";
-  if (type == DType::e2m1) expected = "mx (an e8m0 scale for 32 elements) or nv (an e4m3 for 16)";
-  if (is_fp8(type)) expected = "none, tensor, rowwise or block (all with f32 scales)";
-  if (type == DType::i8) expected = "none, tensor or rowwise (all with f32 scales)";
+  std::string expected;
+  for (const ScaleFormat& format : kScaleFormats) {
+    if (!takes_scaling(type, format.kind)) continue;
+    expected.append(expected.empty() ? "" : " or ").append(format.name);
+    if (format.block_k != 0)
+      expected += fmt::format(" (an {} scale for {} elements)", name_of(format.type), format.block_k);
+  }
   refuse("{0}_scales.kind is {1}, but must be {2} when {0}.type is {3}", input, name_of(kind), expected,
          name_of(type));
 }
@@ -181,13 +186,13 @@ void validate(const Problem& problem) {
   check_output_type(problem);
   check_epilogue(problem);
   check_orders(problem);
-  check_matrix("a.", problem.a, extent_of(problem, Operand::a));
-  check_matrix("b.", problem.b, extent_of(problem, Operand::b));
-  if (problem.epilogue.reads_c) check_matrix("c.", problem.c, extent_of(problem, Operand::c));
-  check_matrix("d.", problem.d, extent_of(problem, Operand::d));
+  for (const OperandInfo& info : kOperands) {
+    if (info.matrix != nullptr && info.is_used(problem))
+      check_matrix(std::string(info.name) + '.', problem.*info.matrix, info.extent(problem));
+    if (info.scales != nullptr)
+      check_scales(std::string(info.name) + '.', problem.*info.scales, extent_of(problem, info.operand));
+  }
   check_results_are_apart(extent_of(problem, Operand::d));
-  check_scales("a_scales.", problem.a_scales, extent_of(problem, Operand::a_scales));
-  check_scales("b_scales.", problem.b_scales, extent_of(problem, Operand::b_scales));
   validate_strides("epilogue.bias_", extent_of(problem, Operand::bias));
 }
 

@@ -7,10 +7,17 @@
 
 namespace gemmsmith {
 
+/// Whether the kernels apply such scales to codes of this type.
 constexpr bool takes_scaling(DType type, Scaling kind) {
-  if (type == DType::e2m1) return kind == Scaling::mx || kind == Scaling::nv;
-  if (is_fp8(type)) return kind <= Scaling::block;
-  return type == DType::i8 ? kind <= Scaling::rowwise : kind == Scaling::none;
+  switch (kind) {
+    case Scaling::none: return type != DType::e2m1;
+    case Scaling::tensor:
+    case Scaling::rowwise: return is_fp8(type) || type == DType::i8;
+    case Scaling::block: return is_fp8(type);
+    case Scaling::mx:
+    case Scaling::nv: return type == DType::e2m1;
+  }
+  return false;
 }
 
 /// Throws InputError if the strides are too short for the sizes, or the whole is too large. `name` ends in

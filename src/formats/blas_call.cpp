@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/extent.hpp"
+#include "core/operands.hpp"
 
 namespace gemmsmith::formats {
 namespace {

@@ -27,8 +27,12 @@ std::string_view type_name(DType type) {
     case DType::e5m2: return "Float8_e5m2";
     case DType::e4m3_fnuz: return "Float8_e4m3fnuz";
     case DType::e5m2_fnuz: return "Float8_e5m2fnuz";
-    default: return "";
+    case DType::i8:
+    case DType::i32:
+    case DType::e2m1:
+    case DType::e8m0: break;
   }
+  return "";
 }
 
 /// Older benches print the plain names for a GPU that has only the other kind.

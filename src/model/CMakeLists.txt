@@ -1,8 +1,8 @@
 add_subdirectory(hopper)
 
-target_sources(gemmsmith_internal PRIVATE gpu_device.cpp)
-target_sources(gemmsmith_internal PRIVATE cpu_config.cpp cpu_cost.cpp cpu_search.cpp)
+target_sources(gemmsmith_internal PRIVATE calibrated.cpp gpu_device.cpp)
+target_sources(gemmsmith_internal PRIVATE cpu/config.cpp cpu/cost.cpp cpu/search.cpp)
 
 gemmsmith_embed_json(data/profiles built_in_profiles.inc profile.cpp)
-target_sources(gemmsmith_internal PRIVATE profile.cpp tile_cost.cpp)
+target_sources(gemmsmith_internal PRIVATE profile.cpp tiles/cost.cpp)
 set_source_files_properties(profile.cpp TARGET_DIRECTORY gemmsmith_internal PROPERTIES COMPILE_OPTIONS -Og)

@@ -40,11 +40,11 @@ struct Figure {
   double most = 1e6;
 };
 
-auto figures_of(Profile& profile) {
+std::vector<Figure> figures_of(Profile& profile) {
   constexpr double kMostBytes = 1e15;
   Device& device = profile.device;
   TileFigures& tiles = profile.tiles;
-  return std::to_array<Figure>({
+  std::vector<Figure> figures = {
       {"compute_units", &device.compute_units, true, 65536},
       {"chiplets", &device.chiplets},
       {"clock_ghz", &device.clock_ghz, true},
@@ -64,7 +64,9 @@ auto figures_of(Profile& profile) {
       {"split_us", &tiles.split_us},
       {"load_bytes_per_clock", &tiles.load_bytes_per_clock},
       {"store_bytes_per_clock", &tiles.store_bytes_per_clock},
-  });
+  };
+  for (const auto& [name, value] : named(profile.hopper)) figures.push_back({name, value});
+  return figures;
 }
 
 std::string in_lower_case(std::string_view text) {
@@ -98,10 +100,10 @@ std::string text_at(const Json& root, const char* key) {
   return root[key].get<std::string>();
 }
 
-void read_figure(Profile& profile, const std::string& name, const Json& given, Origin origin) {
+void read_figure(Profile& profile, const std::vector<Figure>& figures, const std::string& name,
+                 const Json& given, Origin origin) {
   constexpr double kLeast = 1e-6;
-  const auto figures = figures_of(profile);
-  const auto* figure = std::ranges::find(figures, name, &Figure::name);
+  const auto figure = std::ranges::find(figures, name, &Figure::name);
   if (figure == figures.end()) refuse("{} is not a figure of a profile", excerpt(name));
   if (!profile.origins.emplace(name, origin).second) refuse(R"("{}" is given twice)", name);
   const bool whole = !std::holds_alternative<double*>(figure->value);
@@ -113,14 +115,16 @@ void read_figure(Profile& profile, const std::string& name, const Json& given, O
   std::visit([&]<typename Value>(Value* value) { *value = static_cast<Value>(number); }, figure->value);
 }
 
-Profile read_profile(const Json& root) {
+Profile read_profile(const Json& root, const hopper::Figures& defaults) {
   if (!root.contains("format") || root["format"] != kFormat) {
     refuse(R"(is not a device profile: it lacks "format": "{}")", kFormat);
   }
   if (const Json version = root.value("version", Json()); version != kVersion) {
     refuse("has version {}, but this gemmsmith reads version {}", excerpt(version.dump()), kVersion);
   }
-  Profile profile{.device = {.name = text_at(root, "name"), .arch = text_at(root, "arch")}};
+  Profile profile{.device = {.name = text_at(root, "name"), .arch = text_at(root, "arch")},
+                  .hopper = defaults};
+  const std::vector<Figure> figures = figures_of(profile);
   if (root.contains("notes")) profile.notes = text_at(root, "notes");
   if (profile.device.arch.starts_with("sm_")) profile.device.kind = DeviceKind::cuda;
   if (profile.device.arch.starts_with("gfx")) profile.device.kind = DeviceKind::hip;
@@ -132,16 +136,22 @@ Profile read_profile(const Json& root) {
              excerpt(key));
     }
     for (const auto& [name, given] : group.items()) {
-      read_figure(profile, name, given, static_cast<Origin>(origin - kOrigins.begin()));
+      read_figure(profile, figures, name, given, static_cast<Origin>(origin - kOrigins.begin()));
     }
   }
-  for (const Figure& figure : figures_of(profile)) {
+  for (const Figure& figure : figures) {
     if (figure.required && !profile.origins.contains(figure.name)) refuse(R"("{}" is missing)", figure.name);
   }
   return profile;
 }
 
 }  // namespace
+
+const hopper::Figures& default_hopper_figures() {
+  static const hopper::Figures figures =
+      read_profile(parse_json(std::ranges::find(kBuiltIn, "h100", &BuiltIn::id)->text), {}).hopper;
+  return figures;
+}
 
 std::vector<std::string_view> profile_ids() {
   std::vector<std::string_view> ids;
@@ -184,7 +194,7 @@ bool predicts_tuned_library(const Profile& profile) {
 
 Profile parse_profile(std::string_view text, std::string_view file) {
   try {
-    return read_profile(parse_json(text));
+    return read_profile(parse_json(text), default_hopper_figures());
   } catch (const InputError& error) {
     refuse("{}: {}", file, error.what());
   }

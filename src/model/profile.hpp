@@ -9,7 +9,8 @@
 #include <vector>
 
 #include "gemmsmith/device.hpp"
-#include "model/tile_cost.hpp"
+#include "model/hopper/figures.hpp"
+#include "model/tiles/cost.hpp"
 
 namespace gemmsmith::model {
 
@@ -21,9 +22,13 @@ enum class Origin : std::uint8_t {
   assumed,
 };
 
+/// These are the built-in H100 profile's.
+const hopper::Figures& default_hopper_figures();
+
 struct Profile {
   Device device;
   TileFigures tiles;
+  hopper::Figures hopper = default_hopper_figures();
   std::map<std::string, Origin> origins;  ///< By figure. One that is left out keeps its default.
   std::string notes;
 };

@@ -8,6 +8,8 @@
 #include <mutex>
 #include <vector>
 
+#include "gemmsmith/error.hpp"
+
 namespace gemmsmith::reference {
 namespace {
 
@@ -31,8 +33,13 @@ FloatFormat format_of(DType type) {
     case DType::e5m2: return {2, 15, 57344, 0x7C, 0x7F};
     case DType::e4m3_fnuz: return {3, 8, 240, 0, 0x80};
     case DType::e5m2_fnuz: return {2, 16, 57344, 0, 0x80};
-    default: return {1, 1, 6, 0, 0};
+    case DType::e2m1: return {1, 1, 6, 0, 0};
+    case DType::f64:
+    case DType::i8:
+    case DType::i32:
+    case DType::e8m0: break;
   }
+  throw Error("the type has no sign, exponent and fraction in 32 bits");
 }
 
 bool is_integer(DType type) { return type == DType::i8 || type == DType::i32; }
@@ -66,8 +73,15 @@ double decode_by_definition(DType type, std::uint64_t code) {
     case DType::i32: return static_cast<std::int32_t>(code);
     case DType::i8: return static_cast<std::int8_t>(code);
     case DType::e8m0: return code == 0xFF ? kNan : std::ldexp(1.0, static_cast<int>(code) - 127);
-    default: return decode_float(type, code);
+    case DType::f16:
+    case DType::bf16:
+    case DType::e4m3:
+    case DType::e5m2:
+    case DType::e4m3_fnuz:
+    case DType::e5m2_fnuz:
+    case DType::e2m1: break;
   }
+  return decode_float(type, code);
 }
 
 /// The value of every code of a type of at most 16 bits.

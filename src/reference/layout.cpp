@@ -32,8 +32,9 @@ Layout layout_of(const Problem& problem, const Scales& scales, std::int64_t line
     case Scaling::block: return blocks(DType::f32, (lines + block_lines - 1) / block_lines);
     case Scaling::mx: return blocks(DType::e8m0, lines);
     case Scaling::nv: return blocks(DType::e4m3, lines);
-    default: return {};
+    case Scaling::none: break;
   }
+  return {};
 }
 
 }  // namespace
@@ -48,10 +49,11 @@ Layout layout_of(const Problem& problem, Role role) {
     case Role::d: return layout_of(problem.d, problem.m, problem.output_columns(), problem.batch);
     case Role::a_scales: return layout_of(problem, problem.a_scales, problem.m, 1);
     case Role::b_scales: return layout_of(problem, problem.b_scales, problem.n, 128);
-    default:
-      if (!epilogue.has_bias) return {};
+    case Role::bias:
+      if (!epilogue.has_bias) break;
       return row_layout(epilogue.bias_type, problem.n, epilogue.bias_batch_stride, problem.batch);
   }
+  return {};
 }
 
 Problem with_plain_weights(Problem problem) {

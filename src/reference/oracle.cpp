@@ -56,8 +56,11 @@ class Factor {
       case Scaling::tensor: return scales_.at(batch, 0, 0);
       case Scaling::rowwise: return scales_.at(batch, 0, line);
       case Scaling::nv: return global_scale_;
-      default: return 1;
+      case Scaling::none:
+      case Scaling::block:
+      case Scaling::mx: break;
     }
+    return 1;
   }
 
  private:
@@ -152,8 +155,10 @@ class Oracle {
         return bounded(x / 2 * (1 + std::tanh(inner)),
                        1.13 * input.bound + (exp_error + tanh_error_) * std::abs(x));
       }
-      default: return bounded(x / (1 + std::exp(-x)), 1.1 * input.bound + exp_error * std::abs(x));
+      case Activation::swish:
+      case Activation::swiglu: break;
     }
+    return bounded(x / (1 + std::exp(-x)), 1.1 * input.bound + exp_error * std::abs(x));
   }
 
   const Problem& problem_;

@@ -1,6 +1,7 @@
 target_sources(gemmsmith_internal PRIVATE
   buffer.cpp
   c_abi.cpp
+  c_structures.cpp
   call_record.cpp
   environment.cpp
   matmul.cpp

@@ -1,10 +1,10 @@
-// The C ABI. Its structures are laid out like the C++ ones, which tests/runtime/c_abi_test.cpp holds them to.
-#include <bit>
+// The functions of the C ABI.
 #include <string>
 
 #include "core/refuse.hpp"
 #include "gemmsmith/gemmsmith.h"
 #include "gemmsmith/gemmsmith.hpp"
+#include "runtime/c_structures.hpp"
 
 using namespace gemmsmith;
 
@@ -49,17 +49,11 @@ Target* required(Target* pointer, const char* name) {
   return pointer;
 }
 
-Problem to_cpp(const gemmsmith_problem* problem) {
-  return std::bit_cast<Problem>(*required(problem, "problem"));
-}
+Problem to_cpp(const gemmsmith_problem* problem) { return from_c(*required(problem, "problem")); }
 
-Operands to_cpp(const gemmsmith_operands* operands) {
-  return std::bit_cast<Operands>(*required(operands, "operands"));
-}
+Operands to_cpp(const gemmsmith_operands* operands) { return from_c(*required(operands, "operands")); }
 
-Scalars to_cpp(const gemmsmith_scalars* scalars) {
-  return scalars != nullptr ? std::bit_cast<Scalars>(*scalars) : Scalars{};
-}
+Scalars to_cpp(const gemmsmith_scalars* scalars) { return scalars != nullptr ? from_c(*scalars) : Scalars{}; }
 
 const Device& to_cpp(const gemmsmith_device* device) {
   return *reinterpret_cast<const Device*>(required(device, "device"));
@@ -79,9 +73,7 @@ PlanOptions to_cpp(const gemmsmith_plan_options* options) {
           .vendor = to_cpp(options->vendor, "options.vendor")};
 }
 
-void store(const Problem& value, gemmsmith_problem* problem) {
-  *required(problem, "problem") = std::bit_cast<gemmsmith_problem>(value);
-}
+void store(const Problem& value, gemmsmith_problem* problem) { *required(problem, "problem") = to_c(value); }
 
 }  // namespace
 
@@ -232,7 +224,7 @@ gemmsmith_status gemmsmith_quantize(const gemmsmith_problem* problem, gemmsmith_
                                     void* stream) {
   return attempt([&] {
     if (input > GEMMSMITH_INPUT_B) refuse("input is {}, but must be GEMMSMITH_INPUT_A or _B", input);
-    quantize(to_cpp(problem), Input{input}, values, std::bit_cast<Matrix>(*required(layout, "layout")),
+    quantize(to_cpp(problem), Input{input}, values, from_c(*required(layout, "layout")),
              {data, scales, global_scale}, to_cpp(device), stream);
   });
 }

@@ -100,18 +100,6 @@ const Table& table() {
   return *loaded;
 }
 
-const model::Profile* profile_for(const Device& device) {
-  static const model::Profile* const loaded = []() -> const model::Profile* {
-    const std::string_view id = variable("GEMMSMITH_PROFILE");
-    try {
-      return id.empty() ? nullptr : new model::Profile(model::load_profile(id));
-    } catch (const InputError& error) {
-      refuse("GEMMSMITH_PROFILE: {}", error.what());
-    }
-  }();
-  return loaded != nullptr && loaded->device.name == device.name ? loaded : nullptr;
-}
-
 bool shipped_tables() {
   static const bool on = fmt::format(":{}:", variable("GEMMSMITH_TABLE")).find(":none:") == std::string::npos;
   return on;

@@ -5,15 +5,11 @@
 #include <string_view>
 
 #include "gemmsmith/table.hpp"
-#include "model/profile.hpp"
 
 namespace gemmsmith::environment {
 
 /// GEMMSMITH_TABLE: files separated by colons, of which the first wins. Throws InputError if one is bad.
 const Table& table();
-
-/// GEMMSMITH_PROFILE, if it describes a device of this name; else null. Throws InputError if it is bad.
-const model::Profile* profile_for(const Device& device);
 
 /// Whether the shipped tables apply: unless GEMMSMITH_TABLE lists `none`.
 bool shipped_tables();

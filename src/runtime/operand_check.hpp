@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
+#include "core/operands.hpp"
 #include "gemmsmith/operands.hpp"
 #include "gemmsmith/problem.hpp"
 
@@ -16,15 +18,8 @@ class OperandCheck {
   void operator()(const Operands& operands, const Scalars& scalars) const;
 
  private:
-  // For each pointer, what it must be a multiple of; 0 if it is not used.
-  std::uintptr_t a_;
-  std::uintptr_t b_;
-  std::uintptr_t c_;
-  std::uintptr_t d_;
-  std::uintptr_t bias_;
-  std::uintptr_t a_scales_;
-  std::uintptr_t b_scales_;
-  std::uintptr_t d_scale_;
+  /// What each pointer must be a multiple of, or 0 if it is not used.
+  std::array<std::uint8_t, kOperandCount> alignments_{};
   bool c_fits_d_;
   bool clamps_;
 };

@@ -6,7 +6,7 @@
 
 #include "backends/cpu/cpu_platform.hpp"
 #include "backends/cpu/host.hpp"
-#include "backends/cuda/cuda_platform.hpp"
+#include "backends/cuda/platform/cuda_platform.hpp"
 #include "backends/hip/hip_platform.hpp"
 #include "core/refuse.hpp"
 #include "core/text.hpp"

@@ -7,6 +7,7 @@
 #include "backends/cuda/standing.hpp"
 #include "backends/hip/candidates.hpp"
 #include "core/refuse.hpp"
+#include "model/calibrated.hpp"
 #include "runtime/environment.hpp"
 #include "runtime/platforms.hpp"
 #include "runtime/selection.hpp"
@@ -22,7 +23,9 @@ Target find_target(std::string_view id) {
     refuse("{}. Predictions also take a profile's .json file, or one of {}", error.what(),
            fmt::join(model::profile_ids(), ", "));
   }
-  return {model::profile_of(as_calibrated(*device)), device};
+  model::Profile profile = model::profile_of(model::as_calibrated(*device));
+  profile.hopper = model::hopper_figures(*device);
+  return {std::move(profile), device};
 }
 
 std::optional<model::Profile> profile_named(std::string_view device_name) {
@@ -39,9 +42,10 @@ std::vector<Candidate> predict(const Problem& problem, const model::Profile& pro
     return model::tile_candidates(problem, profile.device, profile.tiles);
   switch (profile.device.kind) {
     case DeviceKind::cpu: return cpu::backend().candidates(problem, profile.device);
-    case DeviceKind::cuda: return cuda::own_candidates(problem, profile.device);
-    default: return hip::own_candidates(problem, profile.device);
+    case DeviceKind::cuda: return cuda::own_candidates(problem, profile.device, profile.hopper);
+    case DeviceKind::hip: break;
   }
+  return hip::own_candidates(problem, profile.device);
 }
 
 std::string untuned_choice(const Problem& problem, const Target& target, const Solution& best) {

@@ -1,10 +1,12 @@
 #include "gemmsmith/quantize.hpp"
 
+#include <algorithm>
 #include <array>
 #include <tuple>
 #include <vector>
 
 #include "backends/quantizer.hpp"
+#include "core/operands.hpp"
 #include "core/refuse.hpp"
 #include "core/validate.hpp"
 #include "runtime/operand_check.hpp"
@@ -94,13 +96,14 @@ void quantize(const Problem& problem, Input input, const void* values, const Mat
 
   const stages::InputView codes = by_lines(out.data, matrix, weights);
   const bool scales_by_rows = scales.order == Order::row_major;
-  float* const global_scale = kind == Scaling::nv ? out.global_scale : nullptr;
+  const ScaleFormat& format = format_of(kind);
+  float* const global_scale = format.has_global_scale ? out.global_scale : nullptr;
   const Quantizer quantizer{
       .values = by_lines(values, layout, weights),
       .lines = weights ? problem.n : problem.m,
       .k = problem.k,
-      .block_lines = scale_block_lines(kind, weights),
-      .block_k = varies_along_k(kind) ? scale_block_k(kind) : problem.k,
+      .block_lines = std::max(1, weights ? format.block_channels : format.block_tokens),
+      .block_k = format.block_k != 0 ? format.block_k : problem.k,
       .blocks_along_k = scales.columns,
       .kind = kind,
       .type = matrix.type,
@@ -114,7 +117,7 @@ void quantize(const Problem& problem, Input input, const void* values, const Mat
       .tensor_scale_is_given = global_scale != nullptr && out.global_scale_is_given};
   Platform& platform = platform_of(device);
   if (global_scale != nullptr) check_pointer("out.global_scale", global_scale, sizeof(float));
-  if (kind == Scaling::nv && global_scale == nullptr && scales.elements() != 0)
+  if (format.has_global_scale && global_scale == nullptr && scales.elements() != 0)
     check_block_scales_suffice(platform, quantizer, scales.bytes(), stream);
   platform.quantize(quantizer, stream);
 }

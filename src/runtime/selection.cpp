@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/refuse.hpp"
+#include "model/calibrated.hpp"
 #include "runtime/environment.hpp"
 #include "runtime/platforms.hpp"
 #include "runtime/shipped_tables.hpp"
@@ -34,6 +35,7 @@ std::unique_ptr<const Launcher> bind_solution(Backends backends, const Problem& 
     const std::string_view objection = backend->is_vendor() ? why_no_vendor(problem, options) : "";
     if (!objection.empty()) throw Unsupported(std::string(objection));
     if (problem.empty()) return nullptr;
+    backend->features().require(problem);
     auto launcher = backend->bind(problem, solution, device);
     if (!environment::prefetch()) return launcher;
     return backend->with_prefetch(problem, device, std::move(launcher));
@@ -62,20 +64,14 @@ std::optional<Selection> try_row(TableAnswer& answer, Backends backends, const P
 
 }  // namespace
 
-Device as_calibrated(Device device) {
-  if (const model::Profile* const profile = environment::profile_for(device)) {
-    for (const auto rate : model::kRates) device.*rate = profile->device.*rate;
-  }
-  return device;
-}
-
 std::vector<Candidate> list_candidates(Backends backends, const Problem& problem, const Device& device,
                                        const PlanOptions& options) {
   if (problem.empty()) return {{.solution = {std::string(backends.front()->name()), "empty"}}};
   std::vector<Candidate> all;
   for (const Backend* backend : backends) {
     if (backend->is_vendor() && !why_no_vendor(problem, options).empty()) continue;
-    std::ranges::move(backend->candidates(problem, as_calibrated(device)), std::back_inserter(all));
+    if (!backend->features().covers(features_of(problem))) continue;
+    std::ranges::move(backend->candidates(problem, model::as_calibrated(device)), std::back_inserter(all));
   }
   // Where none of our kernels has the schedule that is asked for, there is nothing to choose between.
   const auto unwanted = [&](const Candidate& candidate) { return candidate.stream_k != options.stream_k; };
@@ -93,9 +89,11 @@ Solution model_choice(Backends backends, const Problem& problem, const Device& d
     return list_candidates(backends, problem, device, own_only).at(0).solution;
   }
   const Backend& own = *backends.front();
-  Solution best = own.best(problem, as_calibrated(device));
+  own.features().require(problem);
+  Solution best = own.best(problem, model::as_calibrated(device));
   if (own.keeps_up(problem, best) || !why_no_vendor(problem, options).empty()) return best;
   for (const Backend* vendor : backends.subspan(1)) {
+    if (!vendor->features().covers(features_of(problem))) continue;
     if (std::optional<Solution> theirs = vendor->default_choice(problem)) return std::move(*theirs);
   }
   return best;

@@ -37,10 +37,6 @@ struct Selection {
   std::string passed_over;                   ///< Why a table that knows the key did not decide.
 };
 
-/// With the rates of GEMMSMITH_PROFILE, if that describes it. Sizes stay its own, since kernels must fit
-/// them.
-Device as_calibrated(Device device);
-
 /// A device's back ends, our own first.
 using Backends = std::span<const Backend* const>;
 

@@ -1,7 +1,7 @@
 #include "tune/bench_peer.hpp"
 
 #include "backends/cpu/peers.hpp"
-#include "gemmsmith/stages/portable.hpp"
+#include "gemmsmith/stages/common/portable.hpp"
 
 namespace gemmsmith::tune {
 namespace {

@@ -10,6 +10,7 @@
 #include <set>
 #include <vector>
 
+#include "model/calibrated.hpp"
 #include "runtime/environment.hpp"
 #include "runtime/platforms.hpp"
 #include "tune/shard.hpp"
@@ -55,7 +56,7 @@ std::string conditions_of(const Device& device) {
   std::erase_if(words, [&](const std::string& word) {
     return std::ranges::none_of(prefixes, [&](std::string_view prefix) { return word.starts_with(prefix); });
   });
-  const model::Profile* const profile = environment::profile_for(device);
+  const model::Profile* const profile = model::users_profile(device);
   return fmt::format("arch={} units={} prefetch={} profile={} {}", device.arch, device.compute_units,
                      environment::prefetch(),
                      profile != nullptr ? digest_of(model::to_json(*profile)) : "none",

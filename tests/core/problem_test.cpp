@@ -3,7 +3,7 @@
 #include <random>
 #include <set>
 
-#include "core/extent.hpp"
+#include "core/operands.hpp"
 #include "gemmsmith/scales.hpp"
 #include "gemmsmith/solution.hpp"
 #include "gemmsmith/table.hpp"

@@ -12,7 +12,7 @@
 
 #include "backends/cpu/kernels.hpp"
 #include "conformance/cases.hpp"
-#include "core/extent.hpp"
+#include "core/operands.hpp"
 #include "gemmsmith/buffer.hpp"
 #include "gemmsmith/pack.hpp"
 #include "reference/encoding.hpp"

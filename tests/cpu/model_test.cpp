@@ -6,7 +6,7 @@
 #include "backends/cpu/cpu_backend.hpp"
 #include "backends/cpu/launcher.hpp"
 #include "conformance/cases.hpp"
-#include "model/cpu_search.hpp"
+#include "model/cpu/search.hpp"
 #include "support.hpp"
 
 namespace gemmsmith::cpu {

@@ -6,8 +6,8 @@
 #include <random>
 #include <set>
 
-#include "backends/cuda/convert.hpp"
-#include "backends/cuda/staging.hpp"
+#include "backends/cuda/prepass/kernels.hpp"
+#include "backends/cuda/prepass/staging.hpp"
 #include "cuda/emulation.hpp"
 #include "gemmsmith/pack.hpp"
 #include "reference/encoding.hpp"

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "backends/cublaslt/algorithm.hpp"
+#include "backends/cuda/cublaslt/algorithm.hpp"
 #include "conformance/cases.hpp"
 #include "gemmsmith/pack.hpp"
 #include "support.hpp"

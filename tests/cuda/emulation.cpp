@@ -1,14 +1,14 @@
 #include "cuda/emulation.hpp"
 
 #include "backends/backend.hpp"
-#include "backends/cuda/staging.hpp"
+#include "backends/cuda/prepass/staging.hpp"
 #include "cuda/emulated_instructions.hpp"
 #include "runtime/platforms.hpp"
 #include "tune/guarded_buffer.hpp"
 
 // These compile only after the emulation's definitions.
-#include "backends/cuda/convert_tile.cuh"
 #include "backends/cuda/generic/gemm.cuh"
+#include "backends/cuda/prepass/convert_tile.cuh"
 
 namespace gemmsmith::cuda {
 namespace {

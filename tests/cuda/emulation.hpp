@@ -1,8 +1,8 @@
 // The pre-passes and the generic kernels, run from their own source on host memory.
 #pragma once
 
-#include "backends/cuda/conversion.hpp"
 #include "backends/cuda/generic/setup.hpp"
+#include "backends/cuda/prepass/conversion.hpp"
 
 namespace gemmsmith::cuda {
 

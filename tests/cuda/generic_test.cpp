@@ -5,7 +5,7 @@
 #include <set>
 
 #include "backends/cuda/generic/candidates.hpp"
-#include "backends/cuda/staging.hpp"
+#include "backends/cuda/prepass/staging.hpp"
 #include "conformance/cases.hpp"
 #include "cuda/emulation.hpp"
 #include "gemmsmith/pack.hpp"

@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "backends/cuda/runtime.hpp"
+#include "backends/cuda/common/runtime.hpp"
 #include "gemmsmith/gemmsmith.hpp"
 #include "support.hpp"
 #include "tune/fixture.hpp"

@@ -1,4 +1,4 @@
-#include "backends/cuda/runtime.hpp"
+#include "backends/cuda/common/runtime.hpp"
 #include "cuda/neighbours.hpp"
 
 namespace gemmsmith::cuda {

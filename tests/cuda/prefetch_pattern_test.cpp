@@ -1,6 +1,6 @@
 #include <random>
 
-#include "backends/cuda/lines.hpp"
+#include "backends/cuda/common/lines.hpp"
 #include "backends/cuda/prefetch/pattern.hpp"
 #include "gemmsmith/pack.hpp"
 #include "model/profile.hpp"

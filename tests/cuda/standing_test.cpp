@@ -10,7 +10,8 @@ namespace gemmsmith::cuda {
 namespace {
 
 bool is_ours(const Problem& problem, const char* card = "h100") {
-  return keeps_up(problem, own_best(problem, model::load_profile(card).device));
+  return keeps_up(problem,
+                  own_best(problem, model::load_profile(card).device, model::default_hopper_figures()));
 }
 
 TEST(Standing, HopperKeepsTheLayersOfModels) {
@@ -45,7 +46,8 @@ TEST(Standing, FourBitWeightsWithF16TokensTakeHoppersKernels) {
     Problem problem = make_problem(256, 4096, 4096, Precision::mxfp4_weight);
     problem.a.type = DType::f16;
     problem.b_scales.kind = scaling;
-    EXPECT_FALSE(own_best(with_dense_strides(problem), model::load_profile("h100").device)
+    EXPECT_FALSE(own_best(with_dense_strides(problem), model::load_profile("h100").device,
+                          model::default_hopper_figures())
                      .kernel.starts_with("generic"));
   }
 }

@@ -12,7 +12,7 @@
 #include "backends/hip/runtime.hpp"
 #include "backends/quantizer.hpp"
 #include "conformance/runner.hpp"
-#include "core/extent.hpp"
+#include "core/operands.hpp"
 #include "hip/stand_in/names.hpp"
 #include "runtime/scratch.hpp"
 #include "support.hpp"

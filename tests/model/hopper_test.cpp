@@ -10,7 +10,7 @@
 
 #include "backends/cuda/candidates.hpp"
 #include "gemmsmith/error.hpp"
-#include "gemmsmith/stages/fit.hpp"
+#include "gemmsmith/stages/sm90/fit.hpp"
 #include "model/hopper/bounds.hpp"
 #include "model/hopper/cost.hpp"
 #include "model/hopper/divisions.hpp"
@@ -19,6 +19,8 @@
 
 namespace gemmsmith::model::hopper {
 namespace {
+
+const Figures& figures() { return default_hopper_figures(); }
 
 const Device& h100() {
   static const Device device = load_profile("h100").device;
@@ -56,7 +58,7 @@ TEST(Hopper, EveryProblemHasConfigurationsAndEveryKernelIsOffered) {
     ASSERT_FALSE(configs.empty()) << to_string(problem);
     for (const Config& config : configs) {
       offered.insert(config.instance);
-      const double us = predict(problem, config, h100()).us;
+      const double us = predict(problem, config, h100(), figures()).us;
       ASSERT_TRUE(std::isfinite(us) && us > 0) << to_string(problem) << ' ' << to_solution(config).name();
     }
   }
@@ -66,7 +68,8 @@ TEST(Hopper, EveryProblemHasConfigurationsAndEveryKernelIsOffered) {
 TEST(Hopper, SchedulesCoverEachStepOnceHoweverFewClustersFit) {
   for (const Problem& problem : random_problems(40)) {
     for (const Config& config : search_space(problem, h100())) {
-      for (const std::uint32_t places : {1U, 7U, seats(h100(), config.tuning.cluster_blocks())}) {
+      for (const std::uint32_t places :
+           {1U, 7U, count_active_clusters(h100(), config.tuning.cluster_blocks())}) {
         const stages::Dealer dealer(stages::make_schedule(problem, config.tile(), config.tuning, places));
         ASSERT_TRUE(dealer.valid());
         std::vector<std::uint32_t> next_step(dealer.tiles());
@@ -90,7 +93,8 @@ TEST(Hopper, SchedulesCoverEachStepOnceHoweverFewClustersFit) {
 TEST(Hopper, TheBestIsTheFirstCandidate) {
   for (Problem problem : random_problems(300)) {
     if (problem.m % 3 == 0 && problem.b.order != Order::packed) problem.b.alignment = 8;
-    EXPECT_EQ(cuda::own_best(problem, h100()), cuda::own_candidates(problem, h100()).at(0).solution)
+    EXPECT_EQ(cuda::own_best(problem, h100(), figures()),
+              cuda::own_candidates(problem, h100(), figures()).at(0).solution)
         << to_string(problem);
   }
 }
@@ -107,7 +111,7 @@ TEST(Hopper, TmaStoresOnlyRowsThatEndOnSixteenBytes) {
 
 TEST(Hopper, NamesParseBack) {
   for (const Problem& problem : random_problems(30)) {
-    const std::vector<Candidate> all = cuda::own_candidates(problem, h100());
+    const std::vector<Candidate> all = cuda::own_candidates(problem, h100(), figures());
     std::set<std::string> names;
     for (const Candidate& candidate : all) {
       const std::string name = candidate.solution.name();
@@ -127,15 +131,16 @@ TEST(Hopper, NoBoundExceedsAPrediction) {
   for (const Device& device : {h100(), small}) {
     for (const Problem& problem : random_problems(300)) {
       for (const std::size_t instance : suitable_kernels(problem)) {
-        const KernelCost kernel(ProblemCost(problem, device), instance);
+        const KernelCost kernel(ProblemCost(problem, device, figures()), instance);
         Divider(problem, device).for_each(instance, [&](const Division& division) {
           const DivisionBound bound(kernel, division);
-          Rings(problem, device, instance).for_each(division, [&](const Ring& ring) {
-            const Config config = complete(division, ring);
+          Pipelines(problem, device, instance).for_each(division, [&](const Pipeline& pipeline) {
+            const Config config = complete(division, pipeline);
             if (!is_legal(problem, device, config)) return;
-            const double clocks = predict(problem, config, device).us * kernel.clocks_per_us * (1 + 1e-12);
+            const double clocks =
+                predict(problem, config, device, figures()).us * kernel.clocks_per_us * (1 + 1e-12);
             EXPECT_TRUE(least_clocks(kernel) + bound.overhead() <= clocks &&
-                        bound.may_take_at_most(ring, clocks))
+                        bound.may_take_at_most(pipeline, clocks))
                 << to_string(problem) << ' ' << to_solution(config).name();
           });
         });

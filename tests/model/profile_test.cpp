@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "backends/cuda/candidates.hpp"
 #include "support.hpp"
@@ -49,10 +50,26 @@ TEST(Profile, TheQuickChoiceIsTheFirstCandidate) {
       Problem problem = make_problem(1 + round * round, 64 * (1 + round * 37 % 200), 4096 - round % 3,
                                      static_cast<Precision>(round % 11));
       problem.numerics.batch_invariant = round % 5 == 0;
-      EXPECT_EQ(cuda::own_best(problem, device).name(),
-                cuda::own_candidates(problem, device).front().solution.name());
+      EXPECT_EQ(cuda::own_best(problem, device, default_hopper_figures()).name(),
+                cuda::own_candidates(problem, device, default_hopper_figures()).front().solution.name());
     }
   }
+}
+
+TEST(Profile, CarriesTheHopperFiguresByName) {
+  Profile h100 = load_profile("h100");
+  std::set<const double*> places;
+  for (const auto& [name, value] : named(h100.hopper)) {
+    EXPECT_TRUE(h100.origins.contains(name) && *value > 0) << name;
+    places.insert(value);
+  }
+  EXPECT_EQ(places.size(), hopper::kFigureCount);
+  EXPECT_EQ(load_profile("h200").hopper.latency, h100.hopper.latency);
+
+  const Problem problem = make_problem(256, 512, 512, Precision::bf16);
+  const std::string text = to_json(h100);
+  const Profile slow = parse_profile(replaced(text, R"("hopper.output": )", R"("hopper.output": 9)"), "slow");
+  EXPECT_GT(predict(problem, slow).front().predicted_us, 1.2 * predict(problem, h100).front().predicted_us);
 }
 
 TEST(Profile, FaultsNameTheFileAndTheCause) {

@@ -36,7 +36,7 @@ constexpr auto kBScaleMode = static_cast<cublasLtMatmulDescAttributes_t>(32);
 constexpr int kOuterVector = 3, kVector128 = 4, kBlock128x128 = 5;
 
 DType dtype_of(cudaDataType type) {
-  switch (type) {
+  switch (static_cast<int>(type)) {
     case CUDA_R_64F: return DType::f64;
     case CUDA_R_16F: return DType::f16;
     case CUDA_R_16BF: return DType::bf16;

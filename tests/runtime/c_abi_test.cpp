@@ -2,12 +2,13 @@
 #include <gmock/gmock.h>
 
 #include <array>
-#include <bit>
 #include <cstddef>
+#include <cstring>
 #include <thread>
 
 #include "gemmsmith/gemmsmith.h"
 #include "gemmsmith/gemmsmith.hpp"
+#include "runtime/c_structures.hpp"
 #include "support.hpp"
 
 namespace gemmsmith {
@@ -28,11 +29,9 @@ SAME_PLACE(gemmsmith_operands, Operands, b_scales);
 SAME_PLACE(gemmsmith_operands, Operands, a_global_scale);
 SAME_PLACE(gemmsmith_operands, Operands, b_global_scale);
 SAME_PLACE(gemmsmith_operands, Operands, d_scale);
-SAME_PLACE(gemmsmith_scalars, Scalars, alpha);
-SAME_PLACE(gemmsmith_scalars, Scalars, beta);
-SAME_PLACE(gemmsmith_scalars, Scalars, clamp_min);
-SAME_PLACE(gemmsmith_scalars, Scalars, clamp_max);
-static_assert(GEMMSMITH_ABI_VERSION == 1 && sizeof(gemmsmith_problem) == 240, "programs rely on this size");
+static_assert(GEMMSMITH_ABI_VERSION == 2 && offsetof(gemmsmith_problem, constant_weights) == 235 &&
+                  offsetof(gemmsmith_scalars, clamp_max) == 20,
+              "compiled callers rely on these places");
 
 template <typename Enum>
 std::string names_of(std::initializer_list<int> constants) {
@@ -70,15 +69,25 @@ TEST(CAbi, ConstantsMeanWhatTheyAreCalled) {
             "forced table model ");
 }
 
+TEST(CAbi, RefusesAFieldOfALaterRelease) {
+  gemmsmith_problem problem;
+  std::memset(&problem, 0xFF, sizeof problem);
+  ASSERT_EQ(gemmsmith_make_problem(1, 2, 2, "f32", GEMMSMITH_COL_MAJOR, &problem), GEMMSMITH_OK);
+  EXPECT_EQ(gemmsmith_validate(&problem), GEMMSMITH_OK);
+  std::end(problem.reserved)[-1] = 1;
+  EXPECT_EQ(gemmsmith_validate(&problem), GEMMSMITH_BAD_INPUT);
+  EXPECT_THAT(gemmsmith_last_error(), HasSubstr("problem.reserved"));
+}
+
 TEST(CAbi, EachFieldOfAProblemIsItsNamesake) {
   // NOLINTBEGIN(bugprone-macro-parentheses)
-#define EXPECT_SAME(field, value)                                  \
-  {                                                                \
-    gemmsmith_problem ours = small();                              \
-    Problem theirs = make_problem(1, 2, 2, Precision::f32);        \
-    ours.field = value;                                            \
-    theirs.field = static_cast<decltype(theirs.field)>(value);     \
-    EXPECT_TRUE(std::bit_cast<Problem>(ours) == theirs) << #field; \
+#define EXPECT_SAME(field, value)                              \
+  {                                                            \
+    gemmsmith_problem ours = small();                          \
+    Problem theirs = make_problem(1, 2, 2, Precision::f32);    \
+    ours.field = value;                                        \
+    theirs.field = static_cast<decltype(theirs.field)>(value); \
+    EXPECT_TRUE(from_c(ours) == theirs) << #field;             \
   }
 #define EXPECT_SAME_MATRIX(x) \
   EXPECT_SAME(x.type, 3)      \
@@ -165,7 +174,7 @@ TEST(CAbi, UnpackingRestoresTheWeights) {
 
 TEST(CAbi, PlansTakeATableOrAName) {
   const gemmsmith_problem problem = small();
-  const auto same = std::bit_cast<Problem>(problem);
+  const auto same = from_c(problem);
   const std::string last = candidates(same, find_device("cpu"), {.vendor = false}).back().solution.name();
   const test::Scratch scratch;
   Table rows;

@@ -7,7 +7,7 @@
 #include <map>
 #include <random>
 
-#include "core/extent.hpp"
+#include "core/operands.hpp"
 #include "gemmsmith/matmul.hpp"
 #include "reference/encoding.hpp"
 #include "support.hpp"

@@ -19,6 +19,9 @@ class ListedBackend final : public Backend {
 
   [[nodiscard]] std::string_view name() const override { return name_; }
   [[nodiscard]] bool is_vendor() const override { return name_ == "vendor"; }
+  [[nodiscard]] Features features() const override {
+    return is_vendor() ? kDenseProduct.without(Feature::output_scale) : kDenseProduct;
+  }
 
   [[nodiscard]] std::vector<Candidate> candidates(const Problem& /*problem*/,
                                                   const Device& /*device*/) const override {
@@ -86,6 +89,17 @@ TEST_F(Selecting, TheVendorRunsWhereOurKernelIsNotKnownToKeepUp) {
   EXPECT_EQ(choice(), "table own.second");
   problem.epilogue.activation = Activation::swiglu;
   EXPECT_EQ(choice(), "model own.first") << "the vendor has nothing for it";
+}
+
+TEST_F(Selecting, ABackEndIsOfferedNoFeatureThatItDoesNotDeclare) {
+  problem = make_problem(8, 64, 32, Precision::f32);
+  problem.epilogue.scales_d = true;
+  EXPECT_EQ(choice(), "model own.first");
+  EXPECT_EQ(list_candidates(backends, problem, {}, {}).size(), 3U);
+  EXPECT_TRUE(refuses<Unsupported>([&] { (void)choice({.solution = Solution{"vendor", "theirs"}}); },
+                                   "it does not support a scaled output"));
+  tune("vendor.theirs");
+  EXPECT_THAT(choice(), testing::StartsWith("model own.first: the row's solution"));
 }
 
 TEST_F(Selecting, AForcedSolutionRunsOrFails) {

@@ -1,4 +1,4 @@
-#include "gemmsmith/stages/e2m1.hpp"
+#include "gemmsmith/stages/common/e2m1.hpp"
 
 #include <gtest/gtest.h>
 
@@ -35,7 +35,7 @@ TEST(PackedE2m1, OnlyScalesThatKeepEveryWeightExactSuitF16) {
     for (const std::uint32_t neighbours : {0x68686868U, 0x7F7F7F7FU}) {
       for (int shift = 0; shift < 32; shift += 8) {
         const std::uint32_t word = (neighbours & ~(0xFFU << shift)) | code << shift;
-        ASSERT_EQ((misfits<Widening::quick_f16>(word) & 0x80808080) == 0, suits) << code;
+        ASSERT_EQ((misfits<Dequantization::quick_f16>(word) & 0x80808080) == 0, suits) << code;
       }
     }
   }

@@ -1,4 +1,4 @@
-#include "gemmsmith/stages/formula.hpp"
+#include "gemmsmith/stages/common/formula.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "gemmsmith/stages/numbers.hpp"
+#include "gemmsmith/stages/common/numbers.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,13 +1,16 @@
-#include "gemmsmith/stages/schedule.hpp"
+#include "gemmsmith/stages/common/schedule.hpp"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <random>
 #include <set>
 #include <tuple>
 #include <vector>
+
+#include "gemmsmith/stages/common/schedulers.hpp"
 
 namespace gemmsmith::stages {
 namespace {
@@ -49,6 +52,29 @@ void expect_exact_cover(const Schedule& schedule) {
     }
     ASSERT_EQ(step, schedule.k_steps);
   }
+}
+
+TEST(Schedule, AMaskLeavesOutJustTheTilesBeyondTheCounts) {
+  constexpr std::uint32_t kTileTokens = 16;
+  constexpr std::array<std::int32_t, 6> kCounts = {17, 0, INT32_MAX, -5, 16, 1};
+  constexpr std::array<std::uint32_t, 6> kTilesKept = {2, 0, 3, 0, 1, 1};
+  const Dealer dealer({.tiles_m = 3,
+                       .tiles_n = 2,
+                       .batches = 6,
+                       .k_steps = 5,
+                       .workers = 7,
+                       .shared_tiles = 8,
+                       .sharers = 7});
+  std::map<TileId, std::uint32_t> steps;
+  for (std::uint32_t worker = 0; worker < dealer.workers; ++worker) {
+    for (auto queue = MaskedScheduler{kCounts.data()}.queue(dealer, worker, kTileTokens); !queue.empty();) {
+      const Work work = queue.pop();
+      EXPECT_LT(work.tile_m, kTilesKept.at(work.batch));
+      steps[{work.batch, work.tile_m, work.tile_n}] += work.k_end - work.k_begin;
+    }
+  }
+  EXPECT_EQ(steps.size(), 7U * dealer.tiles_n);
+  for (const auto& [tile, count] : steps) EXPECT_EQ(count, dealer.k_steps);
 }
 
 TEST(Schedule, CoversEveryTileAndStepOnce) {

@@ -29,10 +29,10 @@ _table: Table | None = None
 
 
 class Options(NamedTuple):
-    is_matmul: bool  # The weights are [..., K, N], and not [N, K].
-    activation: str | None
-    out_dtype: DType | None
-    batch_invariant: bool
+    is_matmul: bool = False  # The weights are [..., K, N], and not [N, K].
+    activation: str | None = None
+    out_dtype: DType | None = None
+    batch_invariant: bool = False
     stream_k: bool | None = None
     fast_accum: bool = False
     constant_weights: bool = False

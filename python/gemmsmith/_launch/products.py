@@ -5,6 +5,7 @@ from .layouts import RawLayout
 from .libraries import LIBRARIES, describe_all
 from .planning import Call, Options, plan_call
 from .quantization import quantize_directly
+from .schemes import encoding_of
 from .types import Tensor, Tensors
 
 
@@ -45,13 +46,14 @@ def multiply(tensors: Tensors, options: Options, alpha: float, beta: float) -> T
 def _with_quantized_x(tensors: Tensors, options: Options, scheme: str) -> tuple[Tensors, Options]:
     x, global_scale = tensors["x"], tensors.get("x_global_scale")
     library, is_given = LIBRARIES[type(x)], global_scale is not None
-    if options.batch_invariant and scheme in ("fp8_tensor", "nvfp4") and not is_given:
+    encoding = encoding_of(scheme, weight=False)
+    if options.batch_invariant and encoding.spans_rows and not is_given:
         raise InputError(
             f"batch_invariant is set, but quantize_x={scheme!r} would take one scale from all tokens; "
             "use a scheme with scales for each token, or give the tensor's scale"
         )
     made = {}
-    if scheme == "nvfp4" and not is_given:
+    if encoding.has_global_scale and not is_given:
         made["x_global_scale"] = global_scale = library.empty(x, (1,), "f32")
     codes, made["x_scale"] = quantize_directly(x, scheme, False, global_scale, is_given=is_given)
     out_dtype = options.out_dtype

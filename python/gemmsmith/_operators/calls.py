@@ -58,7 +58,7 @@ def product(tensors: Tensors, options: Options, alpha: float, beta: float) -> Te
     x, weight, out = tensors["x"], tensors["weight"], tensors.get("out")
     if not needs_operator(x, tensors.values()):
         return multiply(tensors, options, alpha, beta)
-    bias, c, scales = tensors.get("bias"), tensors.get("c"), [tensors.get(name) for name in _SCALES]
+    bias, c = tensors.get("bias"), tensors.get("c")
     alpha, beta, activation, dtype = float(alpha), float(beta), options.activation, _dtype_for(options, out)
     if is_transformed(torch):
         transforms.refuse_quantized(
@@ -68,12 +68,31 @@ def product(tensors: Tensors, options: Options, alpha: float, beta: float) -> Te
             x, weight if options.is_matmul else weight.t(), bias, c, alpha, beta, activation, dtype
         )
     elif options.is_matmul:
-        modes = (options.stream_k, options.batch_invariant)
-        result = definitions.matmul(x, weight, bias, c, alpha, beta, activation, dtype, *modes)
+        result = definitions.matmul(
+            x,
+            weight,
+            bias,
+            c,
+            alpha,
+            beta,
+            activation,
+            dtype,
+            stream_k=options.stream_k,
+            batch_invariant=options.batch_invariant,
+        )
     else:
-        settings = (options.packing, options.quantize_x, activation, dtype, alpha, options.stream_k)
-        promises = (options.fast_accum, options.batch_invariant, options.constant_weights)
-        result = definitions.linear(x, weight, bias, *scales, *settings, *promises)
+        result = definitions.linear(
+            **{name: tensor for name, tensor in tensors.items() if name != "out"},
+            packing=options.packing,
+            quantize_x=options.quantize_x,
+            activation=activation,
+            out_dtype=dtype,
+            alpha=alpha,
+            stream_k=options.stream_k,
+            fast_accum=options.fast_accum,
+            batch_invariant=options.batch_invariant,
+            constant_weights=options.constant_weights,
+        )
     return _deliver(result, out)
 
 

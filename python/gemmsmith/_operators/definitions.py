@@ -9,7 +9,8 @@ from .._launch.packing import Packing
 from .._launch.planning import Options
 from .._launch.products import multiply
 from .._launch.pytorch import DTYPES, PyTorch
-from .._launch.quantization import SCHEMES, quantize_directly, quantized_shapes
+from .._launch.quantization import quantize_directly, quantized_shapes
+from .._launch.schemes import encoding_of
 from .._launch.types import DType, result_type, type_of
 from .._packing import Packed, unpack
 from .dequantize import dequantize
@@ -40,7 +41,13 @@ def matmul(
     batch_invariant: bool = False,
 ) -> Tensor:
     _refuse_tangents()
-    options = Options(True, activation, out_dtype, batch_invariant, stream_k)
+    options = Options(
+        is_matmul=True,
+        activation=activation,
+        out_dtype=out_dtype,
+        batch_invariant=batch_invariant,
+        stream_k=stream_k,
+    )
     return multiply(_given(x=a, weight=b, bias=bias, c=c), options, alpha, beta)
 
 
@@ -65,15 +72,14 @@ def linear(
 ) -> Tensor:
     _refuse_tangents()
     options = Options(
-        False,
-        activation,
-        out_dtype,
-        batch_invariant,
-        stream_k,
-        fast_accum,
-        constant_weights,
-        packing,
-        quantize_x,
+        activation=activation,
+        out_dtype=out_dtype,
+        batch_invariant=batch_invariant,
+        stream_k=stream_k,
+        fast_accum=fast_accum,
+        constant_weights=constant_weights,
+        packing=packing,
+        quantize_x=quantize_x,
     )
     tensors = _given(
         x=x,
@@ -176,9 +182,10 @@ def _(
 @quantize.register_fake
 def _(tensor: Tensor, scheme: str, weight: bool, with_global_scale: bool) -> tuple[Tensor, Tensor, Tensor]:
     data_shape, scale_shape = quantized_shapes(tuple(tensor.shape), scheme, weight)
+    encoding = encoding_of(scheme, weight)
     return (
-        tensor.new_empty(data_shape, dtype=DTYPES[SCHEMES[scheme].data_type]),
-        tensor.new_empty(scale_shape, dtype=DTYPES[SCHEMES[scheme].scale_type]),
+        tensor.new_empty(data_shape, dtype=DTYPES[encoding.code_storage]),
+        tensor.new_empty(scale_shape, dtype=DTYPES[encoding.scale_storage]),
         tensor.new_empty(int(with_global_scale), dtype=torch.float32),
     )
 

@@ -2,6 +2,16 @@
 
 import torch
 
+from .._launch.schemes import SCHEMES
+from .._launch.types import type_of
+
+# Among the scales that vary along K, the type tells the size of the block.
+_BLOCKS = {
+    type: weights
+    for _, weights in SCHEMES.values()
+    for type in (weights.scale_type, weights.scale_storage)
+    if weights.block_k
+}
 _E2M1 = [sign * size for sign in (1.0, -1.0) for size in (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)]
 
 
@@ -23,11 +33,16 @@ def dequantize(
 
 def _spread(scale: torch.Tensor, lines: int, k: int) -> torch.Tensor:
     """The scales in a shape that broadcasts to [lines, k]."""
-    block = {torch.float32: 128, torch.float8_e4m3fn: 16}.get(scale.dtype, 32)
+    encoding = _BLOCKS[type_of(scale.dtype)]
+    block = encoding.block_k
     factors = (scale.view(torch.float8_e8m0fnu) if scale.dtype == torch.uint8 else scale).float()
     blocks = -(-k // block)
     along_k = scale.dtype != torch.float32 or (scale.dim() > 1 and scale.shape[-1] == blocks)
     if not along_k and scale.numel() in (1, lines):
         return factors.reshape(-1, 1)
     factors = factors.reshape(-1, blocks).repeat_interleave(block, dim=1)[:, :k]
-    return factors if len(factors) in (1, lines) else factors.repeat_interleave(128, dim=0)[:lines]
+    return (
+        factors
+        if len(factors) in (1, lines)
+        else factors.repeat_interleave(encoding.block_rows, dim=0)[:lines]
+    )

@@ -10,20 +10,17 @@ from torch.nn import Parameter
 
 from .._core import InputError
 from .._functions import linear, quantize
+from .._launch.schemes import SCHEMES
 from .._operators.activations import activate
 from .._operators.definitions import real_values
 from .._packing import Packed, pack, unpack
 
-_SCHEMES = {
+# A layer keeps no global scale.
+_SCHEMES = {name: name for name, scheme in SCHEMES.items() if not scheme.weights.has_global_scale} | {
     "fp8": "fp8_rowwise",
-    "fp8_rowwise": "fp8_rowwise",
-    "fp8_tensor": "fp8_tensor",
-    "fp8_block": "fp8_block",
-    "int8": "int8",
     "mxfp4": "mxfp4_weight",
-    "mxfp4_weight": "mxfp4_weight",
 }
-BLOCK = 128
+BLOCK = SCHEMES["fp8_block"].weights.block_rows
 
 
 def scheme_of(quantization: str | None) -> str | None:
@@ -36,7 +33,8 @@ def scheme_of(quantization: str | None) -> str | None:
 
 def keeps_scales_apart(scheme: str | None, heights: Sequence[int]) -> bool:
     """Whether layers of these heights can be stacked without sharing a scale."""
-    return scheme != "fp8_tensor" and (scheme != "fp8_block" or all(n % BLOCK == 0 for n in heights))
+    block = 1 if scheme is None else SCHEMES[scheme].weights.block_rows
+    return block != 0 and all(n % block == 0 for n in heights)
 
 
 class Encoded(NamedTuple):
@@ -109,7 +107,7 @@ class Stack:
         data, scale = encoded
         layout = None
         with torch.inference_mode(False):
-            if scheme in (None, "mxfp4_weight") and data.device.type in ("cpu", "cuda"):
+            if (scheme is None or SCHEMES[scheme].tokens is None) and data.device.type in ("cpu", "cuda"):
                 data, scale, layout = pack(data, scale)
             data, scale = _constant(data), None if scale is None else _constant(scale)
         _wait_for(data)
@@ -156,7 +154,7 @@ class Rows(NamedTuple):
         stack, start, stop, _ = self
         if stop - start == stack.height:
             return whole
-        step = BLOCK if stack.scheme == "fp8_block" else 1
+        step = 1 if stack.scheme is None else max(SCHEMES[stack.scheme].weights.block_rows, 1)
         scale = None if whole.scale is None else whole.scale[start // step : stop // step]
         return Encoded(whole.codes[start:stop], scale)
 

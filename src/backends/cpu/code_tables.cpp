@@ -1,6 +1,6 @@
 #include "backends/cpu/code_tables.hpp"
 
-#include "gemmsmith/stages/numbers.hpp"
+#include "gemmsmith/stages/common/numbers.hpp"
 
 namespace gemmsmith::cpu {
 namespace {

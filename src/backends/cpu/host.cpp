@@ -10,8 +10,8 @@
 #include <string_view>
 
 #include "backends/cpu/kernels.hpp"
-#include "gemmsmith/stages/portable.hpp"
-#include "model/cpu_cost.hpp"
+#include "gemmsmith/stages/common/portable.hpp"
+#include "model/cpu/cost.hpp"
 
 namespace gemmsmith::cpu {
 namespace {

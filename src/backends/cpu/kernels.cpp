@@ -73,8 +73,11 @@ const TypeKernels& for_input(DType type, Scaling scaling) {
     case DType::e2m1:
       return scaling == Scaling::mx ? kInstances<Fp4<Scaling::mx>, Mxfp4ForDots>
                                     : kInstances<Fp4<Scaling::nv>>;
-    default: return kInstances<Verbatim<float>>;
+    case DType::f32:
+    case DType::i32:
+    case DType::e8m0: break;
   }
+  return kInstances<Verbatim<float>>;
 }
 
 constexpr Kernels kKernels{kIsa, for_input, finish, finish_wide, silu_and_mul};

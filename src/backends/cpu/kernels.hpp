@@ -11,8 +11,8 @@
 #include <cstdint>
 #include <span>
 
-#include "gemmsmith/stages/formula.hpp"
-#include "model/cpu_config.hpp"
+#include "gemmsmith/stages/common/formula.hpp"
+#include "model/cpu/config.hpp"
 
 namespace gemmsmith::cpu {
 

@@ -5,7 +5,7 @@
 #include "backends/cpu/parallel.hpp"
 #include "backends/cpu/tile_product.hpp"
 #include "gemmsmith/error.hpp"
-#include "gemmsmith/stages/schedule.hpp"
+#include "gemmsmith/stages/common/schedule.hpp"
 
 namespace gemmsmith::cpu {
 namespace {

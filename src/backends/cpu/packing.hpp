@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "gemmsmith/problem.hpp"
-#include "model/cpu_config.hpp"
+#include "model/cpu/config.hpp"
 
 namespace gemmsmith::cpu {
 

@@ -136,6 +136,9 @@ class PeerBackend final : public Backend {
 
   [[nodiscard]] std::string_view name() const override { return name_; }
   [[nodiscard]] bool is_vendor() const override { return true; }
+  [[nodiscard]] Features features() const override {
+    return Features(DType::f32, Scaling::none, Activation::none, Feature::batch);
+  }
   [[nodiscard]] std::vector<Candidate> candidates(const Problem& /*problem*/,
                                                   const Device& /*device*/) const override {
     return {};

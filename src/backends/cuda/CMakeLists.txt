@@ -1,7 +1,15 @@
 # Listing and ranking the kernels needs no CUDA, so every build can predict for a profile.
-target_sources(gemmsmith_internal PRIVATE candidates.cpp conversion.cpp staging.cpp standing.cpp
-                                          direct/candidates.cpp generic/candidates.cpp generic/setup.cpp
-                                          prefetch/pattern.cpp sm90/candidates.cpp)
+target_sources(gemmsmith_internal PRIVATE
+  candidates.cpp
+  standing.cpp
+  direct/candidates.cpp
+  generic/candidates.cpp
+  generic/setup.cpp
+  prefetch/pattern.cpp
+  prepass/conversion.cpp
+  prepass/staging.cpp
+  sm90/candidates.cpp
+)
 if(NOT GEMMSMITH_CUDA)
   return()
 endif()
@@ -19,14 +27,52 @@ function(gemmsmith_kernels)
                               PROPERTIES COMPILE_OPTIONS "${arg_OPTIONS};-Xptxas=--warn-on-spills")
 endfunction()
 
-add_subdirectory(sm90)
-add_subdirectory(direct)
-add_subdirectory(prefetch)
+target_sources(gemmsmith_internal PRIVATE
+  backend.cpp
+  common/runtime.cpp
+  cublaslt/algorithm.cpp
+  cublaslt/backend.cpp
+  cublaslt/composition.cpp
+  cublaslt/launcher.cpp
+  cublaslt/library.cpp
+  cublaslt/operation.cpp
+  generic/family.cpp
+  platform/counter_sets.cpp
+  platform/cuda_platform.cpp
+  platform/recording.cpp
+  platform/scratch_pool.cpp
+  prepass/launcher.cpp
+)
+set_source_files_properties(cublaslt/library.cpp TARGET_DIRECTORY gemmsmith_internal
+                            PROPERTIES COMPILE_DEFINITIONS GEMMSMITH_TOOLKIT_LIB="${CUDAToolkit_LIBRARY_DIR}")
+list(JOIN GEMMSMITH_CUDA_ARCHITECTURES , architectures)
+set_source_files_properties(platform/cuda_platform.cpp TARGET_DIRECTORY gemmsmith_internal
+                            PROPERTIES COMPILE_DEFINITIONS GEMMSMITH_ARCHITECTURES=${architectures})
+if(NOT architectures MATCHES "^(([89]|1[0-9])[0-9],?)+$")
+  message(FATAL_ERROR "GEMMSMITH_CUDA_ARCHITECTURES is '${GEMMSMITH_CUDA_ARCHITECTURES}', but must list numbers "
+                      "from 80 on, such as 80;89;90")
+endif()
 
-target_sources(gemmsmith_internal PRIVATE backend.cpp counter_sets.cpp cuda_platform.cpp recording.cpp restage.cpp
-                                          runtime.cpp scratch_pool.cpp)
-gemmsmith_kernels(
-  SOURCES convert.cu epilogue.cu quantize.cu small_kernels.cu
-  OPTIONS -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90
-          -gencode=arch=compute_90,code=compute_90)
-add_subdirectory(generic)
+foreach(architecture IN LISTS GEMMSMITH_CUDA_ARCHITECTURES)
+  list(APPEND portable_code -gencode=arch=compute_${architecture},code=sm_${architecture})
+  # The generic kernels use nothing newer than sm_80, so one pass of the front end serves every card.
+  list(APPEND generic_code -gencode=arch=compute_80,code=sm_${architecture})
+endforeach()
+include(${PROJECT_SOURCE_DIR}/cmake/WgmmaWidths.cmake)
+gemmsmith_write_wgmma_widths(${PROJECT_BINARY_DIR}/include/gemmsmith/stages/ptx/wgmma_widths.inc)
+target_include_directories(gemmsmith_internal PUBLIC ${PROJECT_BINARY_DIR}/include)
+
+if(90 IN_LIST GEMMSMITH_CUDA_ARCHITECTURES)
+  # Later cards compile this PTX when they load it.
+  list(APPEND portable_code -gencode=arch=compute_90,code=compute_90)
+  list(APPEND generic_code -gencode=arch=compute_80,code=compute_80)
+  set(hopper_code -gencode=arch=compute_90a,code=sm_90a)
+  add_subdirectory(sm90)
+  target_sources(gemmsmith_internal PRIVATE direct/family.cpp prefetch/branch.cpp)
+  gemmsmith_kernels(SOURCES direct/kernels.cu prefetch/kernel.cu OPTIONS ${hopper_code})
+  set_source_files_properties(backend.cpp TARGET_DIRECTORY gemmsmith_internal
+                              PROPERTIES COMPILE_DEFINITIONS GEMMSMITH_WITH_SM90)
+endif()
+gemmsmith_kernels(SOURCES generic/kernels.cu OPTIONS ${generic_code})
+gemmsmith_kernels(SOURCES elementwise/epilogue.cu elementwise/quantize.cu elementwise/small_kernels.cu
+                          prepass/kernels.cu OPTIONS ${portable_code})

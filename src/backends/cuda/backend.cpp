@@ -4,32 +4,38 @@
 #include <utility>
 
 #include "backends/cuda/candidates.hpp"
+#include "backends/cuda/common/runtime.hpp"
 #include "backends/cuda/direct/family.hpp"
 #include "backends/cuda/generic/family.hpp"
 #include "backends/cuda/prefetch/branch.hpp"
-#include "backends/cuda/runtime.hpp"
 #include "backends/cuda/sm90/family.hpp"
 #include "backends/cuda/standing.hpp"
 #include "gemmsmith/error.hpp"
+#include "model/calibrated.hpp"
 
 namespace gemmsmith::cuda {
 namespace {
 
 // One for each family. It gives null if the kernel belongs to another. The device is current while it runs,
 // but not yet in `launch`.
+#ifdef GEMMSMITH_WITH_SM90
 constexpr std::array kBinders = {direct::bind, sm90::bind, generic::bind};
+#else
+constexpr std::array kBinders = {generic::bind};
+#endif
 
 class CudaBackend final : public Backend {
  public:
   [[nodiscard]] std::string_view name() const override { return kBackendName; }
+  [[nodiscard]] Features features() const override { return generic::kFeatures; }
 
   [[nodiscard]] std::vector<Candidate> candidates(const Problem& problem,
                                                   const Device& device) const override {
-    return own_candidates(problem, device);
+    return own_candidates(problem, device, model::hopper_figures(device));
   }
 
   [[nodiscard]] Solution best(const Problem& problem, const Device& device) const override {
-    return own_best(problem, device);
+    return own_best(problem, device, model::hopper_figures(device));
   }
 
   [[nodiscard]] bool keeps_up(const Problem& problem, const Solution& best) const override {
@@ -45,10 +51,12 @@ class CudaBackend final : public Backend {
     throw Unsupported("the cuda back end has no kernel named '" + solution.kernel + "'");
   }
 
+#ifdef GEMMSMITH_WITH_SM90
   [[nodiscard]] std::unique_ptr<const Launcher> with_prefetch(
       const Problem& problem, const Device& device, std::unique_ptr<const Launcher> launcher) const override {
     return prefetch::with_branch(problem, device, std::move(launcher));
   }
+#endif
 };
 
 }  // namespace

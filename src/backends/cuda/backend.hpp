@@ -4,8 +4,6 @@
 
 namespace gemmsmith::cuda {
 
-inline constexpr const char* kBackendName = "cuda";
-
 /// Our own kernels, of every family.
 const Backend& own_backend();
 

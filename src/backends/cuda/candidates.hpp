@@ -4,13 +4,15 @@
 #include <vector>
 
 #include "gemmsmith/plan.hpp"
+#include "model/hopper/figures.hpp"
 
 namespace gemmsmith::cuda {
 
-/// Fastest first.
-std::vector<Candidate> own_candidates(const Problem& problem, const Device& device);
+/// The fastest comes first.
+std::vector<Candidate> own_candidates(const Problem& problem, const Device& device,
+                                      const model::hopper::Figures& figures);
 
 /// The first of them. Throws Unsupported if there is none.
-Solution own_best(const Problem& problem, const Device& device);
+Solution own_best(const Problem& problem, const Device& device, const model::hopper::Figures& figures);
 
 }  // namespace gemmsmith::cuda

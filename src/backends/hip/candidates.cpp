@@ -5,7 +5,7 @@
 #include "backends/hip/config.hpp"
 #include "backends/hip/hardware.hpp"
 #include "gemmsmith/error.hpp"
-#include "model/tile_cost.hpp"
+#include "model/tiles/cost.hpp"
 
 namespace gemmsmith::hip {
 namespace {

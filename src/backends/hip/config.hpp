@@ -8,7 +8,7 @@
 #include "gemmsmith/device.hpp"
 #include "gemmsmith/problem.hpp"
 #include "gemmsmith/solution.hpp"
-#include "gemmsmith/stages/schedule.hpp"
+#include "gemmsmith/stages/common/schedule.hpp"
 
 namespace gemmsmith::hip {
 

@@ -39,8 +39,9 @@ Lines weight_lines(const Problem& problem, const void* data, Order order) {
 
 Input make_input(const Lines& lines, const void* data, const Scales& scales, bool weights) {
   if (!varies_along_k(scales.kind)) return {lines};
+  const ScaleFormat& format = format_of(scales.kind);
   return {lines, stages::make_block_scale_view(data, scales),
-          log2_of(scale_block_lines(scales.kind, weights)), log2_of(scale_block_k(scales.kind))};
+          log2_of(weights ? format.block_channels : format.block_tokens), log2_of(format.block_k)};
 }
 
 /// A small kernel's blocks go round until the jobs are done.

@@ -26,8 +26,14 @@ std::string torch_name(DType type, bool is_fnuz) {
     case DType::i8: return "torch.int8";
     case DType::e4m3:
     case DType::e4m3_fnuz: return is_fnuz ? "torch.float8_e4m3fnuz" : "torch.float8_e4m3fn";
-    default: return "";
+    case DType::f64:
+    case DType::e5m2:
+    case DType::e5m2_fnuz:
+    case DType::i32:
+    case DType::e2m1:
+    case DType::e8m0: break;
   }
+  return "";
 }
 
 /// As aiter spells the column, whatever a spreadsheet has made of it.

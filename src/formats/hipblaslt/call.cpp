@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/extent.hpp"
+#include "core/operands.hpp"
 #include "core/refuse.hpp"
 #include "formats/rocm_fields.hpp"
 #include "formats/text.hpp"
@@ -55,8 +55,9 @@ std::string scale_mode(Scaling scaling) {
     case Scaling::rowwise: return "2";
     case Scaling::mx: return "3";
     case Scaling::nv: return "6";
-    default: throw Unsupported("hipBLASLt has no f32 scales for blocks of 128");
+    case Scaling::block: break;
   }
+  throw Unsupported("hipBLASLt has no f32 scales for blocks of 128");
 }
 
 int activation_flops(Activation activation) {
@@ -65,8 +66,11 @@ int activation_flops(Activation activation) {
     case Activation::relu: return 1;
     case Activation::clamp: return 2;
     case Activation::gelu: return 9;
-    default: return 5;
+    case Activation::swish:
+    case Activation::sigmoid:
+    case Activation::swiglu: break;
   }
+  return 5;
 }
 
 std::string letter_of(const BlasMatrix& matrix) { return matrix.transposed ? "T" : "N"; }

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "gemmsmith/stages/fit.hpp"
-#include "model/hopper/ring.hpp"
+#include "gemmsmith/stages/sm90/fit.hpp"
+#include "model/hopper/pipeline.hpp"
 #include "model/hopper/terms.hpp"
 
 namespace gemmsmith::model::hopper {
@@ -32,10 +32,10 @@ namespace gemmsmith::model::hopper {
   }
   const double all_panels = tiles * blocks.k_steps;
   const double panels = rounds * blocks.k_steps;
-  // A whole ring starts early only on half of the units, which then have twice the work.
+  // A whole pipeline starts early only on half of the units, which then have twice the work.
   const double head_start = kernel.fits_twice || rounds <= 0.5 ? kernel.early_head_start / 2 : 0;
   const double late_panels =
-      std::max(0.0, panels - kernel.deepest_ring * std::max(head_start, kernel.figures.late_head_start));
+      std::max(0.0, panels - kernel.deepest_pipeline * std::max(head_start, kernel.figures.late_head_start));
   const double on_chip =
       overlapped(panels * kernel.unit, all_panels * power, late_panels * intake, all_panels * cache);
   // Two blocks on a unit store side by side, and Stream-K stores two waves as one.
@@ -46,7 +46,7 @@ namespace gemmsmith::model::hopper {
          kernel.figures.last_step * kernel.consumer_chain;
 }
 
-/// The largest terms of the prediction, for all rings of a division.
+/// The largest terms of the prediction, for all pipelines of a division.
 class DivisionBound {
  public:
   DivisionBound(const KernelCost& kernel, const Division& division) : kernel_(kernel), division_(division) {}
@@ -54,12 +54,12 @@ class DivisionBound {
   /// What adds to the kernel's `least_clocks`.
   [[nodiscard]] double overhead() const { return overhead_; }
 
-  [[nodiscard]] bool may_take_at_most(const Ring& ring, double clocks) const {
-    const int ring_panels = ring.stages * ring.panels;
-    const Placement placement = place(kernel_, schedule_.workers, division_.seats, ring_panels);
+  [[nodiscard]] bool may_take_at_most(const Pipeline& pipeline, double clocks) const {
+    const int pipeline_panels = pipeline.stages * pipeline.panels;
+    const Placement placement = place(kernel_, schedule_.workers, division_.active_clusters, pipeline_panels);
     const double pause = mix(figures_.memory_pause, kernel_.early_pause, placement.early * placement.early);
-    const double memory = memory_time(kernel_, tuning_, ring.panels, 0) + pause;
-    const double left = clocks - overhead_ - figures_.last_step * ring.panels * kernel_.consumer_chain;
+    const double memory = memory_time(kernel_, tuning_, pipeline.panels, 0) + pause;
+    const double left = clocks - overhead_ - figures_.last_step * pipeline.panels * kernel_.consumer_chain;
     if (memory > left) return false;
     const double late_panels = std::max(0.0, panels_ - placement.head_start);
     const double on_chip =
@@ -76,12 +76,12 @@ class DivisionBound {
   const Figures& figures_ = kernel_.figures;
   const Tuning& tuning_ = division_.tuning;
   // The longest steps leave the fewest workers, and the shortest pad K the least.
-  stages::Schedule schedule_ =
-      stages::with_workers(in_steps(division_.tiling, Rings::kLongestStep), tuning_, division_.seats);
+  stages::Schedule schedule_ = stages::with_workers(in_steps(division_.tiling, Pipelines::kLongestStep),
+                                                    tuning_, division_.active_clusters);
   double k_panels_ = division_.tiling.k_steps;
   double waves_ = stages::ceil_div(schedule_.tiles() - schedule_.shared_tiles, schedule_.workers);
   double panels_ = k_panels_ * (tuning_.split_k > 1    ? 1.0 / tuning_.split_k
-                                : tuning_.stream_k > 0 ? 1.0 * schedule_.tiles() / division_.seats
+                                : tuning_.stream_k > 0 ? 1.0 * schedule_.tiles() / division_.active_clusters
                                                        : waves_ / tuning_.cluster_k);
   double all_panels_ = k_panels_ * schedule_.tiles() * tuning_.sharing_blocks();
   bool all_out_of_step_ = tuning_.stream_k > 0 && schedule_.shared_tiles == schedule_.tiles();

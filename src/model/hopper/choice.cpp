@@ -27,8 +27,9 @@ struct Record {
   /// In clocks.
   [[nodiscard]] double reach(const KernelCost& kernel) const { return us * kSlack * kernel.clocks_per_us; }
 
-  [[gnu::noinline]] void challenge(const KernelCost& kernel, const Division& division, const Ring& ring) {
-    const Config config = complete(division, ring);
+  [[gnu::noinline]] void challenge(const KernelCost& kernel, const Division& division,
+                                   const Pipeline& pipeline) {
+    const Config config = complete(division, pipeline);
     const double its_us = predict_us(kernel, division, config.tuning);
     const bool wins = its_us < us || (its_us == us && (!holder || config.instance < holder->instance));
     if (wins && is_legal(kernel.problem, kernel.device, config)) *this = {its_us, config};
@@ -38,22 +39,23 @@ struct Record {
 /// With all calls inlined, and on copies that nothing else can change, divisions share their common terms.
 [[gnu::flatten]] void try_divisions(const Divider& divider, const Contender& contender, Record& record) {
   const KernelCost kernel = *contender.kernel;
-  const Rings rings(kernel.problem, kernel.device, kernel.instance);
+  const Pipelines pipelines(kernel.problem, kernel.device, kernel.instance);
   divider.for_each(kernel.instance, [&](const Division& division) {
     const DivisionBound bound(kernel, division);
     if (contender.least_clocks + bound.overhead() > record.reach(kernel)) return;
-    rings.for_each(division, [&](const Ring& ring) {
-      if (bound.may_take_at_most(ring, record.reach(kernel)))
-        record.challenge(*contender.kernel, Division(division), ring);
+    pipelines.for_each(division, [&](const Pipeline& pipeline) {
+      if (bound.may_take_at_most(pipeline, record.reach(kernel)))
+        record.challenge(*contender.kernel, Division(division), pipeline);
     });
   });
 }
 
 }  // namespace
 
-std::optional<Config> fastest(const Problem& problem, const Device& device, double limit_us) {
+std::optional<Config> fastest(const Problem& problem, const Device& device, const Figures& figures,
+                              double limit_us) {
   const std::vector<std::size_t> instances = suitable_kernels(problem);
-  const ProblemCost common(problem, device);
+  const ProblemCost common(problem, device, figures);
   std::vector<KernelCost> kernels;
   std::vector<Contender> contenders;
   kernels.reserve(instances.size());

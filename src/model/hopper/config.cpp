@@ -33,9 +33,8 @@ constexpr auto kSwitches = std::to_array<NamedKnob<bool>>({{"alongm", &Tuning::a
 constexpr std::string_view kRowMajorScales = "aqrm";
 
 std::string kernel_name(const Tile& tile) {
-  constexpr std::array kMath = {"", "fp8_", "fp8fast_", "int8_", "mxfp4_"};
-  return std::string(tile.swapped ? "streaming_" : "tiled_") + kMath.at(static_cast<std::size_t>(tile.math)) +
-         std::to_string(tile.m) + 'x' + std::to_string(tile.n) + 'w' + std::to_string(tile.warpgroups);
+  return std::string(tile.swapped ? "streaming_" : "tiled_") + tile.loop().name + std::to_string(tile.m) +
+         'x' + std::to_string(tile.n) + 'w' + std::to_string(tile.warpgroups);
 }
 
 const auto& kernel_names() {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "gemmsmith/solution.hpp"
-#include "gemmsmith/stages/schedule.hpp"
+#include "gemmsmith/stages/common/schedule.hpp"
 #include "model/hopper/tiles.hpp"
 
 namespace gemmsmith::model::hopper {
@@ -27,17 +27,17 @@ struct Config {
 inline constexpr std::array<std::pair<std::uint32_t, std::uint32_t>, 4> kClusters = {
     {{1, 1}, {2, 1}, {1, 2}, {1, 4}}};
 
-/// How a kernel divides the work: a Config before its ring of stages and its order of tiles are chosen.
+/// How a kernel divides the work: a Config before its pipeline of stages and its order of tiles are chosen.
 struct Division {
   std::size_t instance = 0;
   Tuning tuning;
-  stages::Schedule tiling;  ///< Without workers, and in steps of one panel.
-  std::uint32_t seats = 1;  ///< For its clusters.
+  stages::Schedule tiling;            ///< Without workers, and in steps of one panel.
+  std::uint32_t active_clusters = 1;  ///< For its clusters.
 
   /// Within a single wave the order decides only which blocks start side by side. Those that read the same
   /// tokens then stay in step, and L2 merges their requests.
   [[nodiscard]] constexpr bool runs_in_rows() const {
-    return tiling.tiles_m > 1 && (tuning.cluster_k > 1 || tiling.tiles() <= seats);
+    return tiling.tiles_m > 1 && (tuning.cluster_k > 1 || tiling.tiles() <= active_clusters);
   }
 };
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "gemmsmith/stages/fit.hpp"
+#include "gemmsmith/stages/sm90/fit.hpp"
 #include "model/hopper/terms.hpp"
 
 namespace gemmsmith::model::hopper {
@@ -68,14 +68,14 @@ class Estimate {
 
   [[nodiscard]] double latency_per_panel() const {
     return (figures_.latency + figures_.multicast_latency * (tuning_.sharing_blocks() - 1)) /
-           (ring_panels_ - tuning_.panels);
+           (pipeline_panels_ - tuning_.panels);
   }
 
   [[nodiscard]] double memory_traffic() const {
     const double idle =
         std::max(0.0, 1 - 1.0 * schedule_.workers * tuning_.cluster_blocks() / kernel_.device.compute_units);
-    const double waste =
-        figures_.idle_units * idle * idle + (schedule_.workers > seats_ ? figures_.crowded_memory : 0);
+    const double waste = figures_.idle_units * idle * idle +
+                         (schedule_.workers > active_clusters_ ? figures_.crowded_memory : 0);
     const double all = memory_time(kernel_, tuning_, tuning_.panels, waste);
     if (waves_ < 2) return all;
     // A last wave that is too thin cannot keep DRAM busy.
@@ -101,9 +101,9 @@ class Estimate {
   const Tile& tile_ = kernel_.tile;
   const Figures& figures_ = kernel_.figures;
   Fetches fetches_{kernel_, tuning_, division_.tiling.tiles_m, division_.runs_in_rows()};
-  std::uint32_t seats_ = division_.seats;
+  std::uint32_t active_clusters_ = division_.active_clusters;
   stages::Schedule schedule_ =
-      stages::with_workers(in_steps(division_.tiling, tuning_.panels), tuning_, seats_);
+      stages::with_workers(in_steps(division_.tiling, tuning_.panels), tuning_, active_clusters_);
 
   /// Of whole tiles.
   double waves_ = ceil_div(schedule_.tiles() - schedule_.shared_tiles, schedule_.workers);
@@ -116,8 +116,8 @@ class Estimate {
   /// The share of the tiles that Stream-K works on at different places along K.
   double out_of_step_ = tuning_.stream_k > 0 ? 1.0 * schedule_.shared_tiles / schedule_.tiles() : 0;
 
-  int ring_panels_ = tuning_.stages * tuning_.panels;
-  Placement placement_ = place(kernel_, schedule_.workers, seats_, ring_panels_);
+  int pipeline_panels_ = tuning_.stages * tuning_.panels;
+  Placement placement_ = place(kernel_, schedule_.workers, active_clusters_, pipeline_panels_);
   double late_panels_ = std::max(0.0, panels_ - placement_.head_start);
   double unit_panels_ = placement_.unit_blocks * panels_;
 };
@@ -129,7 +129,7 @@ Prediction predict(const Problem& problem, const Config& config, const Device& d
   const KernelCost kernel(ProblemCost(problem, device, figures), config.instance);
   Division division{.instance = config.instance,
                     .tuning = config.tuning,
-                    .seats = seats(device, config.tuning.cluster_blocks())};
+                    .active_clusters = count_active_clusters(device, config.tuning.cluster_blocks())};
   division.tuning.panels = 1;
   division.tiling = stages::tile_problem(problem, config.tile(), division.tuning);
   return Estimate(kernel, division, config.tuning).total();

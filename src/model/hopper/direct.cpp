@@ -4,24 +4,18 @@
 #include <string>
 
 #include "gemmsmith/error.hpp"
-#include "gemmsmith/stages/fit.hpp"
+#include "gemmsmith/stages/sm90/fit.hpp"
 
 namespace gemmsmith::model::hopper {
 namespace {
-
-bool takes_types(Math math, const Problem& problem) {
-  return stages::multiplies(math, problem) &&
-         (math != Math::fp8 || (problem.a.type == DType::e4m3 && problem.b.type == DType::e4m3));
-}
 
 const auto& kernel_names() {
   static const auto names = [] {
     std::array<std::string, kDirectTiles.size()> all;
     std::ranges::transform(kDirectTiles, all.begin(), [](const DirectTile& tile) {
-      constexpr std::array kMath = {"", "fp8_", "", "int8_", "mxfp4_"};
-      return std::string("direct_") + kMath.at(static_cast<std::size_t>(tile.math)) +
-             std::to_string(kDirectTokens) + 'x' + std::to_string(tile.n) + 'w' +
-             std::to_string(tile.warpgroups) + 'd' + std::to_string(tile.depth);
+      return std::string("direct_") + tile.loop().name + std::to_string(kDirectTokens) + 'x' +
+             std::to_string(tile.n) + 'w' + std::to_string(tile.warpgroups) + 'd' +
+             std::to_string(tile.depth);
     });
     return all;
   }();
@@ -32,8 +26,7 @@ const auto& kernel_names() {
 
 const char* why_not_direct(const Problem& problem, Math math) {
   if (problem.m > kDirectTokens) return "it takes 8 tokens at most";
-  if (!takes_types(math, problem)) return "it multiplies other types";
-  if (problem.numerics.batch_invariant) return "it sums in another order than the kernels for many tokens";
+  if (!stages::multiplies(math, problem)) return "it multiplies other types";
   if (problem.d.type == DType::i32 || problem.d.type == DType::f64) return "it cannot write this type";
   if (problem.k == 0 || problem.k % DirectTile{math}.panel_k() != 0)
     return "K must be a whole number of panels";

@@ -1,5 +1,5 @@
 // The direct kernels, for a few tokens. Their warps split K and load weights straight into registers, so
-// they start sooner than those with a ring, and their blocks can be as narrow as 16 lines.
+// they start sooner than those with a pipeline, and their blocks can be as narrow as 16 lines.
 #pragma once
 
 #include <array>
@@ -9,7 +9,7 @@
 #include "gemmsmith/device.hpp"
 #include "gemmsmith/problem.hpp"
 #include "gemmsmith/solution.hpp"
-#include "gemmsmith/stages/tile.hpp"
+#include "gemmsmith/stages/sm90/tile.hpp"
 
 namespace gemmsmith::model::hopper {
 
@@ -22,18 +22,19 @@ struct DirectTile {
   Math math = Math::half;
   int n = 16;
   int warpgroups = 4;
-  int depth = 1;                      ///< Panels that each warp has on their way.
-  int residents = 2;                  ///< Blocks that its registers leave room for on a multiprocessor.
-  int general_residents = residents;  ///< The same for the kernel's general form.
+  int depth = 1;                      ///< Each warp has this many panels in flight.
+  int residents = 2;                  ///< The registers of a multiprocessor hold this many blocks,
+  int general_residents = residents;  ///< or this many of the kernel's general form.
 
+  [[nodiscard]] constexpr stages::LoopTraits loop() const { return traits_of(math); }
   [[nodiscard]] constexpr int warps() const { return 4 * warpgroups; }
   [[nodiscard]] constexpr int threads() const { return 128 * warpgroups; }
-  /// Runs of 16 lines.
+  /// A slab is a run of 16 lines.
   [[nodiscard]] constexpr int slabs() const { return n / 16; }
-  /// Panels that a block has on their way.
+  /// A block has this many panels in flight.
   [[nodiscard]] constexpr int round() const { return warps() * depth; }
-  [[nodiscard]] constexpr int panel_k() const { return math == Math::half ? 64 : 128; }
-  [[nodiscard]] constexpr int weight_line_bytes() const { return math == Math::mxfp4 ? 64 : 128; }
+  [[nodiscard]] constexpr int panel_k() const { return loop().panel_k; }
+  [[nodiscard]] constexpr int weight_line_bytes() const { return loop().weight_line_bytes; }
 };
 
 // clang-format off

@@ -10,15 +10,13 @@ namespace {
 
 using stages::ceil_div;
 
-/// The issue slots that a warp needs to widen one panel.
+/// The issue slots that a warp needs to dequantise one panel.
 double instructions_per_panel(const Problem& problem, const DirectTile& tile, const DirectFigures& figures) {
   const bool general = needs_general_form(problem);
-  switch (tile.math) {
-    case Math::mxfp4:
-      return figures.widening_panel + tile.slabs() * (general ? figures.general_widening : figures.widening);
-    case Math::fp8: return tile.slabs() * (general ? figures.scaled_slab : figures.fp8_slab);
-    default: return 0;
-  }
+  if (tile.loop().dequantizes)
+    return figures.dequantizing_panel +
+           tile.slabs() * (general ? figures.general_dequantizing : figures.dequantizing);
+  return tile.loop().promotes ? tile.slabs() * (general ? figures.scaled_slab : figures.fp8_slab) : 0;
 }
 
 }  // namespace
@@ -29,12 +27,13 @@ Prediction predict(const ProblemCost& common, const DirectTile& tile) {
   const DirectFigures& figures = common.figures.direct;
   const auto blocks = static_cast<double>(count_blocks(problem, tile, common.device) * problem.batch);
   const double units = common.device.compute_units;
-  const double seats = units * (needs_general_form(problem) ? tile.general_residents : tile.residents);
+  const double resident_blocks =
+      units * (needs_general_form(problem) ? tile.general_residents : tile.residents);
   const double unit_blocks = std::ceil(blocks / units);
-  const double waves = std::ceil(blocks / seats);
-  const double last_blocks = blocks - (waves - 1) * seats;
+  const double waves = std::ceil(blocks / resident_blocks);
+  const double last_blocks = blocks - (waves - 1) * resident_blocks;
   // The share of the next kernel's blocks that find room while this one's last are running.
-  const double early = std::min(1.0, (seats - last_blocks) / std::min(blocks, seats));
+  const double early = std::min(1.0, (resident_blocks - last_blocks) / std::min(blocks, resident_blocks));
   const bool fixed = problem.weights_are_fixed();
   const auto panels = static_cast<int>(problem.k / tile.panel_k());
   const double tokens = static_cast<double>(problem.m) / kDirectTokens;
@@ -52,13 +51,13 @@ Prediction predict(const ProblemCost& common, const DirectTile& tile) {
   const double intake =
       unit_blocks * (common.weight_bytes / blocks / figures.memory_intake +
                      common.token_bytes / static_cast<double>(problem.batch) / figures.token_intake);
-  const double launch = figures.launch + figures.block_launch * std::min(blocks, seats);
+  const double launch = figures.launch + figures.block_launch * std::min(blocks, resident_blocks);
 
-  const double waste = (tile.math == Math::mxfp4 ? figures.scale_bytes : figures.scattered_lines) +
+  const double waste = (tile.loop().dequantizes ? figures.scale_bytes : figures.scattered_lines) +
                        tokens / tile.slabs() * figures.token_waste;
   const double memory = common.memory_per_byte * common.weight_bytes * (1 + waste);
   // A last wave that is thin cannot keep DRAM busy, and the longer its blocks run, the more is lost.
-  const double thinness = waves > 1 ? 1 - last_blocks / seats : 0;
+  const double thinness = waves > 1 ? 1 - last_blocks / resident_blocks : 0;
   const double pause = figures.pause + thinness * (figures.thin_wave + figures.thin_round * rounds);
   const double busy = overlapped(overlapped(issue, latency, intake) + launch, memory + pause);
 

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 
-#include "gemmsmith/stages/fit.hpp"
+#include "gemmsmith/stages/sm90/fit.hpp"
 #include "model/hopper/config.hpp"
 #include "model/hopper/cost.hpp"
 
@@ -17,7 +17,7 @@ class Divider {
   Divider(const Problem& problem, const Device& device) : problem_(problem), units_(device.compute_units) {
 #pragma GCC unroll 8
     for (int blocks = 1; blocks <= stages::kMaxClusterBlocks; ++blocks)
-      seats_[blocks] = seats(device, blocks);
+      active_clusters_[blocks] = count_active_clusters(device, blocks);
   }
 
   void for_each(std::size_t instance, const auto& visit) const {
@@ -28,7 +28,7 @@ class Divider {
           .instance = instance,
           .tuning = {.cluster_m = static_cast<int>(along_m), .cluster_n = static_cast<int>(along_n)},
           .tiling = blocks,
-          .seats = seats_[along_m * along_n]};
+          .active_clusters = active_clusters_[along_m * along_n]};
       whole.tiling.tiles_m = stages::ceil_div(blocks.tiles_m, along_m);
       whole.tiling.tiles_n = stages::ceil_div(blocks.tiles_n, along_n);
       if (whole.tiling.valid()) for_each_split(whole, visit);
@@ -40,7 +40,7 @@ class Divider {
     const Tile& tile = kTiles[whole.instance];
     const int sharing = whole.tuning.sharing_blocks();
     const std::uint32_t tiles = whole.tiling.tiles();
-    const std::uint32_t places = whole.seats;
+    const std::uint32_t places = whole.active_clusters;
     // Large clusters leave multiprocessors idle, which only a single wave can afford.
     if (sharing > 2 && tiles > places) return;
     const auto with = [&](int Tuning::* knob, std::int64_t value) {
@@ -48,7 +48,7 @@ class Divider {
       Tuning& tuning = division.tuning;
       tuning.*knob = static_cast<int>(value);
       tuning.evict_first = whole.tiling.tiles_m <= (tuning.stream_k > 0 ? 1 : 2);
-      division.seats = seats_[sharing * tuning.cluster_k];
+      division.active_clusters = active_clusters_[sharing * tuning.cluster_k];
       visit(division);
     };
     const bool may_split = !problem_.numerics.batch_invariant;
@@ -56,15 +56,16 @@ class Divider {
       with(&Tuning::cluster_k, 1);
     const int blocks_per_sm = kBlocksPerSm[whole.instance];
     // Conversion makes MXFP4 want every warp that fits. Otherwise the second half is for the next kernel.
-    const std::uint32_t residents = tile.math == Math::mxfp4 || tile.m <= 32 ? blocks_per_sm : 1;
+    const std::uint32_t residents = tile.loop().dequantizes || tile.m <= 32 ? blocks_per_sm : 1;
     for (const int parts : kClusterSplits) {
       const int blocks = sharing * parts;
-      if (!may_split || blocks > stages::kMaxClusterBlocks || tiles > residents * seats_[blocks]) break;
+      if (!may_split || blocks > stages::kMaxClusterBlocks || tiles > residents * active_clusters_[blocks])
+        break;
       with(&Tuning::cluster_k, parts);
     }
     if (sharing > 2) return;
     // Clusters of three or more leave multiprocessors idle, which costs MXFP4 more than the workspace does.
-    const bool few_tiles = tile.math == Math::mxfp4 ? tiles <= places / 3 : std::int64_t{tiles} * 8 < places;
+    const bool few_tiles = tile.loop().dequantizes ? tiles <= places / 3 : std::int64_t{tiles} * 8 < places;
     if (may_split && few_tiles) with(&Tuning::split_k, std::min(places / tiles, 32U));
     if (tiles > places && blocks_per_sm == 2) with(&Tuning::residents, 2);
     if (may_split && tiles < 16 * places && tiles % places != 0) {
@@ -77,7 +78,8 @@ class Divider {
 
   const Problem& problem_;
   int units_;
-  std::array<std::uint32_t, stages::kMaxClusterBlocks + 1> seats_{};  ///< By the blocks in a cluster.
+  std::array<std::uint32_t, stages::kMaxClusterBlocks + 1>
+      active_clusters_{};  ///< By the blocks in a cluster.
 };
 
 }  // namespace gemmsmith::model::hopper

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "gemmsmith/stages/fit.hpp"
+#include "gemmsmith/stages/sm90/fit.hpp"
 
 namespace gemmsmith::model::hopper {
 namespace {
@@ -13,8 +13,8 @@ using stages::kPanelBytes;
 double products_per_panel(const Tile& tile) { return tile.m * tile.n * tile.token_panels() / 32.0; }
 
 double beside_matrix_per_panel(const Tile& tile, const Figures& figures) {
-  if (tile.math == Math::mxfp4) return tile.n * figures.widening;
-  if (tile.math != Math::fp8) return 0;
+  if (tile.loop().dequantizes) return tile.n * figures.dequantizing;
+  if (!tile.loop().promotes) return 0;
   return tile.m * tile.n / 128.0 * figures.addition;
 }
 
@@ -22,7 +22,7 @@ double beside_matrix_per_panel(const Tile& tile, const Figures& figures) {
 double shared_memory_per_panel(const Problem& problem, const Tile& tile, const Figures& figures,
                                double tokens) {
   const double lines =
-      tile.rows() / 64.0 * (tile.math == Math::mxfp4 ? 32 + 2 * tile.columns() : 64 + tile.columns());
+      tile.rows() / 64.0 * (tile.loop().dequantizes ? 32 + 2 * tile.columns() : 64 + tile.columns());
   const bool gathers = stages::block_scaled(problem) && !stages::takes_scale_boxes(problem, tile);
   return lines * kPanelBytes / figures.shared_bytes + (gathers ? tokens * figures.gathered_scale : 0);
 }
@@ -30,14 +30,14 @@ double shared_memory_per_panel(const Problem& problem, const Tile& tile, const F
 double consumer_chain_per_panel(const Tile& tile, const Figures& figures, double beside_matrix) {
   const double matrix = products_per_panel(tile) / tile.warpgroups;
   const double beside = beside_matrix / tile.warpgroups;
-  if (tile.math == Math::mxfp4) return beside + figures.widening_latency;
-  if (tile.math == Math::fp8)
+  if (tile.loop().dequantizes) return beside + figures.dequantizing_latency;
+  if (tile.loop().promotes)
     return std::max(matrix + beside + tile.slabs() * figures.drain, figures.least_panel);
   return figures.least_panel;
 }
 
 double relative_power(const Problem& problem, const Tile& tile, const Figures& figures) {
-  if (tile.math == Math::mxfp4) return figures.widened_power;
+  if (tile.loop().dequantizes) return figures.dequantizing_power;
   return stages::block_scaled(problem) ? figures.scaled_power : 1;
 }
 
@@ -73,8 +73,8 @@ KernelCost::KernelCost(const ProblemCost& common, std::size_t its_instance)
     : ProblemCost(common), instance(its_instance), tile(kTiles[instance]) {
   const auto shared_bytes = static_cast<int>(device.l1_bytes);
   fits_twice = kBlocksPerSm[instance] == 2;
-  deepest_ring = shared_bytes / tile.panel_bytes();
-  half_ring = fits_twice ? (shared_bytes - 1) / (2 * tile.panel_bytes()) : 0;
+  deepest_pipeline = shared_bytes / tile.panel_bytes();
+  half_pipeline = fits_twice ? (shared_bytes - 1) / (2 * tile.panel_bytes()) : 0;
 
   const auto tokens = static_cast<double>(std::min<std::int64_t>(tile.m, problem.m));
   token_fetch = tokens * tile.token_panels() * kPanelBytes;

@@ -21,7 +21,7 @@ double overlapped(Times... times) {
 
 /// With any kernel.
 struct ProblemCost {
-  ProblemCost(const Problem& its_problem, const Device& its_device, const Figures& its_figures = kFigures);
+  ProblemCost(const Problem& its_problem, const Device& its_device, const Figures& its_figures);
 
   const Problem& problem;
   const Device& device;
@@ -52,15 +52,15 @@ struct KernelCost : ProblemCost {
 
   std::size_t instance;
   const Tile& tile;
-  bool fits_twice;   ///< Two blocks can share a unit's registers.
-  int deepest_ring;  ///< Panels that would fill the shared memory.
-  int half_ring;     ///< The most panels that leave room for a second block.
+  bool fits_twice;       ///< Two blocks can share a unit's registers.
+  int deepest_pipeline;  ///< Panels that would fill the shared memory.
+  int half_pipeline;     ///< The most panels that leave room for a second block.
 
   // For each panel.
   double token_fetch;  ///< Bytes.
   double weight_fetch;
   double matrix;
-  double beside_matrix;  ///< The ordinary instructions that promote FP8 sums or widen MXFP4 weights.
+  double beside_matrix;  ///< The ordinary instructions that promote FP8 sums or dequantise MXFP4 weights.
   double shared_memory;
   double unit;            ///< Those three together.
   double consumer_chain;  ///< What one warpgroup must do one thing after another.

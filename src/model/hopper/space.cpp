@@ -1,6 +1,6 @@
 #include "model/hopper/space.hpp"
 
-#include "gemmsmith/stages/fit.hpp"
+#include "gemmsmith/stages/sm90/fit.hpp"
 #include "model/hopper/divisions.hpp"
 
 namespace gemmsmith::model::hopper {
@@ -12,10 +12,10 @@ constexpr int kBandTokens = 2048;
 bool suits(const Problem& problem, const Tile& tile) {
   if (stages::why_not(problem, tile) != nullptr) return false;
   // Tiles of few tokens exist only for promoted sums, so those are the ones that every M can have.
-  if (tile.math == Math::fp8_fast && problem.numerics.batch_invariant) return false;
+  if (tile.loop().narrow_sums && problem.numerics.batch_invariant) return false;
   // Tiles of 64 tokens come in the most widths, so they may share out the weights best however few the tokens
   // are.
-  const bool is_lowest = tile.m == (tile.math == Math::mxfp4 ? 32 : 8);
+  const bool is_lowest = tile.m == (tile.loop().dequantizes ? 32 : 8);
   const bool always_fits =
       is_lowest || (tile.m == 64 && (!tile.swapped || stages::tokens_transposed(problem)));
   const bool too_high = !always_fits && problem.m <= tile.m / (tile.m > 32 ? 2 : 4);
@@ -44,12 +44,12 @@ std::vector<std::size_t> suitable_kernels(const Problem& problem) {
   return instances;
 }
 
-Config complete(const Division& division, const Ring& ring) {
+Config complete(const Division& division, const Pipeline& pipeline) {
   Tuning tuning = division.tuning;
-  tuning.stages = ring.stages;
-  tuning.panels = ring.panels;
-  tuning.prefetch = ring.prefetch;
-  tuning.lead = ring.lead;
+  tuning.stages = pipeline.stages;
+  tuning.panels = pipeline.panels;
+  tuning.prefetch = pipeline.prefetch;
+  tuning.lead = pipeline.lead;
   tuning.group = band_height(division);
   return {division.instance, tuning};
 }
@@ -62,10 +62,10 @@ std::vector<Config> search_space(const Problem& problem, const Device& device) {
   const Divider divider(problem, device);
   std::vector<Config> configs;
   for (const std::size_t instance : suitable_kernels(problem)) {
-    const Rings rings(problem, device, instance);
+    const Pipelines pipelines(problem, device, instance);
     divider.for_each(instance, [&](const Division& division) {
-      rings.for_each(division, [&](const Ring& ring) {
-        const Config config = complete(division, ring);
+      pipelines.for_each(division, [&](const Pipeline& pipeline) {
+        const Config config = complete(division, pipeline);
         if (is_legal(problem, device, config)) configs.push_back(config);
       });
     });

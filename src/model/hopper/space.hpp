@@ -6,7 +6,7 @@
 #include "gemmsmith/device.hpp"
 #include "gemmsmith/problem.hpp"
 #include "model/hopper/config.hpp"
-#include "model/hopper/ring.hpp"
+#include "model/hopper/pipeline.hpp"
 
 namespace gemmsmith::model::hopper {
 
@@ -14,12 +14,12 @@ namespace gemmsmith::model::hopper {
 std::vector<Config> search_space(const Problem& problem, const Device& device);
 
 // The same space is a tree, for a search that leaves branches out: kernels, then a Divider's divisions, then
-// Rings.
+// Pipelines.
 
 /// Places in `kTiles`.
 std::vector<std::size_t> suitable_kernels(const Problem& problem);
 
-Config complete(const Division& division, const Ring& ring);
+Config complete(const Division& division, const Pipeline& pipeline);
 
 bool is_legal(const Problem& problem, const Device& device, const Config& config);
 

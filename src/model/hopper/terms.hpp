@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "gemmsmith/stages/fit.hpp"
+#include "gemmsmith/stages/sm90/fit.hpp"
 #include "model/hopper/config.hpp"
 #include "model/hopper/kernel_cost.hpp"
 
@@ -75,18 +75,19 @@ struct Placement {
   double head_start;  ///< Panels that a block has fetched when the previous kernel ends.
 };
 
-inline Placement place(const KernelCost& kernel, std::uint32_t workers, std::uint32_t seats,
-                       int ring_panels) {
+inline Placement place(const KernelCost& kernel, std::uint32_t workers, std::uint32_t active_clusters,
+                       int pipeline_panels) {
   const Figures& figures = kernel.figures;
-  const bool half_size = ring_panels <= kernel.half_ring;
-  const double early = std::clamp((half_size ? 2.0 : 1.0) * (1.0 * seats / workers) - 1, 0.0, 1.0);
+  const bool half_size = pipeline_panels <= kernel.half_pipeline;
+  const double early = std::clamp((half_size ? 2.0 : 1.0) * (1.0 * active_clusters / workers) - 1, 0.0, 1.0);
   // Blocks of half size may land beside their own kind while other units stay empty.
-  const double pairing = half_size ? figures.pairing * std::clamp(4.0 * workers / seats - 2, 0.0, 1.0) : 0;
+  const double pairing =
+      half_size ? figures.pairing * std::clamp(4.0 * workers / active_clusters - 2, 0.0, 1.0) : 0;
   return {.early = early,
-          .unit_blocks = workers > seats ? stages::ceil_div(workers, seats) : 1 + pairing,
+          .unit_blocks = workers > active_clusters ? stages::ceil_div(workers, active_clusters) : 1 + pairing,
           .launch = (early == 1 ? figures.overlapped_launch + (half_size ? 0 : figures.moved_launch)
                                 : figures.launch),
-          .head_start = ring_panels * (early == 1 ? kernel.early_head_start : figures.late_head_start)};
+          .head_start = pipeline_panels * (early == 1 ? kernel.early_head_start : figures.late_head_start)};
 }
 
 /// DRAM's time, where `waste` is a further share that is lost on the weights.

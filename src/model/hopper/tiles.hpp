@@ -5,7 +5,7 @@
 #include <array>
 #include <type_traits>
 
-#include "gemmsmith/stages/tile.hpp"
+#include "gemmsmith/stages/sm90/tile.hpp"
 
 namespace gemmsmith::model::hopper {
 

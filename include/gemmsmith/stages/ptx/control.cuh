@@ -1,7 +1,7 @@
 // Dependent launch, and the division of registers and roles among warps.
 #pragma once
 
-#include "gemmsmith/stages/portable.hpp"
+#include "gemmsmith/stages/common/portable.hpp"
 
 namespace gemmsmith::stages::ptx {
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "gemmsmith/stages/portable.hpp"
+#include "gemmsmith/stages/common/portable.hpp"
 
 namespace gemmsmith::stages::ptx {
 

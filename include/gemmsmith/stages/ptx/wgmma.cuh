@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "gemmsmith/stages/portable.hpp"
+#include "gemmsmith/stages/common/portable.hpp"
 
 namespace gemmsmith::stages::ptx {
 

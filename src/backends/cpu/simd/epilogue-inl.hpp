@@ -89,8 +89,10 @@ HWY_INLINE Floats activate(const stages::Formula<float>& formula, Floats x) {
       const Floats cubic = hn::MulAdd(hn::Mul(splat(0.044715F), x), x, splat(1));
       return hn::Mul(x, sigmoid(hn::Mul(hn::Mul(splat(1.5957691216057308F), x), cubic)));
     }
-    default: return swish(x);
+    case Activation::swish:
+    case Activation::swiglu: break;
   }
+  return swish(x);
 }
 
 /// Formula::linear for `count` columns. `sums` points at the first one's.

@@ -1,6 +1,6 @@
 #include "backends/cuda/direct/candidates.hpp"
 
-#include "backends/cuda/sm90/candidates.hpp"
+#include "backends/cuda/common/device.hpp"
 #include "model/hopper/direct_cost.hpp"
 
 namespace gemmsmith::cuda::direct {
@@ -9,9 +9,10 @@ namespace {
 using model::hopper::kDirectTiles;
 using model::hopper::Prediction;
 
-void rate_all(const Problem& problem, const Device& device, const auto& take) {
-  if (!sm90::is_hopper(device) || problem.m > model::hopper::kDirectTokens) return;
-  const model::hopper::ProblemCost common(problem, device);
+void rate_all(const Problem& problem, const Device& device, const model::hopper::Figures& figures,
+              const auto& take) {
+  if (!is_hopper(device) || problem.m > model::hopper::kDirectTokens) return;
+  const model::hopper::ProblemCost common(problem, device, figures);
   for (std::size_t instance = 0; instance < kDirectTiles.size(); ++instance) {
     const model::hopper::DirectTile& tile = kDirectTiles[instance];
     if (model::hopper::why_not_direct(problem, tile.math) == nullptr &&
@@ -26,18 +27,20 @@ Candidate to_candidate(std::size_t instance, const Prediction& prediction) {
 
 }  // namespace
 
-std::vector<Candidate> candidates(const Problem& problem, const Device& device) {
+std::vector<Candidate> candidates(const Problem& problem, const Device& device,
+                                  const model::hopper::Figures& figures) {
   std::vector<Candidate> all;
-  rate_all(problem, device, [&](std::size_t instance, const Prediction& prediction) {
+  rate_all(problem, device, figures, [&](std::size_t instance, const Prediction& prediction) {
     all.push_back(to_candidate(instance, prediction));
   });
   return all;
 }
 
-std::optional<Candidate> best(const Problem& problem, const Device& device, double limit_us) {
+std::optional<Candidate> best(const Problem& problem, const Device& device,
+                              const model::hopper::Figures& figures, double limit_us) {
   std::optional<std::size_t> fastest;
   Prediction least{.us = limit_us, .parts = {}};
-  rate_all(problem, device, [&](std::size_t instance, const Prediction& prediction) {
+  rate_all(problem, device, figures, [&](std::size_t instance, const Prediction& prediction) {
     if (prediction.us >= least.us) return;
     fastest = instance;
     least = prediction;

@@ -2,14 +2,15 @@
 
 #include <algorithm>
 
+#include "backends/cuda/common/device.hpp"
+#include "backends/cuda/common/lines.hpp"
+#include "backends/cuda/common/runtime.hpp"
+#include "backends/cuda/direct/candidates.hpp"
 #include "backends/cuda/direct/kernels.hpp"
 #include "backends/cuda/direct/params.hpp"
-#include "backends/cuda/lines.hpp"
-#include "backends/cuda/runtime.hpp"
-#include "backends/cuda/sm90/candidates.hpp"
 #include "gemmsmith/error.hpp"
-#include "gemmsmith/stages/dependent_launch.cuh"
-#include "gemmsmith/stages/graph_edge.cuh"
+#include "gemmsmith/stages/cuda/dependent_launch.cuh"
+#include "gemmsmith/stages/cuda/graph_edge.cuh"
 #include "model/hopper/direct.hpp"
 
 namespace gemmsmith::cuda::direct {
@@ -140,7 +141,8 @@ class DirectLauncher final : public Launcher {
 std::unique_ptr<const Launcher> bind(const Problem& problem, const Solution& solution, const Device& device) {
   const std::optional<std::size_t> instance = model::hopper::direct_instance(solution);
   if (!instance) return nullptr;
-  if (!sm90::is_hopper(device)) throw Unsupported("it runs on sm_90 only");
+  if (!is_hopper(device)) throw Unsupported("it runs on sm_90 only");
+  kFeatures.require(problem);
   const model::hopper::DirectTile& tile = kDirectTiles.at(*instance);
   if (const char* reason = model::hopper::why_not_direct(problem, tile.math)) throw Unsupported(reason);
   if (const char* reason = why_not(problem, tile, device)) throw Unsupported(reason);

@@ -67,7 +67,7 @@ GEMMSMITH_DEVICE void store_pair(const Share<T>& share, const Terms<T>& terms, s
 template <DirectTile T, int RoomBytes>
 GEMMSMITH_DEVICE void finish(const Share<T>& share, const Terms<T>& terms, const Sums<T>& sums,
                              std::uint8_t (*rooms)[RoomBytes]) {
-  using Pair = std::conditional_t<T.math == Math::int8, int2, float2>;
+  using Pair = std::conditional_t<T.loop().integer_sums, int2, float2>;
   constexpr int kPairs = T.n / 2;
 #pragma unroll
   for (int i = 0; i < 2 * T.slabs(); ++i) {

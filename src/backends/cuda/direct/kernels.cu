@@ -2,10 +2,10 @@
 #include <array>
 #include <utility>
 
+#include "backends/cuda/direct/dequantize_loop.cuh"
 #include "backends/cuda/direct/finish.cuh"
 #include "backends/cuda/direct/kernels.hpp"
 #include "backends/cuda/direct/stream_loop.cuh"
-#include "backends/cuda/direct/widen_loop.cuh"
 
 namespace gemmsmith::cuda::direct {
 namespace {
@@ -15,7 +15,7 @@ using model::hopper::kDirectTiles;
 template <DirectTile T>
 struct Shared {
   static constexpr int kRoomBytes =
-      kDirectTokens * std::max(4 * T.n, T.math == Math::mxfp4 ? kTokenRowBytes : 0);
+      kDirectTokens * std::max(4 * T.n, T.loop().dequantizes ? kTokenRowBytes : 0);
 
   alignas(16) std::uint8_t rooms[T.warps()][kRoomBytes];
   Terms<T> terms;
@@ -33,22 +33,22 @@ __global__ __launch_bounds__(kDirectTiles[Instance].threads(),
   auto& shared = *reinterpret_cast<Shared<T>*>(stages::shared_memory);
   const Share<T> share{params};
   const auto load_terms = [&] { shared.terms.load(share); };
-  if (T.math == Math::fp8 || T.math == Math::int8) Terms<T>::prefetch(share);
+  if (T.loop().promotes || T.loop().integer_sums) Terms<T>::prefetch(share);
   Sums<T> sums = {};
-  if constexpr (T.math == Math::mxfp4) {
-    WidenLoop<T, General, F16>(share, __cvta_generic_to_shared(shared.rooms[share.warp]))
+  if constexpr (T.loop().dequantizes) {
+    DequantizeLoop<T, General, F16>(share, __cvta_generic_to_shared(shared.rooms[share.warp]))
         .run(sums, load_terms);
   } else {
-    stream_loop<General && T.math == Math::half, General && T.math == Math::fp8>(share, sums, load_terms);
+    stream_loop<General && !T.loop().promotes, General && T.loop().promotes>(share, sums, load_terms);
   }
   finish(share, shared.terms, sums, shared.rooms);
 }
 
 template <std::size_t Instance>
 Kernel kernel(bool f16) {
-  constexpr bool kWidens = kDirectTiles[Instance].math == Math::mxfp4;
-  return {reinterpret_cast<const void*>(f16 ? gemm<Instance, false, kWidens> : gemm<Instance, false>),
-          reinterpret_cast<const void*>(gemm < Instance, kDirectTiles[Instance].math != Math::int8 >),
+  constexpr bool kDequantizes = kDirectTiles[Instance].loop().dequantizes;
+  return {reinterpret_cast<const void*>(f16 ? gemm<Instance, false, kDequantizes> : gemm<Instance, false>),
+          reinterpret_cast<const void*>(gemm<Instance, !kDirectTiles[Instance].loop().integer_sums>),
           sizeof(Shared<kDirectTiles[Instance]>)};
 }
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "gemmsmith/stages/formula.hpp"
+#include "gemmsmith/stages/common/formula.hpp"
 
 namespace gemmsmith::cuda::direct {
 

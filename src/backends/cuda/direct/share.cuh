@@ -5,9 +5,9 @@
 #include <type_traits>
 
 #include "backends/cuda/direct/params.hpp"
-#include "gemmsmith/stages/params.hpp"
 #include "gemmsmith/stages/ptx/control.cuh"
 #include "gemmsmith/stages/ptx/memory.cuh"
+#include "gemmsmith/stages/sm90/params.hpp"
 #include "model/hopper/direct.hpp"
 
 namespace gemmsmith::cuda::direct {
@@ -15,11 +15,10 @@ namespace gemmsmith::cuda::direct {
 namespace ptx = stages::ptx;
 using model::hopper::DirectTile;
 using model::hopper::kDirectTokens;
-using stages::Math;
 
 /// In the matrix instruction's layout: a slab's rows are 8 pairs' first lines, then their second ones.
 template <DirectTile T>
-using Sums = std::conditional_t<T.math == Math::int8, int, float>[T.slabs()][4];
+using Sums = std::conditional_t<T.loop().integer_sums, int, float>[T.slabs()][4];
 
 template <DirectTile T>
 struct Share {

@@ -12,7 +12,7 @@ namespace gemmsmith::cuda::direct {
 template <DirectTile T, bool F16, typename Sum>
 GEMMSMITH_DEVICE void multiply(Sum (&sums)[4], const std::uint32_t (&rows)[4],
                                const std::uint32_t (&token)[2]) {
-  if constexpr (T.math == Math::fp8) {
+  if constexpr (T.loop().promotes) {
     // As f16, whose sums the matrix unit does not truncate.
 #pragma unroll
     for (int i = 0; i < 2; ++i) {

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <string>
 
-#include "backends/cuda/backend.hpp"
-#include "backends/cuda/staging.hpp"
+#include "backends/cuda/common/device.hpp"
+#include "backends/cuda/prepass/staging.hpp"
 #include "gemmsmith/error.hpp"
 
 namespace gemmsmith::cuda::generic {
@@ -32,8 +32,11 @@ double peak_tflops(Arithmetic arithmetic, const Device& device) {
     case Arithmetic::tf32: return device.tflops_16bit / 2;
     case Arithmetic::f32: return device.tflops_f32;
     case Arithmetic::f64: return device.tflops_f64;
-    default: return device.tflops_16bit;
+    case Arithmetic::f16:
+    case Arithmetic::f16_blocks:
+    case Arithmetic::bf16: break;
   }
+  return device.tflops_16bit;
 }
 
 // The shares of peak are assumptions, chosen low so that a kernel written for the card ranks ahead.

@@ -6,11 +6,14 @@
 #include <vector>
 
 #include "backends/cuda/generic/setup.hpp"
+#include "gemmsmith/features.hpp"
 #include "gemmsmith/plan.hpp"
 
 namespace gemmsmith::cuda::generic {
 
-/// In any order.
+inline constexpr Features kFeatures = kDenseProduct;
+
+/// They come in any order.
 std::vector<Candidate> candidates(const Problem& problem, const Device& device);
 
 /// The fastest of them, without naming the others. Empty if no grid holds the problem, and perhaps if

@@ -1,7 +1,7 @@
 #include "backends/cuda/generic/family.hpp"
 
-#include "backends/cuda/restage.hpp"
-#include "backends/cuda/runtime.hpp"
+#include "backends/cuda/common/runtime.hpp"
+#include "backends/cuda/prepass/launcher.hpp"
 #include "gemmsmith/error.hpp"
 
 namespace gemmsmith::cuda::generic {
@@ -46,6 +46,7 @@ class GenericLauncher final : public Launcher {
 std::unique_ptr<const Launcher> bind(const Problem& problem, const Solution& solution, const Device& device) {
   const std::optional<Config> config = to_config(solution);
   if (!config) return nullptr;
+  kFeatures.require(problem);
   if (!exists(arithmetic_for(problem), config->tile))
     throw Unsupported(solution.kernel + " does not take f64");
   const std::optional<stages::Schedule> schedule = schedule_for(problem, *config, device);

@@ -3,9 +3,9 @@
 
 #include <cstdint>
 
-#include "backends/cuda/source.hpp"
-#include "gemmsmith/stages/formula.hpp"
-#include "gemmsmith/stages/schedule.hpp"
+#include "backends/cuda/common/source.hpp"
+#include "gemmsmith/stages/common/formula.hpp"
+#include "gemmsmith/stages/common/schedule.hpp"
 
 namespace gemmsmith::cuda::generic {
 
@@ -20,8 +20,10 @@ GEMMSMITH_HD constexpr DType operand_type(Arithmetic arithmetic) {
     case Arithmetic::bf16: return DType::bf16;
     case Arithmetic::i8: return DType::i8;
     case Arithmetic::f64: return DType::f64;
-    default: return DType::f32;
+    case Arithmetic::tf32:
+    case Arithmetic::f32: break;
   }
+  return DType::f32;
 }
 
 GEMMSMITH_HD constexpr int sum_bytes(Arithmetic arithmetic) { return arithmetic == Arithmetic::f64 ? 8 : 4; }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/cuda/staging.hpp"
+#include "backends/cuda/prepass/staging.hpp"
 #include "core/extent.hpp"
 
 namespace gemmsmith::cuda::generic {

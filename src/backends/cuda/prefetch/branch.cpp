@@ -3,9 +3,9 @@
 #include <utility>
 #include <vector>
 
+#include "backends/cuda/common/runtime.hpp"
 #include "backends/cuda/prefetch/kernel.hpp"
-#include "backends/cuda/runtime.hpp"
-#include "gemmsmith/stages/capture.cuh"
+#include "gemmsmith/stages/cuda/capture.cuh"
 
 namespace gemmsmith::cuda::prefetch {
 namespace {

@@ -1,8 +1,8 @@
+#include "backends/cuda/common/runtime.hpp"
 #include "backends/cuda/prefetch/kernel.hpp"
-#include "backends/cuda/runtime.hpp"
-#include "gemmsmith/stages/params.hpp"
 #include "gemmsmith/stages/ptx/control.cuh"
 #include "gemmsmith/stages/ptx/memory.cuh"
+#include "gemmsmith/stages/sm90/params.hpp"
 
 namespace gemmsmith::cuda::prefetch {
 namespace {

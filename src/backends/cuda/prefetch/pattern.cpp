@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "backends/cuda/lines.hpp"
-#include "backends/cuda/sm90/candidates.hpp"
+#include "backends/cuda/common/device.hpp"
+#include "backends/cuda/common/lines.hpp"
 
 namespace gemmsmith::cuda::prefetch {
 namespace {
@@ -24,7 +24,7 @@ bool suits(const Problem& problem, const Device& device) {
   const Lines weights = lines_of(problem, Side::b);
   const bool dense = weights.layout == Layout::packed ||
                      weights.bytes() == bytes_of(weights.type, weights.batches * problem.n * problem.k);
-  return sm90::is_hopper(device) && problem.m <= kMostTokens && dense && problem.b.alignment == 16 &&
+  return is_hopper(device) && problem.m <= kMostTokens && dense && problem.b.alignment == 16 &&
          static_cast<double>(weights.bytes()) >= kLeastBytes;
 }
 

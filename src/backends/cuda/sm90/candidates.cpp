@@ -3,8 +3,8 @@
 #include <array>
 #include <ranges>
 
-#include "backends/cuda/staging.hpp"
-#include "gemmsmith/stages/fit.hpp"
+#include "backends/cuda/prepass/staging.hpp"
+#include "gemmsmith/stages/sm90/fit.hpp"
 #include "model/hopper/choice.hpp"
 #include "model/hopper/cost.hpp"
 #include "model/hopper/space.hpp"
@@ -45,8 +45,9 @@ bool is_open(Route route, const Problem& problem, const Device& device) {
          (!route.keeps_mxfp4 || problem.b_scales.kind == Scaling::mx);
 }
 
-Candidate rate(Config config, Route route, const Problem& staged, const Device& device, double prepass_us) {
-  model::hopper::Prediction prediction = predict(staged, config, device);
+Candidate rate(Config config, Route route, const Problem& staged, const Device& device,
+               const model::hopper::Figures& figures, double prepass_us) {
+  model::hopper::Prediction prediction = predict(staged, config, device, figures);
   prediction.parts.prepass = prepass_us;
   config.row_major_scales = route.keeps_row_major_scales;
   return {to_solution(config), prediction.us + prepass_us, config.tuning.stream_k > 0, prediction.parts};
@@ -75,27 +76,30 @@ Problem staged_problem(Problem problem, Route route) {
   return problem;
 }
 
-std::vector<Candidate> candidates(const Problem& problem, const Device& device) {
+std::vector<Candidate> candidates(const Problem& problem, const Device& device,
+                                  const model::hopper::Figures& figures) {
   std::vector<Candidate> all;
   for (const Route route : kRoutes) {
     if (!is_open(route, problem, device)) continue;
     const Problem staged = staged_problem(problem, route);
     const double prepass_us = restaging_us(problem, staged, device);
     for (const Config& config : model::hopper::search_space(staged, device))
-      all.push_back(rate(config, route, staged, device, prepass_us));
+      all.push_back(rate(config, route, staged, device, figures, prepass_us));
   }
   return all;
 }
 
-std::optional<Candidate> best(const Problem& problem, const Device& device, double limit_us) {
+std::optional<Candidate> best(const Problem& problem, const Device& device,
+                              const model::hopper::Figures& figures, double limit_us) {
   std::optional<Candidate> best;
   // The later routes save a pre-pass, so they tend to set the tighter limit.
   for (const Route route : kRoutes | std::views::reverse) {
     if (!is_open(route, problem, device)) continue;
     const Problem staged = staged_problem(problem, route);
     const double prepass_us = restaging_us(problem, staged, device);
-    if (const std::optional<Config> config = model::hopper::fastest(staged, device, limit_us - prepass_us)) {
-      best = rate(*config, route, staged, device, prepass_us);
+    if (const std::optional<Config> config =
+            model::hopper::fastest(staged, device, figures, limit_us - prepass_us)) {
+      best = rate(*config, route, staged, device, figures, prepass_us);
       limit_us = best->predicted_us;
     }
   }

@@ -4,12 +4,17 @@
 #include <optional>
 #include <vector>
 
+#include "backends/cuda/common/device.hpp"
 #include "gemmsmith/plan.hpp"
+#include "gemmsmith/stages/sm90/fit.hpp"
 #include "model/hopper/config.hpp"
+#include "model/hopper/figures.hpp"
 
 namespace gemmsmith::cuda::sm90 {
 
-inline bool is_hopper(const Device& device) { return device.arch == "sm_90"; }
+/// The pre-passes add FNUZ types and NVFP4 to what the tiles support.
+inline constexpr Features kFeatures =
+    stages::kTileFeatures.with(DType::e4m3_fnuz, DType::e5m2_fnuz, Scaling::nv);
 
 /// The pre-passes that a kernel may do without.
 struct Route {
@@ -18,15 +23,17 @@ struct Route {
 };
 
 constexpr Route route_of(const model::hopper::Config& config) {
-  return {config.row_major_scales, config.tile().math == stages::Math::mxfp4};
+  return {config.row_major_scales, config.tile().loop().dequantizes};
 }
 
 /// The problem after the pre-passes that bring its inputs within reach of TMA and wgmma.
 Problem staged_problem(Problem problem, Route route);
 
-std::vector<Candidate> candidates(const Problem& problem, const Device& device);
+std::vector<Candidate> candidates(const Problem& problem, const Device& device,
+                                  const model::hopper::Figures& figures);
 /// The fastest of `candidates`, found without naming the others. It may be left out if it takes longer
 /// than `limit_us`.
-std::optional<Candidate> best(const Problem& problem, const Device& device, double limit_us);
+std::optional<Candidate> best(const Problem& problem, const Device& device,
+                              const model::hopper::Figures& figures, double limit_us);
 
 }  // namespace gemmsmith::cuda::sm90

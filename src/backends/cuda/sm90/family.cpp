@@ -3,10 +3,11 @@
 #include <array>
 #include <utility>
 
-#include "backends/cuda/restage.hpp"
-#include "backends/cuda/runtime.hpp"
+#include "backends/cuda/common/runtime.hpp"
+#include "backends/cuda/prepass/launcher.hpp"
 #include "backends/cuda/sm90/instances.hpp"
-#include "gemmsmith/stages/launch.cuh"
+#include "gemmsmith/stages/common/schedulers.hpp"
+#include "gemmsmith/stages/sm90/launch.cuh"
 #include "model/hopper/config.hpp"
 
 namespace gemmsmith::cuda::sm90 {
@@ -23,7 +24,7 @@ const void* kernel_of(std::size_t instance, bool f16) {
 
 stages::Tile tile_for(const Problem& problem, const Config& config) {
   stages::Tile tile = config.tile();
-  tile.f16_tokens = tile.math == stages::Math::mxfp4 && problem.a.type == DType::f16;
+  tile.f16_tokens = tile.loop().dequantizes && problem.a.type == DType::f16;
   return tile;
 }
 
@@ -39,7 +40,7 @@ class HopperLauncher final : public Launcher {
   void launch(const Operands& operands, const Scalars& scalars, Workspace workspace,
               Stream stream) const override {
     const DeviceGuard guard(device_);
-    launch_(operands, scalars, workspace, stream);
+    launch_(operands, scalars, workspace, stream, stages::StaticScheduler{});
   }
 
  private:
@@ -53,6 +54,7 @@ std::unique_ptr<const Launcher> bind(const Problem& problem, const Solution& sol
   const std::optional<Config> config = model::hopper::to_config(solution);
   if (!config) return nullptr;
   if (!is_hopper(device)) throw Unsupported("it runs on sm_90 only");
+  kFeatures.require(problem);
   const Problem staged = staged_problem(problem, route_of(*config));
   return with_restaging(problem, staged, std::make_unique<HopperLauncher>(staged, *config, device.index));
 }

@@ -6,7 +6,7 @@
 namespace gemmsmith::cuda::sm90 {
 
 /// The instances are dealt out among this many translation units, which compile in parallel.
-inline constexpr std::size_t kShards = 4;
+inline constexpr std::size_t kShards = GEMMSMITH_SHARDS;
 
 /// The kernel of instance `index * kShards + Shard`.
 template <std::size_t Shard>

@@ -1,27 +1,27 @@
-// The Hopper kernel. Its two families differ only in the Tile: `streaming` ones are swapped, `tiled` ones
-// not.
+// The Hopper kernel. Its two forms differ only in the Tile, which is swapped in `streaming` kernels and not
+// in `tiled` ones.
 #pragma once
 
-#include "gemmsmith/stages/epilogue.cuh"
-#include "gemmsmith/stages/mainloop.cuh"
-#include "gemmsmith/stages/reduce.cuh"
-#include "gemmsmith/stages/roles.cuh"
+#include "gemmsmith/stages/sm90/epilogue.cuh"
+#include "gemmsmith/stages/sm90/mainloop.cuh"
+#include "gemmsmith/stages/sm90/reduce.cuh"
+#include "gemmsmith/stages/sm90/roles.cuh"
 
 namespace gemmsmith::cuda::sm90 {
 
 /// `Of::kTile` is the Tile, which nvcc cannot pass to a kernel template directly.
-template <class Of>
+template <class Of, class Scheduler = stages::StaticScheduler>
 __global__ __launch_bounds__(Of::kTile.threads(), Of::kTile.blocks_per_sm()) void gemm(
-    const __grid_constant__ stages::Params params) {
+    const __grid_constant__ stages::Params params, const Scheduler scheduler) {
   constexpr stages::Tile T = Of::kTile;
   const stages::Block<T> block(params);
   if (block.is_producer()) {
-    stages::produce(block);
+    stages::produce(block, scheduler);
   } else {
     stages::become_consumer(block);
     stages::MainLoop<T> main_loop(block);
     stages::TileEpilogue<T> epilogue(block);
-    for (stages::WorkQueue queue = block.queue(); !queue.empty();) {
+    for (auto queue = block.queue(scheduler); !queue.empty();) {
       const stages::Job job = block.pop(queue);
       stages::Sums<T> sums;
       main_loop.run(job, sums);

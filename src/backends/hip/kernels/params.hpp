@@ -5,8 +5,8 @@
 
 #include "backends/hip/kernels/instances.hpp"
 #include "backends/quantizer.hpp"
-#include "gemmsmith/stages/formula.hpp"
-#include "gemmsmith/stages/schedule.hpp"
+#include "gemmsmith/stages/common/formula.hpp"
+#include "gemmsmith/stages/common/schedule.hpp"
 
 namespace gemmsmith::hip {
 

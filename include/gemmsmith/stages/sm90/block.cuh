@@ -1,0 +1,162 @@
+// A block's place in the grid, its shared memory and its barriers.
+#pragma once
+
+#include <cstdint>
+
+#include "gemmsmith/stages/common/schedulers.hpp"
+#include "gemmsmith/stages/ptx/barrier.cuh"
+#include "gemmsmith/stages/ptx/cluster.cuh"
+#include "gemmsmith/stages/ptx/control.cuh"
+#include "gemmsmith/stages/ptx/tma.cuh"
+#include "gemmsmith/stages/sm90/params.hpp"
+
+namespace gemmsmith::stages {
+
+extern __shared__ __align__(1024) std::uint8_t shared_memory[];
+
+/// A piece of the schedule as this block sees it.
+struct Job {
+  Work work;            ///< The tile is the whole cluster's, and the K steps are this block's.
+  std::uint32_t token;  ///< The block's tile starts at this row of D,
+  std::uint32_t line;   ///< and at this column.
+};
+
+/// Steps through the stages of a pipeline, and flips the barriers' phase at each lap.
+struct Cursor {
+  std::uint32_t place = 0;
+  std::uint32_t phase = 0;
+
+  GEMMSMITH_DEVICE void advance(std::uint32_t places) {
+    if (++place == places) {
+      place = 0;
+      phase ^= 1;
+    }
+  }
+};
+
+template <Tile T>
+class Block {
+ public:
+  const Params& params;
+  /// The shuffle makes it a uniform register.
+  const std::uint32_t warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
+  const std::uint32_t lane = threadIdx.x % 32;
+  const dim3 in_cluster = __clusterRelativeBlockIdx();  ///< Along M, N and K.
+  const std::uint32_t rank = __clusterRelativeBlockRank();
+
+  /// Every thread of the block makes one, first thing.
+  GEMMSMITH_DEVICE explicit Block(const Params& kernel_params) : params(kernel_params) {
+    const std::uint32_t thread = threadIdx.x;
+    if (thread == 32) ptx::prefetch_map(&params.b_maps.whole);
+    if (thread == 64)
+      ptx::prefetch_map(params.a.edge < params.a.share_lines ? &params.a_maps.edge : &params.a_maps.whole);
+    if (thread < static_cast<std::uint32_t>(params.tuning.stages)) {
+      ptx::barrier_init(full(thread), kLoaders + (T.loop().line_scale_bytes != 0 ? kLanes : 0));
+      ptx::barrier_init(empty(thread), T.warps() * params.tuning.sharing_blocks());
+    }
+    if (T.loop().promotes && thread < params.shared.scale_slots) {
+      ptx::barrier_init(scales_full(thread), 1 + kLanes);
+      ptx::barrier_init(scales_empty(thread), kLanes * T.warps());
+    }
+    if (thread < T.warps()) ptx::barrier_init(exchanged(thread), 1);
+    if (thread == 0) {
+      ptx::barrier_init(terms_full(), kScaleWarps * kLanes);
+      ptx::barrier_init(terms_empty(), kLanes * T.warps());
+    }
+    if (warp == 0) ptx::publish_barriers();
+    __syncthreads();
+    if (params.tuning.cluster_blocks() > 1) ptx::cluster_arrive();
+  }
+
+  /// Every warp calls this once, before it touches a barrier.
+  GEMMSMITH_DEVICE void await_barriers() const {
+    if (params.tuning.cluster_blocks() > 1) ptx::cluster_wait();
+  }
+
+  [[nodiscard]] GEMMSMITH_DEVICE bool is_producer() const { return warp >= T.warps(); }
+  [[nodiscard]] GEMMSMITH_DEVICE bool gated() const { return T.can_gate() && params.formula.gated(); }
+
+  template <typename Scheduler = StaticScheduler>
+  [[nodiscard]] GEMMSMITH_DEVICE auto queue(const Scheduler& scheduler = {}) const {
+    if (Scheduler::kReadsDeviceMemory) ptx::wait_for_previous_kernel();
+    return scheduler.queue(params.schedule, __clusterIdx().x, T.m * params.tuning.cluster_m);
+  }
+
+  GEMMSMITH_DEVICE Job pop(auto& from) const {
+    const Tuning& tuning = params.tuning;
+    Work work = from.pop();
+    if (tuning.cluster_k > 1) work = slice_of(work, in_cluster.z, params.cluster_k);
+    return {work, (work.tile_m * tuning.cluster_m + in_cluster.x) * T.m,
+            (work.tile_n * tuning.cluster_n + in_cluster.y) * (gated() ? T.n / 2 : T.n)};
+  }
+
+  /// The line of B behind line `index` of a tile. A gated tile is half gate and half up.
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t weight_line(const Job& job, std::uint32_t index) const {
+    return job.line + index + (gated() && index >= T.n / 2 ? params.lines / 2 - T.n / 2 : 0);
+  }
+
+  /// The same, but lines beyond N repeat the last one.
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t nearest_line(const Job& job, std::uint32_t index) const {
+    return min(weight_line(job, index), params.lines - 1);
+  }
+
+  /// The first of this warp's 16 rows in one of its slabs.
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t first_row(std::uint32_t slab) const {
+    return 16 * (slab * T.warps() + warp);
+  }
+
+  [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t address(std::uint32_t offset) {
+    return static_cast<std::uint32_t>(__cvta_generic_to_shared(shared_memory)) + offset;
+  }
+  template <typename Type>
+  [[nodiscard]] GEMMSMITH_DEVICE static Type* pointer(std::uint32_t offset) {
+    return reinterpret_cast<Type*>(shared_memory + offset);
+  }
+
+  // `panel` counts from the start of the pipeline.
+  [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t weights_of(std::uint32_t panel) {
+    return kPipeline + panel * kWeightBytes;
+  }
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t tokens_of(std::uint32_t panel) const {
+    return params.shared.tokens + panel * kTokenBytes;
+  }
+  /// A slot has the tokens' block scales and then the granules', or else a panel's scales for each line.
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t scale_slot(std::uint32_t slot) const {
+    return params.shared.scales + slot * kSlotBytes;
+  }
+  /// Each line has a scale and a bias.
+  [[nodiscard]] GEMMSMITH_DEVICE static float2* line_terms() { return pointer<float2>(SharedLayout::kTerms); }
+  [[nodiscard]] GEMMSMITH_DEVICE static float* token_factors() {
+    return pointer<float>(SharedLayout::kTerms + 8 * T.n);
+  }
+
+  [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t full(std::uint32_t stage) { return address(8 * stage); }
+  [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t empty(std::uint32_t stage) {
+    return full(kMaxStages + stage);
+  }
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t scales_full(std::uint32_t slot) const {
+    return address(scale_slot(params.shared.scale_slots) + 16 * slot);
+  }
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t scales_empty(std::uint32_t slot) const {
+    return scales_full(slot) + 8;
+  }
+  [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t terms_full() { return empty(kMaxStages); }
+  [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t terms_empty() { return terms_full() + 8; }
+  [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t exchanged(std::uint32_t of_warp) {
+    return terms_empty() + 8 + 8 * of_warp;
+  }
+
+ private:
+  // Barriers count these arrivals. docs/hopper.md draws who waits on which.
+  static constexpr int kLoaders = 2;
+  static constexpr int kScaleWarps = 2;
+  static constexpr int kLanes = 32;
+
+  static constexpr int kWeightBytes = T.n * T.weight_line_bytes();
+  static constexpr int kTokenBytes = T.panel_bytes() - kWeightBytes;
+  static constexpr int kPipeline = pipeline_offset(T);
+  static constexpr int kSlotBytes = T.scale_slot_bytes();
+  static_assert(8 * (2 * kMaxStages + 2 + T.warps()) <= SharedLayout::kTerms);
+};
+
+}  // namespace gemmsmith::stages

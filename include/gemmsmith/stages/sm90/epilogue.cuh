@@ -1,0 +1,194 @@
+// The formula applied to a warp's finished sums, window by window, in the order that formula.hpp fixes.
+#pragma once
+
+#include <cstdint>
+
+#include "gemmsmith/stages/ptx/wgmma.cuh"
+#include "gemmsmith/stages/sm90/output.cuh"
+
+namespace gemmsmith::stages {
+
+/// Stands in for a step of the caller's own.
+struct Unchanged {
+  GEMMSMITH_DEVICE float operator()(float value, std::uint32_t /*batch*/, std::uint32_t /*token*/,
+                                    std::uint32_t /*line*/) const {
+    return value;
+  }
+};
+
+template <Tile T>
+class TileEpilogue {
+ public:
+  GEMMSMITH_DEVICE explicit TileEpilogue(const Block<T>& block)
+      : block_(block), formula_(block.params.formula), output_(block) {}
+
+  /// Every consumer warp calls this for every job; `finished` is what `reduce` returned. `last_step` maps
+  /// each value just before it is rounded, including those beyond the edges of D, which are then dropped.
+  template <typename Step = Unchanged>
+  GEMMSMITH_DEVICE void run(const Job& job, Sums<T>& sums, bool finished, Step last_step = {}) {
+    const bool has_terms = block_.params.has_terms;
+    if (has_terms) ptx::wait(block_.terms_full(), phase_);
+    if (finished) {
+      output_.begin_tile();
+      if (!block_.params.simple) {
+        run_in_full(job, sums, last_step);
+      } else if (block_.gated()) {
+        run_simple<T.can_gate()>(job, sums, last_step);
+      } else {
+        run_simple<false>(job, sums, last_step);
+      }
+    }
+    if (has_terms) ptx::arrive(block_.terms_empty());
+    phase_ ^= 1;
+  }
+
+ private:
+  static constexpr int kCount = Window<T>::kCount;
+  static constexpr int kWindows = Window<T>::kPerWarp;
+  using Values = float[kCount];
+  using Sum = typename Sums<T>::Value;
+  using Raw = Sum[kCount];
+
+  /// From a window of the gate to the same columns of the up projection.
+  static constexpr int kToUp = kWindows / (T.swapped ? 2 : 2 * T.slabs());
+
+  /// The common cases are unrolled.
+  template <bool Gated, typename Step>
+  GEMMSMITH_DEVICE void run_simple(const Job& job, Sums<T>& sums, Step last_step) {
+#pragma unroll
+    for (int index = 0; index < kWindows; ++index) {
+      if constexpr (Gated) {
+        if (index / kToUp % 2 == 1) continue;
+      }
+      const Window<T> window(block_, index);
+      Values values;
+      apply_terms(window, &sums[Window<T>::first_sum(index)], values);
+      if constexpr (Gated) {
+        Values up;
+        apply_terms(Window<T>(block_, index + kToUp), &sums[Window<T>::first_sum(index + kToUp)], up);
+        map(values, [&](int i, float gate) { return swish(gate) * up[i]; });
+      }
+      apply_step(job, window, values, last_step);
+      if constexpr (T.stages_output()) {
+        output_.store_by_tma(job, window, values);
+      } else {
+        output_.store_halves(job, window, values);
+      }
+    }
+  }
+
+  /// A loop, which keeps the code short enough for the instruction cache and the compiler.
+  template <typename Step>
+  GEMMSMITH_DEVICE void run_in_full(const Job& job, Sums<T>& sums, Step last_step) {
+    const bool gated = block_.gated();
+#pragma unroll 1
+    for (int index = 0; index < kWindows; ++index) {
+      const Window<T> window(block_, index);
+      if (job.token + window.corner_token >= formula_.d.rows || (gated && window.corner_line >= T.n / 2))
+        continue;
+      Raw raw;
+      select(sums, index, raw);
+      if constexpr (T.loop().integer_sums) {
+        if (formula_.d.type == DType::i32) {
+          store_integers(job, window, raw);
+          continue;
+        }
+      }
+      Values values;
+      apply_terms(window, raw, values);
+      if (formula_.c.data != nullptr) add_c(job, window, values);
+      activate(values);
+      if (gated) {
+        Values up;
+        select(sums, index + kToUp, raw);
+        apply_terms(Window<T>(block_, index + kToUp), raw, up);
+        map(values, [&](int i, float gate) { return gate * up[i]; });
+      }
+      if (formula_.d_scale != nullptr)
+        map(values, [scale = *formula_.d_scale](int, float x) { return x * scale; });
+      apply_step(job, window, values, last_step);
+      output_.store(job, window, values);
+    }
+  }
+
+  /// Registers cannot be indexed, so this branches to the right set of moves.
+  template <int Index = 0>
+  GEMMSMITH_DEVICE static void select(Sums<T>& sums, int index, Raw& raw) {
+    if constexpr (Index + 1 < kWindows) {
+      if (index != Index) return select<Index + 1>(sums, index, raw);
+    }
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) raw[i] = sums[Window<T>::first_sum(Index) + i];
+    ptx::pin(raw);
+  }
+
+  template <typename Function>
+  GEMMSMITH_DEVICE static void map(Values& values, Function function) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) values[i] = function(i, values[i]);
+  }
+
+  GEMMSMITH_DEVICE void apply_terms(const Window<T>& window, const Sum* sums, Values& values) const {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) values[i] = static_cast<float>(sums[i]);
+    if (!block_.params.has_terms) return;
+    const float* factors = block_.token_factors() + window.token;
+    const float2* terms = block_.line_terms() + window.line;
+    __builtin_assume((T.swapped ? window.token : window.line) % 2 == 0);
+    map(values, [&](int i, float sum) {
+      const float2 term = terms[Window<T>::line_of(i)];
+      return fmaf(__fmul_rn(sum, factors[Window<T>::token_of(i)]), term.x, term.y);
+    });
+  }
+
+  GEMMSMITH_DEVICE void add_c(const Job& job, const Window<T>& window, Values& values) const {
+    const InputView& c = formula_.c;
+    const std::uint32_t token = job.token + window.token;
+    const std::uint32_t line = job.line + window.line;
+    const std::int64_t first = job.work.batch * c.batch_stride + token * c.row_stride + line;
+    const auto tokens_left = static_cast<int>(formula_.d.rows - token);
+    const auto lines_left = static_cast<int>(block_.params.lines - line);
+    std::uint32_t words[kCount] = {};
+    const auto load = [&](const auto* data) {
+      Window<T>::for_each(data + first, c.row_stride, tokens_left, lines_left,
+                          [&](int i, auto word) { words[i] = word; });
+    };
+    c.type == DType::f32 ? load(static_cast<const std::uint32_t*>(c.data))
+                         : load(static_cast<const std::uint16_t*>(c.data));
+    const int shift = c.type == DType::bf16 ? 16 : 0;
+    map(values, [&](int i, float value) {
+      return fmaf(formula_.beta,
+                  c.type == DType::f16 ? decode_f16(words[i]) : __uint_as_float(words[i] << shift), value);
+    });
+  }
+
+  GEMMSMITH_DEVICE void activate(Values& values) const {
+    formula_.with_activation([&](auto function) { map(values, [&](int, float x) { return function(x); }); });
+  }
+
+  template <typename Step>
+  GEMMSMITH_DEVICE static void apply_step(const Job& job, const Window<T>& window, Values& values,
+                                          Step step) {
+    map(values, [&](int i, float value) {
+      return step(value, job.work.batch, job.token + window.token + Window<T>::token_of(i),
+                  job.line + window.line + Window<T>::line_of(i));
+    });
+  }
+
+  /// A float would round sums above 2^24.
+  GEMMSMITH_DEVICE void store_integers(const Job& job, const Window<T>& window, Raw& raw) const {
+    const double alpha = block_.params.exact_alpha;
+    if (alpha != 1) {
+#pragma unroll
+      for (int& sum : raw) sum = __double2int_rn(alpha * sum);
+    }
+    output_.store_words(job, window, raw);
+  }
+
+  const Block<T>& block_;
+  const Formula<float>& formula_;
+  Output<T> output_;
+  std::uint32_t phase_ = 0;
+};
+
+}  // namespace gemmsmith::stages

@@ -1,0 +1,33 @@
+// A consumer thread's part of a tile, in wgmma's layout.
+#pragma once
+
+#include <type_traits>
+
+#include "gemmsmith/stages/sm90/tile.hpp"
+
+namespace gemmsmith::stages {
+
+/// Where element `i` of a slab lies, counted from the thread's first: row `lane / 4`, column `2 * (lane %
+/// 4)`.
+GEMMSMITH_HD constexpr int row_of_element(int i) { return 8 * (i / 2 % 2); }
+GEMMSMITH_HD constexpr int column_of_element(int i) { return 8 * (i / 4) + i % 2; }
+
+template <Tile T>
+struct Sums {
+  using Value = std::conditional_t<T.loop().integer_sums, int, float>;
+  static constexpr int kSlabs = T.slabs();
+  static constexpr int kPerSlab = T.columns() / 2;
+  static constexpr int kCount = kSlabs * kPerSlab;
+
+  Value slabs[kSlabs][kPerSlab];
+
+  /// `i` must be known at compile time, or the sums leave their registers.
+  GEMMSMITH_DEVICE Value& operator[](int i) { return slabs[i / kPerSlab][i % kPerSlab]; }
+
+  GEMMSMITH_DEVICE void clear() {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) (*this)[i] = 0;
+  }
+};
+
+}  // namespace gemmsmith::stages

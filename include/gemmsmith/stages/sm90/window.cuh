@@ -1,0 +1,61 @@
+// The piece of a tile that a warp finishes at one time: 16 rows by `Tile::window` columns.
+#pragma once
+
+#include <cstdint>
+
+#include "gemmsmith/stages/sm90/block.cuh"
+#include "gemmsmith/stages/sm90/sums.cuh"
+
+namespace gemmsmith::stages {
+
+template <Tile T>
+struct Window {
+  static constexpr int kCount = T.window() / 2;  ///< Elements in a thread.
+  static constexpr int kPerSlab = T.windows_per_slab();
+  static constexpr int kPerWarp = T.slabs() * kPerSlab;
+
+  // Counted within the tile.
+  std::uint32_t corner_token;
+  std::uint32_t corner_line;
+  std::uint32_t token;  ///< Of this thread's element 0.
+  std::uint32_t line;
+
+  GEMMSMITH_DEVICE Window(const Block<T>& block, int index) {
+    const std::uint32_t row = block.first_row(index / kPerSlab);
+    const std::uint32_t column = first_column(index);
+    corner_token = T.swapped ? column : row;
+    corner_line = T.swapped ? row : column;
+    token = corner_token + (T.swapped ? 2 * (block.lane % 4) : block.lane / 4);
+    line = corner_line + (T.swapped ? block.lane / 4 : 2 * (block.lane % 4));
+  }
+
+  GEMMSMITH_DEVICE static constexpr int first_column(int index) {
+    constexpr int kWidth = T.window();
+    constexpr int kLast = T.columns() - kWidth;
+    return index % kPerSlab * kWidth < kLast ? index % kPerSlab * kWidth : kLast;
+  }
+  /// The place of the window's element 0 among the thread's sums.
+  GEMMSMITH_DEVICE static constexpr int first_sum(int index) {
+    return index / kPerSlab * Sums<T>::kPerSlab + first_column(index) / 2;
+  }
+  /// How far element `i` lies from element 0.
+  GEMMSMITH_DEVICE static constexpr int token_of(int i) {
+    return T.swapped ? column_of_element(i) : row_of_element(i);
+  }
+  GEMMSMITH_DEVICE static constexpr int line_of(int i) {
+    return T.swapped ? row_of_element(i) : column_of_element(i);
+  }
+
+  /// Calls `visit(i, element)` for the thread's elements that lie inside a row-major matrix.
+  template <int Stride = 1, typename Element, typename Visit>
+  GEMMSMITH_DEVICE static void for_each(Element* first, std::int64_t ld, int tokens_left, int lines_left,
+                                        Visit visit) {
+#pragma unroll
+    for (int i = 0; i < kCount; i += Stride) {
+      if (token_of(i) < tokens_left && line_of(i) < lines_left)
+        visit(i, first[token_of(i) * ld + line_of(i)]);
+    }
+  }
+};
+
+}  // namespace gemmsmith::stages

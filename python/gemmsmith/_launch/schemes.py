@@ -1,0 +1,68 @@
+"""The quantisation schemes, as the C++ library defines them."""
+
+from typing import NamedTuple
+
+from .. import _core
+from .._core import InputError
+from .layouts import Shape
+
+# Tensors of these types are plain bytes in most array libraries.
+_STORAGE = {"e2m1": "u8", "e8m0": "u8"}
+
+
+class Encoding(NamedTuple):
+    """How one input is quantised. A block size of 0 takes the whole axis."""
+
+    code_type: str
+    scale_type: str
+    block_rows: int
+    block_k: int
+    has_global_scale: bool
+
+    @property
+    def code_storage(self) -> str:
+        return _STORAGE.get(self.code_type, self.code_type)
+
+    @property
+    def scale_storage(self) -> str:
+        return _STORAGE.get(self.scale_type, self.scale_type)
+
+    @property
+    def spans_rows(self) -> bool:
+        """Whether a scale depends on every row."""
+        return self.block_rows == 0 or self.has_global_scale
+
+    def shapes(self, shape: Shape) -> tuple[Shape, Shape]:
+        """Those of the codes and of the scales, for values of this shape."""
+        rows, k = shape[:-1], shape[-1]
+        codes = (*rows, (k + 1) // 2 if self.code_type == "e2m1" else k)
+        if self.block_rows == 0:
+            return codes, (1,)
+        if self.block_rows > 1:
+            rows = (_blocks(rows[0], self.block_rows),)
+        return codes, (*rows, _blocks(k, self.block_k) if self.block_k else 1)
+
+
+class Scheme(NamedTuple):
+    tokens: Encoding | None
+    weights: Encoding
+
+
+SCHEMES = {
+    name: Scheme(Encoding(**tokens) if tokens["scale_type"] else None, Encoding(**weights))
+    for name, (tokens, weights) in _core.SCHEMES.items()
+    if weights["scale_type"]
+}
+
+
+def encoding_of(scheme: str, weight: bool) -> Encoding:
+    if scheme not in SCHEMES:
+        raise InputError(f"unknown scheme {scheme!r}; expected one of {', '.join(SCHEMES)}")
+    encoding = SCHEMES[scheme].weights if weight else SCHEMES[scheme].tokens
+    if encoding is None:
+        raise InputError(f"{scheme} leaves the tokens as they are; pass weight=True for the weights")
+    return encoding
+
+
+def _blocks(size: int, block: int) -> int:
+    return (size + block - 1) // block

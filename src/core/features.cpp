@@ -1,0 +1,40 @@
+#include "gemmsmith/features.hpp"
+
+#include <fmt/format.h>
+
+#include <bit>
+
+#include "gemmsmith/error.hpp"
+
+namespace gemmsmith {
+namespace {
+
+std::string_view name_of(Feature feature) {
+  switch (feature) {
+    case Feature::batch: return "a batch";
+    case Feature::packed_weights: return "packed weights";
+    case Feature::addend: return "a matrix C";
+    case Feature::bias: return "a bias";
+    case Feature::output_scale: return "a scaled output";
+    case Feature::batch_invariant: return "batch_invariant";
+  }
+  return {};
+}
+
+}  // namespace
+
+void Features::require(const Problem& problem) const {
+  const Features needed = features_of(problem);
+  const auto check = [&]<typename Member>(Member kind, std::string_view prefix) {
+    const std::uint32_t lacking = needed.masks_[kind_of(kind)] & ~masks_[kind_of(kind)];
+    if (lacking == 0) return;
+    const auto first = static_cast<Member>(std::countr_zero(lacking));
+    throw Unsupported(fmt::format("it does not support {}{}", prefix, name_of(first)));
+  };
+  check(DType{}, "inputs of ");
+  check(Scaling{}, "the scaling ");
+  check(Activation{}, "the activation ");
+  check(Feature{}, "");
+}
+
+}  // namespace gemmsmith

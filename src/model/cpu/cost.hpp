@@ -1,0 +1,26 @@
+// The CPU's analytical model: how long a problem takes with given settings.
+#pragma once
+
+#include "gemmsmith/plan.hpp"
+#include "model/cpu/config.hpp"
+
+namespace gemmsmith::cpu {
+
+/// Fills in `arch` and the rates of a device whose clock is known, for `cores` physical cores.
+void estimate_rates(Device& device, const InstructionSet& best, int cores);
+
+struct Prediction {
+  double us = 0;
+  TimeParts parts;
+};
+
+Prediction predict(const Problem& problem, const Device& device, const InstructionSet& isa,
+                   const Config& config);
+
+/// No prediction for this instruction set is less.
+double least_us(const Problem& problem, const Device& device, const InstructionSet& isa);
+
+/// Where a miss costs most, half of L2 is left to the core's other thread, which a virtual machine may hide.
+std::int64_t usable_l2_bytes(const Device& device);
+
+}  // namespace gemmsmith::cpu

@@ -1,0 +1,72 @@
+#include "runtime/c_structures.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <tuple>
+
+#include "core/refuse.hpp"
+
+namespace gemmsmith {
+namespace {
+
+static_assert(sizeof(gemmsmith_problem) == 512 && sizeof(gemmsmith_operands) == 256 &&
+                  sizeof(gemmsmith_scalars) == 64 && sizeof(gemmsmith_plan_options) == 64 &&
+                  sizeof(gemmsmith_plan_info) == 64,
+              "compiled callers rely on these sizes, so a new field must come out of `reserved`");
+
+auto matrix_fields(auto& x) { return std::tie(x.type, x.order, x.ld, x.batch_stride, x.alignment); }
+auto scales_fields(auto& x) { return std::tie(x.kind, x.order, x.ld, x.batch_stride); }
+
+auto problem_fields(auto& p) {
+  auto& e = p.epilogue;
+  return std::tuple_cat(
+      std::tie(p.m, p.n, p.k, p.batch), matrix_fields(p.a), matrix_fields(p.b), matrix_fields(p.c),
+      matrix_fields(p.d), scales_fields(p.a_scales), scales_fields(p.b_scales),
+      std::tie(e.reads_c, e.has_bias, e.bias_type, e.bias_batch_stride, e.activation, e.scales_d),
+      std::tie(p.numerics.fast_accum, p.numerics.tf32, p.numerics.batch_invariant, p.constant_weights));
+}
+
+template <typename... To>
+void copy_fields(const auto& from, std::tuple<To&...> to) {
+  to = std::apply([](auto... field) { return std::tuple(static_cast<To>(field)...); }, from);
+}
+
+}  // namespace
+
+Problem from_c(const gemmsmith_problem& problem) {
+  if (std::ranges::any_of(problem.reserved, [](std::uint64_t word) { return word != 0; })) {
+    refuse(
+        "problem.reserved is not zero: start from gemmsmith_make_problem, or run the release of gemmsmith "
+        "that the program was compiled for");
+  }
+  Problem ours;
+  copy_fields(problem_fields(problem), problem_fields(ours));
+  return ours;
+}
+
+Matrix from_c(const gemmsmith_matrix& matrix) {
+  Matrix ours;
+  copy_fields(matrix_fields(matrix), matrix_fields(ours));
+  return ours;
+}
+
+// A pointer or a scalar is looked at only where the problem asks for it, so `reserved` needs no check.
+Operands from_c(const gemmsmith_operands& operands) {
+  static_assert(offsetof(gemmsmith_operands, reserved) == sizeof(Operands));
+  Operands ours;
+  std::memcpy(static_cast<void*>(&ours), &operands, sizeof ours);
+  return ours;
+}
+
+Scalars from_c(const gemmsmith_scalars& scalars) {
+  return {scalars.alpha, scalars.beta, scalars.clamp_min, scalars.clamp_max};
+}
+
+gemmsmith_problem to_c(const Problem& problem) {
+  gemmsmith_problem theirs{};
+  copy_fields(problem_fields(problem), problem_fields(theirs));
+  return theirs;
+}
+
+}  // namespace gemmsmith
