@@ -12,7 +12,7 @@
 #include <variant>
 
 #include "backends/cuda/sm90/candidates.hpp"
-#include "formats/sweep_file.hpp"
+#include "bench/sweep_file.hpp"
 #include "gemmsmith/error.hpp"
 #include "model/hopper/direct_cost.hpp"
 #include "runtime/prediction.hpp"
@@ -35,10 +35,10 @@ struct Race {
 
 void add_races(const std::string& path, std::vector<Race>& races) {
   std::ifstream file(path);
-  const formats::Sweep sweep = formats::read_sweep(file, path);
+  const bench::Sweep sweep = bench::read_sweep(file, path);
   const std::optional<model::Profile> profile = profile_named(sweep.device);
   if (!profile) throw InputError(path + ": there is no profile of " + sweep.device);
-  for (const formats::SweptProblem& swept : sweep.problems) {
+  for (const bench::SweptProblem& swept : sweep.problems) {
     Race race{swept.problem, profile->device};
     for (const auto& [solution, us] : swept.times_us) {
       const std::optional<Config> config = model::hopper::to_config(solution);

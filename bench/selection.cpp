@@ -7,7 +7,7 @@
 #include <random>
 
 #include "backends/cuda/candidates.hpp"
-#include "formats/sheet.hpp"
+#include "io/sheet.hpp"
 #include "runtime/plan_cache.hpp"
 #include "runtime/platforms.hpp"
 #include "runtime/prediction.hpp"
@@ -42,15 +42,15 @@ double nanoseconds(const std::vector<Problem>& problems, const Call& call) {
 }
 
 /// For an NVIDIA card's profile, only the choice can be timed.
-formats::Record time_selection(const Target& target, Precision precision) {
+io::Record time_selection(const Target& target, Precision precision) {
   const std::vector<Problem> problems = distinct_problems(precision);
   const Device& device = target.profile.device;
   const auto choose = [&](const Problem& each) {
     return device.kind == DeviceKind::cuda ? cuda::own_best(each, device)
                                            : platform_of(device).backends().front()->best(each, device);
   };
-  formats::Record times = {{"dtype", std::string(name_of(precision))},
-                           {"choose_us", 1e-3 * nanoseconds(problems, choose)}};
+  io::Record times = {{"dtype", std::string(name_of(precision))},
+                      {"choose_us", 1e-3 * nanoseconds(problems, choose)}};
   if (target.present == nullptr) return times;
   PlanCache cache(4 * problems.size());
   times.emplace_back("new_plan_us",
@@ -68,10 +68,10 @@ int main(int argc, char** argv) try {
   const Target target = find_target(argc > 1 ? argv[1] : "auto");
   std::vector<std::string> dtypes = {"bf16", "fp8_block", "int8"};
   if (argc > 2) dtypes.assign(argv + 2, argv + argc);
-  formats::Sheet sheet;
+  io::Sheet sheet;
   for (const std::string& dtype : dtypes) sheet.push_back(time_selection(target, parse_precision(dtype)));
   fmt::print("{}\n{}", target.profile.device.name,
-             formats::to_text(sheet, {"dtype", "choose_us", "new_plan_us", "cached_ns"}));
+             io::to_text(sheet, {"dtype", "choose_us", "new_plan_us", "cached_ns"}));
 } catch (const std::exception& error) {
   fmt::print(stderr, "gemmsmith-selection-bench: {}\n", error.what());
   return 1;

@@ -14,11 +14,11 @@ set_source_files_properties(cuda/emulation.cpp PROPERTIES COMPILE_OPTIONS "-Wno-
 set_source_files_properties(fibers.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 add_executable(gemmsmith-tests ${test_sources})
 target_include_directories(gemmsmith-tests PRIVATE .)
-target_link_libraries(gemmsmith-tests PRIVATE gemmsmith_bench_arguments GTest::gmock GTest::gtest_main)
+target_link_libraries(gemmsmith-tests PRIVATE gemmsmith_internal GTest::gmock GTest::gtest_main)
 target_compile_options(gemmsmith-tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 add_test(NAME gemmsmith-tests COMMAND gemmsmith-tests)
-set_source_files_properties(tune/efficiency_test.cpp PROPERTIES
-                            COMPILE_DEFINITIONS GEMMSMITH_SWEEPS="${CMAKE_CURRENT_SOURCE_DIR}/tune/sweeps")
+set_source_files_properties(bench/efficiency_test.cpp PROPERTIES
+                            COMPILE_DEFINITIONS GEMMSMITH_SWEEPS="${CMAKE_CURRENT_SOURCE_DIR}/bench/sweeps")
 
 if(GEMMSMITH_HIP)
   add_subdirectory(hip)
@@ -28,7 +28,7 @@ add_test(NAME package COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -D
                               -DGENERATOR=${CMAKE_GENERATOR} -DNVCC=$<$<BOOL:${GEMMSMITH_CUDA}>:${CMAKE_CUDA_COMPILER}> -DCOMPILER=${CMAKE_CXX_COMPILER}
                               -P ${CMAKE_CURRENT_SOURCE_DIR}/package.cmake)
 
-set_source_files_properties(formats/readers_test.cpp fuzz/corpus_test.cpp tune/tables_test.cpp PROPERTIES
+set_source_files_properties(workload/readers_test.cpp fuzz/corpus_test.cpp tune/tables_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS GEMMSMITH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 add_subdirectory(preload)

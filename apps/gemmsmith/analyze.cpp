@@ -1,34 +1,14 @@
+#include "compat/aiter/summary.hpp"
+#include "compat/quicktune/result_csv.hpp"
 #include "core/files.hpp"
 #include "core/refuse.hpp"
-#include "formats/csv.hpp"
-#include "formats/hipblaslt/quicktune_csv.hpp"
-#include "formats/problem_cells.hpp"
 #include "input_flags.hpp"
+#include "io/csv.hpp"
 #include "runtime/prediction.hpp"
 #include "tune/folder.hpp"
-#include "tune/rocm/aiter_tables.hpp"
 
 namespace gemmsmith::cli {
 namespace {
-
-using formats::Cell;
-
-formats::Sheet sheet_of(const formats::hipblaslt::QuickTuneAnalysis& analysis) {
-  formats::Sheet sheet;
-  for (const auto& result : analysis.results) {
-    const auto if_ok = [&](double number) { return result.ok() ? Cell(number) : Cell(); };
-    const char* const failure = result.is_matched ? "failed" : "no match";
-    sheet.push_back(formats::joined(formats::problem_cells(result.call.problem()),
-                                    {{"count", result.count},
-                                     {"baseline_us", if_ok(result.baseline.us)},
-                                     {"tuned_us", if_ok(result.tuned.us)},
-                                     {"speedup", if_ok(result.baseline.us / result.tuned.us)},
-                                     {"share", if_ok(result.total_us(result.tuned) / analysis.tuned_us)},
-                                     {"solution", result.tuned.index},
-                                     {"status", result.ok() ? "ok" : failure}}));
-  }
-  return sheet;
-}
 
 class Analyze final : public Command {
  public:
@@ -49,7 +29,7 @@ class Analyze final : public Command {
   Exit run() override {
     if (folder_.empty() == input_csv_.empty()) refuse("either DIR or --input_csv is required (see --help)");
     if (!output_csv_.empty() && input_csv_.empty()) refuse("--output_csv applies to --input_csv");
-    const bool is_aiters = formats::is_csv_name(folder_) && !std::filesystem::is_directory(folder_);
+    const bool is_aiters = io::is_csv_name(folder_) && !std::filesystem::is_directory(folder_);
     if (!is_aiters && (!baseline_.empty() || !device_.empty()))
       refuse("--baseline and --device apply to aiter's CSV");
     if (is_aiters) {
@@ -65,7 +45,7 @@ class Analyze final : public Command {
  private:
   void analyze_folder() const {
     if (!input_log_.empty()) refuse("--input_log applies to a CSV; a folder has its own counts");
-    const tune::Analysis analysis = tune::Folder(folder_).analyze();
+    const report::Analysis analysis = tune::Folder(folder_).analyze();
     for (const std::string& warning : analysis.warnings)
       fmt::print(stderr, "gemmsmith: warning: {}\n", warning);
     fmt::print("{}", json_ ? to_json(analysis) : to_text(analysis));
@@ -73,55 +53,30 @@ class Analyze final : public Command {
 
   void analyze_quicktune() const {
     if (input_log_.empty()) refuse("--input_csv needs --input_log");
-    const formats::Reading log = read_and_warn({input_log_});
-    const formats::hipblaslt::QuickTuneAnalysis analysis(log.workload, input_csv_, log.left_out());
+    const workload::Reading log = read_and_warn({input_log_});
+    const quicktune::Analysis analysis(log.workload, input_csv_, log.left_out());
     if (!output_csv_.empty()) {
       check_destination("--output_csv", output_csv_, {input_log_, input_csv_});
       write_for_other_tool(output_csv_, analysis.csv(), "analysis");
     }
-    const double speedup = analysis.tuned_us > 0 ? analysis.baseline_us / analysis.tuned_us : 0;
-    if (json_) {
-      fmt::print("{}", formats::to_json(
-                           {{"speedup", speedup > 0 ? Cell(speedup) : Cell()},
-                            {"measured_calls", analysis.covered_calls}},
-                           {{"problems", sheet_of(analysis)}, {"left_out", analysis.left_out.sheet()}}));
-      return;
-    }
-    fmt::print("{}\nGemm Speedup: {}\nTotal baseline time: {:.3f} us, Total tuned time: {:.3f} us\n{}",
-               formats::to_text(sheet_of(analysis), {"m", "n", "k", "dtype", "count", "baseline_us",
-                                                     "tuned_us", "speedup", "share", "status", "solution"}),
-               speedup > 0 ? fmt::format("{:.2f}x", speedup) : "N/A", analysis.baseline_us, analysis.tuned_us,
-               analysis.left_out.remark(analysis.covered_calls));
+    fmt::print("{}", json_ ? to_json(analysis) : to_text(analysis));
   }
 
   void analyze_aiter() const {
-    const tune::AiterTables tuned(folder_);
-    const auto baseline = baseline_.empty() ? std::nullopt : std::optional(tune::AiterTables(baseline_));
-    const formats::ReadOptions options{.assumed = tuned.precision().value_or(Precision::bf16)};
+    const aiter::Tables tuned(folder_);
+    const auto baseline = baseline_.empty() ? std::nullopt : std::optional(aiter::Tables(baseline_));
+    const workload::ReadOptions options{.assumed = tuned.precision().value_or(Precision::bf16)};
     const auto reading =
         input_log_.empty() ? std::nullopt : std::optional(read_and_warn({input_log_}, options));
-    const tune::AiterAnalysis analysis(tuned, baseline ? &*baseline : nullptr,
-                                       reading ? &reading->workload : nullptr,
-                                       device_.empty() ? Device{} : find_target(device_).profile.device);
-    formats::LeftOut left_out = reading ? reading->left_out() : formats::LeftOut{};
-    for (const auto& [reason, calls] : analysis.left_out.by_reason) left_out.add(reason, calls);
+    const aiter::Analysis analysis(tuned, baseline ? &*baseline : nullptr,
+                                   reading ? &reading->workload : nullptr,
+                                   device_.empty() ? Device{} : find_target(device_).profile.device);
     if (const std::size_t faults = tuned.faults().size(); faults > 0)
       fmt::print(stderr, "gemmsmith: warning: the table has {} faults, which explain --table lists\n",
                  faults);
-    if (json_) {
-      fmt::print("{}", formats::to_json({{"speedup", analysis.speedup ? Cell(*analysis.speedup) : Cell()},
-                                         {"calls", analysis.calls},
-                                         {"covered", analysis.covered_calls}},
-                                        {{"problems", analysis.problems}, {"left_out", left_out.sheet()}}));
-      return;
-    }
-    fmt::print("{}\n{} of {} calls have a row. The times are aiter's own, at row_m.{}\n{}",
-               formats::to_text(analysis.problems,
-                                {"m", "n", "k", "dtype", "gpu", "count", "row_m", "baseline_us", "tuned_us",
-                                 "speedup", "tflops", "of_roofline", "status", "solution"}),
-               analysis.covered_calls, analysis.calls,
-               analysis.speedup ? fmt::format(" Speedup {:.3f}x, weighted by calls.", *analysis.speedup) : "",
-               left_out.remark(baseline ? analysis.compared_calls : analysis.calls));
+    const workload::LeftOut unread = reading ? reading->left_out() : workload::LeftOut{};
+    fmt::print("{}", json_ ? aiter::analysis_json(analysis, unread)
+                           : aiter::analysis_text(analysis, unread, baseline.has_value()));
   }
 
   std::string baseline_, device_, folder_, input_csv_, input_log_, output_csv_;

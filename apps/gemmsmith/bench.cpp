@@ -1,16 +1,12 @@
-#include "tune/bench.hpp"
-
 #include <algorithm>
 #include <iostream>
 
+#include "bench/session.hpp"
+#include "bench/summary.hpp"
 #include "bench_problems.hpp"
-#include "core/extent.hpp"
 #include "core/files.hpp"
 #include "core/refuse.hpp"
 #include "runtime/prediction.hpp"
-#include "tune/bench_report.hpp"
-#include "tune/efficiency.hpp"
-#include "tune/testbed.hpp"
 
 namespace gemmsmith::cli {
 namespace {
@@ -61,7 +57,7 @@ class Bench final : public Command {
     if (!replay_.empty() && (problems_.given() || options_.solution))
       refuse("--replay takes its problems and solutions from the recorded sweeps");
     check_destination("--output", output_);
-    check_signature(output_, fmt::format(R"("format": "{}")", tune::kBenchFormat),
+    check_signature(output_, fmt::format(R"("format": "{}")", bench::kBenchFormat),
                     "a result of gemmsmith bench");
     check_destination("--record", record_);
     if (!record_.empty() && record_ == output_) refuse("--record and --output name the same file");
@@ -70,61 +66,34 @@ class Bench final : public Command {
   [[nodiscard]] Exit measure() {
     const Device& device = find_device(device_);
     const std::vector<Problem> problems = problems_.list(device);
-    static_cast<void>(recorded_on(device.name));
-    const auto start = std::chrono::steady_clock::now();
-    const auto is_late = [&] {
-      return budget_seconds_ &&
-             std::chrono::steady_clock::now() - start > std::chrono::duration<double>(*budget_seconds_);
-    };
-
-    tune::Testbed testbed(device);
-    std::vector<tune::BenchResult> results;
-    do {
-      results.push_back(tune::bench(testbed, problems[results.size()], options_));
-      if (problems.size() > 1)
-        std::cerr << tune::bench_progress(results.back(), results.size(), problems.size());
-    } while (results.size() < problems.size() && !is_late() && !testbed.is_broken());
-    formats::LeftOut left_out = problems_.left_out();
-    std::int64_t covered = 0;
-    for (std::size_t i = 0; i < problems.size(); ++i) {
-      const std::int64_t calls = problems_.calls_of(problems[i]);
-      if (i < results.size() && results[i].verified()) {
-        covered = saturating_fma(1, covered, calls);
-      } else {
-        left_out.add(i < results.size() ? "failed" : "not reached", calls);
-      }
-    }
-    print(tune::bench_text(device, results, options_.sweep) + left_out.remark(covered),
-          tune::bench_json(device, results, options_.sweep, left_out));
+    static_cast<void>(bench::recorded_at(record_, device.name));
+    const std::vector<bench::BenchResult> results =
+        bench::bench_all(device, problems, options_, budget_seconds_);
+    workload::LeftOut left_out = problems_.left_out();
+    const std::int64_t covered = bench::count_covered_calls(
+        problems, results, std::bind_front(&BenchProblems::calls_of, &problems_), left_out);
+    print(bench::bench_text(device, results, options_.sweep) + left_out.remark(covered),
+          bench::bench_json(device, results, options_.sweep, left_out));
     if (!record_.empty()) {
-      const formats::Sweep sweep = tune::sweep_of(device, results);
-      record(sweep, tune::profile_for(sweep));
+      const bench::Sweep sweep = bench::sweep_of(device, results);
+      bench::record(record_, sweep, bench::profile_for(sweep), options_.top);
     }
-    return std::ranges::all_of(results, &tune::BenchResult::verified) ? Exit::done : Exit::failed;
+    return std::ranges::all_of(results, &bench::BenchResult::verified) ? Exit::done : Exit::failed;
   }
 
   [[nodiscard]] Exit replay() const {
-    formats::Sweep all;
-    for (const std::string& path : replay_) {
-      std::ifstream input = open_input(path);
-      const formats::Sweep sweep = formats::read_sweep(input, path);
-      if (!all.device.empty() && sweep.device != all.device)
-        refuse("{} was recorded on {}, and the sweeps before it on {}", path, excerpt(sweep.device),
-               excerpt(all.device));
-      all.device = sweep.device;
-      all.problems.insert(all.problems.end(), sweep.problems.begin(), sweep.problems.end());
-    }
-    const model::Profile profile = device_ == "auto" ? tune::profile_for(all) : find_target(device_).profile;
-    const std::vector<tune::Pick> picks = tune::replay(all, profile, options_.top);
-    print(fmt::format("Replayed from times that were recorded on {}\n\n{}", all.device,
-                      tune::picks_text(picks)),
-          formats::to_json(
-              {{"format", tune::kBenchFormat},
-               {"version", std::int64_t{1}},
-               {"device", all.device},
-               {"replayed", true}},
-              {{"problems", tune::list_picks(picks)}, {"selection", tune::summarize_picks(picks)}}));
-    if (!record_.empty()) record(all, profile);
+    const bench::Sweep all = bench::read_sweeps(replay_);
+    const model::Profile profile = device_ == "auto" ? bench::profile_for(all) : find_target(device_).profile;
+    const std::vector<bench::Pick> picks = bench::replay(all, profile, options_.top);
+    print(
+        fmt::format("Replayed from times that were recorded on {}\n\n{}", all.device,
+                    bench::picks_text(picks)),
+        io::to_json({{"format", bench::kBenchFormat},
+                     {"version", std::int64_t{1}},
+                     {"device", all.device},
+                     {"replayed", true}},
+                    {{"problems", bench::list_picks(picks)}, {"selection", bench::summarize_picks(picks)}}));
+    if (!record_.empty()) bench::record(record_, all, profile, options_.top);
     return Exit::done;
   }
 
@@ -133,30 +102,8 @@ class Bench final : public Command {
     if (!output_.empty()) write_file(output_, json);
   }
 
-  /// What the file of --record holds already.
-  [[nodiscard]] formats::Sweep recorded_on(const std::string& device) const {
-    if (!holds_data(record_)) return {};
-    check_signature(record_, "gemmsmith-sweep", "a recorded sweep");
-    std::ifstream input = open_input(record_);
-    formats::Sweep earlier = formats::read_sweep(input, record_);
-    if (earlier.device != device)
-      refuse("{} was recorded on {}, and would be replaced; choose another output", record_,
-             excerpt(earlier.device));
-    return earlier;
-  }
-
-  void record(formats::Sweep sweep, const model::Profile& profile) const {
-    if (sweep.problems.empty()) throw Error("no candidate was timed, so there is no sweep to record");
-    for (const formats::SweptProblem& earlier : recorded_on(sweep.device).problems) {
-      if (std::ranges::count(sweep.problems, earlier.problem, &formats::SweptProblem::problem) == 0)
-        sweep.problems.push_back(earlier);
-    }
-    sweep.efficiency = tune::mean_efficiency(tune::replay(sweep, profile, options_.top));
-    write_file(record_, formats::write_sweep(sweep));
-  }
-
   BenchProblems problems_;
-  tune::BenchOptions options_;
+  bench::BenchOptions options_;
   std::string solution_;
   std::string output_;
   std::string record_;

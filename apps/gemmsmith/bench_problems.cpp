@@ -1,8 +1,8 @@
 #include "bench_problems.hpp"
 
+#include "bench/suite.hpp"
 #include "core/refuse.hpp"
-#include "tune/bench.hpp"
-#include "tune/bench_suite.hpp"
+#include "workload/band.hpp"
 
 namespace gemmsmith::cli {
 namespace {
@@ -40,11 +40,11 @@ std::vector<Problem> BenchProblems::list(const Device& device) {
     problems = suite_.empty() ? std::vector{flags.problem()} : of_suite(flags, device);
   }
 
-  const std::optional<tune::Band> band =
-      band_.empty() ? std::nullopt : std::optional(tune::parse_band(band_));
+  const std::optional<workload::Band> band =
+      band_.empty() ? std::nullopt : std::optional(workload::parse_band(band_));
   std::erase_if(problems, [&](const Problem& p) {
     return p.empty() || flags.m.value_or(p.m) != p.m || flags.n.value_or(p.n) != p.n ||
-           flags.k.value_or(p.k) != p.k || (band && tune::band_of(p.m) != *band);
+           flags.k.value_or(p.k) != p.k || (band && workload::band_of(p.m) != *band);
   });
   if (problems.empty()) refuse("there is nothing to do: every problem is empty or left out by the flags");
   return problems;
@@ -61,8 +61,8 @@ std::vector<Problem> BenchProblems::of_suite(ProblemFlags flags, const Device& d
 
   std::vector<Problem> problems;
   for (const auto [m, n, k] : is_selection_suite()
-                                  ? tune::selection_suite(device.kind, seed_.value_or(0), count)
-                                  : tune::llm_suite()) {
+                                  ? bench::selection_suite(device.kind, seed_.value_or(0), count)
+                                  : bench::llm_suite()) {
     const bool gated = parse_activation(flags.activation) == Activation::swiglu;
     problems.push_back(flags.problem(m, gated ? n + n % 2 : n, k));
   }
@@ -74,7 +74,7 @@ std::vector<Problem> BenchProblems::of_workload(const ProblemFlags& flags) {
     refuse("a workload spells out its own problems; only --dtype, -m, -n and -k apply to it");
   InputFlags workload = workload_;
   workload.dtype = flags_.dtype;
-  const formats::Reading reading = workload.read();
+  const workload::Reading reading = workload.read();
   std::vector<Problem> problems;
   for (const auto& entry : reading.workload.entries()) {
     problems.push_back(entry.problem);

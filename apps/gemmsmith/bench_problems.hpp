@@ -25,10 +25,10 @@ class BenchProblems {
   [[nodiscard]] bool given() const {
     return !suite_.empty() || !workload_.inputs.empty() || flags_.has_sizes();
   }
-  /// At least one, and none empty. Throws InputError otherwise.
+  /// Returns the problems that are not empty. Throws InputError if there is none.
   [[nodiscard]] std::vector<Problem> list(const Device& device);
   /// The workload's calls that `list` has no problem for.
-  [[nodiscard]] const formats::LeftOut& left_out() const { return left_out_; }
+  [[nodiscard]] const workload::LeftOut& left_out() const { return left_out_; }
   /// The calls of a problem of that list: its count in the workload, or else 1.
   [[nodiscard]] std::int64_t calls_of(const Problem& problem) const;
 
@@ -39,7 +39,7 @@ class BenchProblems {
   ProblemFlags flags_{.dtype = ""};  ///< A workload needs to know whether a type was given.
   InputFlags workload_;
   std::map<Problem, std::int64_t> counts_;
-  formats::LeftOut left_out_;
+  workload::LeftOut left_out_;
   std::string suite_;
   std::string band_;
   std::optional<std::int64_t> seed_;

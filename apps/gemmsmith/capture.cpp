@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 
-#include "watched_run.hpp"
+#include "command.hpp"
+#include "intercept/watched_run.hpp"
+#include "preload_library.hpp"
 
 namespace gemmsmith::cli {
 namespace {
@@ -18,9 +20,9 @@ class Capture final : public Command {
   std::vector<std::string>* program() override { return &command_; }
 
   Exit run() override {
-    WatchedRun watched;
+    intercept::WatchedRun watched;
     watched.log_to("--output", log_);
-    const Exit status = watched.run(command_);
+    const auto status = static_cast<Exit>(watched.run(command_, find_preload_library()));
     const intercept::Tally& tally = watched.tally();
     if (tally.calls() > 0) fmt::print(stderr, "gemmsmith: {}\n", tally.calls_text());
     const std::int64_t left_out = tally[intercept::Count::unsupported];

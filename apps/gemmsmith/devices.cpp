@@ -3,13 +3,13 @@
 #include "command.hpp"
 #include "conformance/self_test.hpp"
 #include "core/refuse.hpp"
-#include "formats/sheet.hpp"
 #include "gemmsmith/device.hpp"
+#include "io/sheet.hpp"
 
 namespace gemmsmith::cli {
 namespace {
 
-formats::Record describe(const Device& device) {
+io::Record describe(const Device& device) {
   return {{"id", id_of(device)},
           {"name", device.name},
           {"arch", device.arch},
@@ -47,11 +47,11 @@ class Devices final : public Command {
     if (self_test_) return test_device();
     if (device_ != "auto" || !suite_names_.empty() || sweep_ || seed_)
       refuse("--device, --suite, --sweep and --seed belong to --self-test");
-    formats::Sheet sheet;
+    io::Sheet sheet;
     for (const Device& device : devices()) sheet.push_back(describe(device));
-    std::cout << (json_ ? formats::to_json({}, {{"devices", sheet}})
-                        : formats::to_text(sheet, {"id", "name", "arch", "compute_units", "memory_gbps",
-                                                   "tflops_f32", "tflops_16bit", "tflops_8bit"}));
+    std::cout << (json_ ? io::to_json({}, {{"devices", sheet}})
+                        : io::to_text(sheet, {"id", "name", "arch", "compute_units", "memory_gbps",
+                                              "tflops_f32", "tflops_16bit", "tflops_8bit"}));
     return Exit::done;
   }
 
@@ -65,8 +65,7 @@ class Devices final : public Command {
       chosen.suites.assign(conformance::suites().begin(), conformance::suites().end());
     const Device& device = find_device(device_);
     const conformance::Report report = conformance::self_test(
-        device, chosen,
-        formats::joined({{"gemmsmith", std::string(GEMMSMITH_VERSION_TEXT)}}, describe(device)),
+        device, chosen, io::joined({{"gemmsmith", std::string(GEMMSMITH_VERSION_TEXT)}}, describe(device)),
         [](const std::string& line) { fmt::print(stderr, "gemmsmith: {}\n", line); });
     std::cout << (json_ ? to_json(report) : to_text(report));
     return report.passed ? Exit::done : Exit::failed;

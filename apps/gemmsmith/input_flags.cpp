@@ -20,11 +20,11 @@ std::vector<std::int64_t> parse_tokens(const std::vector<std::string>& lists) {
   return counts;
 }
 
-void warn_of(const formats::Skipped& skipped, std::string_view what) {
+void warn_of(const workload::Skipped& skipped, std::string_view what) {
   if (skipped.lines == 0) return;
   fmt::print(stderr, "gemmsmith: skipped {} {} {}:\n", skipped.lines, skipped.lines == 1 ? "line" : "lines",
              what);
-  for (const formats::SkippedLine& line : skipped.first) {
+  for (const workload::SkippedLine& line : skipped.first) {
     fmt::print(stderr, "  {}: {}: {}\n", line.where, line.cause, line.excerpt);
   }
 }
@@ -52,22 +52,23 @@ std::vector<std::string> InputFlags::paths() const {
   return all;
 }
 
-formats::Reading InputFlags::read(bool keeps_bench_lines) const {
-  formats::ReadOptions settings{
+workload::Reading InputFlags::read(bool keeps_bench_lines) const {
+  workload::ReadOptions settings{
       .tensor_parallel = tensor_parallel, .keeps_bench_lines = keeps_bench_lines, .assumed = assumed};
   if (tensor_parallel < 1 || tensor_parallel > 65536)
     refuse("--tp is {}, but must lie between 1 and 65536", tensor_parallel);
   if (!dtype.empty()) settings.precision = parse_precision(dtype);
   if (!tokens.empty()) settings.tokens = parse_tokens(tokens);
-  formats::Reading reading = read_and_warn(paths(), settings);
+  workload::Reading reading = read_and_warn(paths(), settings);
   if ((tensor_parallel != 1 || !tokens.empty()) && !reading.formats.contains("model config")) {
     refuse("--tp and --tokens apply to a model's config.json, and no input is one");
   }
   return reading;
 }
 
-formats::Reading read_and_warn(const std::vector<std::string>& inputs, const formats::ReadOptions& options) {
-  formats::Reading reading = formats::read_inputs(inputs, options);
+workload::Reading read_and_warn(const std::vector<std::string>& inputs,
+                                const workload::ReadOptions& options) {
+  workload::Reading reading = workload::read_inputs(inputs, options);
   for (const std::string& note : reading.notes) fmt::print(stderr, "gemmsmith: {}\n", note);
   warn_of(reading.malformed, "that cannot be read");
   warn_of(reading.foreign, "of other output");

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "command.hpp"
-#include "formats/reading.hpp"
+#include "workload/reading.hpp"
 
 namespace gemmsmith::cli {
 
@@ -16,19 +16,19 @@ struct InputFlags {
   std::int64_t tensor_parallel = 1;
   std::vector<std::string> tokens;
   std::string input_file;
-  Precision assumed = formats::ReadOptions{}.assumed;
+  Precision assumed = workload::ReadOptions{}.assumed;
 
   Options options();
-  /// With QuickTune's --input_file as another way to name an input.
+  /// Adds QuickTune's --input_file as another way to name an input.
   Options options_with_input_file();
   /// Throws InputError if there is none.
   [[nodiscard]] std::vector<std::string> paths() const;
   /// Tells standard error what was assumed, skipped or cannot be run.
-  [[nodiscard]] formats::Reading read(bool keeps_bench_lines = true) const;
+  [[nodiscard]] workload::Reading read(bool keeps_bench_lines = true) const;
 };
 
-/// For inputs that need no flags.
-formats::Reading read_and_warn(const std::vector<std::string>& inputs,
-                               const formats::ReadOptions& options = {});
+/// Reads inputs that need no flags, and warns like `InputFlags::read`.
+workload::Reading read_and_warn(const std::vector<std::string>& inputs,
+                                const workload::ReadOptions& options = {});
 
 }  // namespace gemmsmith::cli

@@ -26,12 +26,8 @@ class Merge final : public Command {
     std::vector<Table> tables;
     for (const std::string& input : inputs_) tables.push_back(Table::load(tune::table_at(input)));
     const auto [merged, conflicts] = tune::merge(tables);
-    // The output's rows may be from before a new tuning, so they give way however fast they are.
-    Table table = table_at_destination(output_);
-    for (TableRow& row : merged.rows()) table.add(std::move(row));
-    table.shards.insert(merged.shards.begin(), merged.shards.end());
-    table = tune::with_disjoint_ranges(table);
-    formats::Sheet missing;
+    const Table table = tune::laid_over(table_at_destination(output_), merged);
+    io::Sheet missing;
     for (const std::string& sentence : tune::missing_shards(table.shards)) {
       fmt::print(stderr, "gemmsmith: warning: {}\n", sentence);
       missing.push_back({{"message", sentence}});
@@ -40,7 +36,7 @@ class Merge final : public Command {
     const auto rows = static_cast<std::int64_t>(table.size());
     if (json_) {
       fmt::print("{}",
-                 formats::to_json({{"rows", rows}, {"conflicts", conflicts}}, {{"missing_shards", missing}}));
+                 io::to_json({{"rows", rows}, {"conflicts", conflicts}}, {{"missing_shards", missing}}));
     } else {
       fmt::print(
           "{}: {} rows, {} of them from the {} tables given; {} conflicting rows lost to a faster one\n",

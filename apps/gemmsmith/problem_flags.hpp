@@ -31,9 +31,9 @@ struct ProblemFlags {
   Options options();
 
   [[nodiscard]] bool has_sizes() const { return m || n || k; }
-  /// Validated. Throws InputError unless -m, -n and -k were all given.
+  /// Returns a validated problem. Throws InputError unless -m, -n and -k were all given.
   [[nodiscard]] Problem problem() const;
-  /// The same with other sizes, for suites.
+  /// Makes the same problem with other sizes, for suites.
   [[nodiscard]] Problem problem(std::int64_t tokens, std::int64_t outputs, std::int64_t inputs) const;
 };
 

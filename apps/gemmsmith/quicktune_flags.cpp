@@ -3,7 +3,7 @@
 #include "core/refuse.hpp"
 #include "core/text.hpp"
 #include "gemmsmith/device.hpp"
-#include "tune/rocm/program.hpp"
+#include "io/program.hpp"
 
 namespace gemmsmith::cli {
 namespace {
@@ -42,7 +42,7 @@ void QuickTuneFlags::settle() {
 }
 
 std::string QuickTuneFlags::device_for(std::string device, bool is_quicktune) const {
-  if (device == "auto" && (!bench.empty() || (is_quicktune && tune::find_program(kBenchName))))
+  if (device == "auto" && (!bench.empty() || (is_quicktune && io::find_program(kBenchName))))
     device = "hipblaslt";
   if (!bench.empty() && !device.starts_with("hipblaslt")) refuse("--bench applies to --device hipblaslt");
   if (!gpu_id) return device;
@@ -58,9 +58,9 @@ std::string QuickTuneFlags::device_for(std::string device, bool is_quicktune) co
 }
 
 std::string QuickTuneFlags::find_bench() const {
-  if (const auto found = tune::find_program(bench.empty() ? kBenchName : bench)) return *found;
+  if (const auto found = io::find_program(bench.empty() ? kBenchName : bench)) return *found;
   if (bench.empty()) refuse("{} is not on PATH; name it with --bench PATH", kBenchName);
-  if (const auto here = tune::find_program("./" + bench)) return *here;
+  if (const auto here = io::find_program("./" + bench)) return *here;
   refuse("--bench is {}, which is no program that can be run", bench);
 }
 

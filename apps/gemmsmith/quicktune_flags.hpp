@@ -32,7 +32,7 @@ struct QuickTuneFlags {
   [[nodiscard]] std::string find_bench() const;
 };
 
-/// From "hipblaslt", "hipblaslt:0,1" or "hipblaslt:0,hipblaslt:1".
+/// Reads "hipblaslt", "hipblaslt:0,1" or "hipblaslt:0,hipblaslt:1".
 std::vector<int> hipblaslt_gpus(std::string_view list);
 
 }  // namespace gemmsmith::cli

@@ -4,18 +4,18 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "core/files.hpp"
+#include "compat/hipblaslt/clock_pin.hpp"
+#include "compat/quicktune/files.hpp"
 #include "core/refuse.hpp"
 #include "core/text.hpp"
 #include "input_flags.hpp"
+#include "io/messages.hpp"
 #include "quicktune_flags.hpp"
-#include "runtime/call_record.hpp"
 #include "runtime/environment.hpp"
 #include "runtime/selection.hpp"
 #include "runtime/tuning_table.hpp"
 #include "tune/conditions.hpp"
-#include "tune/rocm/clock_pin.hpp"
-#include "tune/rocm/quicktune.hpp"
+#include "tune/method.hpp"
 #include "tune/tuner.hpp"
 
 namespace gemmsmith::cli {
@@ -30,8 +30,6 @@ void interrupt(int signal) {
   interrupted = true;
   std::signal(signal, SIG_DFL);
 }
-
-void say(const std::string& line) { fmt::print(stderr, "gemmsmith: {}\n", line); }
 
 void require_one_kind(const Device& first, const Device& other) {
   if (other.name != first.name)
@@ -50,22 +48,6 @@ std::vector<Device> find_devices(std::string_view list) {
     require_one_kind(found.front(), device);
   } while (!list.empty());
   return found;
-}
-
-/// Slurm's tasks on one node may all see all of its GPUs.
-Device device_for_task() {
-  const char* const task = std::getenv("SLURM_LOCALID");
-  const std::size_t gpus = devices().size() - 1;
-  return task == nullptr || gpus == 0 ? find_device()
-                                      : devices()[to_integer<std::size_t>(task).value_or(0) % gpus];
-}
-
-/// Such a program's other kernels do not overlap with the products.
-bool comes_from_cublas_program(const formats::Workload& workload) {
-  return std::ranges::any_of(workload.entries(), [](const formats::Workload::Entry& entry) {
-    return std::ranges::any_of(entry.served,
-                               [](const auto& each) { return each.first.solution == kVendorsChoice; });
-  });
 }
 
 template <typename Number>
@@ -116,35 +98,38 @@ class Tune final : public Command {
   Exit run() override {
     adopt_quicktune_flags();
     tune::TuneOptions settings = tune_options();
-    const formats::Reading reading = input_.read();
+    const workload::Reading reading = input_.read();
     if (reading.workload.entries().empty()) refuse("the input holds no GEMM that gemmsmith can run");
-    spaced_ |= comes_from_cublas_program(reading.workload);
+    spaced_ |= tune::comes_from_cublas_program(reading.workload);
     choose_devices(settings);
+    settings.arena = method().arena_options();
+    settings.timeout_seconds = method().timeout_seconds(timeout_);
     const tune::JobList list = job_list(reading, settings.devices.front());
 
-    const tune::Folder folder(output_, companions(settings.devices.front()));
+    const tune::Folder folder(output_, extra_files(settings.devices.front()));
     folder.prepare(input_.paths());
-    const std::unique_ptr<tune::ClockPin> pin = pin_clocks(settings.devices);
+    const std::unique_ptr<hipblaslt::ClockPin> pin = pin_clocks(settings.devices);
     std::signal(SIGINT, interrupt);
     std::signal(SIGTERM, interrupt);
     // A limit on the size of files then fails a write, like a full disk.
     std::signal(SIGXFSZ, SIG_IGN);
-    const tune::Analysis analysis = tune::tune(list, folder, settings);
+    const report::Analysis analysis = tune::tune(list, folder, settings);
 
     fmt::print("{}", json_ ? to_json(analysis) : to_text(analysis, kProblemsShown));
     std::fflush(stdout);
-    for (const std::string& warning : analysis.warnings) say("warning: " + warning);
+    for (const std::string& warning : analysis.warnings) io::say("warning: " + warning);
     // With more shards than problems, some have nothing to do.
     const bool is_in_vain = analysis.measured == 0 &&
                             !tune::jobs_of(settings.shard, list.jobs, settings.devices.front().kind).empty();
     if (is_in_vain) {
-      say(analysis.failed > 0 || !budget_ ? "nothing was measured" : "nothing was measured within --budget");
+      io::say(analysis.failed > 0 || !budget_ ? "nothing was measured"
+                                              : "nothing was measured within --budget");
     } else {
-      say(fmt::format("done in {:.1f} s; see {}, and apply the result with\n  {}",
-                      tune::seconds_now() - settings.start, folder.report().string(),
-                      folder.applying_line()));
+      io::say(fmt::format("done in {:.1f} s; see {}, and apply the result with\n  {}",
+                          measure::seconds_now() - settings.start, folder.report().string(),
+                          folder.applying_line()));
     }
-    if (interrupted) say("interrupted; the same command resumes");
+    if (interrupted) io::say("interrupted; the same command resumes");
     return interrupted || is_in_vain || analysis.failed + analysis.failed_swizzled > 0 ? Exit::failed
                                                                                        : Exit::done;
   }
@@ -167,65 +152,59 @@ class Tune final : public Command {
     if (!exhaustive_) top_ = quicktune_.requested_solution;
   }
 
-  [[nodiscard]] tune::BenchCommands bench_commands() const {
+  [[nodiscard]] hipblaslt::BenchCommands bench_commands() const {
     return {device_.starts_with("hipblaslt") ? quicktune_.find_bench() : "gemmsmith-bench",
-            exhaustive_ ? -1 : top_.value_or(tune::BenchCommands{}.requested), quicktune_.cold_iters,
+            exhaustive_ ? -1 : top_.value_or(hipblaslt::BenchCommands{}.requested), quicktune_.cold_iters,
             quicktune_.iters};
   }
 
   void choose_devices(tune::TuneOptions& settings) {
     if (!device_.starts_with("hipblaslt")) {
       const bool picks_gpu = device_ == "auto" && settings.shard.count > 1;
-      settings.devices = picks_gpu ? std::vector{device_for_task()} : find_devices(device_);
+      settings.devices = picks_gpu ? std::vector{tune::slurm_device(std::getenv)} : find_devices(device_);
       for (Device& device : settings.devices) device = as_calibrated(device);
       return;
     }
-    const tune::DriverOptions options{bench_commands(), rounds_,
-                                      timeout_.value_or(tune::DriverOptions{}.timeout_seconds)};
+    const hipblaslt::DriverOptions options{bench_commands(), rounds_,
+                                           timeout_.value_or(hipblaslt::DriverOptions{}.timeout_seconds)};
     settings.devices = driver_.emplace(options, hipblaslt_gpus(device_)).devices();
     for (const Device& device : settings.devices) require_one_kind(settings.devices.front(), device);
-    settings.tune_outside = std::bind_front(&tune::Driver::tune, &*driver_);
-    say(fmt::format("driving {}, which has hipBLASLt {}", options.commands.program,
-                    driver_->library().name()));
+    settings.tune_outside = std::bind_front(&hipblaslt::Driver::tune, &*driver_);
+    io::say(fmt::format("driving {}, which has hipBLASLt {}", options.commands.program,
+                        driver_->library().name()));
     if (std::getenv("HIPBLASLT_TUNING_FILE") != nullptr)
-      say("HIPBLASLT_TUNING_FILE is left alone; the winners go to the output folder");
+      io::say("HIPBLASLT_TUNING_FILE is left alone; the winners go to the output folder");
   }
 
-  tune::JobList job_list(const formats::Reading& reading, const Device& device) {
+  tune::JobList job_list(const workload::Reading& reading, const Device& device) {
     if (buckets_) jobs_.ladder_top = max_tokens_.value_or(4096);
-    tune::JobList list{tune::make_jobs(reading.workload, jobs_),
+    tune::JobList list{workload::make_jobs(reading.workload, jobs_),
                        device.name,
-                       method(device),
+                       method().describe(device),
                        jobs_.swizzle,
                        tune::conditions_of(device),
                        reading.left_out()};
-    if (!driver_) return list;
-    std::erase_if(list.jobs, [](const tune::Job& job) {
-      return job.swizzled && !tune::hipblaslt_can_swizzle(job.problem);
-    });
+    if (driver_) quicktune::drop_what_hipblaslt_cannot_swizzle(list.jobs);
     return list;
   }
 
-  [[nodiscard]] tune::Folder::Companions companions(const Device& device) const {
+  [[nodiscard]] tune::Folder::ExtraFiles extra_files(const Device& device) const {
     // The variable alone would not reach a program's calls of cuBLAS.
     if (!is_quicktune() && device.kind == DeviceKind::cuda) return {.applying_variable = ""};
     if (!driver_ && !is_quicktune()) return {};
-    const tune::Library library =
-        driver_ ? driver_->library() : tune::Library{.revision = std::string(kOwnRevision)};
-    return tune::quicktune_files(
+    const hipblaslt::Library library =
+        driver_ ? driver_->library() : hipblaslt::Library{.revision = std::string(kOwnRevision)};
+    return quicktune::extra_files(
         {output_, input_.paths().front(), bench_commands(), library, device, driver_.has_value()});
   }
 
-  [[nodiscard]] std::unique_ptr<tune::ClockPin> pin_clocks(const std::vector<Device>& devices) const {
+  [[nodiscard]] std::unique_ptr<hipblaslt::ClockPin> pin_clocks(const std::vector<Device>& devices) const {
     if (!quicktune_.stabilize) return nullptr;
     if (devices.front().kind != DeviceKind::hip) {
-      say("warning: --stablize_gpu pins only AMD GPUs, so the clock is left as it is");
+      io::say("warning: --stablize_gpu pins only AMD GPUs, so the clock is left as it is");
       return nullptr;
     }
-    ::setenv("HIP_FORCE_DEV_KERNARG", "1", 1);
-    std::vector<int> gpus;
-    for (const Device& device : devices) gpus.push_back(device.index);
-    return std::make_unique<tune::ClockPin>(gpus);
+    return hipblaslt::pin_clocks(devices);
   }
 
   [[nodiscard]] tune::TuneOptions tune_options() const {
@@ -242,42 +221,27 @@ class Tune final : public Command {
         .shard = shard_.empty() ? tune::slurm_shard(std::getenv) : tune::Shard::parse(shard_),
         .budget = budget_,
         .is_interrupted = [] { return interrupted.load(); },
-        .say = say};
-    settings.worker_body = [this](const Device& device) {
-      return tune::run_this_program({"worker", "--device", id_of(device), "--round-us",
-                                     fmt::format("{}", round_us()), "--spacers", spaced_ ? "1" : "0",
-                                     "--iters", std::to_string(quicktune_.iters.value_or(0)), "--cold_iters",
-                                     std::to_string(quicktune_.cold_iters.value_or(0))});
-    };
+        .say = io::say};
     settings.search.top = exhaustive_ ? tune::SearchOptions::kAll : std::optional<std::size_t>(top_);
     settings.search.rounds = rounds_;
-    // Requested rounds can be far longer than the usual ones.
-    settings.timeout_seconds = timeout_.value_or(settings.timeout_seconds) +
-                               3e-5 * round_us() * static_cast<double>(rounds_.value_or(0));
-    if (!timeout_)
-      settings.timeout_seconds +=
-          static_cast<double>(quicktune_.iters.value_or(0) + quicktune_.cold_iters.value_or(0));
     return settings;
   }
 
-  [[nodiscard]] double round_us() const { return round_us_.value_or(tune::ArenaOptions{}.round_us); }
-
-  /// All that makes two runs' results differ in kind. Another build has other kernels.
-  [[nodiscard]] std::string method(const Device& device) const {
-    return fmt::format(
-        "build={} device={} vendor={} top={} rounds={} round_us={} iters={} cold_iters={} pinned={} "
-        "spaced={} library={}",
-        tune::digest_of(read_file("/proc/self/exe", SIZE_MAX)),
-        device.kind == DeviceKind::cpu ? "cpu" : "gpu", environment::vendor(),
-        exhaustive_ ? -1 : top_.value_or(0), rounds_.value_or(0), round_us(), quicktune_.iters.value_or(-1),
-        quicktune_.cold_iters.value_or(-1), quicktune_.stabilize, spaced_,
-        driver_ ? driver_->library().name() : "own");
+  [[nodiscard]] tune::Method method() const {
+    return {.top = exhaustive_ ? -1 : top_.value_or(0),
+            .rounds = rounds_.value_or(0),
+            .round_us = round_us_.value_or(tune::Method{}.round_us),
+            .launches = quicktune_.iters,
+            .cold_launches = quicktune_.cold_iters,
+            .pins_clocks = quicktune_.stabilize,
+            .spaced = spaced_,
+            .library = driver_ ? driver_->library().name() : tune::Method{}.library};
   }
 
   InputFlags input_;
   QuickTuneFlags quicktune_;
-  std::optional<tune::Driver> driver_;
-  tune::JobOptions jobs_;
+  std::optional<hipblaslt::Driver> driver_;
+  workload::JobOptions jobs_;
   std::string output_;
   std::string device_ = "auto";
   std::string shard_;

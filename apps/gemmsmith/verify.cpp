@@ -1,9 +1,10 @@
 #include <fmt/core.h>
 
+#include "compat/hipblaslt/coverage.hpp"
+#include "compat/hipblaslt/override_file.hpp"
 #include "input_flags.hpp"
-#include "tune/coverage.hpp"
+#include "report/coverage.hpp"
 #include "tune/folder.hpp"
-#include "tune/rocm/quicktune.hpp"
 
 namespace gemmsmith::cli {
 namespace {
@@ -21,23 +22,23 @@ class Verify final : public Command {
   }
 
   Exit run() override {
-    const auto tuning_file = tune::find_tuning_file(table_);
-    const formats::Reading reading = read_and_warn(logs_);
-    const formats::Workload& log = reading.workload;
-    const tune::Coverage coverage =
+    const auto tuning_file = hipblaslt::find_tuning_file(table_);
+    const workload::Reading reading = read_and_warn(logs_);
+    const workload::Workload& log = reading.workload;
+    const report::Coverage coverage =
         tuning_file && !reading.formats.contains("gemmsmith call log")
-            ? tune::Coverage(formats::hipblaslt::TuningFile::load(*tuning_file), log)
-            : tune::Coverage(Table::load(tune::table_at(table_)), log);
+            ? hipblaslt::coverage_of(hipblaslt::TuningFile::load(*tuning_file), log)
+            : report::coverage_of(Table::load(tune::table_at(table_)), log);
     if (json_) {
-      fmt::print("{}", formats::to_json({{"calls", log.calls()},
-                                         {"applied", coverage.applied},
-                                         {"missed", coverage.missed},
-                                         {"untuned", coverage.untuned}},
-                                        {{"problems", coverage.problems}}));
+      fmt::print("{}", io::to_json({{"calls", log.calls()},
+                                    {"applied", coverage.applied},
+                                    {"missed", coverage.missed},
+                                    {"untuned", coverage.untuned}},
+                                   {{"problems", coverage.problems}}));
     } else {
       fmt::print("{}\n{} of {} calls ran the tuned solution; {} missed their row, and {} have none.\n",
-                 formats::to_text(coverage.problems, {"m", "n", "k", "dtype", "count", "applied", "row_m",
-                                                      "solution", "reason"}),
+                 io::to_text(coverage.problems,
+                             {"m", "n", "k", "dtype", "count", "applied", "row_m", "solution", "reason"}),
                  coverage.applied, log.calls(), coverage.missed, coverage.untuned);
     }
     return coverage.applied > 0 && coverage.missed == 0 ? Exit::done : Exit::failed;

@@ -1,13 +1,13 @@
 #include <cstdlib>
 
 #include "command.hpp"
-#include "tune/station.hpp"
+#include "tune/serve.hpp"
 
 namespace gemmsmith::cli {
 namespace {
 
 /// What `tune` starts for each device. It has no summary, and so no place in the help.
-class Worker final : public Command {
+class WorkerCommand final : public Command {
  public:
   [[nodiscard]] std::string name() const override { return "worker"; }
   [[nodiscard]] std::string summary() const override { return ""; }
@@ -23,18 +23,18 @@ class Worker final : public Command {
     // That log may well be the tuner's input.
     ::unsetenv("GEMMSMITH_LOG");
     arena_.spacer = spacers_ != 0;
-    tune::serve(*tune::open_station(find_device(device_), arena_));
+    tune::serve(*tune::open_worker(find_device(device_), arena_));
     return Exit::done;
   }
 
  private:
   std::string device_ = "auto";
   std::int64_t spacers_ = 0;
-  tune::ArenaOptions arena_;
+  measure::ArenaOptions arena_;
 };
 
 }  // namespace
 
-std::unique_ptr<Command> worker_command() { return std::make_unique<Worker>(); }
+std::unique_ptr<Command> worker_command() { return std::make_unique<WorkerCommand>(); }
 
 }  // namespace gemmsmith::cli

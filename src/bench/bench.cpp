@@ -1,43 +1,43 @@
-#include "tune/bench.hpp"
+#include "bench/bench.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <list>
 #include <utility>
 
+#include "bench/peer.hpp"
 #include "core/refuse.hpp"
+#include "measure/roofline.hpp"
+#include "measure/timer.hpp"
 #include "runtime/prediction.hpp"
-#include "tune/bench_peer.hpp"
-#include "tune/roofline.hpp"
-#include "tune/timer.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::bench {
 namespace {
 
 /// Picking needs less care than reporting, and a launch that takes long has little noise.
-constexpr TimerOptions kFirstPass{.rounds = 3, .round_us = 500};
-constexpr TimerOptions kFirstPassOfLongLaunches{.rounds = 1};
+constexpr measure::TimerOptions kFirstPass{.rounds = 3, .round_us = 500};
+constexpr measure::TimerOptions kFirstPassOfLongLaunches{.rounds = 1};
 constexpr double kLongLaunchUs = 50'000;
 /// Beyond this a kernel hides the host's time anyway.
 constexpr double kLongestLaunchForHostTimeUs = 100;
 
-/// At the rates that kernels can reach, where the device's profile knows them, and else at the peaks.
-double limit_us(const Device& device, const Fixture& fixture) {
-  Roofline roofline = Roofline::of(device, fixture.problem());
+/// Uses the rates that kernels can reach, where the device's profile knows them, and else the peaks.
+double limit_us(const Device& device, const measure::Fixture& fixture) {
+  measure::Roofline roofline = measure::Roofline::of(device, fixture.problem());
   if (const std::optional<model::Profile> profile = profile_named(device.name)) {
     roofline.tflops *= profile->tiles.matrix_share;
     roofline.memory_gbps *= profile->tiles.memory_share;
   }
-  return roofline.limit_us(flops_of(fixture.problem()), static_cast<double>(fixture.weight_bytes()));
+  return roofline.limit_us(measure::flops_of(fixture.problem()), static_cast<double>(fixture.weight_bytes()));
 }
 
 class Bench {
  public:
-  Bench(Testbed& testbed, const BenchOptions& options, BenchResult& result)
+  Bench(measure::Testbed& testbed, const BenchOptions& options, BenchResult& result)
       : testbed_(testbed), options_(options), result_(result), problem_(result.problem) {}
 
   void run() {
-    Fixture& fixture = fixture_for(problem_);
+    measure::Fixture& fixture = fixture_for(problem_);
     result_.limit_us = limit_us(testbed_.device(), fixture);
     enter_own(Column::tuned, fixture, problem_);
     if (!options_.brief) enter_with_promises(fixture);
@@ -45,30 +45,30 @@ class Bench {
 
     time_first_pass();
     if (options_.thorough_check) {
-      for (std::size_t i = 0; i < entrants_.size(); ++i) is_fit(i);
+      for (std::size_t i = 0; i < candidates_.size(); ++i) is_fit(i);
     }
     const Finalists finalists = pick_finalists();
-    for (const Entrant& entrant : entrants_) {
-      if (entrant.column == Column::tuned) result_.own_candidates.push_back(entrant.measurement);
-      if (entrant.column == Column::peer_best) result_.peer_candidates.push_back(entrant.measurement);
+    for (const BenchCandidate& candidate : candidates_) {
+      if (candidate.column == Column::tuned) result_.own_candidates.push_back(candidate.measurement);
+      if (candidate.column == Column::peer_best) result_.peer_candidates.push_back(candidate.measurement);
     }
     time_second_pass(finalists);
   }
 
  private:
-  /// Stands beside the contender with the same index.
-  struct Entrant {
+  /// Stands beside the plan with the same index.
+  struct BenchCandidate {
     Column column;
     Measurement measurement;
     bool checked = false;
   };
   using Finalists = std::map<Column, std::size_t>;
 
-  Fixture& fixture_for(const Problem& problem) {
+  measure::Fixture& fixture_for(const Problem& problem) {
     return fixtures_.emplace_back(
         testbed_, problem,
-        FixtureOptions{.for_timing = true,
-                       .oracle_work = options_.thorough_check ? std::int64_t{1} << 32 : 0});
+        measure::FixtureOptions{.for_timing = true,
+                                .oracle_work = options_.thorough_check ? std::int64_t{1} << 32 : 0});
   }
 
   void complain(Column column, const Solution& solution, const std::string& reason) {
@@ -77,21 +77,21 @@ class Bench {
     if (testbed_.is_broken()) throw Error("the device is of no use after " + solution.name());
   }
 
-  void enter(Column column, Fixture& fixture, const Problem& problem, const Candidate& candidate,
+  void enter(Column column, measure::Fixture& fixture, const Problem& problem, const Candidate& candidate,
              const std::function<void(Stream)>& follower = nullptr) {
     try {
-      contenders_.push_back(
+      timed_plans_.push_back(
           {&fixture, Plan(problem, testbed_.device(), {.solution = candidate.solution}), follower});
-      entrants_.push_back({column,
-                           {.solution = candidate.solution,
-                            .predicted_us = candidate.predicted_us,
-                            .stream_k = candidate.stream_k}});
+      candidates_.push_back({column,
+                             {.solution = candidate.solution,
+                              .predicted_us = candidate.predicted_us,
+                              .stream_k = candidate.stream_k}});
     } catch (const Unsupported& error) {
       complain(column, candidate.solution, error.what());
     }
   }
 
-  void enter_own(Column column, Fixture& fixture, const Problem& problem) {
+  void enter_own(Column column, measure::Fixture& fixture, const Problem& problem) {
     std::vector<Candidate> own = candidates(problem, testbed_.device(), {.vendor = false});
     if (options_.solution) {
       const auto listed = std::ranges::find(own, *options_.solution, &Candidate::solution);
@@ -103,7 +103,7 @@ class Bench {
     for (const Candidate& candidate : own) enter(column, fixture, problem, candidate);
   }
 
-  void enter_with_promises(Fixture& fixture) {
+  void enter_with_promises(measure::Fixture& fixture) {
     if (options_.solution || problem_.b.order == Order::packed) return;
     Problem promised = problem_;
     promised.constant_weights = true;
@@ -116,14 +116,14 @@ class Bench {
     enter_own(Column::packed, fixture_for(promised), promised);
   }
 
-  void enter_peer(Fixture& ours) {
+  void enter_peer(measure::Fixture& ours) {
     const std::optional<Peer> peer = find_peer(testbed_, problem_);
     if (!peer) {
       if (testbed_.is_gpu()) result_.notes.emplace_back("the vendor's library offers no kernel");
       return;
     }
     result_.notes = peer->notes;
-    Fixture& fixture = peer->problem == problem_ ? ours : fixture_for(peer->problem);
+    measure::Fixture& fixture = peer->problem == problem_ ? ours : fixture_for(peer->problem);
     const auto follower = testbed_.is_gpu() && problem_.gated() && peer->problem.d.type == problem_.d.type
                               ? gating_of(fixture)
                               : nullptr;
@@ -131,7 +131,7 @@ class Bench {
       enter(Column::peer_best, fixture, peer->problem, candidate, follower);
   }
 
-  std::function<void(Stream)> gating_of(const Fixture& fixture) {
+  std::function<void(Stream)> gating_of(const measure::Fixture& fixture) {
     const Problem& product = fixture.problem();
     const std::int64_t rows = product.batch * product.m;
     const std::int64_t columns = product.n / 2;
@@ -143,57 +143,58 @@ class Bench {
   }
 
   void time_first_pass() {
-    const std::vector<Timing> timings = time_in_turn(
-        testbed_, contenders_, result_.limit_us > kLongLaunchUs ? kFirstPassOfLongLaunches : kFirstPass);
-    for (std::size_t i = 0; i < entrants_.size(); ++i) {
-      Entrant& entrant = entrants_[i];
-      entrant.measurement.timing = timings[i];
-      if (!timings[i].error.empty()) complain(entrant.column, entrant.measurement.solution, timings[i].error);
+    const std::vector<measure::Timing> timings = measure::time_in_turn(
+        testbed_, timed_plans_, result_.limit_us > kLongLaunchUs ? kFirstPassOfLongLaunches : kFirstPass);
+    for (std::size_t i = 0; i < candidates_.size(); ++i) {
+      BenchCandidate& candidate = candidates_[i];
+      candidate.measurement.timing = timings[i];
+      if (!timings[i].error.empty())
+        complain(candidate.column, candidate.measurement.solution, timings[i].error);
     }
   }
 
   /// A vendor's kernel that fails the check is still what its users get, so it stays, with a note.
   bool is_fit(std::size_t index) {
-    Entrant& entrant = entrants_[index];
-    std::string& error = entrant.measurement.timing.error;
-    if (error.empty() && !std::exchange(entrant.checked, true)) {
-      const Verdict verdict = contenders_[index].fixture->check(contenders_[index].plan);
-      if (!verdict.passed) complain(entrant.column, entrant.measurement.solution, verdict.reason);
-      if (entrant.column != Column::peer_best) error = verdict.reason;
+    BenchCandidate& candidate = candidates_[index];
+    std::string& error = candidate.measurement.timing.error;
+    if (error.empty() && !std::exchange(candidate.checked, true)) {
+      const measure::Verdict verdict = timed_plans_[index].fixture->check(timed_plans_[index].plan);
+      if (!verdict.passed) complain(candidate.column, candidate.measurement.solution, verdict.reason);
+      if (candidate.column != Column::peer_best) error = verdict.reason;
     }
     return error.empty();
   }
 
-  /// The entrants that compete for each column.
+  /// The candidates that compete for each column.
   [[nodiscard]] std::map<Column, std::vector<std::size_t>> fields() const {
     std::map<Column, std::vector<std::size_t>> all;
-    for (std::size_t i = 0; i < entrants_.size(); ++i) {
-      const Column column = entrants_[i].column;
+    for (std::size_t i = 0; i < candidates_.size(); ++i) {
+      const Column column = candidates_[i].column;
       const std::size_t rank = all[column].size();
       all[column].push_back(i);
       if (column == Column::peer_best && rank == 0 && testbed_.is_gpu())
         all[Column::peer_default].push_back(i);
       for (const Column library : {Column::openblas, Column::onednn}) {
-        if (entrants_[i].measurement.solution.backend == name_of(library)) all[library].push_back(i);
+        if (candidates_[i].measurement.solution.backend == name_of(library)) all[library].push_back(i);
       }
       if (column != Column::tuned || options_.solution) continue;
       if (rank == 0) all[Column::untuned].push_back(i);
       if (options_.sweep && rank < options_.top) all[Column::top].push_back(i);
-      if (options_.sweep && !entrants_[i].measurement.stream_k) all[Column::no_stream_k].push_back(i);
+      if (options_.sweep && !candidates_[i].measurement.stream_k) all[Column::no_stream_k].push_back(i);
     }
     return all;
   }
 
   Finalists pick_finalists() {
     Finalists finalists;
-    for (auto& [column, field] : fields()) {
-      std::ranges::sort(field, {}, [&](std::size_t i) { return entrants_[i].measurement.timing.us; });
-      const auto winner = std::ranges::find_if(field, [&](std::size_t i) { return is_fit(i); });
-      if (winner != field.end()) finalists[column] = *winner;
+    for (auto& [column, ranked] : fields()) {
+      std::ranges::sort(ranked, {}, [&](std::size_t i) { return candidates_[i].measurement.timing.us; });
+      const auto winner = std::ranges::find_if(ranked, [&](std::size_t i) { return is_fit(i); });
+      if (winner != ranked.end()) finalists[column] = *winner;
     }
-    if (finalists.contains(Column::tuned) && !entrants_[finalists[Column::tuned]].measurement.stream_k)
+    if (finalists.contains(Column::tuned) && !candidates_[finalists[Column::tuned]].measurement.stream_k)
       finalists.erase(Column::no_stream_k);
-    if (testbed_.is_gpu() && band_of(problem_.m) == Band::decode && !options_.brief) {
+    if (testbed_.is_gpu() && workload::band_of(problem_.m) == workload::Band::decode && !options_.brief) {
       if (finalists.contains(Column::tuned)) finalists[Column::spaced] = finalists[Column::tuned];
       if (finalists.contains(Column::peer_best))
         finalists[Column::peer_spaced] = finalists[Column::peer_best];
@@ -201,28 +202,29 @@ class Bench {
     return finalists;
   }
 
-  [[nodiscard]] Contender with_spacer(Contender contender) const {
-    contender.follower = [first = contender.follower,
-                          spacer = spacer_of(testbed_, Spacer::empty)](Stream stream) {
+  [[nodiscard]] measure::TimedPlan with_spacer(measure::TimedPlan timed_plan) const {
+    timed_plan.follower = [first = timed_plan.follower,
+                           spacer = measure::spacer_of(testbed_, Spacer::empty)](Stream stream) {
       if (first) first(stream);
       spacer(stream);
     };
-    return contender;
+    return timed_plan;
   }
 
-  /// An entrant that wins several columns is timed once, so that noise does not tell them apart.
+  /// A candidate that wins several columns is timed once, so that noise does not tell them apart.
   void time_second_pass(const Finalists& finalists) {
     const auto run_of = [](Column column, std::size_t index) {
       return std::pair(index, column == Column::spaced || column == Column::peer_spaced);
     };
     std::map<std::pair<std::size_t, bool>, std::size_t> places;
-    std::vector<Contender> contenders;
+    std::vector<measure::TimedPlan> timed_plans;
     for (const auto& [column, index] : finalists) {
       const auto run = run_of(column, index);
-      if (places.emplace(run, contenders.size()).second)
-        contenders.push_back(run.second ? with_spacer(contenders_[index]) : contenders_[index]);
+      if (places.emplace(run, timed_plans.size()).second)
+        timed_plans.push_back(run.second ? with_spacer(timed_plans_[index]) : timed_plans_[index]);
     }
-    const std::vector<Timing> timings = time_in_turn(testbed_, contenders, {.rounds = options_.rounds});
+    const std::vector<measure::Timing> timings =
+        measure::time_in_turn(testbed_, timed_plans, {.rounds = options_.rounds});
     for (const auto& [column, index] : finalists)
       report(column, index, timings[places[run_of(column, index)]]);
     // Both libraries were timed again, and the first pass may have ranked them wrongly.
@@ -234,19 +236,20 @@ class Bench {
     }
   }
 
-  void report(Column column, std::size_t index, const Timing& timing) {
-    const Measurement& first = entrants_[index].measurement;
+  void report(Column column, std::size_t index, const measure::Timing& timing) {
+    const Measurement& first = candidates_[index].measurement;
     if (!timing.error.empty()) return complain(column, first.solution, timing.error);
     result_.columns[column] = {first.solution, timing, first.predicted_us, first.stream_k};
-    warn_if_too_fast(*contenders_[index].fixture, result_.columns[column]);
+    warn_if_too_fast(*timed_plans_[index].fixture, result_.columns[column]);
     if (column == Column::tuned) result_.repeat_difference = std::abs(first.timing.us / timing.us - 1);
     if (!testbed_.is_gpu() || timing.us > kLongestLaunchForHostTimeUs) return;
-    if (column == Column::tuned) result_.host_us = host_launch_us(testbed_, contenders_[index]);
-    if (column == Column::peer_best) result_.peer_host_us = host_launch_us(testbed_, contenders_[index]);
+    if (column == Column::tuned) result_.host_us = measure::host_launch_us(testbed_, timed_plans_[index]);
+    if (column == Column::peer_best)
+      result_.peer_host_us = measure::host_launch_us(testbed_, timed_plans_[index]);
   }
 
   /// A CPU's bandwidth is only an estimate, so it proves nothing.
-  void warn_if_too_fast(const Fixture& fixture, const Measurement& measurement) {
+  void warn_if_too_fast(const measure::Fixture& fixture, const Measurement& measurement) {
     const double gbps = static_cast<double>(fixture.weight_bytes()) / measurement.timing.us / 1e3;
     if (!testbed_.is_gpu() || gbps <= testbed_.device().memory_gbps) return;
     result_.notes.push_back(
@@ -255,13 +258,13 @@ class Bench {
                     measurement.solution.name(), gbps));
   }
 
-  Testbed& testbed_;
+  measure::Testbed& testbed_;
   const BenchOptions& options_;
   BenchResult& result_;
   const Problem& problem_;
-  std::list<Fixture> fixtures_;
-  std::vector<Contender> contenders_;
-  std::vector<Entrant> entrants_;
+  std::list<measure::Fixture> fixtures_;
+  std::vector<measure::TimedPlan> timed_plans_;
+  std::vector<BenchCandidate> candidates_;
 };
 
 }  // namespace
@@ -273,19 +276,7 @@ std::string_view name_of(Column column) {
   return kNames.at(static_cast<std::size_t>(column));
 }
 
-std::string_view name_of(Band band) {
-  constexpr std::array kNames{"decode", "middle", "prefill"};
-  return kNames.at(static_cast<std::size_t>(band));
-}
-
-Band parse_band(std::string_view name) {
-  for (const Band band : kBands) {
-    if (name == name_of(band)) return band;
-  }
-  refuse("there is no band {}; the bands are: decode, middle, prefill", excerpt(name));
-}
-
-BenchResult bench(Testbed& testbed, const Problem& problem, const BenchOptions& options) {
+BenchResult bench(measure::Testbed& testbed, const Problem& problem, const BenchOptions& options) {
   validate(problem);
   BenchResult result{problem};
   try {
@@ -296,4 +287,4 @@ BenchResult bench(Testbed& testbed, const Problem& problem, const BenchOptions& 
   return result;
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::bench

@@ -9,9 +9,10 @@
 #include <string_view>
 #include <vector>
 
-#include "tune/arena.hpp"
+#include "measure/arena.hpp"
+#include "workload/band.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::bench {
 
 /// What is reported of one problem. Those before the peer's are our own kernels.
 enum class Column : std::uint8_t {
@@ -22,7 +23,7 @@ enum class Column : std::uint8_t {
   constant,     ///< The fastest with `constant_weights`.
   packed,       ///< The fastest on packed weights.
   invariant,    ///< The fastest with `batch_invariant`.
-  spaced,       ///< `tuned` with a small ordinary kernel after each product.
+  spaced,       ///< `tuned` with a small ordinary kernel after each GEMM.
   peer_default,
   peer_best,
   peer_spaced,
@@ -30,19 +31,7 @@ enum class Column : std::uint8_t {
   onednn
 };
 
-enum class Band : std::uint8_t { decode, middle, prefill };
-
-inline constexpr std::array kBands{Band::decode, Band::middle, Band::prefill};
-
-constexpr Band band_of(std::int64_t m) {
-  if (m < 64) return Band::decode;
-  return m < 1024 ? Band::middle : Band::prefill;
-}
-
 std::string_view name_of(Column column);
-std::string_view name_of(Band band);
-/// Throws InputError for an unknown name.
-Band parse_band(std::string_view name);
 
 struct BenchOptions {
   std::optional<Solution> solution = std::nullopt;  ///< Takes the place of our candidates.
@@ -56,7 +45,7 @@ struct BenchOptions {
 
 struct Measurement {
   Solution solution;
-  Timing timing{};
+  measure::Timing timing{};
   double predicted_us = 0;
   bool stream_k = false;
 };
@@ -68,7 +57,7 @@ struct BenchResult {
   std::vector<Measurement> own_candidates{};
   std::vector<Measurement> peer_candidates{};
   double limit_us = 0;              ///< The weights' bytes or the arithmetic, whichever takes longer.
-  double repeat_difference = 0;     ///< Between the two passes' times for `tuned`, as a share.
+  double repeat_difference = 0;     ///< The two passes' times for `tuned` differ by this share.
   std::optional<double> host_us{};  ///< The host's time in one launch.
   std::optional<double> peer_host_us{};
   std::vector<std::string> notes{};
@@ -82,6 +71,6 @@ struct BenchResult {
 };
 
 /// Whatever goes wrong with a valid problem becomes one of the result's faults.
-BenchResult bench(Testbed& testbed, const Problem& problem, const BenchOptions& options = {});
+BenchResult bench(measure::Testbed& testbed, const Problem& problem, const BenchOptions& options = {});
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::bench

@@ -1,18 +1,18 @@
-#include "tune/efficiency.hpp"
+#include "bench/efficiency.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "core/refuse.hpp"
+#include "measure/timer.hpp"
 #include "runtime/prediction.hpp"
-#include "tune/timer.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::bench {
 namespace {
 
 constexpr std::size_t kWorstShown = 12;
 
-formats::Record summarize_group(std::string_view name, std::span<const Pick> picks) {
+io::Record summarize_group(std::string_view name, std::span<const Pick> picks) {
   std::vector<double> efficiencies;
   std::vector<double> errors;
   double top = 0;
@@ -24,10 +24,10 @@ formats::Record summarize_group(std::string_view name, std::span<const Pick> pic
   return {{"band", std::string(name)},
           {"problems", std::ssize(picks)},
           {"mean", mean_efficiency(picks)},
-          {"percentile_5", quantile(efficiencies, 0.05)},
+          {"percentile_5", measure::quantile(efficiencies, 0.05)},
           {"worst", std::ranges::min(efficiencies)},
           {"top", top / static_cast<double>(picks.size())},
-          {"prediction_error", quantile(errors, 0.5)}};
+          {"prediction_error", measure::quantile(errors, 0.5)}};
 }
 
 }  // namespace
@@ -44,10 +44,10 @@ std::vector<Pick> picks_of(std::span<const BenchResult> results) {
   return picks;
 }
 
-formats::Sweep sweep_of(const Device& device, std::span<const BenchResult> results) {
-  formats::Sweep sweep{device.name};
+Sweep sweep_of(const Device& device, std::span<const BenchResult> results) {
+  Sweep sweep{device.name};
   for (const BenchResult& result : results) {
-    formats::SweptProblem swept{result.problem};
+    SweptProblem swept{result.problem};
     for (const Measurement& each : result.own_candidates) {
       if (each.timing.error.empty()) swept.times_us[each.solution] = each.timing.us;
     }
@@ -56,8 +56,7 @@ formats::Sweep sweep_of(const Device& device, std::span<const BenchResult> resul
   return sweep;
 }
 
-std::optional<Pick> replay(const formats::SweptProblem& swept, std::span<const Candidate> ranking,
-                           std::size_t top) {
+std::optional<Pick> replay(const SweptProblem& swept, std::span<const Candidate> ranking, std::size_t top) {
   const auto& [winner, best_us] =
       *std::ranges::min_element(swept.times_us, {}, [](const auto& each) { return each.second; });
   Pick pick{.problem = swept.problem, .picked = {}, .winner = {winner, {.us = best_us}}, .top_us = HUGE_VAL};
@@ -75,7 +74,7 @@ std::optional<Pick> replay(const formats::SweptProblem& swept, std::span<const C
   return recorded > 0 ? std::optional(pick) : std::nullopt;
 }
 
-model::Profile profile_for(const formats::Sweep& sweep) {
+model::Profile profile_for(const Sweep& sweep) {
   if (std::optional<model::Profile> profile = profile_named(sweep.device)) return *std::move(profile);
   const auto present = std::ranges::find(devices(), sweep.device, &Device::name);
   if (present == devices().end())
@@ -83,9 +82,9 @@ model::Profile profile_for(const formats::Sweep& sweep) {
   return find_target(id_of(*present)).profile;
 }
 
-std::vector<Pick> replay(const formats::Sweep& sweep, const model::Profile& profile, std::size_t top) {
+std::vector<Pick> replay(const Sweep& sweep, const model::Profile& profile, std::size_t top) {
   std::vector<Pick> picks;
-  for (const formats::SweptProblem& swept : sweep.problems) {
+  for (const SweptProblem& swept : sweep.problems) {
     const std::optional<Pick> pick = replay(swept, predict(swept.problem, profile), top);
     if (!pick)
       refuse("none of the candidates on {} was recorded for {}; record the sweep again", profile.device.name,
@@ -101,32 +100,32 @@ double mean_efficiency(std::span<const Pick> picks) {
   return picks.empty() ? 0 : sum / static_cast<double>(picks.size());
 }
 
-formats::Sheet list_picks(std::span<const Pick> picks) {
-  formats::Sheet sheet;
+io::Sheet list_picks(std::span<const Pick> picks) {
+  io::Sheet sheet;
   for (const Pick& pick : picks) {
     const double winner_predicted_us = pick.winner.predicted_us;
-    sheet.push_back({{"m", pick.problem.m},
-                     {"n", pick.problem.n},
-                     {"k", pick.problem.k},
-                     {"efficiency", pick.efficiency()},
-                     {"solution", pick.picked.solution.name()},
-                     {"us", pick.picked.timing.us},
-                     {"predicted_us", pick.picked.predicted_us},
-                     {"winner", pick.winner.solution.name()},
-                     {"winner_us", pick.winner.timing.us},
-                     {"winner_predicted_us",
-                      winner_predicted_us > 0 ? formats::Cell(winner_predicted_us) : formats::Cell()},
-                     {"passed_over", pick.passed_over}});
+    sheet.push_back(
+        {{"m", pick.problem.m},
+         {"n", pick.problem.n},
+         {"k", pick.problem.k},
+         {"efficiency", pick.efficiency()},
+         {"solution", pick.picked.solution.name()},
+         {"us", pick.picked.timing.us},
+         {"predicted_us", pick.picked.predicted_us},
+         {"winner", pick.winner.solution.name()},
+         {"winner_us", pick.winner.timing.us},
+         {"winner_predicted_us", winner_predicted_us > 0 ? io::Cell(winner_predicted_us) : io::Cell()},
+         {"passed_over", pick.passed_over}});
   }
   return sheet;
 }
 
-formats::Sheet summarize_picks(std::span<const Pick> picks) {
+io::Sheet summarize_picks(std::span<const Pick> picks) {
   if (picks.empty()) return {};
-  formats::Sheet sheet{summarize_group("all", picks)};
-  for (const Band band : kBands) {
+  io::Sheet sheet{summarize_group("all", picks)};
+  for (const workload::Band band : workload::kBands) {
     std::vector<Pick> within(picks.begin(), picks.end());
-    std::erase_if(within, [&](const Pick& pick) { return band_of(pick.problem.m) != band; });
+    std::erase_if(within, [&](const Pick& pick) { return workload::band_of(pick.problem.m) != band; });
     if (!within.empty()) sheet.push_back(summarize_group(name_of(band), within));
   }
   return sheet;
@@ -138,16 +137,16 @@ std::string picks_text(std::span<const Pick> picks) {
   std::ranges::sort(worst, {}, &Pick::efficiency);
   worst.resize(std::min(worst.size(), kWorstShown));
 
-  std::string text = worst.empty()
-                         ? ""
-                         : "The model's worst picks\n" +
-                               formats::to_text(list_picks(worst),
-                                                {"m", "n", "k", "efficiency", "us", "predicted_us",
-                                                 "solution", "winner_us", "winner_predicted_us", "winner"}) +
-                               "\n";
+  std::string text =
+      worst.empty()
+          ? ""
+          : "The model's worst picks\n" +
+                io::to_text(list_picks(worst), {"m", "n", "k", "efficiency", "us", "predicted_us", "solution",
+                                                "winner_us", "winner_predicted_us", "winner"}) +
+                "\n";
   text += "Efficiency of the model's pick (best time / picked time)\n" +
-          formats::to_text(summarize_picks(picks),
-                           {"band", "problems", "mean", "percentile_5", "worst", "top", "prediction_error"});
+          io::to_text(summarize_picks(picks),
+                      {"band", "problems", "mean", "percentile_5", "worst", "top", "prediction_error"});
   const auto unrecorded = std::ranges::count_if(picks, [](const Pick& pick) { return pick.passed_over > 0; });
   if (unrecorded > 0)
     text += fmt::format(
@@ -157,4 +156,4 @@ std::string picks_text(std::span<const Pick> picks) {
   return text;
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::bench

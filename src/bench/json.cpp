@@ -1,9 +1,9 @@
 #include <nlohmann/json.hpp>
 
-#include "tune/bench_report.hpp"
-#include "tune/efficiency.hpp"
+#include "bench/efficiency.hpp"
+#include "bench/summary.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::bench {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -36,7 +36,7 @@ Json json_of(const BenchResult& result, bool swept) {
             {"verified", result.verified()},
             {"peers", Json::object()},
             {"problem", to_string(result.problem)},
-            {"band", name_of(band_of(result.problem.m))},
+            {"band", name_of(workload::band_of(result.problem.m))},
             {"limit_us", result.limit_us},
             {"repeat_difference", result.repeat_difference},
             {"host_us", or_null(result.host_us)},
@@ -58,7 +58,7 @@ Json json_of(const BenchResult& result, bool swept) {
   return json;
 }
 
-Json json_of(const formats::Record& record) {
+Json json_of(const io::Record& record) {
   Json json = Json::object();
   for (const auto& [name, cell] : record) {
     if (const auto* text = std::get_if<std::string>(&cell)) json[name] = *text;
@@ -71,19 +71,19 @@ Json json_of(const formats::Record& record) {
 }  // namespace
 
 std::string bench_json(const Device& device, std::span<const BenchResult> results, bool swept,
-                       const formats::LeftOut& left_out) {
+                       const workload::LeftOut& left_out) {
   Json json{{"format", kBenchFormat},
             {"version", 1},
             {"device", device.name},
             {"problems", Json::array()},
             {"bands", Json::array()}};
   for (const BenchResult& result : results) json["problems"].push_back(json_of(result, swept));
-  for (const formats::Record& record : summarize_bands(results)) json["bands"].push_back(json_of(record));
-  for (const formats::Record& record : summarize_picks(picks_of(results)))
+  for (const io::Record& record : summarize_bands(results)) json["bands"].push_back(json_of(record));
+  for (const io::Record& record : summarize_picks(picks_of(results)))
     json["selection"].push_back(json_of(record));
   json["left_out"] = Json::array();
-  for (const formats::Record& record : left_out.sheet()) json["left_out"].push_back(json_of(record));
+  for (const io::Record& record : left_out.sheet()) json["left_out"].push_back(json_of(record));
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::bench

@@ -1,9 +1,9 @@
-#include "tune/bench_peer.hpp"
+#include "bench/peer.hpp"
 
 #include "backends/cpu/peers.hpp"
 #include "gemmsmith/stages/portable.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::bench {
 namespace {
 
 /// Takes away what the vendor has no kernels for.
@@ -65,7 +65,7 @@ Peer cpu_peer(const Problem& problem) {
 
 }  // namespace
 
-std::optional<Peer> find_peer(const Testbed& testbed, const Problem& problem) {
+std::optional<Peer> find_peer(const measure::Testbed& testbed, const Problem& problem) {
   if (!testbed.is_gpu()) return problem.empty() ? std::nullopt : std::optional(cpu_peer(problem));
   Peer peer = simplified(problem);
   const auto is_accepted = [&] {
@@ -85,4 +85,4 @@ std::optional<Peer> find_peer(const Testbed& testbed, const Problem& problem) {
   return is_accepted() ? std::optional(peer) : std::nullopt;
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::bench

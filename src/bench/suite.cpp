@@ -1,10 +1,10 @@
-#include "tune/bench_suite.hpp"
+#include "bench/suite.hpp"
 
 #include <array>
 #include <cmath>
 #include <random>
 
-namespace gemmsmith::tune {
+namespace gemmsmith::bench {
 namespace {
 
 struct Weights {
@@ -64,4 +64,4 @@ std::vector<SuiteShape> llm_suite() {
   return shapes;
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::bench

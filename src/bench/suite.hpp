@@ -5,7 +5,7 @@
 
 #include "gemmsmith/device.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::bench {
 
 struct SuiteShape {
   std::int64_t m, n, k;
@@ -20,4 +20,4 @@ std::vector<SuiteShape> llm_suite();
 /// a K that is no multiple of 16. A larger `count` adds to the shapes of a smaller one.
 std::vector<SuiteShape> selection_suite(DeviceKind device, std::uint64_t seed, std::size_t count);
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::bench

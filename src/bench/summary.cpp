@@ -1,19 +1,19 @@
-#include "tune/bench_report.hpp"
+#include "bench/summary.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "tune/efficiency.hpp"
-#include "tune/timer.hpp"
+#include "bench/efficiency.hpp"
+#include "measure/timer.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::bench {
 namespace {
 
-using formats::Cell;
-using formats::Record;
-using formats::Sheet;
+using io::Cell;
+using io::Record;
+using io::Sheet;
 
 std::string shape_of(const Problem& problem) {
   return fmt::format("{}x{}x{}", problem.m, problem.n, problem.k);
@@ -30,19 +30,19 @@ std::optional<double> ratio(std::optional<double> above, std::optional<double> b
   return above && below && *below > 0 ? std::optional(*above / *below) : std::nullopt;
 }
 
-double median_of(const std::vector<double>& numbers) { return quantile(numbers, 0.5); }
+double median_of(const std::vector<double>& numbers) { return measure::quantile(numbers, 0.5); }
 
 /// Adds nothing if no problem of the band has both times.
 template <typename Time>
-void add_summary(Sheet& sheet, std::span<const BenchResult> results, Band band, std::string_view name,
-                 Column against, Time time_of) {
+void add_summary(Sheet& sheet, std::span<const BenchResult> results, workload::Band band,
+                 std::string_view name, Column against, Time time_of) {
   std::int64_t count = 0;
   double logs = 0;
   double worst = HUGE_VAL;
   const BenchResult* worst_result = nullptr;
   for (const BenchResult& result : results) {
     const std::optional<double> speed = ratio(us_of(result, against), time_of(result));
-    if (band_of(result.problem.m) != band || !speed) continue;
+    if (workload::band_of(result.problem.m) != band || !speed) continue;
     ++count;
     logs += std::log(*speed);
     if (*speed < worst) worst_result = &result;
@@ -84,7 +84,7 @@ std::string describe_candidates(const BenchResult& result) {
                      {"predicted", each.predicted_us > 0 ? Cell(each.predicted_us) : Cell()},
                      {"solution", each.solution.name()}});
   }
-  return "The first pass\n" + formats::to_text(sheet, {"us", "predicted", "solution"}) + "\n";
+  return "The first pass\n" + io::to_text(sheet, {"us", "predicted", "solution"}) + "\n";
 }
 
 std::string describe_noise(std::span<const BenchResult> results) {
@@ -137,7 +137,7 @@ Sheet summarize_bands(std::span<const BenchResult> results) {
       results, [](const BenchResult& each) { return each.columns.contains(Column::peer_best); });
   const Column baseline = has_peer ? Column::peer_best : Column::untuned;
   Sheet sheet;
-  for (const Band band : kBands) {
+  for (const workload::Band band : workload::kBands) {
     for (const Column column : {Column::tuned, Column::untuned, Column::constant, Column::packed,
                                 Column::spaced, Column::peer_default}) {
       if (column == baseline) continue;
@@ -157,7 +157,7 @@ std::string bench_progress(const BenchResult& result, std::size_t done, std::siz
   std::string line = fmt::format("[{}/{}] {}", done, total, shape_of(result.problem));
   for (const Column column : {Column::tuned, Column::peer_best}) {
     if (const auto us = us_of(result, column))
-      line += fmt::format("  {} {} us", name_of(column), formats::to_text(Cell(*us)));
+      line += fmt::format("  {} {} us", name_of(column), io::to_text(Cell(*us)));
   }
   return line + (result.faults.empty() ? "" : "  FAILED " + result.faults.front()) + '\n';
 }
@@ -167,16 +167,16 @@ std::string bench_text(const Device& device, std::span<const BenchResult> result
   for (const BenchResult& result : results) rows.push_back(row_of(result));
   std::string text = swept && results.size() == 1 ? describe_candidates(results[0]) : "";
   text += fmt::format("{}, microseconds a launch on cold weights\n", device.name);
-  text += formats::to_text(rows, {"m", "n", "k", "tuned", "untuned", "no_stream_k", "constant", "packed",
-                                  "invariant", "peer_default", "openblas", "onednn", "peer_best", "speed",
-                                  "spaced", "peer_spaced", "limit", "check", "solution"});
+  text += io::to_text(rows, {"m", "n", "k", "tuned", "untuned", "no_stream_k", "constant", "packed",
+                             "invariant", "peer_default", "openblas", "onednn", "peer_best", "speed",
+                             "spaced", "peer_spaced", "limit", "check", "solution"});
   if (results.size() > 1) {
     text += "\nRelative speed, as geometric means\n" +
-            formats::to_text(summarize_bands(results),
-                             {"band", "column", "against", "problems", "mean", "worst", "worst_shape"});
+            io::to_text(summarize_bands(results),
+                        {"band", "column", "against", "problems", "mean", "worst", "worst_shape"});
   }
   if (const std::vector<Pick> picks = picks_of(results); picks.size() > 1) text += "\n" + picks_text(picks);
   return text + "\n" + describe_noise(results) + describe_host_time(results) + describe_remarks(results);
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::bench

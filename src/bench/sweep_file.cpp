@@ -1,14 +1,14 @@
-#include "formats/sweep_file.hpp"
+#include "bench/sweep_file.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "core/refuse.hpp"
 #include "core/text.hpp"
-#include "formats/line_reader.hpp"
-#include "formats/text.hpp"
+#include "io/line_reader.hpp"
+#include "io/text.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::bench {
 namespace {
 
 constexpr std::string_view kMagic = "gemmsmith-sweep";
@@ -95,9 +95,9 @@ std::string write_sweep(const Sweep& sweep) {
 }
 
 Sweep read_sweep(std::istream& input, const std::string& name) {
-  LineReader reader(input, name);
+  io::LineReader reader(input, name);
   SweepParser parser;
-  while (const std::optional<Line> line = reader.next()) {
+  while (const std::optional<io::Line> line = reader.next()) {
     if (line->number > kMostLines) refuse("{} has more than {} lines", name, kMostLines);
     const std::string_view text = strip_blanks(line->text);
     if (text.empty() || text.starts_with('#')) continue;
@@ -111,4 +111,4 @@ Sweep read_sweep(std::istream& input, const std::string& name) {
   return std::move(parser).finish(name);
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::bench

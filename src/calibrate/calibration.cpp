@@ -1,4 +1,4 @@
-#include "tune/calibration.hpp"
+#include "calibrate/calibration.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,13 +6,12 @@
 #include <functional>
 
 #include "core/refuse.hpp"
+#include "measure/evidence.hpp"
 #include "runtime/prediction.hpp"
-#include "tune/evidence.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::calibrate {
 namespace {
 
-using formats::TimedProblem;
 using model::Profile;
 
 constexpr std::int64_t kLastDecodeM = 32;
@@ -147,19 +146,19 @@ Profile fit(Profile profile, std::span<const TimeSet> sets) {
   return profile;
 }
 
-TimeSet measure_spread(const Device& device, Precision precision, Deadline deadline) {
+TimeSet measure_spread(const Device& device, Precision precision, measure::Deadline deadline) {
   constexpr int kRounds = 7;
   const std::int64_t unit = device.kind == DeviceKind::cpu ? 256 : 1024;
-  const ArenaFactory factory(device);
+  const measure::ArenaFactory factory(device);
   TimeSet times;
   for (const auto& [n, k] : {std::pair{4, 4}, {12, 5}, {3, 9}, {7, 2}, {20, 6}, {5, 16}}) {
     for (const std::int64_t m : {std::int64_t{1}, std::int64_t{16}, unit / 8 + 32, unit / 2, 3 * unit}) {
       if (std::chrono::steady_clock::now() >= deadline) return times;
       const Problem problem = make_problem(m, n * unit, k * unit, precision);
-      const std::unique_ptr<Arena> arena = factory.open(problem, {.vendor = false});
+      const std::unique_ptr<measure::Arena> arena = factory.open(problem, {.vendor = false});
       arena->set_deadline(deadline);
-      const Timing timing = arena->time(std::array{arena->baseline()}, kRounds).front();
-      if (timing.error == kNotReached || !is_steady(timing)) continue;
+      const measure::Timing timing = arena->time(std::array{arena->baseline()}, kRounds).front();
+      if (timing.error == measure::kNotReached || !measure::is_steady(timing)) continue;
       if (!timing.error.empty()) throw Error(fmt::format("{}: {}", to_string(problem), timing.error));
       times.push_back({problem, timing.us});
     }
@@ -167,4 +166,4 @@ TimeSet measure_spread(const Device& device, Precision precision, Deadline deadl
   return times;
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::calibrate

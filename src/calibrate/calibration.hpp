@@ -5,19 +5,19 @@
 #include <span>
 #include <vector>
 
-#include "formats/timings.hpp"
+#include "calibrate/timings.hpp"
+#include "measure/arena.hpp"
 #include "model/profile.hpp"
-#include "tune/arena.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::calibrate {
 
-using TimeSet = std::vector<formats::TimedProblem>;
+using TimeSet = std::vector<TimedProblem>;
 
 /// Median of |predicted - measured| / measured, where the prediction is that of the model's first choice.
 struct Score {
   std::int64_t rows = 0;
   double error = 0;
-  std::int64_t decode_rows = 0;  ///< With M up to 32.
+  std::int64_t decode_rows = 0;  ///< These have M up to 32.
   double decode_error = 0;
 };
 
@@ -28,6 +28,6 @@ Score score(const model::Profile& profile, const TimeSet& times);
 model::Profile fit(model::Profile profile, std::span<const TimeSet> sets);
 
 /// Times the model's choice for a spread of shapes on a device of this machine, until the deadline.
-TimeSet measure_spread(const Device& device, Precision precision, Deadline deadline);
+TimeSet measure_spread(const Device& device, Precision precision, measure::Deadline deadline);
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::calibrate

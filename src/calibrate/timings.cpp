@@ -1,14 +1,14 @@
-#include "formats/timings.hpp"
+#include "calibrate/timings.hpp"
 
 #include <cmath>
 
 #include "core/refuse.hpp"
-#include "formats/csv.hpp"
+#include "io/csv.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::calibrate {
 namespace {
 
-void add_row(Timings& timings, const Fields& row, const Device& device, Precision precision) {
+void add_row(Timings& timings, const io::Fields& row, const Device& device, Precision precision) {
   if (row.text({"gfx"}, device.arch) != device.arch ||
       row.size({"cu_num"}, device.compute_units) != device.compute_units) {
     ++timings.of_other_devices;
@@ -29,12 +29,12 @@ void add_row(Timings& timings, const Fields& row, const Device& device, Precisio
 
 Timings read_timings(const std::filesystem::path& path, const Device& device, Precision precision) {
   Timings timings;
-  read_csv(path, {"M", "N", "K", "us"},
-           [&](const Fields& row, std::int64_t) { add_row(timings, row, device, precision); });
+  io::read_csv(path, {"M", "N", "K", "us"},
+               [&](const io::Fields& row, std::int64_t) { add_row(timings, row, device, precision); });
   if (timings.rows.empty()) {
     refuse("{}: has no time for {} with {} compute units", path.string(), device.arch, device.compute_units);
   }
   return timings;
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::calibrate

@@ -15,7 +15,7 @@ Scalars scalars_for(const Problem& problem) {
   if (problem.d.type == DType::i32)
     return {.alpha = 1, .beta = reads_c ? -2.0 : 0.0, .clamp_min = -9000, .clamp_max = 7000};
   const double size = problem.d.type == DType::i8 ? 24 : 1.5;
-  return {.alpha = size / std::max(1.0, tune::sum_deviation_of(problem)),
+  return {.alpha = size / std::max(1.0, measure::sum_deviation_of(problem)),
           .beta = reads_c ? -0.75 : 0.0,
           .clamp_min = -0.5F,
           .clamp_max = 1.25F};
@@ -63,8 +63,8 @@ Case CaseMaker::make(Shape largest, bool aligned) {
   Scalars scalars = scalars_for(problem);
   if (one_in(5)) scalars.beta = 0;
   if (one_in(5)) scalars.alpha = -scalars.alpha;
-  const tune::Values values =
-      one_in(6) ? one_of({tune::Values::same_sign, tune::Values::outliers}) : tune::Values::normal;
+  const measure::Values values =
+      one_in(6) ? one_of({measure::Values::same_sign, measure::Values::outliers}) : measure::Values::normal;
   return {problem, {.scalars = scalars, .values = values, .seed = random_() % 1000, .in_place = in_place}};
 }
 

@@ -8,7 +8,7 @@
 #include <random>
 #include <string>
 
-#include "tune/fixture.hpp"
+#include "measure/fixture.hpp"
 
 namespace gemmsmith::conformance {
 
@@ -23,7 +23,7 @@ struct Shape {
 
 struct Case {
   Problem problem;
-  tune::FixtureOptions options{};
+  measure::FixtureOptions options{};
   bool vendor = true;  ///< Whether the vendor's kernels must pass too.
   /// Solutions to run beyond those that are due. Unset, the device decides.
   std::optional<int> more = std::nullopt;

@@ -53,8 +53,8 @@ Plan Runner::plan_for(const Case& test, const Solution& solution) const {
   return {test.problem, testbed_->device(), {.solution = solution}};
 }
 
-tune::Fixture Runner::fixture_for(const Case& test) const {
-  tune::FixtureOptions options = test.options;
+measure::Fixture Runner::fixture_for(const Case& test) const {
+  measure::FixtureOptions options = test.options;
   options.oracle_work = thorough_ ? 1 << 26 : 1 << 23;
   return {*testbed_, test.problem, options};
 }
@@ -92,12 +92,12 @@ std::vector<Solution> Runner::choose(const Case& test, int more) {
 void Runner::run(const Case& test) {
   attempt(test, "setting up", [&] {
     validate(test.problem);
-    tune::Fixture fixture = fixture_for(test);
+    measure::Fixture fixture = fixture_for(test);
     for (const Solution& solution : choose(test, test.more.value_or(thorough_ ? 5 : 1))) {
       attempt(test, solution.name(), [&]() -> std::string {
         ++checks_[solution.backend + "." + solution.kernel];
         const Plan plan = plan_for(test, solution);
-        const tune::Verdict verdict = fixture.check(plan);
+        const measure::Verdict verdict = fixture.check(plan);
         if (!verdict.passed) return verdict.reason;
         const std::string first = fixture.output();
         fixture.run(plan);

@@ -19,11 +19,11 @@ struct Failure {
 class Runner {
  public:
   /// With `thorough`, it runs more solutions of each case, and compares more elements of a large result.
-  Runner(tune::Testbed& testbed, std::uint64_t seed, bool thorough)
+  Runner(measure::Testbed& testbed, std::uint64_t seed, bool thorough)
       : testbed_(&testbed), thorough_(thorough), random_(seed) {}
 
   [[nodiscard]] Plan plan_for(const Case& test, const Solution& solution) const;
-  [[nodiscard]] tune::Fixture fixture_for(const Case& test) const;
+  [[nodiscard]] measure::Fixture fixture_for(const Case& test) const;
 
   /// The model's choice; every candidate with a kernel, or a knob of that kernel, that this runner has not
   /// run yet; and `more` of those whose settings it has run least.
@@ -43,7 +43,7 @@ class Runner {
   [[nodiscard]] std::int64_t all_checks() const;
 
  private:
-  tune::Testbed* testbed_;
+  measure::Testbed* testbed_;
   bool thorough_;
   std::mt19937 random_;
   std::map<std::string, int> runs_;

@@ -28,13 +28,13 @@ std::int64_t sweep_with_news(Runner& runner, std::int64_t checks, const Say& say
 
 }  // namespace
 
-Report self_test(const Device& device, const SelfTest& chosen, const formats::Record& about, const Say& say) {
+Report self_test(const Device& device, const SelfTest& chosen, const io::Record& about, const Say& say) {
   Report report{.summary = about};
   if (device.kind == DeviceKind::hip) {
     const auto [major, minor] = hip::runtime_version();
     report.summary.emplace_back("hip_runtime", fmt::format("{}.{}", major, minor));
   }
-  tune::Testbed testbed(device);
+  measure::Testbed testbed(device);
   std::map<std::string, std::int64_t> checks_by_kernel;
   // `body` returns the number of cases.
   const auto run = [&](const std::string& name, const std::function<std::int64_t(Runner&)>& body) {
@@ -71,11 +71,10 @@ Report self_test(const Device& device, const SelfTest& chosen, const formats::Re
 
 std::string to_text(const Report& report) {
   std::string text;
-  for (const auto& [name, cell] : report.summary)
-    text += fmt::format("{:<14} {}\n", name, formats::to_text(cell));
-  text += '\n' + formats::to_text(report.suites, {"suite", "cases", "checks", "failures", "result"});
-  text += '\n' + formats::to_text(report.kernels, {"kernel", "checks"});
-  for (const formats::Record& failure : report.failures) {
+  for (const auto& [name, cell] : report.summary) text += fmt::format("{:<14} {}\n", name, io::to_text(cell));
+  text += '\n' + io::to_text(report.suites, {"suite", "cases", "checks", "failures", "result"});
+  text += '\n' + io::to_text(report.kernels, {"kernel", "checks"});
+  for (const io::Record& failure : report.failures) {
     text += '\n';
     for (const auto& [name, cell] : failure)
       text += fmt::format("{}: {}\n", name, std::get<std::string>(cell));
@@ -84,9 +83,8 @@ std::string to_text(const Report& report) {
 }
 
 std::string to_json(const Report& report) {
-  return formats::to_json(
-      report.summary,
-      {{"suites", report.suites}, {"kernels", report.kernels}, {"failures", report.failures}});
+  return io::to_json(report.summary,
+                     {{"suites", report.suites}, {"kernels", report.kernels}, {"failures", report.failures}});
 }
 
 }  // namespace gemmsmith::conformance

@@ -5,17 +5,17 @@
 #include <vector>
 
 #include "conformance/suites.hpp"
-#include "formats/sheet.hpp"
+#include "io/sheet.hpp"
 
 namespace gemmsmith::conformance {
 
 /// What a user can send us about a device.
 struct Report {
   bool passed = true;
-  formats::Record summary;
-  formats::Sheet suites;
-  formats::Sheet kernels;
-  formats::Sheet failures;
+  io::Record summary;
+  io::Sheet suites;
+  io::Sheet kernels;
+  io::Sheet failures;
 };
 
 struct SelfTest {
@@ -27,7 +27,7 @@ struct SelfTest {
 using Say = std::function<void(const std::string&)>;
 
 /// `about` starts the summary. `say` gets lines of progress.
-Report self_test(const Device& device, const SelfTest& chosen, const formats::Record& about, const Say& say);
+Report self_test(const Device& device, const SelfTest& chosen, const io::Record& about, const Say& say);
 
 std::string to_text(const Report& report);
 std::string to_json(const Report& report);

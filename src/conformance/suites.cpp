@@ -149,7 +149,7 @@ Cases nan_and_infinity(bool /*large*/, std::uint64_t /*seed*/) {
          {Precision::f32, Precision::f16, Precision::bf16, Precision::fp8_block, Precision::mxfp4_weight}) {
       for (const Shape shape : {Shape{5, 160, 544}, {136, 160, 288}, {19, 22, 37}}) {
         Case& test = cases.emplace_back(with_epilogue(shape, precision, {.activation = activation}));
-        test.options.values = tune::Values::non_finite;
+        test.options.values = measure::Values::non_finite;
         test.vendor = activation == Activation::none;
       }
     }
@@ -162,8 +162,8 @@ Cases long_sums(bool large, std::uint64_t /*seed*/) {
   Cases cases;
   for (const Precision precision :
        {Precision::fp8_tensor, Precision::fp8_rowwise, Precision::fp8_block, Precision::bf16}) {
-    for (const tune::Values values :
-         {tune::Values::same_sign, tune::Values::outliers, tune::Values::normal}) {
+    for (const measure::Values values :
+         {measure::Values::same_sign, measure::Values::outliers, measure::Values::normal}) {
       for (const std::int64_t m : {4, large ? 136 : 40}) {
         Problem problem = make_problem(m, 144, 8192, precision);
         problem.d.type = DType::f32;

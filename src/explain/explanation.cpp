@@ -1,21 +1,21 @@
-#include "tune/explanation.hpp"
+#include "explain/explanation.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 
-#include "formats/problem_cells.hpp"
 #include "gemmsmith/error.hpp"
+#include "io/problem_cells.hpp"
+#include "measure/roofline.hpp"
 #include "runtime/selection.hpp"
-#include "tune/roofline.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::explain {
 namespace {
 
-using formats::Cell;
-using formats::Record;
-using formats::Sheet;
+using io::Cell;
+using io::Record;
+using io::Sheet;
 
 struct NamedPart {
   std::string_view name;
@@ -42,10 +42,11 @@ Record time_cells(const Candidate& candidate) {
   return cells;
 }
 
-/// At the rates that the profile's device sustains, which are the peak rates where it names no shares.
+/// Uses the rates that the profile's device sustains, which are the peak rates where it names no shares.
 double limit_us(const Problem& problem, const model::Profile& profile) {
-  const Roofline peak = Roofline::of(profile.device, problem);
-  return Roofline{peak.tflops * profile.tiles.matrix_share, peak.memory_gbps * profile.tiles.memory_share}
+  const measure::Roofline peak = measure::Roofline::of(profile.device, problem);
+  return measure::Roofline{peak.tflops * profile.tiles.matrix_share,
+                           peak.memory_gbps * profile.tiles.memory_share}
       .limit_us(problem);
 }
 
@@ -57,8 +58,8 @@ Sheet choices_of(std::span<const Explanation> explanations, const Target& target
                            {"measured_us", if_positive(each.measured_us.value_or(0))},
                            {"limit_us", limit_us(each.problem, target.profile)},
                            {"passed_over", if_any(each.passed_over)}};
-    sheet.push_back(formats::joined(formats::joined(formats::problem_cells(each.problem), choice),
-                                    time_cells(each.prediction.value_or(Candidate{}))));
+    sheet.push_back(io::joined(io::joined(io::problem_cells(each.problem), choice),
+                               time_cells(each.prediction.value_or(Candidate{}))));
   }
   return sheet;
 }
@@ -66,9 +67,9 @@ Sheet choices_of(std::span<const Explanation> explanations, const Target& target
 void add_leaders(Sheet& sheet, const Explanation& explanation, std::int64_t problem_index) {
   std::int64_t rank = 0;
   for (const Candidate& candidate : explanation.leaders) {
-    sheet.push_back(formats::joined(
-        {{"problem", problem_index}, {"rank", ++rank}, {"solution", candidate.solution.name()}},
-        time_cells(candidate)));
+    sheet.push_back(
+        io::joined({{"problem", problem_index}, {"rank", ++rank}, {"solution", candidate.solution.name()}},
+                   time_cells(candidate)));
   }
 }
 
@@ -109,17 +110,17 @@ std::string_view bound_of(const TimeParts& parts) {
 std::string to_text(std::span<const Explanation> explanations, const Target& target) {
   std::string text = fmt::format("Predictions for {}{}\n\n", target.profile.device.name,
                                  target.present != nullptr ? "" : ", from its profile");
-  text += formats::to_text(choices_of(explanations, target),
-                           {"m", "n", "k", "dtype", "details", "solution", "source", "predicted_us",
-                            "measured_us", "limit_us", "bound", "passed_over"});
+  text += io::to_text(choices_of(explanations, target),
+                      {"m", "n", "k", "dtype", "details", "solution", "source", "predicted_us", "measured_us",
+                       "limit_us", "bound", "passed_over"});
   for (const Explanation& each : explanations) {
     if (each.leaders.empty()) continue;
     Sheet leaders;
     add_leaders(leaders, each, 0);
-    text += fmt::format("\nThe model's ranking for {}:\n{}", formats::label_of(each.problem),
-                        formats::to_text(leaders, {"rank", "solution", "predicted_us", "arithmetic_us",
-                                                   "shared_memory_us", "cache_us", "memory_us", "launch_us",
-                                                   "split_us", "prepass_us", "output_us"}));
+    text += fmt::format(
+        "\nThe model's ranking for {}:\n{}", io::label_of(each.problem),
+        io::to_text(leaders, {"rank", "solution", "predicted_us", "arithmetic_us", "shared_memory_us",
+                              "cache_us", "memory_us", "launch_us", "split_us", "prepass_us", "output_us"}));
   }
   if (!target.profile.notes.empty()) text += fmt::format("\nOf this profile: {}\n", target.profile.notes);
   return text;
@@ -129,9 +130,8 @@ std::string to_json(std::span<const Explanation> explanations, const Target& tar
   Sheet leaders;
   std::int64_t index = 0;
   for (const Explanation& each : explanations) add_leaders(leaders, each, index++);
-  return formats::to_json(
-      {{"device", target.profile.device.name}, {"from_profile", target.present == nullptr}},
-      {{"problems", choices_of(explanations, target)}, {"candidates", leaders}});
+  return io::to_json({{"device", target.profile.device.name}, {"from_profile", target.present == nullptr}},
+                     {{"problems", choices_of(explanations, target)}, {"candidates", leaders}});
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::explain

@@ -9,17 +9,17 @@
 
 #include "runtime/prediction.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::explain {
 
 struct Explanation {
   Problem problem;
   std::string solution;
   Source source = Source::model;
-  std::optional<Candidate>
-      prediction;                     ///< For `solution`; a table may name one that the model does not know.
-  std::optional<double> measured_us;  ///< From the table's row, if that was measured at this M.
+  /// This is for `solution`, and may be unset, since a table may name one that the model does not know.
+  std::optional<Candidate> prediction;
+  std::optional<double> measured_us;  ///< It comes from the table's row, if that was measured at this M.
   std::string passed_over;            ///< Why a table that is not empty did not decide.
-  std::vector<Candidate> leaders;     ///< The model's first few.
+  std::vector<Candidate> leaders;     ///< These are the model's first few candidates.
 };
 
 /// On a device that is present, the solution is the one that a Plan takes. On a profile, a row applies if it
@@ -27,10 +27,10 @@ struct Explanation {
 Explanation explain(const Problem& problem, const Target& target, const Table& table, std::size_t leaders,
                     const Table& shipped = {});
 
-/// The name of the longest part; empty if none is known.
+/// Names the part that takes longest, or returns an empty text if none is known.
 std::string_view bound_of(const TimeParts& parts);
 
 std::string to_text(std::span<const Explanation> explanations, const Target& target);
 std::string to_json(std::span<const Explanation> explanations, const Target& target);
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::explain

@@ -94,8 +94,8 @@ const char* epilogue_obstacle(const Problem& problem, const Scalars& scalars) {
                                                                               : nullptr;
 }
 
-formats::BlasMatrix to_blas(const VendorMatrix& matrix, DType type, int operation = 0,
-                            Scaling scaling = Scaling::none) {
+workload::BlasMatrix to_blas(const VendorMatrix& matrix, DType type, int operation = 0,
+                             Scaling scaling = Scaling::none) {
   return {type, operation != 0, matrix.ld, matrix.batch_stride, scaling};
 }
 
@@ -133,7 +133,7 @@ Translation translate(const VendorCall& call) {
   epilogue.reads_c = scalars.beta != 0;
   const DType usual_bias = is_fp8(*a) && *d == DType::f32 ? DType::bf16 : *d;
   epilogue.bias_type = call.bias_type < 0 ? usual_bias : type_of(call.bias_type).value_or(DType::e8m0);
-  Problem problem = formats::to_problem(
+  Problem problem = workload::to_problem(
       {.m = gemm.m,
        .n = gemm.n,
        .k = gemm.k,

@@ -3,9 +3,9 @@
 
 #include <variant>
 
-#include "formats/blas_call.hpp"
 #include "gemmsmith/operands.hpp"
 #include "intercept/hooks.hpp"
+#include "workload/blas_call.hpp"
 
 namespace gemmsmith::intercept {
 

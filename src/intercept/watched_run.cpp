@@ -1,18 +1,18 @@
-#include "watched_run.hpp"
+#include "intercept/watched_run.hpp"
 
 #include <unistd.h>
 
 #include <cstdlib>
 #include <fstream>
 
-#include "child.hpp"
 #include "core/files.hpp"
 #include "core/refuse.hpp"
-#include "formats/reading.hpp"
-#include "formats/text.hpp"
+#include "io/child.hpp"
+#include "io/text.hpp"
 #include "runtime/environment.hpp"
+#include "workload/reading.hpp"
 
-namespace gemmsmith::cli {
+namespace gemmsmith::intercept {
 namespace {
 
 namespace fs = std::filesystem;
@@ -22,16 +22,6 @@ constexpr std::string_view kProcessId = "%i";
 void prepend(const char* variable, const std::string& entry) {
   const char* const old = std::getenv(variable);
   ::setenv(variable, (old != nullptr && *old != '\0' ? entry + ':' + old : entry).c_str(), 1);
-}
-
-fs::path find_preload_library() {
-  const fs::path programs = fs::read_symlink("/proc/self/exe").parent_path();
-  for (const char* const folder : {GEMMSMITH_INSTALLED_LIBRARIES, "../lib", "."}) {
-    const fs::path library = programs / folder / GEMMSMITH_PRELOAD_LIBRARY;
-    if (fs::exists(library)) return library.lexically_normal();
-  }
-  throw Error(fmt::format("{} is missing from {}", GEMMSMITH_PRELOAD_LIBRARY,
-                          (programs / GEMMSMITH_INSTALLED_LIBRARIES).lexically_normal().string()));
 }
 
 /// LD_PRELOAD is split at blanks and colons, and the search path at colons and semicolons.
@@ -79,7 +69,7 @@ void WatchedRun::log_to(const std::string& flag, const std::string& log) {
     refuse("{}: {} cannot be written: {}", flag, log, last_system_error());
   if (holds_data(log_)) {
     const std::string start = peek_file(log_);
-    if (!formats::contains(start, "gemmsmith call log") && !formats::contains(start, "hipblaslt-bench"))
+    if (!contains(start, "gemmsmith call log") && !contains(start, "hipblaslt-bench"))
       refuse("{} is {}, which is no log of calls and would be added to", flag, log);
   }
   bytes_before_ = logged_bytes();
@@ -95,15 +85,15 @@ void WatchedRun::log_to(const std::string& flag, const std::string& log) {
   ::unsetenv("HIPBLASLT_LOG_LEVEL");
 }
 
-Exit WatchedRun::run(const std::vector<std::string>& command) {
-  preload(find_preload_library());
-  ::setenv(intercept::Tally::kVariable, tally_.path().c_str(), 1);
-  const int status = run_child(command);
+int WatchedRun::run(const std::vector<std::string>& command, const fs::path& library) {
+  preload(library);
+  ::setenv(Tally::kVariable, tally_.path().c_str(), 1);
+  const int status = io::run_child(command);
   if (!log_.empty()) {
     gather_hipblaslt_logs();
     note_unlogged_calls();
   }
-  return static_cast<Exit>(status);
+  return status;
 }
 
 std::uintmax_t WatchedRun::logged_bytes() const {
@@ -112,16 +102,16 @@ std::uintmax_t WatchedRun::logged_bytes() const {
   return bytes;
 }
 
-/// A speedup on this log must say that it leaves them out.
+/// A speedup on this log must say how many calls it leaves out.
 void WatchedRun::note_unlogged_calls() const {
-  const std::int64_t calls = tally_[intercept::Count::unsupported];
+  const std::int64_t calls = tally_[Count::unsupported];
   const std::vector<fs::path> files = files_of(log_);
   if (calls == 0 || files.empty()) return;
-  if (!(std::ofstream(files.front(), std::ios::app) << formats::kUnloggedCalls << calls << '\n').flush())
+  if (!(std::ofstream(files.front(), std::ios::app) << workload::kUnloggedCalls << calls << '\n').flush())
     throw Error(fmt::format("cannot add to {}", files.front().string()));
 }
 
-/// Moves them to where the log was asked for.
+/// Moves hipBLASLt's logs to where the log was asked for.
 void WatchedRun::gather_hipblaslt_logs() const {
   for (const fs::path& part : files_of(hipblaslt_log_)) {
     const std::string process = part.string().substr(part.string().rfind('-') + 1);
@@ -135,4 +125,4 @@ void WatchedRun::gather_hipblaslt_logs() const {
   }
 }
 
-}  // namespace gemmsmith::cli
+}  // namespace gemmsmith::intercept

@@ -1,4 +1,4 @@
-#include "tune/channel.hpp"
+#include "io/channel.hpp"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -9,7 +9,7 @@
 
 #include "core/text.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::io {
 
 Channel::~Channel() { ::close(socket_); }
 
@@ -47,4 +47,4 @@ std::optional<Message> Channel::receive() {
   return message;
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::io

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace gemmsmith::tune {
+namespace gemmsmith::io {
 
 using Message = std::vector<std::string>;
 
@@ -21,7 +21,7 @@ class Channel {
   void send(const Message& message) const;
   /// Whether `receive` has something to start on, after waiting at most this long.
   [[nodiscard]] bool is_ready(int milliseconds) const;
-  /// Nothing once the other side has gone.
+  /// Returns nothing once the other side has gone.
   std::optional<Message> receive();
 
  private:
@@ -29,4 +29,4 @@ class Channel {
   std::string received_;
 };
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::io

@@ -1,4 +1,4 @@
-#include "child.hpp"
+#include "io/child.hpp"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -13,7 +13,7 @@
 #include "core/files.hpp"
 #include "core/refuse.hpp"
 
-namespace gemmsmith::cli {
+namespace gemmsmith::io {
 namespace {
 
 /// If the program cannot start, writes the cause to `failure`.
@@ -72,4 +72,4 @@ int run_child(std::vector<std::string> command) {
   return status;
 }
 
-}  // namespace gemmsmith::cli
+}  // namespace gemmsmith::io

@@ -1,13 +1,13 @@
-#include "formats/csv.hpp"
+#include "io/csv.hpp"
 
 #include <algorithm>
 
 #include "core/files.hpp"
 #include "core/refuse.hpp"
-#include "formats/line_reader.hpp"
-#include "formats/text.hpp"
+#include "io/line_reader.hpp"
+#include "io/text.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::io {
 namespace {
 
 struct Cells {
@@ -105,4 +105,4 @@ std::vector<std::string> read_csv(const std::filesystem::path& path, Fields::Nam
   return header->names();
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::io

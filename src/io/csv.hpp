@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/fields.hpp"
+#include "io/fields.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::io {
 
 /// The names of a CSV file's columns.
 class CsvHeader {
@@ -38,4 +38,4 @@ bool is_csv_name(std::string_view path);
 std::vector<std::string> read_csv(const std::filesystem::path& path, Fields::Names required,
                                   const std::function<void(const Fields&, std::int64_t)>& take);
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::io

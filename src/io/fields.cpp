@@ -1,14 +1,13 @@
-#include "formats/fields.hpp"
+#include "io/fields.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <string>
 
 #include "core/refuse.hpp"
-#include "formats/text.hpp"
-#include "formats/type_names.hpp"
+#include "io/text.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::io {
 namespace {
 
 bool starts_flag(std::string_view text) {
@@ -100,11 +99,6 @@ bool Fields::is_on(Names names) const {
   refuse("{} is {}, but must be true or false", field->name, excerpt(field->value));
 }
 
-DType Fields::type(Names names, DType fallback) const {
-  const Field* field = find(names);
-  return field != nullptr ? parse_type_name(field->name, field->value) : fallback;
-}
-
 Fields parse_flags(std::string_view text) {
   Fields fields;
   for (text = strip_blanks(text); starts_flag(text);) {
@@ -120,4 +114,4 @@ Fields parse_flags(std::string_view text) {
   return fields;
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::io

@@ -6,9 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "gemmsmith/dtype.hpp"
-
-namespace gemmsmith::formats {
+namespace gemmsmith::io {
 
 /// The named values of one record, whatever its syntax. Names match in any letter case, and the last value
 /// of a name wins. It owns no text. A value of the wrong kind throws InputError.
@@ -33,8 +31,6 @@ class Fields {
   [[nodiscard]] double number(Names names, double fallback) const;
   /// A name without a value is a switch that is on.
   [[nodiscard]] bool is_on(Names names) const;
-  /// Throws Unsupported for a type that is known but that we cannot run.
-  [[nodiscard]] DType type(Names names, DType fallback) const;
 
  private:
   std::vector<Field> fields_;
@@ -43,4 +39,4 @@ class Fields {
 /// `--name value --switch`, up to the first word that belongs to no flag.
 Fields parse_flags(std::string_view text);
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::io

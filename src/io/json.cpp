@@ -1,12 +1,12 @@
-// The formats layer's only use of the JSON library, which is slow to compile.
-#include "formats/json.hpp"
+// The JSON library is slow to compile, so the readers use it only through this file.
+#include "io/json.hpp"
 
 #include <functional>
 #include <nlohmann/json.hpp>
 
 #include "gemmsmith/error.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::io {
 namespace {
 
 std::string text_of(const nlohmann::json& value) {
@@ -98,4 +98,4 @@ std::string quote_json(const std::string& text) {
   return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::io

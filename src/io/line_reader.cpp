@@ -1,11 +1,11 @@
-#include "formats/line_reader.hpp"
+#include "io/line_reader.hpp"
 
 #include <algorithm>
 
 #include "core/refuse.hpp"
 #include "core/utf8.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::io {
 
 bool LineReader::refill() {
   constexpr std::size_t kChunkBytes = std::size_t{256} << 10;
@@ -59,9 +59,9 @@ std::optional<Line> LineReader::next_unchecked() {
 
   Line line{blank_holes(end), ++number_, end != std::string::npos};
   position_ = line.ended ? end + (buffer_.compare(end, 2, "\r\n") == 0 ? 2 : 1) : buffer_.size();
-  // On any line, since files get concatenated.
+  // A byte order mark may start any line, since files get concatenated.
   while (line.text.starts_with(kByteOrderMark)) line.text.remove_prefix(kByteOrderMark.size());
   return line;
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::io

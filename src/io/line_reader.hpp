@@ -10,7 +10,7 @@
 
 #include "gemmsmith/error.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::io {
 
 /// The file is not a workload at all, as opposed to a damaged one.
 class ForeignFile : public InputError {
@@ -24,9 +24,9 @@ class NotUtf8 : public InputError {
 };
 
 struct Line {
-  std::string_view text;  ///< Valid until the next line is read.
+  std::string_view text;  ///< It is valid until the next line is read.
   std::int64_t number = 0;
-  bool ended = true;  ///< False for a last line without a line end, which may have been cut off.
+  bool ended = true;  ///< It is false for a last line without a line end, which may have been cut off.
 };
 
 /// Streams the lines of UTF-8 text, with any kind of line end, in a fixed amount of memory.
@@ -39,7 +39,7 @@ class LineReader {
 
   /// Throws NotUtf8, or InputError for a line longer than `kLongestLine`.
   std::optional<Line> next();
-  /// The same without the check for UTF-8, for a reader that passes over damaged lines.
+  /// Works like `next` without the check for UTF-8, for a reader that passes over damaged lines.
   std::optional<Line> next_unchecked();
   [[nodiscard]] const std::string& name() const { return name_; }
 
@@ -52,9 +52,9 @@ class LineReader {
   std::string name_;
   std::string buffer_;
   std::size_t position_ = 0;
-  /// Remembered so that a file of carriage returns is searched only once.
+  /// This is remembered so that a file of carriage returns is searched only once.
   std::size_t next_newline_ = std::string::npos;
   std::int64_t number_ = 0;
 };
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::io

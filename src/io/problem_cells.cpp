@@ -1,10 +1,10 @@
-#include "formats/problem_cells.hpp"
+#include "io/problem_cells.hpp"
 
 #include <fmt/core.h>
 
-#include "formats/text.hpp"
+#include "io/text.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::io {
 namespace {
 
 std::string dtype_of(const Problem& problem) {
@@ -48,4 +48,4 @@ std::string label_of(const Problem& problem) {
                      problem.b.order == Order::packed ? " packed" : "");
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::io

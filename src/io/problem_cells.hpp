@@ -2,16 +2,16 @@
 
 #include <string>
 
-#include "formats/sheet.hpp"
 #include "gemmsmith/problem.hpp"
+#include "io/sheet.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::io {
 
 /// The cells that open a problem's row in every result: `m`, `n`, `k`, `dtype`, and in `details` whatever
 /// sets it apart from a plain linear layer.
 Record problem_cells(const Problem& problem);
 
-/// "8x4096x1024 bf16", for messages.
+/// Returns a label for messages, such as "8x4096x1024 bf16".
 std::string label_of(const Problem& problem);
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::io

@@ -1,4 +1,4 @@
-#include "tune/rocm/program.hpp"
+#include "io/program.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -8,6 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cctype>
 #include <csignal>
 #include <cstring>
 #include <utility>
@@ -15,9 +17,8 @@
 #include "core/files.hpp"
 #include "core/refuse.hpp"
 #include "core/text.hpp"
-#include "tune/worker.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::io {
 namespace {
 
 constexpr std::size_t kMostBytes = std::size_t{256} << 20;
@@ -97,20 +98,20 @@ bool has_ended(pid_t child) {
 
 }  // namespace
 
-std::string Ending::cause() const {
+std::string ProgramResult::cause() const {
   const std::string_view text = strip_blanks(errors);
   if (text.empty()) return failure;
   return (failure.empty() ? "" : failure + ": ") + excerpt(text.substr(text.rfind('\n') + 1));
 }
 
-Ending run(const Program& program) {
+ProgramResult run(const Program& program) {
   const Capture output;
   const Capture errors;
   const pid_t child = start(program, output, errors);
   std::string failure;
   bool stopped = false;
   std::size_t written = 0;
-  // Counted in steps, so that time for which we were suspended does not count.
+  // Time is counted in steps, so that time for which we were suspended does not count.
   for (double silence = 0; failure.empty() && !stopped && !has_ended(child);
        silence += kStepMicroseconds / 1e6) {
     ::usleep(kStepMicroseconds);
@@ -132,6 +133,16 @@ Ending run(const Program& program) {
   return {output.text(), errors.text(), failure};
 }
 
+std::string shell_quoted(const std::string& word) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '/' || c == '.' || c == '_' || c == '-';
+  };
+  if (std::ranges::all_of(word, is_plain)) return word;
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  return quoted + "'";
+}
+
 std::optional<std::string> find_program(const std::string& name) {
   const auto can_run = [](const std::string& path) {
     std::error_code ignored;
@@ -146,4 +157,4 @@ std::optional<std::string> find_program(const std::string& name) {
   return std::nullopt;
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::io

@@ -7,10 +7,13 @@
 #include <string>
 #include <vector>
 
-namespace gemmsmith::tune {
+namespace gemmsmith::io {
+
+/// A call that waits for another process throws this once its `should_stop` returns true.
+struct Stopped {};
 
 struct Program {
-  std::vector<std::string> words;  ///< Its path, then its arguments.
+  std::vector<std::string> words;  ///< The path comes first, and then the arguments.
   /// Changes to our own environment. A variable without a value is removed.
   std::map<std::string, std::optional<std::string>> environment = {};
   /// It counts as hung once it has written nothing to standard output for this long.
@@ -18,19 +21,22 @@ struct Program {
   std::function<bool()> should_stop = [] { return false; };
 };
 
-struct Ending {
+struct ProgramResult {
   std::string output;
   std::string errors;
-  std::string failure;  ///< Empty after exit status 0.
+  std::string failure;  ///< It is empty after exit status 0.
 
-  /// `failure` and the last line of `errors`.
+  /// Joins `failure` and the last line of `errors`.
   [[nodiscard]] std::string cause() const;
 };
 
 /// Ends whatever the program has started too. Throws Stopped if `should_stop` says so.
-Ending run(const Program& program);
+ProgramResult run(const Program& program);
 
-/// A path as it is, or a name on PATH. Nothing unless that is a file which can be run.
+/// Quotes the text, where needed, so that a shell reads it as one word.
+std::string shell_quoted(const std::string& word);
+
+/// Takes a path as it is, or looks a name up on PATH. Returns nothing unless that is a file which can be run.
 std::optional<std::string> find_program(const std::string& name);
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::io

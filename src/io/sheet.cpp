@@ -1,4 +1,4 @@
-#include "formats/sheet.hpp"
+#include "io/sheet.hpp"
 
 #include <fmt/format.h>
 
@@ -6,9 +6,9 @@
 #include <cmath>
 #include <cstdio>
 
-#include "formats/json.hpp"
+#include "io/json.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::io {
 namespace {
 
 std::string csv_field(const Cell& cell) {
@@ -52,7 +52,7 @@ auto rows_of(const Sheet& sheet) {
   return [&sheet](std::size_t index) -> const Record& { return sheet[index]; };
 }
 
-/// Of an aligned table.
+/// Lays out one column of an aligned table.
 class Column {
  public:
   explicit Column(std::string_view name) : texts_{std::string(name)}, width_(name.size()) {}
@@ -153,4 +153,4 @@ void print_json(const Record& summary, const std::string& name, const LongSheet&
   print((others.empty() ? "" : ",\n") + to_json({}, others).substr(1));
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::io

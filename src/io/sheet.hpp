@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-namespace gemmsmith::formats {
+namespace gemmsmith::io {
 
 /// An empty cell stands for a figure that does not exist: null in JSON.
 using Cell = std::variant<std::monostate, bool, std::int64_t, double, std::string>;
@@ -35,8 +35,8 @@ std::string to_text(const LongSheet& sheet, const std::vector<std::string_view>&
 std::string to_csv(const Sheet& sheet);
 /// One object: the summary's cells on one line, then each sheet as an array with an object a line.
 std::string to_json(const Record& summary, const std::vector<std::pair<std::string, Sheet>>& sheets = {});
-/// The same on standard output, with a long sheet ahead of the others.
+/// Prints the same to standard output, with a long sheet ahead of the others.
 void print_json(const Record& summary, const std::string& name, const LongSheet& first,
                 const std::vector<std::pair<std::string, Sheet>>& others);
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::io

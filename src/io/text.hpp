@@ -11,7 +11,7 @@
 
 #include "core/text.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith {
 
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
 constexpr bool is_blank(char c) { return c == ' ' || c == '\t'; }
@@ -31,7 +31,7 @@ inline std::string to_lower(std::string_view text) {
   return lowered;
 }
 
-/// `text.find(part)`, several times faster on long lines.
+/// Does what `text.find(part)` does, several times faster on long lines.
 inline std::size_t find_in(std::string_view text, std::string_view part) {
   const void* found = text.empty() ? nullptr : ::memmem(text.data(), text.size(), part.data(), part.size());
   return found != nullptr ? static_cast<const char*>(found) - text.data() : std::string_view::npos;
@@ -72,4 +72,4 @@ inline std::optional<double> to_real(std::string_view text) {
   return error == std::errc{} && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith

@@ -1,5 +1,5 @@
 // libyaml's own loader knows neither merge keys nor limits, so the tree is built from its parser's events.
-#include "formats/yaml.hpp"
+#include "io/yaml.hpp"
 
 #include <yaml.h>
 
@@ -11,7 +11,7 @@
 
 #include "core/refuse.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::io {
 namespace {
 
 using Kind = YamlNode::Kind;
@@ -182,4 +182,4 @@ std::string without_empty_pairs(std::string_view line) {
   return rest.append(line);
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::io

@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/fields.hpp"
 #include "gemmsmith/error.hpp"
+#include "io/fields.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::io {
 
 /// The message is the cause alone, so that the caller can put its file before the line.
 class YamlError : public InputError {
@@ -42,4 +42,4 @@ void parse_yaml(std::string_view text, const std::function<void(YamlNode node, b
 /// hipBLASLt logs the fields that it leaves out as ", : ", which YAML parsers refuse.
 std::string without_empty_pairs(std::string_view line);
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::io

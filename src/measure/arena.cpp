@@ -1,12 +1,12 @@
-#include "tune/arena.hpp"
+#include "measure/arena.hpp"
 
 #include <algorithm>
 #include <map>
 
 #include "gemmsmith/error.hpp"
-#include "tune/timer.hpp"
+#include "measure/timer.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::measure {
 namespace {
 
 class DeviceArena final : public Arena {
@@ -30,18 +30,18 @@ class DeviceArena final : public Arena {
   std::vector<Timing> time(std::span<const Solution> solutions, int rounds) override {
     Fixture& operands = fixture();
     std::vector<Timing> timings(solutions.size());
-    std::vector<Contender> contenders;
+    std::vector<TimedPlan> timed_plans;
     for (std::size_t i = 0; i < solutions.size(); ++i) {
       try {
-        contenders.push_back({&operands, plan_for(solutions[i]),
-                              options_.spacer ? spacer_of(*testbed_, Spacer::lasting) : nullptr,
-                              estimate_for(solutions[i])});
+        timed_plans.push_back({&operands, plan_for(solutions[i]),
+                               options_.spacer ? spacer_of(*testbed_, Spacer::lasting) : nullptr,
+                               estimate_for(solutions[i])});
       } catch (const Error& error) {
         timings[i].error = error.what();
       }
     }
     const std::vector<Timing> measured = time_in_turn(
-        *testbed_, contenders,
+        *testbed_, timed_plans,
         {rounds, options_.round_us, deadline_, latest_us_, options_.launches, options_.cold_launches});
     std::size_t next = 0;
     for (std::size_t i = 0; i < solutions.size(); ++i) {
@@ -102,4 +102,4 @@ std::unique_ptr<Arena> ArenaFactory::open(const Problem& problem, const ArenaOpt
   return std::make_unique<DeviceArena>(testbed_, problem, options);
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::measure

@@ -10,13 +10,13 @@
 
 #include "gemmsmith/plan.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::measure {
 
 using Deadline = std::chrono::steady_clock::time_point;
 
 struct Timing {
-  double us = 0;      ///< Median over the rounds, for one launch.
-  double spread = 0;  ///< Interquartile range over the median.
+  double us = 0;      ///< One launch takes this long, as the median over the rounds.
+  double spread = 0;  ///< This is the interquartile range divided by the median.
   std::string error;  ///< Why the solution could not be timed; empty if it was.
   /// Each round's time, in order. There are fewer than were asked for if the deadline came first.
   std::vector<double> rounds_us = {};
@@ -35,7 +35,7 @@ struct Verdict {
 class Arena {
  public:
   virtual ~Arena() = default;
-  /// In the order of `gemmsmith::candidates`.
+  /// They come in the order of `gemmsmith::candidates`.
   virtual std::vector<Candidate> candidates() = 0;
   /// What the user has without tuning: the vendor's first candidate if there is one, else the model's.
   virtual Solution baseline() = 0;
@@ -51,7 +51,7 @@ class Arena {
 struct ArenaOptions {
   /// Whether the vendor's kernels compete. Unset, GEMMSMITH_VENDOR decides.
   std::optional<bool> vendor = std::nullopt;
-  /// Puts a small ordinary kernel after each product. Its time is included.
+  /// Puts a small ordinary kernel after each GEMM. Its time is included.
   bool spacer = false;
   /// A round repeats a short kernel for about this long, to hide the cost of starting the round.
   double round_us = 1000;
@@ -73,4 +73,4 @@ class ArenaFactory {
   std::shared_ptr<Testbed> testbed_;
 };
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::measure

@@ -1,11 +1,11 @@
-#include "tune/crowding.hpp"
+#include "measure/crowding.hpp"
 
 #include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
 
-namespace gemmsmith::tune {
+namespace gemmsmith::measure {
 namespace {
 
 namespace fs = std::filesystem;
@@ -38,4 +38,4 @@ bool CrowdingWatch::is_crowded() const {
   });
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::measure

@@ -6,7 +6,7 @@
 #include <map>
 #include <string>
 
-namespace gemmsmith::tune {
+namespace gemmsmith::measure {
 
 class CrowdingWatch {
  public:
@@ -17,7 +17,7 @@ class CrowdingWatch {
 
  private:
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  std::map<std::string, std::chrono::nanoseconds> waits_;  ///< At the start, by thread.
+  std::map<std::string, std::chrono::nanoseconds> waits_;  ///< Each thread had waited this long at the start.
 };
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::measure

@@ -1,11 +1,11 @@
-#include "tune/evidence.hpp"
+#include "measure/evidence.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "tune/timer.hpp"
+#include "measure/timer.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::measure {
 namespace {
 
 constexpr double kLeastGain = 0.01;
@@ -15,7 +15,7 @@ constexpr std::size_t kMostPasses = 3;
 /// The sign test: the chance of at least so many wins between equals. It assumes no distribution of the
 /// noise, and a drift of the clock cancels within each round.
 double chance_of(std::size_t wins, std::size_t rounds) {
-  // In logarithms, since 2^-rounds may underflow.
+  // It is summed in logarithms, since 2^-rounds may underflow.
   double log_term = -std::log(2.0) * static_cast<double>(rounds);
   double chance = 0;
   for (std::size_t losses = 0; losses + wins <= rounds; ++losses) {
@@ -75,4 +75,4 @@ std::vector<Timing> gather_evidence(const std::function<std::vector<Timing>()>& 
   return kept;
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::measure

@@ -4,9 +4,9 @@
 #include <functional>
 #include <vector>
 
-#include "tune/arena.hpp"
+#include "measure/arena.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::measure {
 
 /// With fewer rounds, even a challenger that wins them all may have been lucky.
 inline constexpr int kLeastRounds = 6;
@@ -25,4 +25,4 @@ bool is_clearly_faster(const Timing& challenger, const Timing& baseline);
 std::vector<Timing> gather_evidence(const std::function<std::vector<Timing>()>& pass, std::size_t challenger,
                                     std::size_t baseline, const std::function<bool()>& has_time);
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::measure

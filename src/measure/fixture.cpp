@@ -1,11 +1,11 @@
-#include "tune/fixture.hpp"
+#include "measure/fixture.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "gemmsmith/error.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::measure {
 namespace {
 
 // Three floats, 16 bytes apart as the vendor's library wants them.
@@ -186,4 +186,4 @@ Verdict Fixture::check(const Plan& plan) {
 
 std::string Fixture::output() { return {reinterpret_cast<const char*>(testbed_->download(d_)), d_.bytes()}; }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::measure

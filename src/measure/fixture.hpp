@@ -7,20 +7,20 @@
 #include <optional>
 #include <string>
 
+#include "measure/arena.hpp"
+#include "measure/testbed.hpp"
 #include "reference/checker.hpp"
-#include "tune/arena.hpp"
-#include "tune/testbed.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::measure {
 
 struct FixtureOptions {
   /// Unset, alpha is 1, and beta is 1 if the problem reads C. With beta = 0, C holds poison.
   std::optional<Scalars> scalars = std::nullopt;
-  Values values = Values::normal;  ///< Of A and B.
+  Values values = Values::normal;  ///< A and B are drawn from these.
   std::uint64_t seed = 0;
   /// Makes copies of the weights to rotate through. Otherwise no pointer is aligned better than it must be.
   bool for_timing = false;
-  /// Unless 0, this many copies of every matrix, in place of as many of the weights as leave the cache.
+  /// Every matrix gets this many copies. If it is 0, only the weights get them: enough to leave the cache.
   std::size_t copies = 0;
   bool in_place = false;  ///< C is D. The problem must lay them out alike.
   /// Multiply-adds that the oracle may spend; larger problems are sampled. 0 leaves it to the device.
@@ -38,7 +38,7 @@ class Fixture {
 
   [[nodiscard]] const Problem& problem() const { return problem_; }
   [[nodiscard]] const Scalars& scalars() const { return scalars_; }
-  /// With whatever has copies from copy number `copy % copies()`.
+  /// An operand that has copies is taken from copy number `copy % copies()`.
   [[nodiscard]] Operands operands(std::size_t copy = 0) const;
   [[nodiscard]] std::size_t copies() const { return weights().copies(); }
   /// The bytes of one copy of the weights and their scales.
@@ -53,7 +53,7 @@ class Fixture {
   const reference::Checker& checker();
   /// Compares D as it stands with the oracle.
   Verdict judge();
-  /// `run`, then `judge`. Errors become verdicts.
+  /// Calls `run`, and then `judge`. Errors become verdicts.
   Verdict check(const Plan& plan);
   /// The bytes of D as it stands, padding included.
   std::string output();
@@ -80,4 +80,4 @@ class Fixture {
   std::optional<reference::Checker> checker_;
 };
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::measure

@@ -1,10 +1,10 @@
-#include "tune/guarded_buffer.hpp"
+#include "measure/guarded_buffer.hpp"
 
 #include <algorithm>
 #include <cstring>
 #include <vector>
 
-namespace gemmsmith::tune {
+namespace gemmsmith::measure {
 namespace {
 
 /// Repeats the first `filled` bytes up to `total`, doubling with each copy.
@@ -48,4 +48,4 @@ bool holds_only(Platform& platform, const std::byte* data, std::size_t bytes, st
   return found[0] == value && std::memcmp(found.data(), found.data() + 1, bytes - 1) == 0;
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::measure

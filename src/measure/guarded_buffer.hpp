@@ -6,7 +6,7 @@
 
 #include "backends/platform.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::measure {
 
 /// Copies of one array in device memory, with a guard zone before and after each.
 class GuardedBuffer {
@@ -17,7 +17,7 @@ class GuardedBuffer {
   GuardedBuffer(Platform& platform, std::size_t bytes, std::byte poison, std::size_t offset = 0,
                 std::size_t copies = 1);
 
-  /// Counts round and round the copies.
+  /// `copy` wraps around, so that callers can rotate through the copies.
   [[nodiscard]] std::byte* data(std::size_t copy = 0) const {
     return memory_.get() + kGuardBytes + offset_ + copy % copies_ * stride_;
   }
@@ -46,4 +46,4 @@ class GuardedBuffer {
 /// Whether every one of these bytes of device memory holds `value`.
 bool holds_only(Platform& platform, const std::byte* data, std::size_t bytes, std::byte value);
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::measure

@@ -4,10 +4,10 @@
 #include <string>
 
 #include "gemmsmith/problem.hpp"
-#include "tune/evidence.hpp"
-#include "tune/roofline.hpp"
+#include "measure/evidence.hpp"
+#include "measure/roofline.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::measure {
 
 /// A solution's name and its time in the last pass. Empty where there was no such solution.
 struct Measured {
@@ -21,7 +21,7 @@ struct Measured {
 /// What tuning found out about one problem.
 struct Result {
   Problem problem;
-  std::string failure = {};  ///< Empty if `tuned` was measured and passed the check.
+  std::string failure = {};  ///< It is empty if `tuned` was measured and passed the check.
 
   Measured baseline = {};
   Measured tuned = {};
@@ -41,17 +41,17 @@ struct Result {
   std::string faults = {};      ///< A line for each candidate that crashed, hung or gave a wrong result.
   std::string tuning_row = {};  ///< From hipblaslt-bench: the winner's header and values, for a tuning file.
 
-  // Where and how. The search leaves these to its caller.
+  // These say where and how it was measured. The search leaves these to its caller.
   std::string device = {};
   Roofline roofline = {};
   std::string method = {};      ///< The build and the settings. A run reuses only results of its own method.
   std::string conditions = {};  ///< See `conditions_of`. Those must be the run's too.
-  double budget = 0;            ///< Of the whole run, in seconds; 0 if it had none.
+  double budget = 0;            ///< The whole run had this many seconds, or no limit if this is 0.
   double seconds = 0;
-  double finished_at = 0;  ///< In seconds since 1970.
+  double finished_at = 0;  ///< It is given in seconds since 1970.
 
   [[nodiscard]] bool ok() const { return failure.empty(); }
-  [[nodiscard]] bool is_steady() const { return tune::is_steady({.spread = spread, .crowded = crowded}); }
+  [[nodiscard]] bool is_steady() const { return measure::is_steady({.spread = spread, .crowded = crowded}); }
 };
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::measure

@@ -1,10 +1,10 @@
-#include "tune/roofline.hpp"
+#include "measure/roofline.hpp"
 
 #include <algorithm>
 
 #include "core/extent.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::measure {
 
 double flops_of(const Problem& problem) {
   double flops = 2;
@@ -37,4 +37,4 @@ double Roofline::limit_us(double flops, double bytes) const {
   return std::max(tflops > 0 ? flops / tflops / 1e6 : 0, memory_gbps > 0 ? bytes / memory_gbps / 1e3 : 0);
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::measure

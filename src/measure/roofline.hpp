@@ -4,14 +4,14 @@
 #include "gemmsmith/device.hpp"
 #include "gemmsmith/problem.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::measure {
 
 double flops_of(const Problem& problem);
-/// Each operand once, without its padding.
+/// Counts each operand once, without its padding.
 double traffic_bytes_of(const Problem& problem);
 
 struct Roofline {
-  double tflops = 0;  ///< For the problem's types.
+  double tflops = 0;  ///< This is the peak rate for the problem's types.
   double memory_gbps = 0;
 
   static Roofline of(const Device& device, const Problem& problem);
@@ -22,4 +22,4 @@ struct Roofline {
   }
 };
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::measure

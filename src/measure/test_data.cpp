@@ -1,4 +1,4 @@
-#include "tune/test_data.hpp"
+#include "measure/test_data.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 #include <limits>
 #include <random>
 
-namespace gemmsmith::tune {
+namespace gemmsmith::measure {
 namespace {
 
 // Lines are made of pieces that start at random places in a pool. Both lengths count elements.
@@ -92,4 +92,4 @@ Image ImageMaker::make(const reference::Layout& layout, const Distribution& dist
   return image;
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::measure

@@ -10,7 +10,7 @@
 #include "reference/encoding.hpp"
 #include "reference/layout.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::measure {
 
 enum class Values : std::uint8_t {
   normal,
@@ -52,4 +52,4 @@ class ImageMaker {
   std::map<std::pair<DType, Distribution>, std::vector<std::byte>> pools_;
 };
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::measure

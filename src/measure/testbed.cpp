@@ -1,11 +1,11 @@
-#include "tune/testbed.hpp"
+#include "measure/testbed.hpp"
 
 #include <algorithm>
 
 #include "gemmsmith/error.hpp"
 #include "runtime/platforms.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::measure {
 namespace {
 
 constexpr std::size_t kMebibyte = 1 << 20;
@@ -127,4 +127,4 @@ const std::byte* Testbed::download(const GuardedBuffer& buffer) {
   return staging_.data();
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::measure

@@ -7,10 +7,10 @@
 #include <optional>
 #include <string>
 
-#include "tune/guarded_buffer.hpp"
-#include "tune/test_data.hpp"
+#include "measure/guarded_buffer.hpp"
+#include "measure/test_data.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::measure {
 
 struct InputSpec {
   reference::Layout layout{};
@@ -58,7 +58,7 @@ class Testbed {
   /// What a launch did wrong to a `poisoned_workspace`, which is fit for use again afterwards.
   std::optional<std::string> find_workspace_fault(std::size_t bytes);
 
-  /// A host copy, valid until the next call.
+  /// Returns a host copy, which is valid until the next call.
   const std::byte* download(const GuardedBuffer& buffer);
 
  private:
@@ -75,4 +75,4 @@ class Testbed {
   std::vector<std::byte> staging_;
 };
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::measure

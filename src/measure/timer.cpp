@@ -1,4 +1,4 @@
-#include "tune/timer.hpp"
+#include "measure/timer.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -8,9 +8,9 @@
 #include <thread>
 #include <utility>
 
-#include "tune/crowding.hpp"
+#include "measure/crowding.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::measure {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -31,9 +31,9 @@ void wait_for_idle_threads() {
   }
 }
 
-/// One contender's recording and samples.
-struct Lane {
-  Contender* contender = nullptr;
+/// One plan's recording and samples.
+struct Series {
+  TimedPlan* timed_plan = nullptr;
   std::unique_ptr<Recording> recording;
   std::size_t launches = 0;
   std::vector<double> samples_us;
@@ -45,123 +45,123 @@ struct Lane {
 /// take too long, the cache is flushed before each replay.
 class Race {
  public:
-  Race(Testbed& testbed, std::span<Contender> contenders, const TimerOptions& options)
+  Race(Testbed& testbed, std::span<TimedPlan> timed_plans, const TimerOptions& options)
       : testbed_(testbed), options_(options), latest_us_(options.expected_us) {
-    for (Contender& contender : contenders) {
-      lanes_.push_back({.contender = &contender});
-      attempt(lanes_.back(), [&] { workspace_ = testbed.workspace(contender.plan.workspace_bytes()); });
+    for (TimedPlan& timed_plan : timed_plans) {
+      series_.push_back({.timed_plan = &timed_plan});
+      attempt(series_.back(), [&] { workspace_ = testbed.workspace(timed_plan.plan.workspace_bytes()); });
     }
   }
 
   std::vector<Timing> run() {
-    for (Lane& lane : lanes_) attempt(lane, [&] { prepare(lane); });
-    const bool flush = testbed_.is_gpu() && std::ranges::any_of(lanes_, [](const Lane& lane) {
-                         return lane.launches % lane.contender->fixture->copies() != 0;
+    for (Series& series : series_) attempt(series, [&] { prepare(series); });
+    const bool flush = testbed_.is_gpu() && std::ranges::any_of(series_, [](const Series& series) {
+                         return series.launches % series.timed_plan->fixture->copies() != 0;
                        });
     const auto watch = testbed_.is_gpu() ? std::nullopt : std::optional(CrowdingWatch());
     for (int round = 0; round < options_.rounds; ++round) {
-      for (Lane& lane : lanes_) {
-        if (!lane.recording || std::ssize(lane.samples_us) > round) continue;
-        attempt(lane, [&] {
+      for (Series& series : series_) {
+        if (!series.recording || std::ssize(series.samples_us) > round) continue;
+        attempt(series, [&] {
           if (flush) testbed_.flush_cache();
-          lane.samples_us.push_back(replay(lane));
+          series.samples_us.push_back(replay(series));
         });
       }
     }
     const bool crowded = watch && watch->is_crowded();
     std::vector<Timing> timings;
-    for (const Lane& lane : lanes_) {
-      if (lane.error.empty() && !lane.samples_us.empty()) {
-        timings.push_back(summarize(lane.samples_us));
+    for (const Series& series : series_) {
+      if (series.error.empty() && !series.samples_us.empty()) {
+        timings.push_back(summarize(series.samples_us));
         timings.back().crowded = crowded;
-        lane.contender->estimate_us = timings.back().us;
+        series.timed_plan->estimate_us = timings.back().us;
       } else {
-        timings.push_back({.error = lane.error.empty() ? kNotReached : lane.error});
+        timings.push_back({.error = series.error.empty() ? kNotReached : series.error});
       }
     }
     return timings;
   }
 
  private:
-  /// Takes a step unless the lane has failed or the deadline forbids it.
-  void attempt(Lane& lane, const std::function<void()>& step) const {
-    const double known_us = lane.contender->estimate_us;
+  /// Takes a step unless the series has failed or the deadline forbids it.
+  void attempt(Series& series, const std::function<void()>& step) const {
+    const double known_us = series.timed_plan->estimate_us;
     const Microseconds expected(known_us > 0 ? known_us : latest_us_);
-    if (!lane.error.empty() || options_.deadline - Clock::now() < expected) return;
+    if (!series.error.empty() || options_.deadline - Clock::now() < expected) return;
     try {
       step();
     } catch (const std::exception& error) {
-      lane.error = error.what();
+      series.error = error.what();
     }
   }
 
-  void launch(const Contender& contender, std::size_t copy, Stream stream) const {
-    const Fixture& fixture = *contender.fixture;
-    contender.plan.launch(fixture.operands(copy), fixture.scalars(), workspace_, stream);
-    if (contender.follower) contender.follower(stream);
+  void launch(const TimedPlan& timed_plan, std::size_t copy, Stream stream) const {
+    const Fixture& fixture = *timed_plan.fixture;
+    timed_plan.plan.launch(fixture.operands(copy), fixture.scalars(), workspace_, stream);
+    if (timed_plan.follower) timed_plan.follower(stream);
   }
 
-  void record(Lane& lane, std::size_t launches) {
-    lane.launches = launches;
-    lane.recording =
-        testbed_.platform().record([this, &contender = *lane.contender, launches](Stream stream) {
+  void record(Series& series, std::size_t launches) {
+    series.launches = launches;
+    series.recording =
+        testbed_.platform().record([this, &timed_plan = *series.timed_plan, launches](Stream stream) {
           for (std::size_t i = 0; i < launches; ++i)
-            launch(contender, testbed_.is_gpu() ? i : testbed_.next_copy(), stream);
+            launch(timed_plan, testbed_.is_gpu() ? i : testbed_.next_copy(), stream);
         });
   }
 
   /// On a CPU, one library's idle threads would spin on the cores that the next one needs.
-  void change_library(const Lane& lane) {
-    const std::string& library = lane.contender->plan.solution().backend;
+  void change_library(const Series& series) {
+    const std::string& library = series.timed_plan->plan.solution().backend;
     const std::string previous = std::exchange(library_, library);
     if (testbed_.is_gpu() || previous.empty() || previous == library) return;
     wait_for_idle_threads();
-    if (lane.contender->estimate_us >= kLongLaunchUs) return;
+    if (series.timed_plan->estimate_us >= kLongLaunchUs) return;
     // In a model its own threads would be awake, each on a core of its own, which takes a while to come
     // about.
     for (const auto end = Clock::now() + std::chrono::milliseconds(30); Clock::now() < end;)
-      launch(*lane.contender, testbed_.next_copy(), nullptr);
+      launch(*series.timed_plan, testbed_.next_copy(), nullptr);
   }
 
-  double replay(Lane& lane) {
-    change_library(lane);
-    latest_us_ = lane.recording->replay() / static_cast<double>(lane.launches);
-    return lane.contender->estimate_us = latest_us_;
+  double replay(Series& series) {
+    change_library(series);
+    latest_us_ = series.recording->replay() / static_cast<double>(series.launches);
+    return series.timed_plan->estimate_us = latest_us_;
   }
 
-  [[nodiscard]] std::size_t launches_for(const Contender& contender) const {
-    if (options_.launches > 0 && contender.estimate_us < kLongLaunchUs) return options_.launches;
+  [[nodiscard]] std::size_t launches_for(const TimedPlan& timed_plan) const {
+    if (options_.launches > 0 && timed_plan.estimate_us < kLongLaunchUs) return options_.launches;
     const double wanted =
-        std::clamp(std::ceil(options_.round_us / std::max(contender.estimate_us, 0.1)), 1.0, kMostLaunches);
-    const auto copies = static_cast<double>(contender.fixture->copies());
+        std::clamp(std::ceil(options_.round_us / std::max(timed_plan.estimate_us, 0.1)), 1.0, kMostLaunches);
+    const auto copies = static_cast<double>(timed_plan.fixture->copies());
     const bool whole_turns = testbed_.is_gpu() && copies <= std::min(2 * wanted, kMostLaunches);
     return static_cast<std::size_t>(whole_turns ? std::ceil(wanted / copies) * copies : wanted);
   }
 
   /// Records a round and warms it up.
-  void prepare(Lane& lane) {
-    Contender& contender = *lane.contender;
+  void prepare(Series& series) {
+    TimedPlan& timed_plan = *series.timed_plan;
     if (testbed_.is_gpu()) {
       // Loads the kernel, and meets its errors outside a capture.
-      launch(contender, 0, nullptr);
+      launch(timed_plan, 0, nullptr);
       testbed_.platform().synchronize();
     }
-    if (contender.estimate_us >= kLongLaunchUs) return record(lane, 1);
+    if (timed_plan.estimate_us >= kLongLaunchUs) return record(series, 1);
     // A first estimate includes the cost of starting a round, so a recording may turn out too short.
-    for (std::size_t launches = contender.estimate_us > 0 ? launches_for(contender) : 1;
-         2 * launches > 3 * lane.launches; launches = launches_for(contender)) {
-      record(lane, launches);
-      if (replay(lane) >= kLongLaunchUs && !testbed_.is_gpu()) lane.samples_us.push_back(latest_us_);
-      if (launches == 1 && testbed_.is_gpu()) replay(lane);
+    for (std::size_t launches = timed_plan.estimate_us > 0 ? launches_for(timed_plan) : 1;
+         2 * launches > 3 * series.launches; launches = launches_for(timed_plan)) {
+      record(series, launches);
+      if (replay(series) >= kLongLaunchUs && !testbed_.is_gpu()) series.samples_us.push_back(latest_us_);
+      if (launches == 1 && testbed_.is_gpu()) replay(series);
     }
-    for (std::int64_t i = 0; i < options_.cold_launches && contender.estimate_us < kLongLaunchUs; ++i)
-      launch(contender, testbed_.next_copy(), nullptr);
+    for (std::int64_t i = 0; i < options_.cold_launches && timed_plan.estimate_us < kLongLaunchUs; ++i)
+      launch(timed_plan, testbed_.next_copy(), nullptr);
     if (options_.cold_launches > 0) testbed_.platform().synchronize();
   }
 
   Testbed& testbed_;
   TimerOptions options_;
-  std::vector<Lane> lanes_;
+  std::vector<Series> series_;
   std::byte* workspace_ = nullptr;
   double latest_us_;
   std::string library_;  ///< The back end that ran last.
@@ -173,23 +173,23 @@ std::function<void(Stream)> spacer_of(Testbed& testbed, Spacer spacer) {
   return [&platform = testbed.platform(), spacer](Stream stream) { platform.launch_spacer(spacer, stream); };
 }
 
-std::vector<Timing> time_in_turn(Testbed& testbed, std::span<Contender> contenders,
+std::vector<Timing> time_in_turn(Testbed& testbed, std::span<TimedPlan> timed_plans,
                                  const TimerOptions& options) {
-  return Race(testbed, contenders, options).run();
+  return Race(testbed, timed_plans, options).run();
 }
 
-double host_launch_us(Testbed& testbed, const Contender& contender) {
+double host_launch_us(Testbed& testbed, const TimedPlan& timed_plan) {
   constexpr int kBursts = 5;
   constexpr int kLaunches = 20;
-  const Fixture& fixture = *contender.fixture;
-  void* workspace = testbed.workspace(contender.plan.workspace_bytes());
+  const Fixture& fixture = *timed_plan.fixture;
+  void* workspace = testbed.workspace(timed_plan.plan.workspace_bytes());
   std::vector<Operands> operands;
   std::vector<double> samples_us;
   for (int burst = 0; burst < kBursts; ++burst) {
     operands.clear();
     for (int i = 0; i < kLaunches; ++i) operands.push_back(fixture.operands(testbed.next_copy()));
     const auto start = Clock::now();
-    for (const Operands& each : operands) contender.plan.launch(each, fixture.scalars(), workspace);
+    for (const Operands& each : operands) timed_plan.plan.launch(each, fixture.scalars(), workspace);
     samples_us.push_back(Microseconds(Clock::now() - start).count() / kLaunches);
     testbed.platform().synchronize();
   }
@@ -211,4 +211,4 @@ Timing summarize(const std::vector<double>& samples_us) {
           .rounds_us = samples_us};
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::measure

@@ -1,90 +1,66 @@
-#include "tune/analysis.hpp"
+#include "report/analysis.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <map>
 
 #include "core/extent.hpp"
-#include "core/text.hpp"
-#include "formats/problem_cells.hpp"
 #include "gemmsmith/table.hpp"
-#include "tune/bench.hpp"
-#include "tune/shard.hpp"
+#include "io/problem_cells.hpp"
+#include "workload/band.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::report {
 namespace {
 
-using formats::Cell;
-using formats::Record;
-using formats::Sheet;
+using io::Cell;
+using io::Record;
+using io::Sheet;
 
-Cell time_cell(const Measured& measured) { return measured ? Cell(measured.us) : Cell(); }
+Cell time_cell(const measure::Measured& measured) { return measured ? Cell(measured.us) : Cell(); }
 Cell ratio_cell(double above, double below) { return above > 0 && below > 0 ? Cell(above / below) : Cell(); }
 
-/// Shards may have run on devices of several names. The run's own is preferred, and then the latest.
-std::map<Problem, const Result*> current_results(const JobList& list, const JournalContents& journals) {
-  std::map<Problem, const Result*> current;
-  for (const Result& result : journals.results) {
-    if (result.method != list.method) continue;
-    if (result.device == list.device && result.conditions != list.conditions) continue;
-    const Result*& kept = current[result.problem];
-    if (kept == nullptr || kept->device != list.device || result.device == list.device) kept = &result;
-  }
-  return current;
-}
-
-void list_troubles(const Result& result, Sheet& troubles) {
-  const auto add = [&](std::string cause) {
-    troubles.push_back({{"problem", formats::label_of(result.problem)}, {"cause", std::move(cause)}});
-  };
-  if (!result.ok()) add("failed: " + result.failure);
-  for (std::string_view faults = result.faults; !faults.empty();)
-    add("skipped " + std::string(take_until(faults, '\n')));
-}
-
-const char* winning_layout(const Result& result) {
+const char* winning_layout(const measure::Result& result) {
   if (!result.scales_direct || !result.scales_transposed) return "";
   return result.scales_direct.us <= result.scales_transposed.us ? "aqrm" : "transposed";
 }
 
 Record cells_of(const Finding& finding, double total_us) {
   const Problem& problem = finding.job.problem;
-  const Result result = finding.result.value_or(Result{});
-  const Measured swizzled = finding.swizzled ? finding.swizzled->tuned : Measured{};
+  const measure::Result result = finding.result.value_or(measure::Result{});
+  const measure::Measured swizzled = finding.swizzled ? finding.swizzled->tuned : measure::Measured{};
   const double limit_us = result.roofline.limit_us(problem);
   const char* const failure = finding.result ? "failed" : "not reached";
-  return formats::joined(formats::problem_cells(problem),
-                         {{"count", finding.job.count},
-                          {"status", finding.ok() ? "ok" : failure},
-                          {"baseline_us", time_cell(result.baseline)},
-                          {"tuned_us", time_cell(result.tuned)},
-                          {"speedup", ratio_cell(result.baseline.us, result.tuned.us)},
-                          {"share", ratio_cell(finding.calls() * result.tuned.us, total_us)},
-                          {"limit_us", finding.ok() ? Cell(limit_us) : Cell()},
-                          {"of_roofline", ratio_cell(limit_us, result.tuned.us)},
-                          {"tflops", ratio_cell(flops_of(problem) / 1e6, result.tuned.us)},
-                          {"own_us", time_cell(result.own)},
-                          {"vendor_us", time_cell(result.vendor)},
-                          {"own_vs_vendor", ratio_cell(result.vendor.us, result.own.us)},
-                          {"swizzled_us", time_cell(swizzled)},
-                          {"swizzled_speedup", ratio_cell(result.baseline.us, swizzled.us)},
-                          {"aqrm_us", time_cell(result.scales_direct)},
-                          {"transposed_us", time_cell(result.scales_transposed)},
-                          {"scale_layout", winning_layout(result)},
-                          {"spread", finding.ok() ? Cell(result.spread) : Cell()},
-                          {"timed", result.timed},
-                          {"candidates", result.candidates},
-                          {"solution", result.tuned.solution},
-                          {"baseline_solution", result.baseline.solution},
-                          {"own_solution", result.own.solution},
-                          {"vendor_solution", result.vendor.solution},
-                          {"swizzled_solution", swizzled.solution},
-                          {"reason", result.failure},
-                          {"problem", to_string(problem)},
-                          {"note", finding.note}});
+  return io::joined(io::problem_cells(problem),
+                    {{"count", finding.job.count},
+                     {"status", finding.ok() ? "ok" : failure},
+                     {"baseline_us", time_cell(result.baseline)},
+                     {"tuned_us", time_cell(result.tuned)},
+                     {"speedup", ratio_cell(result.baseline.us, result.tuned.us)},
+                     {"share", ratio_cell(finding.calls() * result.tuned.us, total_us)},
+                     {"limit_us", finding.ok() ? Cell(limit_us) : Cell()},
+                     {"of_roofline", ratio_cell(limit_us, result.tuned.us)},
+                     {"tflops", ratio_cell(measure::flops_of(problem) / 1e6, result.tuned.us)},
+                     {"own_us", time_cell(result.own)},
+                     {"vendor_us", time_cell(result.vendor)},
+                     {"own_vs_vendor", ratio_cell(result.vendor.us, result.own.us)},
+                     {"swizzled_us", time_cell(swizzled)},
+                     {"swizzled_speedup", ratio_cell(result.baseline.us, swizzled.us)},
+                     {"aqrm_us", time_cell(result.scales_direct)},
+                     {"transposed_us", time_cell(result.scales_transposed)},
+                     {"scale_layout", winning_layout(result)},
+                     {"spread", finding.ok() ? Cell(result.spread) : Cell()},
+                     {"timed", result.timed},
+                     {"candidates", result.candidates},
+                     {"solution", result.tuned.solution},
+                     {"baseline_solution", result.baseline.solution},
+                     {"own_solution", result.own.solution},
+                     {"vendor_solution", result.vendor.solution},
+                     {"swizzled_solution", swizzled.solution},
+                     {"reason", result.failure},
+                     {"problem", to_string(problem)},
+                     {"note", finding.note}});
 }
 
 /// "1-8, 64" for the runs of tuned M, in order, that `wanted` wins.
@@ -103,54 +79,6 @@ std::string runs_of(const std::map<std::int64_t, std::string_view>& winners, std
 }
 
 }  // namespace
-
-Analysis::Analysis(const JobList& list, const JournalContents& journals)
-    : device(list.device),
-      swizzle(list.swizzle),
-      warnings(missing_shards(journals.finished_shards)),
-      unsupported(list.left_out),
-      left_out(list.left_out) {
-  const std::map<Problem, const Result*> results = current_results(list, journals);
-  const auto result_of = [&](const Problem& problem) {
-    const auto found = results.find(problem);
-    return found != results.end() ? std::optional(*found->second) : std::nullopt;
-  };
-  std::int64_t unsteady = 0;
-  for (const Job& job : list.jobs) {
-    Finding finding{job, result_of(job.problem), std::nullopt};
-    if (finding.result) {
-      list_troubles(*finding.result, troubles);
-      (job.swizzled ? failed_swizzled : failed) += finding.ok() ? 0 : 1;
-      tuning_seconds += finding.result->seconds;
-    }
-    if (job.swizzled) continue;
-    not_reached += finding.result ? 0 : 1;
-    if (finding.ok()) {
-      ++measured;
-      unsteady += finding.result->is_steady() ? 0 : 1;
-      measured_calls = saturating_fma(1, measured_calls, job.count);
-      baseline_us += finding.calls() * finding.result->baseline.us;
-      tuned_us += finding.calls() * finding.result->tuned.us;
-      if (!finding.result->is_steady()) finding.note = "unsteady";
-    } else {
-      left_out.add(finding.result ? "failed" : "not reached", job.count);
-    }
-    if (list.swizzle) finding.swizzled = result_of(swizzled_twin(job.problem));
-    if (finding.swizzled && !finding.swizzled->ok()) finding.swizzled.reset();
-    findings.push_back(std::move(finding));
-  }
-  if (not_reached == 0) warnings.clear();
-  if (unsteady > 0) {
-    warnings.push_back(fmt::format(
-        "the timings of {} of {} problems are unsteady, so they give no winner. Tune again when the "
-        "device is neither busy nor throttled",
-        unsteady, measured));
-  }
-  if (!journals.damage.empty()) {
-    warnings.push_back(fmt::format("passed over {} damaged lines of journals, the first at {}",
-                                   journals.damage.size(), journals.damage.front()));
-  }
-}
 
 std::optional<double> Analysis::speedup() const {
   return tuned_us > 0 ? std::optional(baseline_us / tuned_us) : std::nullopt;
@@ -174,16 +102,17 @@ Sheet Analysis::sheet() const {
 }
 
 Sheet Analysis::own_against_vendor() const {
-  std::map<Band, std::vector<double>> bands;
+  std::map<workload::Band, std::vector<double>> bands;
   for (const Finding& finding : findings) {
     if (finding.ok() && finding.result->own && finding.result->vendor)
-      bands[band_of(finding.job.problem.m)].push_back(finding.result->vendor.us / finding.result->own.us);
+      bands[workload::band_of(finding.job.problem.m)].push_back(finding.result->vendor.us /
+                                                                finding.result->own.us);
   }
   Sheet rows;
   for (const auto& [band, ratios] : bands) {
     double logarithms = 0;
     for (const double ratio : ratios) logarithms += std::log(ratio);
-    rows.push_back({{"band", std::array{"decode", "middle", "prefill"}[static_cast<std::size_t>(band)]},
+    rows.push_back({{"band", std::string(name_of(band))},
                     {"problems", std::ssize(ratios)},
                     {"geometric_mean", std::exp(logarithms / static_cast<double>(ratios.size()))},
                     {"worst", std::ranges::min(ratios)}});
@@ -215,12 +144,12 @@ std::string to_csv(const Analysis& analysis) {
     for (auto& [name, cell] : row) {
       cell = {};
       if (name == "count") cell = calls;
-      if (name == "status") cell = formats::LeftOut::kStatus;
+      if (name == "status") cell = workload::LeftOut::kStatus;
       if (name == "reason") cell = reason;
     }
     rows.push_back(std::move(row));
   }
-  return formats::to_csv(rows);
+  return io::to_csv(rows);
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::report

@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <numeric>
 
-#include "tune/analysis.hpp"
+#include "report/analysis.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::report {
 namespace {
 
-using formats::Cell;
-using formats::Sheet;
+using io::Cell;
+using io::Sheet;
 
 constexpr std::size_t kMostTroubles = 20;
 
@@ -40,7 +40,7 @@ std::string problem_table(const Analysis& analysis, std::size_t most) {
   if (!analysis.own_against_vendor().empty())
     columns.insert(columns.end(), {"own_us", "vendor_us", "own_vs_vendor"});
   columns.insert(columns.end(), {"scale_layout", "status", "solution"});
-  std::string text = formats::to_text(heaviest_rows(analysis, most), columns);
+  std::string text = io::to_text(heaviest_rows(analysis, most), columns);
   if (analysis.findings.size() > most)
     text +=
         fmt::format("and {} more problems, which gemmsmith analyze lists\n", analysis.findings.size() - most);
@@ -51,7 +51,7 @@ std::string section(std::string_view title, const Sheet& sheet) {
   if (sheet.empty()) return "";
   std::vector<std::string_view> columns;
   for (const auto& [name, cell] : sheet.front()) columns.emplace_back(name);
-  return fmt::format("\n{}\n{}", title, formats::to_text(sheet, columns));
+  return fmt::format("\n{}\n{}", title, io::to_text(sheet, columns));
 }
 
 }  // namespace
@@ -65,9 +65,8 @@ std::string headline(const Analysis& analysis) {
   if (analysis.not_reached > 0) text += fmt::format(", {} not reached", analysis.not_reached);
   text += '.';
   if (const auto speedup = analysis.speedup()) {
-    text +=
-        fmt::format(" Overall speedup {:.3f}x, weighted by calls: from {} ms to {} ms.", *speedup,
-                    formats::to_text(analysis.baseline_us / 1e3), formats::to_text(analysis.tuned_us / 1e3));
+    text += fmt::format(" Overall speedup {:.3f}x, weighted by calls: from {} ms to {} ms.", *speedup,
+                        io::to_text(analysis.baseline_us / 1e3), io::to_text(analysis.tuned_us / 1e3));
   }
   if (const auto speedup = analysis.swizzled_speedup()) {
     const auto problems = std::ranges::count_if(
@@ -89,19 +88,19 @@ std::string to_text(const Analysis& analysis, std::size_t most_problems) {
 }
 
 std::string to_json(const Analysis& analysis) {
-  return formats::to_json({{"speedup", cell_of(analysis.speedup())},
-                           {"swizzled_speedup", cell_of(analysis.swizzled_speedup())},
-                           {"device", analysis.device},
-                           {"measured", analysis.measured},
-                           {"failed", analysis.failed},
-                           {"not_reached", analysis.not_reached},
-                           {"measured_calls", analysis.measured_calls},
-                           {"tuning_seconds", analysis.tuning_seconds}},
-                          {{"problems", analysis.sheet()},
-                           {"own_vs_vendor", analysis.own_against_vendor()},
-                           {"scale_layouts", analysis.scale_layouts()},
-                           {"left_out", analysis.left_out.sheet()},
-                           {"failures", analysis.troubles}});
+  return io::to_json({{"speedup", cell_of(analysis.speedup())},
+                      {"swizzled_speedup", cell_of(analysis.swizzled_speedup())},
+                      {"device", analysis.device},
+                      {"measured", analysis.measured},
+                      {"failed", analysis.failed},
+                      {"not_reached", analysis.not_reached},
+                      {"measured_calls", analysis.measured_calls},
+                      {"tuning_seconds", analysis.tuning_seconds}},
+                     {{"problems", analysis.sheet()},
+                      {"own_vs_vendor", analysis.own_against_vendor()},
+                      {"scale_layouts", analysis.scale_layouts()},
+                      {"left_out", analysis.left_out.sheet()},
+                      {"failures", analysis.troubles}});
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::report

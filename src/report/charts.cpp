@@ -1,4 +1,4 @@
-#include "tune/charts.hpp"
+#include "report/charts.hpp"
 
 #include <fmt/core.h>
 
@@ -6,9 +6,9 @@
 #include <cmath>
 #include <set>
 
-#include "formats/problem_cells.hpp"
+#include "io/problem_cells.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::report {
 namespace {
 
 constexpr std::size_t kMostBars = 15;
@@ -69,12 +69,14 @@ std::string roof(const Axis& x, const Axis& y, double tflops, double memory_gbps
   return fmt::format(R"(<path class="roof" d="M{:.1f} {:.1f}L{:.1f} {:.1f}H{}"/>)"
                      R"(<text x="{}" y="{:.1f}" dy="-6" text-anchor="end">{} TFLOP/s, {} GB/s</text>)",
                      x.at(start), y.at(start * slope), x.at(tflops / slope), y.at(tflops), x.to, x.to,
-                     y.at(tflops), formats::to_text(tflops), formats::to_text(memory_gbps));
+                     y.at(tflops), io::to_text(tflops), io::to_text(memory_gbps));
 }
 
-double intensity_of(const Problem& problem) { return flops_of(problem) / traffic_bytes_of(problem); }
-double tflops_of(const Problem& problem, const Measured& measured) {
-  return flops_of(problem) / measured.us / 1e6;
+double intensity_of(const Problem& problem) {
+  return measure::flops_of(problem) / measure::traffic_bytes_of(problem);
+}
+double tflops_of(const Problem& problem, const measure::Measured& measured) {
+  return measure::flops_of(problem) / measured.us / 1e6;
 }
 
 }  // namespace
@@ -98,15 +100,15 @@ std::string time_chart(const Analysis& analysis) {
   }
   std::string html = R"(<div class="bars">)";
   for (const Finding* each : findings) {
-    const Result& result = *each->result;
-    const auto bar = [&](std::string_view kind, const Measured& measured) {
+    const measure::Result& result = *each->result;
+    const auto bar = [&](std::string_view kind, const measure::Measured& measured) {
       return fmt::format(R"(<i class="{}" style="width:{:.2f}%" title="{} us a call: {}"></i>)", kind,
-                         100 * each->calls() * measured.us / longest, formats::to_text(measured.us),
+                         100 * each->calls() * measured.us / longest, io::to_text(measured.us),
                          escape_html(measured.solution));
     };
     html += fmt::format(
         "<span>{} <small>&times;{}</small></span><div>{}{}{}</div><b>{:.1f}%</b><b>{:.2f}&times;</b>\n",
-        formats::label_of(result.problem), each->job.count, bar("before", result.baseline),
+        io::label_of(result.problem), each->job.count, bar("before", result.baseline),
         bar("after", result.tuned), each->swizzled ? bar("swizzled", each->swizzled->tuned) : "",
         100 * each->calls() * result.tuned.us / analysis.tuned_us, result.baseline.us / result.tuned.us);
   }
@@ -121,7 +123,7 @@ std::string roofline_chart(const Analysis& analysis) {
   Axis y{350, 24};
   std::set<std::pair<double, double>> roofs;
   for (const Finding* each : findings) {
-    const Result& result = *each->result;
+    const measure::Result& result = *each->result;
     x.include(intensity_of(result.problem));
     y.include(tflops_of(result.problem, result.baseline));
     y.include(tflops_of(result.problem, result.tuned));
@@ -134,15 +136,15 @@ std::string roofline_chart(const Analysis& analysis) {
   for (const auto& [tflops, memory_gbps] : roofs) svg += roof(x, y, tflops, memory_gbps);
   for (const bool tuned : {false, true}) {
     for (const Finding* each : findings) {
-      const Result& result = *each->result;
+      const measure::Result& result = *each->result;
       const double tflops = tflops_of(result.problem, tuned ? result.tuned : result.baseline);
       svg += fmt::format(
           R"(<circle class="{}" cx="{:.1f}" cy="{:.1f}" r="{}"><title>{}: {} TFLOP/s</title></circle>)",
           tuned ? "after" : "before", x.at(intensity_of(result.problem)), y.at(tflops), tuned ? 3.5 : 5,
-          formats::label_of(result.problem), formats::to_text(tflops));
+          io::label_of(result.problem), io::to_text(tflops));
     }
   }
   return svg + "</svg>";
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::report

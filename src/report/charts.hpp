@@ -4,15 +4,15 @@
 #include <string>
 #include <string_view>
 
-#include "tune/analysis.hpp"
+#include "report/analysis.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::report {
 
 std::string escape_html(std::string_view text);
 
-/// Calls times time, before and after, for the problems that take the most.
+/// Plots the total time before and after tuning, for the problems that take the most.
 std::string time_chart(const Analysis& analysis);
-/// Each problem's rate against its arithmetic for a byte, under the device's limits.
+/// Plots each problem's rate against its arithmetic intensity, under the device's limits.
 std::string roofline_chart(const Analysis& analysis);
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::report

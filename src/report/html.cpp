@@ -1,16 +1,16 @@
-#include "tune/report.hpp"
+#include "report/html.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "tune/charts.hpp"
+#include "report/charts.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::report {
 namespace {
 
-using formats::Cell;
-using formats::Sheet;
+using io::Cell;
+using io::Sheet;
 
 /// A browser is slow to lay out more.
 constexpr std::size_t kMostRows = 5000;
@@ -53,15 +53,13 @@ for (const heading of document.querySelectorAll("th")) heading.onclick = () => {
 </script></body></html>
 )";
 
-/// All columns if none is named. One that is empty in every row is left out.
+/// All columns are shown if none is named. One that is empty in every row is left out.
 std::string table_of(const Sheet& sheet, const std::vector<std::string_view>& columns = {}) {
   std::string head;
   std::vector<std::string> rows(std::min(sheet.size(), kMostRows));
   for (std::size_t column = 0; column < sheet.front().size(); ++column) {
     std::string name = sheet.front()[column].first;
-    const auto is_used = [&](const formats::Record& record) {
-      return !formats::is_empty(record[column].second);
-    };
+    const auto is_used = [&](const io::Record& record) { return !io::is_empty(record[column].second); };
     if ((!columns.empty() && std::ranges::count(columns, name) == 0) || std::ranges::none_of(sheet, is_used))
       continue;
     const char* const style =
@@ -70,8 +68,7 @@ std::string table_of(const Sheet& sheet, const std::vector<std::string_view>& co
     std::ranges::replace(name, '_', ' ');
     head += fmt::format("<th{}><button>{}</button></th>", style, name);
     for (std::size_t row = 0; row < rows.size(); ++row)
-      rows[row] +=
-          fmt::format("<td{}>{}</td>", style, escape_html(formats::to_text(sheet[row][column].second)));
+      rows[row] += fmt::format("<td{}>{}</td>", style, escape_html(io::to_text(sheet[row][column].second)));
   }
   std::string html = fmt::format(R"(<div class="scroll"><table><thead><tr>{}</tr></thead><tbody>)", head);
   for (const std::string& row : rows) html += "<tr>" + row + "</tr>\n";
@@ -155,4 +152,4 @@ std::string to_html(const Analysis& analysis, const std::string& applying_line) 
   return html + std::string(kTail);
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::report

@@ -2,11 +2,11 @@
 
 #include <string>
 
-#include "tune/analysis.hpp"
+#include "report/analysis.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::report {
 
-/// One page that needs no other file.
+/// Returns one page that needs no other file.
 std::string to_html(const Analysis& analysis, const std::string& applying_line);
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::report

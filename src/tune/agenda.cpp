@@ -8,41 +8,43 @@ namespace gemmsmith::tune {
 namespace {
 
 /// Rough costs of tuning on a kind of device.
-struct Habits {
-  Roofline typical;
-  double search_seconds;    ///< What a problem of mean weight gets, beside time for its launches.
-  double search_launches;   ///< Those launches.
-  double setup_seconds;     ///< Of the shortest search.
-  double bytes_per_second;  ///< Making and checking data.
-  double least_launches;    ///< Of the shortest search.
+struct CostDefaults {
+  measure::Roofline typical;
+  double search_seconds;    ///< A problem of mean weight gets this long, beside the time for its launches.
+  double search_launches;   ///< It gets time for this many launches.
+  double setup_seconds;     ///< The shortest search takes this long to set up.
+  double bytes_per_second;  ///< Data is made and checked at this rate.
+  double least_launches;    ///< The shortest search makes this many launches.
 };
 
-constexpr Habits kGpu{{600, 2500}, 0.36, 100, 0.1, 4e9, 60};
-constexpr Habits kCpu{{0.5, 50}, 1.2, 12, 0.2, 5e8, 2};
+constexpr CostDefaults kGpu{{600, 2500}, 0.36, 100, 0.1, 4e9, 60};
+constexpr CostDefaults kCpu{{0.5, 50}, 1.2, 12, 0.2, 5e8, 2};
 /// Kernels take about this many times the roofline's time.
 constexpr double kOverLimit = 1.3;
 
-const Habits& habits_of(DeviceKind kind) { return kind == DeviceKind::cpu ? kCpu : kGpu; }
+const CostDefaults& defaults_of(DeviceKind kind) { return kind == DeviceKind::cpu ? kCpu : kGpu; }
 
-double launch_seconds(const Roofline& roofline, const Problem& problem) {
+double launch_seconds(const measure::Roofline& roofline, const Problem& problem) {
   return (3 + kOverLimit * roofline.limit_us(problem)) / 1e6;
 }
 
 }  // namespace
 
 double usual_seconds(const Problem& problem, DeviceKind kind) {
-  const Habits& habits = habits_of(kind);
-  return habits.search_seconds + habits.search_launches * launch_seconds(habits.typical, problem);
+  const CostDefaults& defaults = defaults_of(kind);
+  return defaults.search_seconds + defaults.search_launches * launch_seconds(defaults.typical, problem);
 }
 
-Agenda::Agenda(const std::vector<Job>& jobs, const Device& device, std::optional<double> budget)
+Agenda::Agenda(const std::vector<workload::Job>& jobs, const Device& device, std::optional<double> budget)
     : device_(device), has_budget_(budget) {
-  const Habits& habits = habits_of(device.kind);
+  const CostDefaults& defaults = defaults_of(device.kind);
   double mean_root = 0;
-  for (const Job& job : jobs) {
-    const Roofline rates = device.memory_gbps > 0 ? Roofline::of(device, job.problem) : habits.typical;
+  for (const workload::Job& job : jobs) {
+    const measure::Roofline rates =
+        device.memory_gbps > 0 ? measure::Roofline::of(device, job.problem) : defaults.typical;
     const double launch = launch_seconds(rates, job.problem);
-    const double setup = habits.setup_seconds + traffic_bytes_of(job.problem) / habits.bytes_per_second;
+    const double setup =
+        defaults.setup_seconds + measure::traffic_bytes_of(job.problem) / defaults.bytes_per_second;
     entries_.push_back({job, {setup, launch}, std::max(static_cast<double>(job.count), 0.25) * launch});
     mean_root += std::sqrt(entries_.back().weight) / static_cast<double>(jobs.size());
   }
@@ -75,15 +77,15 @@ void Agenda::put_heaviest_first() { std::ranges::stable_sort(entries_, std::grea
 
 double Agenda::least_seconds(const Cost& cost) const {
   const double slowdown = measured_launch_seconds_ / predicted_launch_seconds_;
-  return cost.setup_seconds + habits_of(device_.kind).least_launches * cost.launch_seconds * slowdown;
+  return cost.setup_seconds + defaults_of(device_.kind).least_launches * cost.launch_seconds * slowdown;
 }
 
 double Agenda::full_seconds(const Cost& cost) const {
-  const Habits& habits = habits_of(device_.kind);
-  return habits.search_seconds * cost.share + habits.search_launches * cost.launch_seconds;
+  const CostDefaults& defaults = defaults_of(device_.kind);
+  return defaults.search_seconds * cost.share + defaults.search_launches * cost.launch_seconds;
 }
 
-std::optional<Turn> Agenda::next(std::optional<double> seconds_left) {
+std::optional<Assignment> Agenda::next(std::optional<double> seconds_left) {
   while (next_ < entries_.size()) {
     const auto& [job, cost, weight] = entries_[next_++];
     const double spare = std::max(0.0, seconds_left.value_or(0) - least_seconds(remaining_));
@@ -91,20 +93,20 @@ std::optional<Turn> Agenda::next(std::optional<double> seconds_left) {
     remaining_.setup_seconds -= cost.setup_seconds;
     remaining_.launch_seconds -= cost.launch_seconds;
     remaining_.share -= cost.share;
-    if (!seconds_left) return Turn{job, full_seconds(cost), cost.share};
+    if (!seconds_left) return Assignment{job, full_seconds(cost), cost.share};
     // A job that may not end in time is worth a try only if few others are waiting.
     const double leeway = least_seconds(remaining_) > *seconds_left ? 0.5 : 1.5;
-    if (least_seconds(cost) - habits_of(device_.kind).setup_seconds < leeway * *seconds_left)
-      return Turn{job, within_budget, cost.share};
+    if (least_seconds(cost) - defaults_of(device_.kind).setup_seconds < leeway * *seconds_left)
+      return Assignment{job, within_budget, cost.share};
   }
   return std::nullopt;
 }
 
-void Agenda::learn_from(const Turn& turn, const Result& result) {
+void Agenda::learn_from(const Assignment& assignment, const measure::Result& result) {
   if (!result.ok()) return;
-  allowed_seconds_ += turn.seconds;
+  allowed_seconds_ += assignment.seconds;
   used_seconds_ += result.seconds;
-  predicted_launch_seconds_ += launch_seconds(Roofline::of(device_, result.problem), result.problem);
+  predicted_launch_seconds_ += launch_seconds(measure::Roofline::of(device_, result.problem), result.problem);
   measured_launch_seconds_ += result.baseline.us / 1e6;
 }
 

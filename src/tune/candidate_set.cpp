@@ -1,4 +1,4 @@
-#include "tune/field.hpp"
+#include "tune/candidate_set.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -19,11 +19,11 @@ bool reads_scales_directly(const Solution& solution) {
 
 }  // namespace
 
-void include(Entrants& entrants, Entrant* entrant) {
-  if (entrant != nullptr && std::ranges::count(entrants, entrant) == 0) entrants.push_back(entrant);
+void include(Shortlist& shortlist, TrackedCandidate* candidate) {
+  if (candidate != nullptr && std::ranges::count(shortlist, candidate) == 0) shortlist.push_back(candidate);
 }
 
-Field::Field(const std::vector<Candidate>& candidates, std::size_t most_own) {
+CandidateSet::CandidateSet(const std::vector<Candidate>& candidates, std::size_t most_own) {
   std::set<std::string> two_way_kernels;
   for (const Candidate& candidate : candidates) {
     const std::string& kernel = candidate.solution.kernel;
@@ -35,61 +35,63 @@ Field::Field(const std::vector<Candidate>& candidates, std::size_t most_own) {
     Group group = two_way_kernels.contains(candidate.solution.kernel) ? Group::scales_transposed : Group::own;
     if (reads_scales_directly(candidate.solution)) group = Group::scales_direct;
     if (is_vendors(candidate)) group = Group::vendor;
-    if (group == Group::vendor || own++ < most_own) entrants_.push_back({candidate, group});
+    if (group == Group::vendor || own++ < most_own) candidates_.push_back({candidate, group});
   }
 }
 
-Entrant& Field::entrant_of(const Solution& solution) {
-  for (Entrant& entrant : entrants_) {
-    if (entrant.candidate.solution == solution) return entrant;
+TrackedCandidate& CandidateSet::find_or_add(const Solution& solution) {
+  for (TrackedCandidate& candidate : candidates_) {
+    if (candidate.solution == solution) return candidate;
   }
-  return entrants_.emplace_back(Entrant{{solution}, Group::vendor});
+  return candidates_.emplace_back(TrackedCandidate{{solution}, Group::vendor});
 }
 
-Entrants Field::ranking(Group group) {
-  Entrants ranked;
-  for (Entrant& entrant : entrants_) {
-    if (entrant.is_in(group) && entrant.stage > 0 && entrant.fault.empty()) ranked.push_back(&entrant);
+Shortlist CandidateSet::ranking(Group group) {
+  Shortlist ranked;
+  for (TrackedCandidate& candidate : candidates_) {
+    if (candidate.is_in(group) && candidate.stage > 0 && candidate.fault.empty())
+      ranked.push_back(&candidate);
   }
-  std::ranges::stable_sort(ranked, {},
-                           [](const Entrant* each) { return std::pair(-each->stage, each->timing.us); });
+  std::ranges::stable_sort(
+      ranked, {}, [](const TrackedCandidate* each) { return std::pair(-each->stage, each->timing.us); });
   return ranked;
 }
 
-Entrant* Field::leader(Group group) {
-  const Entrants ranked = ranking(group);
+TrackedCandidate* CandidateSet::leader(Group group) {
+  const Shortlist ranked = ranking(group);
   return ranked.empty() ? nullptr : ranked.front();
 }
 
-Entrants Field::untimed(Group group) {
-  Entrants found;
-  for (Entrant& entrant : entrants_) {
-    if (entrant.is_in(group) && entrant.stage == 0 && entrant.fault.empty()) found.push_back(&entrant);
+Shortlist CandidateSet::untimed(Group group) {
+  Shortlist found;
+  for (TrackedCandidate& candidate : candidates_) {
+    if (candidate.is_in(group) && candidate.stage == 0 && candidate.fault.empty())
+      found.push_back(&candidate);
   }
   return found;
 }
 
-Entrants Field::promising(double margin) {
-  const Entrants timed = ranking(Group::own);
+Shortlist CandidateSet::promising(double margin) {
+  const Shortlist timed = ranking(Group::own);
   if (timed.empty()) return untimed(Group::own);
   std::map<std::string, double> corrections;
-  for (const Entrant* entrant : timed) {
-    const double ratio = entrant->timing.us / entrant->candidate.predicted_us;
-    double& correction = corrections.emplace(entrant->candidate.solution.kernel, ratio).first->second;
+  for (const TrackedCandidate* candidate : timed) {
+    const double ratio = candidate->timing.us / candidate->predicted_us;
+    double& correction = corrections.emplace(candidate->solution.kernel, ratio).first->second;
     correction = std::min(correction, ratio);
   }
   const double best_us = timed.front()->timing.us;
-  const double usual = best_us / timed.front()->candidate.predicted_us;
+  const double usual = best_us / timed.front()->predicted_us;
 
-  std::multimap<double, Entrant*> by_expectation;
-  for (Entrant* entrant : untimed(Group::own)) {
-    const auto [correction, is_untried] = corrections.emplace(entrant->candidate.solution.kernel, usual);
+  std::multimap<double, TrackedCandidate*> by_expectation;
+  for (TrackedCandidate* candidate : untimed(Group::own)) {
+    const auto [correction, is_untried] = corrections.emplace(candidate->solution.kernel, usual);
     const double expected_us =
-        entrant->candidate.predicted_us * correction->second * (is_untried ? kUntriedKernelDiscount : 1);
-    if (expected_us <= margin * best_us) by_expectation.emplace(expected_us, entrant);
+        candidate->predicted_us * correction->second * (is_untried ? kUntriedKernelDiscount : 1);
+    if (expected_us <= margin * best_us) by_expectation.emplace(expected_us, candidate);
   }
-  Entrants ordered;
-  for (const auto& [expected_us, entrant] : by_expectation) ordered.push_back(entrant);
+  Shortlist ordered;
+  for (const auto& [expected_us, candidate] : by_expectation) ordered.push_back(candidate);
   return ordered;
 }
 

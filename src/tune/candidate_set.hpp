@@ -6,52 +6,51 @@
 #include <string>
 #include <vector>
 
-#include "tune/arena.hpp"
+#include "measure/arena.hpp"
 
 namespace gemmsmith::tune {
 
 /// The fastest of each group is reported. The last two are parts of `own`.
 enum class Group : std::uint8_t { own, vendor, scales_direct, scales_transposed };
 
-struct Entrant {
-  Candidate candidate;
+struct TrackedCandidate : Candidate {
   Group group = Group::own;
-  Timing timing = {};  ///< The latest.
-  int stage = 0;       ///< The latest that it took part in; 0 before it is timed.
+  measure::Timing timing = {};  ///< Only the latest timing is kept.
+  int stage = 0;                ///< It has reached this stage of the search, which is 0 before it is timed.
   bool checked = false;
-  std::string fault = {};  ///< Why it is out of the running.
+  std::string fault = {};  ///< If set, it says why the candidate is excluded.
 
   [[nodiscard]] bool is_in(Group which) const {
     return which == Group::own ? group != Group::vendor : group == which;
   }
 };
 
-using Entrants = std::vector<Entrant*>;
+using Shortlist = std::vector<TrackedCandidate*>;
 
 /// Appends unless it is null or already there.
-void include(Entrants& entrants, Entrant* entrant);
+void include(Shortlist& shortlist, TrackedCandidate* candidate);
 
-class Field {
+class CandidateSet {
  public:
   /// Keeps the vendor's candidates and the first `most_own` of ours.
-  Field(const std::vector<Candidate>& candidates, std::size_t most_own);
+  CandidateSet(const std::vector<Candidate>& candidates, std::size_t most_own);
 
   /// Adds the solution if it is no candidate. That moves the others, so it comes before all else.
-  Entrant& entrant_of(const Solution& solution);
-  [[nodiscard]] const std::vector<Entrant>& all() const { return entrants_; }
+  TrackedCandidate& find_or_add(const Solution& solution);
+  [[nodiscard]] const std::vector<TrackedCandidate>& all() const { return candidates_; }
 
-  /// Those without a fault that were timed: the ones that got furthest first, and of them the fastest.
-  Entrants ranking(Group group);
-  Entrant* leader(Group group);
-  /// Those not yet timed, in the order of `gemmsmith::candidates`.
-  Entrants untimed(Group group);
+  /// Ranks the timed candidates without a fault: first by the stage that they reached, and then by time.
+  Shortlist ranking(Group group);
+  TrackedCandidate* leader(Group group);
+  /// Returns the candidates not yet timed, in the order of `gemmsmith::candidates`.
+  Shortlist untimed(Group group);
 
   /// Our untimed candidates that are expected within `margin` times the leader's time, the most promising
   /// first. Each prediction is corrected by how the same kernel has fared against the model so far.
-  Entrants promising(double margin);
+  Shortlist promising(double margin);
 
  private:
-  std::vector<Entrant> entrants_;
+  std::vector<TrackedCandidate> candidates_;
 };
 
 }  // namespace gemmsmith::tune

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "gemmsmith/table.hpp"
-#include "tune/analysis.hpp"
+#include "report/analysis.hpp"
 #include "tune/journal.hpp"
 #include "tune/shard.hpp"
 
@@ -18,20 +18,22 @@ namespace gemmsmith::tune {
 class Folder {
  public:
   /// Files in other tools' formats, which are written whenever ours are.
-  struct Companions {
+  struct ExtraFiles {
     static constexpr std::string_view kStamp = "tune";
 
-    std::vector<std::string> names = {};        ///< Those that are written anew each time, with `kStamp`.
-    std::vector<std::string> added_names = {};  ///< Those that keep their rows.
+    std::vector<std::string> names = {};        ///< These files are written anew each time, with `kStamp`.
+    std::vector<std::string> added_names = {};  ///< These files keep their earlier rows.
     std::function<void(const JobList&)> begin = [](const JobList&) {};  ///< It may throw InputError.
-    std::function<void(Analysis&)> write = [](Analysis&) {};            ///< It may add warnings and notes.
-    std::string applying_variable = "GEMMSMITH_TABLE";  ///< Empty if it takes `gemmsmith run`.
+    /// It may add warnings and notes.
+    std::function<void(report::Analysis&)> write = [](report::Analysis&) {};
+    /// It is empty if applying the result takes `gemmsmith run`.
+    std::string applying_variable = "GEMMSMITH_TABLE";
     std::string applied_file = "table.json";
   };
 
   explicit Folder(std::filesystem::path path) : path_(std::move(path)) {}
-  Folder(std::filesystem::path path, Companions companions)
-      : path_(std::move(path)), companions_(std::move(companions)) {}
+  Folder(std::filesystem::path path, ExtraFiles extra_files)
+      : path_(std::move(path)), extra_files_(std::move(extra_files)) {}
 
   [[nodiscard]] std::filesystem::path table() const { return path_ / "table.json"; }
   [[nodiscard]] std::filesystem::path csv() const { return path_ / "result.csv"; }
@@ -43,24 +45,24 @@ class Folder {
   void prepare(const std::vector<std::string>& inputs) const;
   /// Makes this the folder's latest run.
   void begin(const JobList& list) const;
-  /// Of all shards, the oldest result first.
+  /// Reads the journals of all shards, and puts the oldest result first.
   [[nodiscard]] JournalContents read_journals() const;
-  /// Of the latest run, as far as it has come. Throws InputError if there was none.
-  [[nodiscard]] Analysis analyze() const;
+  /// Analyses the latest run, as far as it has come. Throws InputError if there was none.
+  [[nodiscard]] report::Analysis analyze() const;
   /// Writes the table, the CSV and the report from all that any shard has journalled. A row that came into
   /// the table from elsewhere gives way only to a result from after `started_at`, in seconds since 1970.
-  [[nodiscard]] Analysis publish(const JobList& list, double started_at) const;
+  [[nodiscard]] report::Analysis publish(const JobList& list, double started_at) const;
 
   /// The shell words that apply the table to a program.
   [[nodiscard]] std::string applying_line() const;
 
  private:
   std::filesystem::path path_;
-  Companions companions_;
+  ExtraFiles extra_files_;
 };
 
-/// As one word of a shell command.
-std::string shell_quoted(const std::string& word);
+/// Returns the problems of a run's folder or of a table, with their counts, and nothing for any other path.
+std::optional<workload::Workload> tuned_problems_at(const std::filesystem::path& path);
 
 /// A folder that `tune` wrote stands for its table.
 std::filesystem::path table_at(const std::filesystem::path& path);

@@ -1,7 +1,5 @@
 #include "tune/journal.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <cmath>
@@ -9,18 +7,18 @@
 
 #include "core/files.hpp"
 #include "core/refuse.hpp"
-#include "formats/fields.hpp"
-#include "formats/json.hpp"
-#include "formats/line_reader.hpp"
-#include "formats/sheet.hpp"
-#include "formats/text.hpp"
+#include "io/fields.hpp"
+#include "io/json.hpp"
+#include "io/line_reader.hpp"
+#include "io/sheet.hpp"
+#include "io/text.hpp"
 
 namespace gemmsmith::tune {
 namespace {
 
 namespace fs = std::filesystem;
-using formats::Fields;
-using formats::Record;
+using io::Fields;
+using io::Record;
 
 constexpr std::int64_t kVersion = 1;
 constexpr std::string_view kJournalFormat = "gemmsmith-journal";
@@ -77,8 +75,8 @@ Problem problem_in(const Fields& line) {
   return problem;
 }
 
-Result result_in(const Fields& line) {
-  Result result{.problem = problem_in(line)};
+measure::Result result_in(const Fields& line) {
+  measure::Result result{.problem = problem_in(line)};
   for_each_member(result, [&](std::string_view name, auto& member) { read_member(line, name, member); });
   if (result.ok() &&
       (!result.tuned || !result.baseline || result.tuned.solution.empty() || result.device.empty()))
@@ -90,11 +88,11 @@ Result result_in(const Fields& line) {
 void read_lines(const fs::path& path, std::string_view format, const std::function<void(const Fields&)>& take,
                 const std::function<void(const std::string&)>& on_damage) {
   std::ifstream stream = open_input(path);
-  formats::LineReader lines(stream, path.string());
-  while (const std::optional<formats::Line> line = lines.next_unchecked()) {
+  io::LineReader lines(stream, path.string());
+  while (const std::optional<io::Line> line = lines.next_unchecked()) {
     if (!line->ended || strip_blanks(line->text).empty()) continue;
     try {
-      const auto members = formats::flatten_json(line->text);
+      const auto members = io::flatten_json(line->text);
       Fields fields;
       for (const auto& [name, value] : members) fields.add(name, value);
       if (line->number == 1 && fields.text({"format"}) != format) refuse("this is not a {} file", format);
@@ -116,10 +114,10 @@ void JobList::save(const fs::path& path) const {
   for (const auto& [reason, calls] : left_out.by_reason) reasons += fmt::format("{} {}\n", calls, reason);
   const Record header{{"device", device},   {"method", method},    {"conditions", conditions},
                       {"swizzle", swizzle}, {"left_out", reasons}, {"jobs", std::ssize(jobs)}};
-  std::string text = formats::to_json(formats::joined(header_of(kFormat), header));
-  for (const Job& job : jobs)
-    text += formats::to_json(
-        {{"problem", to_string(job.problem)}, {"count", job.count}, {"swizzled", job.swizzled}});
+  std::string text = io::to_json(io::joined(header_of(kFormat), header));
+  for (const workload::Job& job : jobs)
+    text +=
+        io::to_json({{"problem", to_string(job.problem)}, {"count", job.count}, {"swizzled", job.swizzled}});
   write_file(path, text, kFormat);
 }
 
@@ -156,25 +154,11 @@ void JournalContents::read(const fs::path& path) {
   read_lines(path, kJournalFormat, take, [&](const std::string& message) { damage.push_back(message); });
 }
 
-FileLock::FileLock(const fs::path& path, bool wait)
-    : descriptor_(::open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
-  if (descriptor_ < 0)
-    throw Error(fmt::format("{}: cannot be written: {}", path.string(), last_system_error()));
-  // Some cluster file systems have no locks. Appending whole lines is still safe there.
-  if (::flock(descriptor_, wait ? LOCK_EX : LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    ::close(descriptor_);
-    refuse("another gemmsmith tune is already running in {}: it holds the lock on {}",
-           path.parent_path().string(), path.filename().string());
-  }
-}
-
-FileLock::~FileLock() { ::close(descriptor_); }
-
 JournalWriter::JournalWriter(const fs::path& path) : path_(path), lock_(path, false) {
   const std::string text = read_file(path, std::size_t{4} << 30);
-  const std::string header = formats::to_json(header_of(kJournalFormat));
+  const std::string header = io::to_json(header_of(kJournalFormat));
   const std::size_t whole = text.rfind('\n') + 1;
-  if (!header.starts_with(text) && !formats::contains(text.substr(0, text.find('\n')), kJournalFormat))
+  if (!header.starts_with(text) && !contains(text.substr(0, text.find('\n')), kJournalFormat))
     refuse("{}: this is not a {} file", path.string(), kJournalFormat);
   if (whole < text.size()) {
     // Throws for a newer version, whose last line is not ours to cut.
@@ -184,16 +168,16 @@ JournalWriter::JournalWriter(const fs::path& path) : path_(path), lock_(path, fa
   if (whole == 0) write(header);
 }
 
-void JournalWriter::append(const Result& result) {
+void JournalWriter::append(const measure::Result& result) {
   Record record{{"problem", to_string(result.problem)}};
   for_each_member(result, [&]<typename Member>(const std::string& name, const Member& member) {
     if (member != Member{}) record.emplace_back(name, member);
   });
-  write(formats::to_json(record));
+  write(io::to_json(record));
 }
 
 void JournalWriter::append_finished_shard(const std::string& label) {
-  write(formats::to_json({{"finished_shard", label}}));
+  write(io::to_json({{"finished_shard", label}}));
 }
 
 void JournalWriter::write(const std::string& text) {

@@ -7,52 +7,38 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/left_out.hpp"
-#include "tune/job.hpp"
-#include "tune/result.hpp"
+#include "io/file_lock.hpp"
+#include "measure/result.hpp"
+#include "workload/job.hpp"
+#include "workload/left_out.hpp"
 
 namespace gemmsmith::tune {
 
 /// What a run sets out to do. All its shards have the same.
 struct JobList {
-  std::vector<Job> jobs;
-  std::string device;  ///< Device::name.
+  std::vector<workload::Job> jobs;
+  std::string device;  ///< This is a `Device::name`.
   std::string method;  ///< See Result::method.
   bool swizzle = false;
-  std::string conditions = {};     ///< See `conditions_of`.
-  formats::LeftOut left_out = {};  ///< The workload's calls that no job stands for.
+  std::string conditions = {};      ///< See `conditions_of`.
+  workload::LeftOut left_out = {};  ///< The workload's calls that no job stands for.
 
   static constexpr std::string_view kFormat = "gemmsmith-jobs";
 
-  /// With `kFormat` as its stamp.
+  /// Writes the file with `kFormat` as its stamp.
   void save(const std::filesystem::path& path) const;
   /// Throws InputError with the line and the cause.
   static JobList load(const std::filesystem::path& path);
 };
 
 struct JournalContents {
-  std::vector<Result> results;
-  std::set<std::string> finished_shards;  ///< As `shard_label` gives them.
+  std::vector<measure::Result> results;
+  std::set<std::string> finished_shards;  ///< They are spelt as by `shard_label`.
   std::vector<std::string> damage;        ///< Lines that were passed over, with the cause.
 
   /// A last line without its end is being written, or its writer was killed; it is left out. Throws
   /// InputError for a foreign file or a newer version.
   void read(const std::filesystem::path& path);
-};
-
-/// An exclusive lock on a file, which is created if need be. It ends with the process, however that ends.
-class FileLock {
- public:
-  /// Unless `wait`, throws InputError if another process has the lock.
-  FileLock(const std::filesystem::path& path, bool wait);
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
-  ~FileLock();
-
-  [[nodiscard]] int descriptor() const { return descriptor_; }
-
- private:
-  int descriptor_;
 };
 
 /// Appends to a journal, which it keeps locked.
@@ -61,14 +47,14 @@ class JournalWriter {
   /// Throws InputError if another run is writing it.
   explicit JournalWriter(const std::filesystem::path& path);
 
-  void append(const Result& result);
+  void append(const measure::Result& result);
   void append_finished_shard(const std::string& label);
 
  private:
   void write(const std::string& text);
 
   std::filesystem::path path_;
-  FileLock lock_;
+  io::FileLock lock_;
 };
 
 }  // namespace gemmsmith::tune

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 
-#include "tune/evidence.hpp"
-#include "tune/field.hpp"
+#include "measure/evidence.hpp"
+#include "tune/candidate_set.hpp"
 
 namespace gemmsmith::tune {
 namespace {
@@ -19,10 +18,10 @@ constexpr double kShortestRoundSeconds = 1e-3;
 /// Work this short is done even when time is up.
 constexpr double kNegligibleSeconds = 0.02;
 
-/// A stage of the race.
+/// A heat is one stage of the race, in which the leading candidates are timed again.
 struct Heat {
-  std::size_t entrants;  ///< The most of a group.
-  double margin;         ///< How far behind their leader they may be.
+  std::size_t most;  ///< At most this many of a group take part.
+  double margin;     ///< They may take this many times their leader's time.
   int rounds;
   double share_of_spare_time;
   double assured_seconds;
@@ -31,35 +30,35 @@ struct Heat {
 constexpr std::array<Heat, 3> kHeats{{{16, 1.35, 3, 0.5, 0}, {8, 1.12, 3, 0.6, 0.03}, {3, 1.04, 5, 1, 0.04}}};
 constexpr std::array kGroups{Group::own, Group::vendor, Group::scales_direct, Group::scales_transposed};
 
-Measured measured(const Entrant* entrant) {
-  if (entrant == nullptr || !entrant->fault.empty()) return {};
-  return {entrant->candidate.solution.name(), entrant->timing.us};
+measure::Measured measured(const TrackedCandidate* candidate) {
+  if (candidate == nullptr || !candidate->fault.empty()) return {};
+  return {candidate->solution.name(), candidate->timing.us};
 }
 
-std::vector<Solution> solutions_of(const Entrants& entrants) {
+std::vector<Solution> solutions_of(const Shortlist& shortlist) {
   std::vector<Solution> solutions;
-  for (const Entrant* entrant : entrants) solutions.push_back(entrant->candidate.solution);
+  for (const TrackedCandidate* candidate : shortlist) solutions.push_back(candidate->solution);
   return solutions;
 }
 
-void note(const Entrants& entrants, const std::vector<Timing>& timings, int stage = 1) {
-  for (std::size_t i = 0; i < entrants.size(); ++i) {
-    entrants[i]->stage = std::max(entrants[i]->stage, stage);
-    entrants[i]->timing = timings[i];
-    entrants[i]->fault = timings[i].error;
+void note(const Shortlist& shortlist, const std::vector<measure::Timing>& timings, int stage = 1) {
+  for (std::size_t i = 0; i < shortlist.size(); ++i) {
+    shortlist[i]->stage = std::max(shortlist[i]->stage, stage);
+    shortlist[i]->timing = timings[i];
+    shortlist[i]->fault = timings[i].error;
   }
 }
 
 class Search {
  public:
-  Search(Arena& arena, const SearchOptions& options)
+  Search(measure::Arena& arena, const SearchOptions& options)
       : arena_(arena),
         options_(options),
         end_(options.clock() + options.seconds),
-        field_(arena.candidates(), options.top.value_or(SearchOptions::kAll)),
-        baseline_(&field_.entrant_of(arena.baseline())) {}
+        candidates_(arena.candidates(), options.top.value_or(SearchOptions::kAll)),
+        baseline_(&candidates_.find_or_add(arena.baseline())) {}
 
-  void run(Result& result) {
+  void run(measure::Result& result) {
     time({baseline_}, 1);
     round_seconds_ = std::max(kShortestRoundSeconds, baseline_->timing.us / 1e6);
     // The first timing made the data too, so it says nothing about the next one's cost.
@@ -68,12 +67,12 @@ class Search {
     explore();
     for (const Heat& heat : kHeats) race(heat);
     for (bool decided = false; !decided;) decided = decide(result);
-    for (const Entrant& entrant : field_.all()) {
-      result.timed += entrant.stage > 0 ? 1 : 0;
-      if (!entrant.fault.empty())
-        result.faults += entrant.candidate.solution.name() + ": " + entrant.fault + '\n';
+    for (const TrackedCandidate& candidate : candidates_.all()) {
+      result.timed += candidate.stage > 0 ? 1 : 0;
+      if (!candidate.fault.empty())
+        result.faults += candidate.solution.name() + ": " + candidate.fault + '\n';
     }
-    result.candidates = std::ssize(field_.all());
+    result.candidates = std::ssize(candidates_.all());
     if (!result.tuned)
       result.failure = "no candidate works; " + result.faults.substr(0, result.faults.find('\n'));
   }
@@ -81,7 +80,7 @@ class Search {
  private:
   [[nodiscard]] int affordable_rounds() const {
     if (round_seconds_ <= 2 * kShortestRoundSeconds) return kFullRounds;
-    const double least = options_.strict && round_seconds_ > kNegligibleSeconds ? 1 : kLeastRounds;
+    const double least = options_.strict && round_seconds_ > kNegligibleSeconds ? 1 : measure::kLeastRounds;
     return static_cast<int>(std::clamp<double>(0.15 * options_.seconds / round_seconds_, least, kFullRounds));
   }
 
@@ -90,35 +89,36 @@ class Search {
     return end_ - options_.clock() - (2 * final_rounds_ + 2) * round_seconds_ - 0.15 * options_.seconds;
   }
 
-  /// Only a heat takes its entrants further, so that the last pass does not change the ranking's order.
-  void time(const Entrants& entrants, int rounds, int stage = 1) {
+  /// Only a heat takes its shortlist further, so that the last pass does not change the ranking's order.
+  void time(const Shortlist& shortlist, int rounds, int stage = 1) {
     const double start = options_.clock();
-    note(entrants, arena_.time(solutions_of(entrants), rounds), stage);
-    const double each = (options_.clock() - start) / static_cast<double>(entrants.size());
+    note(shortlist, arena_.time(solutions_of(shortlist), rounds), stage);
+    const double each = (options_.clock() - start) / static_cast<double>(shortlist.size());
     start_seconds_ = std::max(0.0, each - rounds * round_seconds_);
   }
 
-  bool passes_check(Entrant& entrant) {
-    if (!entrant.checked && entrant.fault.empty()) {
-      const Verdict verdict = arena_.check(entrant.candidate.solution);
-      entrant.checked = true;
-      if (!verdict.passed) entrant.fault = "failed the check: " + verdict.reason;
+  bool passes_check(TrackedCandidate& candidate) {
+    if (!candidate.checked && candidate.fault.empty()) {
+      const measure::Verdict verdict = arena_.check(candidate.solution);
+      candidate.checked = true;
+      if (!verdict.passed) candidate.fault = "failed the check: " + verdict.reason;
     }
-    return entrant.fault.empty();
+    return candidate.fault.empty();
   }
 
-  Entrants first_wave() {
-    Entrants wave;
-    for (Entrant* entrant : field_.untimed(Group::own)) {
-      if (entrant->candidate.solution.name() == options_.hint) {
-        wave.insert(wave.begin(), entrant);
+  Shortlist first_wave() {
+    Shortlist wave;
+    for (TrackedCandidate* candidate : candidates_.untimed(Group::own)) {
+      if (candidate->solution.name() == options_.hint) {
+        wave.insert(wave.begin(), candidate);
       } else if (wave.size() < kFirstFew) {
-        wave.push_back(entrant);
+        wave.push_back(candidate);
       }
     }
-    for (Entrant* entrant : field_.untimed(Group::vendor)) include(wave, entrant);
+    for (TrackedCandidate* candidate : candidates_.untimed(Group::vendor)) include(wave, candidate);
     for (const Group layout : {Group::scales_direct, Group::scales_transposed}) {
-      if (const Entrants untimed = field_.untimed(layout); !untimed.empty()) include(wave, untimed.front());
+      if (const Shortlist untimed = candidates_.untimed(layout); !untimed.empty())
+        include(wave, untimed.front());
     }
     return wave;
   }
@@ -127,7 +127,7 @@ class Search {
   void explore() {
     const double end = options_.clock() + spare_seconds() * 2 / 3;
     const int rounds = options_.seconds > 1000 * round_seconds_ ? 3 : 1;
-    Entrants wave = first_wave();
+    Shortlist wave = first_wave();
     bool required =
         !options_.strict || round_seconds_ * static_cast<double>(wave.size()) < kNegligibleSeconds;
     do {
@@ -140,7 +140,7 @@ class Search {
       } else if (!required) {
         return;
       }
-      wave = options_.top ? field_.untimed(Group::own) : field_.promising(kExploredMargin);
+      wave = options_.top ? candidates_.untimed(Group::own) : candidates_.promising(kExploredMargin);
       wave.resize(std::min(wave.size(), kWave));
       required = options_.top && !options_.strict;
     } while (!wave.empty());
@@ -149,58 +149,60 @@ class Search {
   /// Times those near the lead again, in turn, since the device's speed drifts from wave to wave.
   void race(const Heat& heat) {
     const bool has_limit = options_.strict || !options_.top;
-    for (std::size_t most = heat.entrants; most >= 2; --most) {
-      Entrants entrants;
+    for (std::size_t most = heat.most; most >= 2; --most) {
+      Shortlist shortlist;
       for (const Group group : kGroups) {
-        const Entrants ranked = field_.ranking(group);
+        const Shortlist ranked = candidates_.ranking(group);
         for (std::size_t i = 0; i < std::min(ranked.size(), group == Group::own ? most : (most + 1) / 2);
              ++i) {
           if (ranked[i]->stage == stage_ && ranked[i]->timing.us <= heat.margin * ranked[0]->timing.us)
-            include(entrants, ranked[i]);
+            include(shortlist, ranked[i]);
         }
       }
       const double cost =
-          static_cast<double>(entrants.size()) * (start_seconds_ + heat.rounds * round_seconds_);
-      if (entrants.size() < 2) return;
+          static_cast<double>(shortlist.size()) * (start_seconds_ + heat.rounds * round_seconds_);
+      if (shortlist.size() < 2) return;
       if (has_limit && cost > std::max(heat.share_of_spare_time * spare_seconds(), heat.assured_seconds))
         continue;
-      return time(entrants, heat.rounds, ++stage_);
+      return time(shortlist, heat.rounds, ++stage_);
     }
   }
 
-  /// The fastest of ours that is right. If all that were timed have failed, further ones are tried.
-  Entrant* checked_own_leader() {
+  /// Returns the fastest of ours that is right. If all that were timed have failed, further ones are tried.
+  TrackedCandidate* checked_own_leader() {
     while (true) {
-      if (Entrant* leader = field_.leader(Group::own)) {
+      if (TrackedCandidate* leader = candidates_.leader(Group::own)) {
         if (passes_check(*leader)) return leader;
         continue;
       }
-      const Entrants untimed = field_.untimed(Group::own);
+      const Shortlist untimed = candidates_.untimed(Group::own);
       const bool has_tried_enough = options_.strict || ++stand_ins_ > kWave;
-      if (untimed.empty() || (has_tried_enough && field_.leader(Group::vendor) != nullptr)) return nullptr;
+      if (untimed.empty() || (has_tried_enough && candidates_.leader(Group::vendor) != nullptr))
+        return nullptr;
       time({untimed.front()}, 1);
     }
   }
 
-  void time_last_pass(const Entrants& finalists, const Entrant* challenger) {
-    const auto place_of = [&](const Entrant* entrant) {
-      return static_cast<std::size_t>(std::ranges::find(finalists, entrant) - finalists.begin());
+  void time_last_pass(const Shortlist& finalists, const TrackedCandidate* challenger) {
+    const auto place_of = [&](const TrackedCandidate* candidate) {
+      return static_cast<std::size_t>(std::ranges::find(finalists, candidate) - finalists.begin());
     };
     const double cost = static_cast<double>(finalists.size()) * final_rounds_ * round_seconds_;
-    note(finalists, gather_evidence([&] { return arena_.time(solutions_of(finalists), final_rounds_); },
-                                    place_of(challenger), place_of(baseline_),
-                                    [&] { return !options_.strict || options_.clock() + cost < end_; }));
+    note(finalists,
+         measure::gather_evidence([&] { return arena_.time(solutions_of(finalists), final_rounds_); },
+                                  place_of(challenger), place_of(baseline_),
+                                  [&] { return !options_.strict || options_.clock() + cost < end_; }));
   }
 
-  /// The last pass. Returns false if a finalist has failed, and the others must be ranked again.
-  bool decide(Result& result) {
-    Entrant* const own = checked_own_leader();
-    Entrant* const vendor = field_.leader(Group::vendor);
-    Entrant* const direct = field_.leader(Group::scales_direct);
-    Entrant* const transposed = field_.leader(Group::scales_transposed);
+  /// Runs the last pass. Returns false if a finalist has failed, and the others must be ranked again.
+  bool decide(measure::Result& result) {
+    TrackedCandidate* const own = checked_own_leader();
+    TrackedCandidate* const vendor = candidates_.leader(Group::vendor);
+    TrackedCandidate* const direct = candidates_.leader(Group::scales_direct);
+    TrackedCandidate* const transposed = candidates_.leader(Group::scales_transposed);
     // The order of preference is settled before the pass that is reported.
-    Entrants challengers;
-    for (Entrant* leader : {own, vendor}) include(challengers, leader);
+    Shortlist challengers;
+    for (TrackedCandidate* leader : {own, vendor}) include(challengers, leader);
     if (challengers.empty()) return true;
     if (challengers.back()->timing.us < challengers.front()->timing.us) std::ranges::reverse(challengers);
     if (!baseline_->fault.empty()) {
@@ -208,18 +210,19 @@ class Search {
       result.default_failed = true;
     }
 
-    Entrants finalists = challengers;
-    for (Entrant* entrant : {baseline_, direct, transposed}) include(finalists, entrant);
+    Shortlist finalists = challengers;
+    for (TrackedCandidate* candidate : {baseline_, direct, transposed}) include(finalists, candidate);
     if (finalists.size() > 1 || final_rounds_ > 1) {
       // Where the baseline leads, the other may still overtake it in this pass.
       time_last_pass(finalists, challengers.front() != baseline_ ? challengers.front() : challengers.back());
     }
-    if (std::ranges::any_of(finalists, [](const Entrant* each) { return !each->fault.empty(); }))
+    if (std::ranges::any_of(finalists, [](const TrackedCandidate* each) { return !each->fault.empty(); }))
       return false;
 
-    const auto faster = std::ranges::find_if(
-        challengers, [&](const Entrant* each) { return is_clearly_faster(each->timing, baseline_->timing); });
-    Entrant& winner = faster != challengers.end() ? **faster : *baseline_;
+    const auto faster = std::ranges::find_if(challengers, [&](const TrackedCandidate* each) {
+      return measure::is_clearly_faster(each->timing, baseline_->timing);
+    });
+    TrackedCandidate& winner = faster != challengers.end() ? **faster : *baseline_;
     if (!passes_check(winner)) return false;
     result.baseline = measured(baseline_);
     result.tuned = measured(&winner);
@@ -230,32 +233,28 @@ class Search {
     result.scales_direct = measured(direct);
     result.scales_transposed = measured(transposed);
     // A baseline that was kept for want of steady times of its rival is not settled either.
-    const Timing& rival = (faster != challengers.end() ? winner : *challengers.front()).timing;
+    const measure::Timing& rival = (faster != challengers.end() ? winner : *challengers.front()).timing;
     result.spread = std::max(baseline_->timing.spread, rival.spread);
     result.crowded = baseline_->timing.crowded;
     return true;
   }
 
-  Arena& arena_;
+  measure::Arena& arena_;
   const SearchOptions& options_;
   double end_;
-  Field field_;
-  Entrant* baseline_;
+  CandidateSet candidates_;
+  TrackedCandidate* baseline_;
   int stage_ = 1;
   std::size_t stand_ins_ = 0;
   int final_rounds_ = kFullRounds;
   double round_seconds_ = 0;
-  double start_seconds_ = 0;  ///< What the latest call of `time` took for each entrant, beside the rounds.
+  double start_seconds_ = 0;  ///< What the latest call of `time` took for each candidate, beside the rounds.
 };
 
 }  // namespace
 
-double seconds_now() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-Result search(Arena& arena, const Problem& problem, const SearchOptions& options) {
-  Result result{.problem = problem};
+measure::Result search(measure::Arena& arena, const Problem& problem, const SearchOptions& options) {
+  measure::Result result{.problem = problem};
   Search(arena, options).run(result);
   return result;
 }

@@ -1,31 +1,31 @@
-#include "tune/station.hpp"
+#include "tune/serve.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "gemmsmith/error.hpp"
+#include "io/channel.hpp"
+#include "measure/clock.hpp"
+#include "measure/roofline.hpp"
+#include "measure/timer.hpp"
 #include "runtime/platforms.hpp"
-#include "tune/channel.hpp"
-#include "tune/roofline.hpp"
-#include "tune/search.hpp"
-#include "tune/timer.hpp"
 
 namespace gemmsmith::tune {
 namespace {
 
 constexpr double kGigabyte = 1e9;
 
-class DeviceStation final : public Station {
+class DeviceWorker final : public Worker {
  public:
-  DeviceStation(const Device& device, const ArenaOptions& options)
+  DeviceWorker(const Device& device, const measure::ArenaOptions& options)
       : platform_(platform_of(device)),
         free_bytes_(static_cast<double>(platform_.free_bytes())),
         arenas_(device),
         options_(options) {}
 
-  std::unique_ptr<Arena> open(const Problem& problem) override {
+  std::unique_ptr<measure::Arena> open(const Problem& problem) override {
     // A host promises memory that it does not have, and kills some process when that is touched.
-    if (const double bytes = traffic_bytes_of(problem); bytes > free_bytes_) {
+    if (const double bytes = measure::traffic_bytes_of(problem); bytes > free_bytes_) {
       throw Error(fmt::format("the operands need {:.1f} GB, but {:.1f} GB are free", bytes / kGigabyte,
                               free_bytes_ / kGigabyte));
     }
@@ -41,11 +41,11 @@ class DeviceStation final : public Station {
         platform_.record([this](Stream stream) { platform_.launch_spacer(Spacer::empty, stream); });
     std::vector<double> waits_us;
     for (int i = 0; i < 25; ++i) {
-      const double start = seconds_now();
+      const double start = measure::seconds_now();
       tiny_kernel->replay();
-      waits_us.push_back((seconds_now() - start) * 1e6);
+      waits_us.push_back((measure::seconds_now() - start) * 1e6);
     }
-    if (const double wait_us = summarize(waits_us).us; wait_us > 700)
+    if (const double wait_us = measure::summarize(waits_us).us; wait_us > 700)
       return fmt::format("a tiny kernel waits {:.1f} ms for its turn", wait_us / 1e3);
     // Our own context takes up to a gigabyte.
     const double used = static_cast<double>(platform_.device().memory_bytes) - free_bytes_;
@@ -55,31 +55,32 @@ class DeviceStation final : public Station {
  private:
   Platform& platform_;
   double free_bytes_;
-  ArenaFactory arenas_;
-  ArenaOptions options_;
+  measure::ArenaFactory arenas_;
+  measure::ArenaOptions options_;
 };
 
 std::string word_of(double number) { return fmt::format("{}", number); }
 
-/// `Worker` reads what this writes.
-void answer(const Message& request, Station& station, std::unique_ptr<Arena>& arena, Message& reply) {
+/// `WorkerProcess` reads what this writes.
+void answer(const io::Message& request, Worker& worker, std::unique_ptr<measure::Arena>& arena,
+            io::Message& reply) {
   const std::string& verb = request.at(0);
   if (verb == "busy") {
-    reply.push_back(station.why_busy());
+    reply.push_back(worker.why_busy());
   } else if (verb == "open") {
     arena.reset();
-    arena = station.open(parse_problem(request.at(1)));
+    arena = worker.open(parse_problem(request.at(1)));
     reply.push_back(arena->baseline().name());
     for (const Candidate& each : arena->candidates())
       reply.insert(reply.end(), {each.solution.name(), word_of(each.predicted_us)});
   } else if (verb == "time" && arena) {
     std::vector<Solution> solutions;
     for (std::size_t i = 2; i < request.size(); ++i) solutions.push_back(Solution::parse(request[i]));
-    for (const Timing& each : arena->time(solutions, std::stoi(request.at(1))))
+    for (const measure::Timing& each : arena->time(solutions, std::stoi(request.at(1))))
       reply.insert(reply.end(), {each.error, each.crowded ? "crowded" : "",
                                  fmt::format("{}", fmt::join(each.rounds_us, " "))});
   } else if (verb == "check" && arena) {
-    const Verdict verdict = arena->check(Solution::parse(request.at(1)));
+    const measure::Verdict verdict = arena->check(Solution::parse(request.at(1)));
     reply.insert(reply.end(), {verdict.passed ? "passed" : "failed", verdict.reason});
   } else {
     throw Error("the worker cannot answer " + verb);
@@ -88,22 +89,22 @@ void answer(const Message& request, Station& station, std::unique_ptr<Arena>& ar
 
 }  // namespace
 
-std::unique_ptr<Station> open_station(const Device& device, const ArenaOptions& options) {
-  return std::make_unique<DeviceStation>(device, options);
+std::unique_ptr<Worker> open_worker(const Device& device, const measure::ArenaOptions& options) {
+  return std::make_unique<DeviceWorker>(device, options);
 }
 
-void serve(Station& station) {
-  Channel channel(kWorkerSocket);
-  std::unique_ptr<Arena> arena;
-  while (const std::optional<Message> request = channel.receive()) {
-    Message reply{"ok"};
+void serve(Worker& worker) {
+  io::Channel channel(kWorkerSocket);
+  std::unique_ptr<measure::Arena> arena;
+  while (const std::optional<io::Message> request = channel.receive()) {
+    io::Message reply{"ok"};
     try {
-      answer(*request, station, arena, reply);
+      answer(*request, worker, arena, reply);
     } catch (const std::exception& error) {
       reply = {"error", error.what()};
     }
     try {
-      station.check_health();
+      worker.check_health();
     } catch (const Error& error) {
       return channel.send({"broken", error.what()});
     }

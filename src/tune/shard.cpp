@@ -63,10 +63,19 @@ Shard slurm_shard(const Environment& environment) {
   return Shard::parse(fmt::format("{}/{}", array.index * step.count + step.index, array.count * step.count));
 }
 
-std::vector<Job> jobs_of(const Shard& shard, const std::vector<Job>& jobs, DeviceKind kind) {
+Device slurm_device(const Environment& environment) {
+  const char* const task = environment("SLURM_LOCALID");
+  const std::size_t gpus = devices().size() - 1;
+  return task == nullptr || gpus == 0 ? find_device()
+                                      : devices()[to_integer<std::size_t>(task).value_or(0) % gpus];
+}
+
+std::vector<workload::Job> jobs_of(const Shard& shard, const std::vector<workload::Job>& jobs,
+                                   DeviceKind kind) {
   if (shard.count == 1) return jobs;
   std::map<Problem, double> families;
-  for (const Job& job : jobs) families[swizzled_twin(job.problem)] += usual_seconds(job.problem, kind);
+  for (const workload::Job& job : jobs)
+    families[workload::swizzled_twin(job.problem)] += usual_seconds(job.problem, kind);
   std::multimap<double, Problem, std::greater<>> longest_first;
   for (const auto& [family, seconds] : families) longest_first.emplace(seconds, family);
 
@@ -78,14 +87,16 @@ std::vector<Job> jobs_of(const Shard& shard, const std::vector<Job>& jobs, Devic
     loads.emplace(load + seconds, index);
     if (index == shard.index) ours.insert(family);
   }
-  std::vector<Job> selected = jobs;
-  std::erase_if(selected, [&](const Job& job) { return !ours.contains(swizzled_twin(job.problem)); });
+  std::vector<workload::Job> selected = jobs;
+  std::erase_if(selected, [&](const workload::Job& job) {
+    return !ours.contains(workload::swizzled_twin(job.problem));
+  });
   return selected;
 }
 
-std::string shard_label(const Shard& shard, const std::vector<Job>& jobs) {
+std::string shard_label(const Shard& shard, const std::vector<workload::Job>& jobs) {
   std::set<Problem> sorted;
-  for (const Job& job : jobs) sorted.insert(job.problem);
+  for (const workload::Job& job : jobs) sorted.insert(job.problem);
   std::string text;
   for (const Problem& problem : sorted) text += to_string(problem) + '\n';
   return fmt::format("{}:{}/{}", digest_of(text), shard.index, shard.count);

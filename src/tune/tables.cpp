@@ -14,7 +14,7 @@ bool have_one_key(const TableRow& left, const TableRow& right) {
 }
 
 /// On an NVIDIA GPU that is cuBLASLt's default, which is the baseline only if it is a candidate.
-bool has_programs_baseline(const Result& result) {
+bool has_programs_baseline(const measure::Result& result) {
   const std::string& baseline = result.baseline.solution;
   if (result.default_failed || baseline.starts_with("cuda.") || baseline.ends_with("unfused")) return false;
   // Kernels from before Hopper may round before the bias. Those are no candidates, so the first of the others
@@ -25,7 +25,7 @@ bool has_programs_baseline(const Result& result) {
 
 }  // namespace
 
-TableRow row_of(const Result& result) {
+TableRow row_of(const measure::Result& result) {
   const std::int64_t m = result.problem.m;
   return {.device = result.device,
           .key = table_key(result.problem),
@@ -74,6 +74,12 @@ Merged merge(std::span<const Table> tables) {
   }
   merged.table = with_disjoint_ranges(merged.table);
   return merged;
+}
+
+Table laid_over(Table older, const Table& newer) {
+  for (TableRow& row : newer.rows()) older.add(std::move(row));
+  older.shards.insert(newer.shards.begin(), newer.shards.end());
+  return with_disjoint_ranges(older);
 }
 
 }  // namespace gemmsmith::tune

@@ -9,8 +9,8 @@
 #include <mutex>
 #include <thread>
 
-#include "formats/problem_cells.hpp"
 #include "gemmsmith/error.hpp"
+#include "io/problem_cells.hpp"
 #include "tune/agenda.hpp"
 
 namespace gemmsmith::tune {
@@ -30,10 +30,10 @@ std::string duration_text(double seconds) {
   return seconds < 6000 ? fmt::format("{:.0f} min", seconds / 60) : fmt::format("{:.1f} h", seconds / 3600);
 }
 
-std::string outcome_text(const Result& result) {
+std::string outcome_text(const measure::Result& result) {
   if (!result.ok()) return "failed: " + result.failure;
-  std::string text = fmt::format("{} -> {} us ({:.2f}x)", formats::to_text(result.baseline.us),
-                                 formats::to_text(result.tuned.us), result.baseline.us / result.tuned.us);
+  std::string text = fmt::format("{} -> {} us ({:.2f}x)", io::to_text(result.baseline.us),
+                                 io::to_text(result.tuned.us), result.baseline.us / result.tuned.us);
   if (result.own && result.vendor)
     text += fmt::format(", ours {:.2f}x the vendor's best", result.vendor.us / result.own.us);
   return result.is_steady() ? text : text + ", unsteady";
@@ -41,24 +41,24 @@ std::string outcome_text(const Result& result) {
 
 /// A result that was found under a smaller budget than this run's is measured again. So is a failure, and
 /// an unsteady result, unless the run asks for too few rounds to hope for better.
-void drop_finished(std::vector<Job>& jobs, const JournalContents& journals, const JobList& list,
+void drop_finished(std::vector<workload::Job>& jobs, const JournalContents& journals, const JobList& list,
                    const TuneOptions& options) {
-  const bool is_rough = options.search.rounds.value_or(kLeastRounds) < kLeastRounds;
+  const bool is_rough = options.search.rounds.value_or(measure::kLeastRounds) < measure::kLeastRounds;
   std::set<Problem> finished;
-  for (const Result& result : journals.results) {
+  for (const measure::Result& result : journals.results) {
     const bool had_the_time = result.budget == 0 || (options.budget && *options.budget <= result.budget);
     const bool is_alike =
         result.method == list.method && result.device == list.device && result.conditions == list.conditions;
     if (result.ok() && is_alike && had_the_time && (is_rough || result.is_steady()))
       finished.insert(result.problem);
   }
-  std::erase_if(jobs, [&](const Job& job) { return finished.contains(job.problem); });
+  std::erase_if(jobs, [&](const workload::Job& job) { return finished.contains(job.problem); });
 }
 
 class Run {
  public:
-  Run(const std::vector<Job>& jobs, const JobList& list, const Folder& folder, JournalWriter& journal,
-      const TuneOptions& options, double started_at)
+  Run(const std::vector<workload::Job>& jobs, const JobList& list, const Folder& folder,
+      JournalWriter& journal, const TuneOptions& options, double started_at)
       : list_(list),
         folder_(folder),
         journal_(journal),
@@ -90,14 +90,14 @@ class Run {
 
  private:
   [[nodiscard]] double workers() const { return static_cast<double>(options_.devices.size()); }
-  [[nodiscard]] double elapsed() const { return seconds_now() - options_.start; }
+  [[nodiscard]] double elapsed() const { return measure::seconds_now() - options_.start; }
 
   [[nodiscard]] std::optional<double> planned_seconds_left() const {
     if (!options_.budget) return std::nullopt;
     return std::max(0.0, *options_.budget - elapsed()) * kPlannedShare * workers();
   }
 
-  std::optional<Turn> next_turn() {
+  std::optional<Assignment> next_assignment() {
     const std::scoped_lock lock(mutex_);
     return agenda_.next(planned_seconds_left());
   }
@@ -108,64 +108,69 @@ class Run {
     };
     try {
       if (!options_.tune_outside) return work_through_worker(device, should_stop);
-      while (const std::optional<Turn> turn = next_turn())
-        record(*turn,
-               measure(device, *turn, [&] { return options_.tune_outside(device, *turn, should_stop); }));
-    } catch (const Stopped&) {
+      while (const std::optional<Assignment> assignment = next_assignment())
+        record(*assignment, measure(device, *assignment,
+                                    [&] { return options_.tune_outside(device, *assignment, should_stop); }));
+    } catch (const io::Stopped&) {
       return;
     }
   }
 
   void work_through_worker(const Device& device, const std::function<bool()>& should_stop) {
-    Worker worker({options_.worker_body(device), options_.timeout_seconds, should_stop});
+    WorkerProcess worker(
+        {options_.worker_body ? options_.worker_body(device) : worker_program(device, options_.arena),
+         options_.timeout_seconds, should_stop});
     if (const std::string signs = worker.why_busy(); !signs.empty()) {
       const std::scoped_lock lock(mutex_);
       options_.say(fmt::format("warning: {} is busy, so timings may mislead: {}", id_of(device), signs));
     }
-    std::map<std::string, std::string> winners;  // The latest for each table key.
-    while (const std::optional<Turn> turn = next_turn()) {
-      std::string& winner = winners[table_key(turn->job.problem)];
-      const Result result = measure(device, *turn, [&] { return search_with(worker, *turn, winner); });
+    std::map<std::string, std::string> winners;  // It holds the latest winner for each table key.
+    while (const std::optional<Assignment> assignment = next_assignment()) {
+      std::string& winner = winners[table_key(assignment->job.problem)];
+      const measure::Result result =
+          measure(device, *assignment, [&] { return search_with(worker, *assignment, winner); });
       winner = result.own.solution;
-      record(*turn, result);
+      record(*assignment, result);
     }
   }
 
-  Result search_with(Worker& worker, const Turn& turn, const std::string& hint) const {
-    const double start = seconds_now();
-    const std::unique_ptr<Arena> arena = worker.open(turn.job.problem);
+  measure::Result search_with(WorkerProcess& worker, const Assignment& assignment,
+                              const std::string& hint) const {
+    const double start = measure::seconds_now();
+    const std::unique_ptr<measure::Arena> arena = worker.open(assignment.job.problem);
     SearchOptions settings = options_.search;
-    settings.seconds = turn.seconds - (seconds_now() - start);
+    settings.seconds = assignment.seconds - (measure::seconds_now() - start);
     settings.hint = hint;
     settings.strict = options_.budget.has_value();
     if (settings.strict)
       settings.seconds = std::min(settings.seconds, (*options_.budget - elapsed()) * kPlannedShare);
-    return search(*arena, turn.job.problem, settings);
+    return search(*arena, assignment.job.problem, settings);
   }
 
-  Result measure(const Device& device, const Turn& turn, const std::function<Result()>& find) const {
-    const Problem& problem = turn.job.problem;
-    const double start = seconds_now();
-    Result result{.problem = problem};
+  measure::Result measure(const Device& device, const Assignment& assignment,
+                          const std::function<measure::Result()>& find) const {
+    const Problem& problem = assignment.job.problem;
+    const double start = measure::seconds_now();
+    measure::Result result{.problem = problem};
     try {
       result = find();
     } catch (const Error& error) {
       result.failure = error.what();
     }
     result.device = device.name;
-    result.roofline = Roofline::of(device, problem);
+    result.roofline = measure::Roofline::of(device, problem);
     result.method = list_.method;
     result.conditions = list_.conditions;
     result.budget = options_.budget.value_or(0);
-    result.seconds = seconds_now() - start;
+    result.seconds = measure::seconds_now() - start;
     result.finished_at = seconds_since_1970();
     return result;
   }
 
-  void record(const Turn& turn, const Result& result) {
+  void record(const Assignment& assignment, const measure::Result& result) {
     const std::scoped_lock lock(mutex_);
     journal_.append(result);
-    agenda_.learn_from(turn, result);
+    agenda_.learn_from(assignment, result);
     if (elapsed() > next_publishing_) {
       const double start = elapsed();
       static_cast<void>(folder_.publish(list_, started_at_));
@@ -174,7 +179,7 @@ class Run {
     double left = agenda_.seconds_to_go() / workers();
     if (options_.budget) left = std::min(left, std::max(0.0, *options_.budget - elapsed()));
     options_.say(fmt::format("[{}/{}, {} left] {}: {}", ++done_, jobs_, duration_text(left),
-                             formats::label_of(result.problem), outcome_text(result)));
+                             io::label_of(result.problem), outcome_text(result)));
   }
 
   const JobList& list_;
@@ -191,11 +196,11 @@ class Run {
 
 }  // namespace
 
-Analysis tune(const JobList& list, const Folder& folder, const TuneOptions& options) {
+report::Analysis tune(const JobList& list, const Folder& folder, const TuneOptions& options) {
   const double started_at = seconds_since_1970();
   const Shard& shard = options.shard;
   JournalWriter journal(folder.journal(shard));
-  std::vector<Job> jobs = jobs_of(shard, list.jobs, options.devices.front().kind);
+  std::vector<workload::Job> jobs = jobs_of(shard, list.jobs, options.devices.front().kind);
   const std::size_t assigned = jobs.size();
   drop_finished(jobs, folder.read_journals(), list, options);
   folder.begin(list);
@@ -211,7 +216,7 @@ Analysis tune(const JobList& list, const Folder& folder, const TuneOptions& opti
       jobs.empty() ? nullptr : Run(jobs, list, folder, journal, options, started_at).run();
   if (shard.count > 1 && !error && !options.is_interrupted())
     journal.append_finished_shard(shard_label(shard, list.jobs));
-  Analysis analysis = folder.publish(list, started_at);
+  report::Analysis analysis = folder.publish(list, started_at);
   if (error) std::rethrow_exception(error);
   return analysis;
 }

@@ -1,4 +1,4 @@
-#include "tune/worker.hpp"
+#include "tune/worker_process.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -14,12 +14,12 @@
 #include <cstring>
 
 #include "core/files.hpp"
-#include "formats/text.hpp"
 #include "gemmsmith/error.hpp"
-#include "tune/roofline.hpp"
+#include "io/text.hpp"
+#include "measure/roofline.hpp"
+#include "measure/timer.hpp"
 #include "tune/search.hpp"
-#include "tune/station.hpp"
-#include "tune/timer.hpp"
+#include "tune/serve.hpp"
 
 namespace gemmsmith::tune {
 namespace {
@@ -34,7 +34,7 @@ class Crash : public Error {
   using Error::Error;
 };
 
-double number_of(std::string_view word) { return formats::to_real(word).value(); }
+double number_of(std::string_view word) { return to_real(word).value(); }
 
 [[noreturn]] void become_worker(const std::function<void()>& body, int socket, pid_t parent) {
   // The tuner decides what a signal to the whole job means. However it ends, its workers go too.
@@ -50,10 +50,10 @@ double number_of(std::string_view word) { return formats::to_real(word).value();
 
 }  // namespace
 
-class Worker::RemoteArena final : public Arena {
+class WorkerProcess::RemoteArena final : public measure::Arena {
  public:
-  RemoteArena(Worker& worker, const Problem& problem) : worker_(worker), problem_(problem) {
-    const Message reply = open();
+  RemoteArena(WorkerProcess& worker, const Problem& problem) : worker_(worker), problem_(problem) {
+    const io::Message reply = open();
     baseline_ = Solution::parse(reply.at(1));
     for (std::size_t i = 2; i + 1 < reply.size(); i += 2)
       candidates_.push_back({.solution = Solution::parse(reply[i]), .predicted_us = number_of(reply[i + 1])});
@@ -63,7 +63,7 @@ class Worker::RemoteArena final : public Arena {
   std::vector<Candidate> candidates() override { return candidates_; }
   Solution baseline() override { return baseline_; }
 
-  std::vector<Timing> time(std::span<const Solution> solutions, int rounds) override {
+  std::vector<measure::Timing> time(std::span<const Solution> solutions, int rounds) override {
     try {
       return time_together(solutions, rounds);
     } catch (const Crash&) {
@@ -71,11 +71,11 @@ class Worker::RemoteArena final : public Arena {
     }
   }
 
-  Verdict check(const Solution& solution) override {
+  measure::Verdict check(const Solution& solution) override {
     // The first crash may be another's doing, such as the kernel's killer of large processes.
     for (bool last_try = false;; last_try = true) {
       try {
-        const Message reply = ask({"check", solution.name()}, 1);
+        const io::Message reply = ask({"check", solution.name()}, 1);
         return {reply.at(1) == "passed", reply.at(2)};
       } catch (const Crash& crash) {
         if (last_try) return {false, crash.what()};
@@ -84,35 +84,36 @@ class Worker::RemoteArena final : public Arena {
   }
 
  private:
-  Message open() { return worker_.ask({"open", to_string(problem_)}, kStartSeconds); }
+  io::Message open() { return worker_.ask({"open", to_string(problem_)}, kStartSeconds); }
 
-  Message ask(const Message& request, double launches) {
+  io::Message ask(const io::Message& request, double launches) {
     if (worker_.process_ == 0) {
       if (++crashes_ > kMostCrashes) throw Error("the worker process keeps crashing on this problem");
       open();
     }
-    // Far slower than any machine makes data, or any sound kernel runs beside the best.
-    return worker_.ask(request, traffic_bytes_of(problem_) / 2e7 + 50 * launches * launch_us_ / 1e6);
+    // These rates are far below those of any machine and any sound kernel, so only a hang runs out of time.
+    return worker_.ask(request, measure::traffic_bytes_of(problem_) / 2e7 + 50 * launches * launch_us_ / 1e6);
   }
 
-  std::vector<Timing> time_together(std::span<const Solution> solutions, int rounds) {
-    Message request{"time", std::to_string(rounds)};
+  std::vector<measure::Timing> time_together(std::span<const Solution> solutions, int rounds) {
+    io::Message request{"time", std::to_string(rounds)};
     for (const Solution& solution : solutions) request.push_back(solution.name());
-    const Message reply = ask(request, static_cast<double>(solutions.size()) * (rounds + 1));
-    std::vector<Timing> timings;
+    const io::Message reply = ask(request, static_cast<double>(solutions.size()) * (rounds + 1));
+    std::vector<measure::Timing> timings;
     for (std::size_t i = 1; i + 2 < reply.size(); i += 3) {
       std::vector<double> rounds_us;
       for (std::string_view words = reply[i + 2]; !words.empty();)
-        rounds_us.push_back(number_of(formats::take_word(words)));
-      timings.push_back(reply[i].empty() ? summarize(rounds_us) : Timing{.error = reply[i]});
+        rounds_us.push_back(number_of(take_word(words)));
+      timings.push_back(reply[i].empty() ? measure::summarize(rounds_us)
+                                         : measure::Timing{.error = reply[i]});
       timings.back().crowded = !reply[i + 1].empty();
       launch_us_ = std::max(launch_us_, timings.back().us);
     }
     return timings;
   }
 
-  std::vector<Timing> time_without_culprits(std::span<const Solution> solutions, int rounds) {
-    std::vector<Timing> timings(solutions.size());
+  std::vector<measure::Timing> time_without_culprits(std::span<const Solution> solutions, int rounds) {
+    std::vector<measure::Timing> timings(solutions.size());
     std::vector<Solution> innocent;
     for (std::size_t i = 0; i < solutions.size(); ++i) {
       try {
@@ -124,14 +125,14 @@ class Worker::RemoteArena final : public Arena {
     }
     if (innocent.empty()) return timings;
     std::size_t next = 0;
-    const std::vector<Timing> measured = time(innocent, rounds);
-    for (Timing& timing : timings) {
+    const std::vector<measure::Timing> measured = time(innocent, rounds);
+    for (measure::Timing& timing : timings) {
       if (timing.error.empty()) timing = measured.at(next++);
     }
     return timings;
   }
 
-  Worker& worker_;
+  WorkerProcess& worker_;
   Problem problem_;
   Solution baseline_;
   std::vector<Candidate> candidates_;
@@ -139,9 +140,14 @@ class Worker::RemoteArena final : public Arena {
   int crashes_ = 0;
 };
 
-std::function<void()> run_this_program(std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), "gemmsmith");
-  // Built ahead, since the child of a process with threads should not allocate.
+std::function<void()> worker_program(const Device& device, const measure::ArenaOptions& options) {
+  std::vector<std::string> arguments{"gemmsmith",    "worker",
+                                     "--device",     id_of(device),
+                                     "--round-us",   fmt::format("{}", options.round_us),
+                                     "--spacers",    options.spacer ? "1" : "0",
+                                     "--iters",      std::to_string(options.launches),
+                                     "--cold_iters", std::to_string(options.cold_launches)};
+  // The arguments are built ahead, since the child of a process with threads should not allocate.
   const auto words = std::make_shared<std::vector<std::string>>(std::move(arguments));
   std::vector<char*> argv;
   for (std::string& word : *words) argv.push_back(word.data());
@@ -149,7 +155,7 @@ std::function<void()> run_this_program(std::vector<std::string> arguments) {
   return [words, argv] { ::execv("/proc/self/exe", argv.data()); };
 }
 
-std::unique_ptr<Arena> Worker::open(const Problem& problem) {
+std::unique_ptr<measure::Arena> WorkerProcess::open(const Problem& problem) {
   try {
     return std::make_unique<RemoteArena>(*this, problem);
   } catch (const Crash&) {
@@ -157,14 +163,14 @@ std::unique_ptr<Arena> Worker::open(const Problem& problem) {
   }
 }
 
-std::string Worker::why_busy() { return ask({"busy"}, kStartSeconds).at(1); }
+std::string WorkerProcess::why_busy() { return ask({"busy"}, kStartSeconds).at(1); }
 
-void Worker::start_process() {
+void WorkerProcess::start_process() {
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     throw Error("cannot start a worker process: " + last_system_error());
   channel_.emplace(ends[0]);
-  const Channel workers_end(ends[1]);
+  const io::Channel workers_end(ends[1]);
   const pid_t parent = ::getpid();
   const pid_t child = ::fork();
   if (child < 0) throw Error("cannot start a worker process: " + last_system_error());
@@ -172,7 +178,7 @@ void Worker::start_process() {
   process_ = child;
 }
 
-std::string Worker::end_process() {
+std::string WorkerProcess::end_process() {
   if (process_ == 0) return "";
   int status = 0;
   ::kill(process_, SIGKILL);
@@ -184,22 +190,22 @@ std::string Worker::end_process() {
                              : fmt::format("exit status {}", WEXITSTATUS(status));
 }
 
-Message Worker::ask(const Message& request, double extra_seconds) {
+io::Message WorkerProcess::ask(const io::Message& request, double extra_seconds) {
   if (process_ == 0) start_process();
   channel_->send(request);
-  // Counted in steps, so that time for which the tuner itself was suspended does not count.
+  // Time is counted in steps, so that time for which the tuner itself was suspended does not count.
   constexpr int kStepMilliseconds = 50;
   const double patience = options_.timeout_seconds + extra_seconds;
   for (double waited = 0;; waited += kStepMilliseconds / 1e3) {
     const bool stop = options_.should_stop();
     if (stop || waited > patience) {
       end_process();
-      if (stop) throw Stopped{};
+      if (stop) throw io::Stopped{};
       throw Crash(fmt::format("hung: no answer within {:.1f} s", patience));
     }
     if (channel_->is_ready(kStepMilliseconds)) break;
   }
-  const std::optional<Message> reply = channel_->receive();
+  const std::optional<io::Message> reply = channel_->receive();
   if (!reply || reply->at(0) == "broken") {
     const std::string ending = end_process();
     throw Crash("crashed: " + (reply ? reply->at(1) : ending));

@@ -9,13 +9,11 @@
 #include <string>
 #include <vector>
 
-#include "tune/arena.hpp"
-#include "tune/channel.hpp"
+#include "io/channel.hpp"
+#include "io/program.hpp"
+#include "measure/arena.hpp"
 
 namespace gemmsmith::tune {
-
-/// Thrown from any call that waits for the worker, once `WorkerOptions::should_stop` says so.
-struct Stopped {};
 
 struct WorkerOptions {
   /// Runs in the forked process, and must `serve` or start a program that does.
@@ -25,21 +23,21 @@ struct WorkerOptions {
   std::function<bool()> should_stop = [] { return false; };
 };
 
-/// A body that starts this same program again, with these arguments.
-std::function<void()> run_this_program(std::vector<std::string> arguments);
+/// Returns a body that starts this same program again, as `gemmsmith worker`.
+std::function<void()> worker_program(const Device& device, const measure::ArenaOptions& options);
 
 /// A process that is started on first need and again after each crash. It dies with the thread that uses it.
-class Worker {
+class WorkerProcess {
  public:
-  explicit Worker(WorkerOptions options) : options_(std::move(options)) {}
-  Worker(const Worker&) = delete;
-  Worker& operator=(const Worker&) = delete;
-  ~Worker() { end_process(); }
+  explicit WorkerProcess(WorkerOptions options) : options_(std::move(options)) {}
+  WorkerProcess(const WorkerProcess&) = delete;
+  WorkerProcess& operator=(const WorkerProcess&) = delete;
+  ~WorkerProcess() { end_process(); }
 
   /// In the arena, a candidate that crashes or hangs gets an error like any other that fails. One arena is
   /// open at a time.
-  std::unique_ptr<Arena> open(const Problem& problem);
-  /// See `Station::why_busy`. Throws Error if no worker can be started.
+  std::unique_ptr<measure::Arena> open(const Problem& problem);
+  /// See `Worker::why_busy`. Throws Error if no worker can be started.
   std::string why_busy();
 
  private:
@@ -48,11 +46,11 @@ class Worker {
   void start_process();
   /// Returns how it ended.
   std::string end_process();
-  Message ask(const Message& request, double extra_seconds);
+  io::Message ask(const io::Message& request, double extra_seconds);
 
   WorkerOptions options_;
   pid_t process_ = 0;
-  std::optional<Channel> channel_;
+  std::optional<io::Channel> channel_;
 };
 
 }  // namespace gemmsmith::tune

@@ -1,10 +1,10 @@
-#include "formats/blas_call.hpp"
+#include "workload/blas_call.hpp"
 
 #include <algorithm>
 
 #include "core/extent.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 namespace {
 
 Matrix to_matrix(const BlasMatrix& matrix) {
@@ -70,4 +70,4 @@ BlasCall to_blas_call(const Problem& problem) {
   return call;
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

@@ -6,13 +6,13 @@
 
 #include "gemmsmith/problem.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 
 struct BlasMatrix {
   DType type = DType::f32;
   bool transposed = false;
   std::int64_t ld = 0;  ///< One that is too small is raised to the least, as hipblaslt-bench does.
-  std::optional<std::int64_t> batch_stride = std::nullopt;  ///< Unset: one matrix after the other.
+  std::optional<std::int64_t> batch_stride = std::nullopt;  ///< If it is unset, one matrix follows the other.
   Scaling scaling = Scaling::none;
 };
 
@@ -34,7 +34,8 @@ struct BlasCall {
 /// The same memory seen as the transposed product. What the call does not use, such as batch strides without
 /// a batch, is dropped, so that equal work gives equal Problems. The result is not validated.
 Problem to_problem(const BlasCall& call);
-/// The way back. Every leading dimension and batch stride is set, and packed weights count as stored [N,K].
+/// This is the inverse of `to_problem`. Every leading dimension and batch stride is set, and packed weights
+/// count as stored [N,K].
 BlasCall to_blas_call(const Problem& problem);
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

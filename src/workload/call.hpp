@@ -5,12 +5,12 @@
 #include <optional>
 #include <string_view>
 
-#include "formats/workload.hpp"
+#include "workload/workload.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 
 struct Call {
-  Problem problem;  ///< Not validated yet.
+  Problem problem;  ///< It has not been validated yet.
   std::int64_t count = 1;
   /// The text proves that nothing is missing at its end.
   bool whole = false;
@@ -33,4 +33,4 @@ Call parse_rocm_profile(const CallText& line);
 Call parse_cublaslt_trace(const CallText& line);
 Call parse_tunableop(const CallText& line);
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

@@ -1,21 +1,22 @@
-// The [Trace] lines that CUBLASLT_LOG_LEVEL=2 writes, one for each product.
+// The [Trace] lines that CUBLASLT_LOG_LEVEL=2 writes, one for each GEMM.
 #include "core/refuse.hpp"
-#include "formats/blas_call.hpp"
-#include "formats/call.hpp"
-#include "formats/fields.hpp"
-#include "formats/text.hpp"
+#include "io/fields.hpp"
+#include "io/text.hpp"
+#include "workload/blas_call.hpp"
+#include "workload/call.hpp"
+#include "workload/type_names.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 namespace {
 
 /// Reads the `key=value` words of the next `name=[...]`, and moves `text` past them.
-Fields take_descriptor(std::string_view& text, std::string_view name) {
+io::Fields take_descriptor(std::string_view& text, std::string_view name) {
   const std::size_t start = find_in(text, name);
   const std::size_t end = text.find(']', start);
   if (end == std::string_view::npos) refuse("the line has no whole {}...]", name);
   std::string_view words = text.substr(start + name.size(), end - start - name.size());
   text.remove_prefix(end);
-  Fields fields;
+  io::Fields fields;
   while (!words.empty()) {
     std::string_view word = take_until(words, ' ');
     const std::string_view key = take_until(word, '=');
@@ -24,19 +25,19 @@ Fields take_descriptor(std::string_view& text, std::string_view name) {
   return fields;
 }
 
-BlasMatrix matrix_of(const Fields& layout) {
+BlasMatrix matrix_of(const io::Fields& layout) {
   if (!layout.text({"order"}, "ORDER_COL").ends_with("COL")) {
     throw Unsupported("matrix orders other than column-major are not supported");
   }
   if (contains(layout.text({"batchMode"}), "POINTER")) {
     throw Unsupported("batches given as pointers are not supported");
   }
-  return {.type = layout.type({"type"}, DType::f32),
+  return {.type = type_in(layout, {"type"}, DType::f32),
           .ld = layout.size({"ld"}),
           .batch_stride = layout.size({"stridedBatchOffset"}, 0)};
 }
 
-Scaling scaling_of(const Fields& compute, std::string_view pointer, std::string_view mode_name) {
+Scaling scaling_of(const io::Fields& compute, std::string_view pointer, std::string_view mode_name) {
   const std::string_view mode = compute.text({mode_name});
   if (mode.empty()) return compute.has({pointer}) ? Scaling::tensor : Scaling::none;
   if (mode.ends_with("SCALAR_32F")) return Scaling::tensor;
@@ -48,21 +49,21 @@ Scaling scaling_of(const Fields& compute, std::string_view pointer, std::string_
   throw Unsupported(fmt::format("{} {} is not supported", mode_name, excerpt(mode)));
 }
 
-/// Products of narrow floats have a 16-bit bias whatever their result, and C tells which where D is narrow
+/// GEMMs of narrow floats have a 16-bit bias whatever their result, and C tells which where D is narrow
 /// too.
 DType usual_bias_type(const BlasCall& call) {
   if (!is_fp8(call.a.type) && call.a.type != DType::e2m1) return call.d.type;
   return (bits_of(call.d.type) <= 8 ? call.c.type : call.d.type) == DType::f16 ? DType::f16 : DType::bf16;
 }
 
-Epilogue epilogue_of(const Fields& compute, const BlasCall& call) {
+Epilogue epilogue_of(const io::Fields& compute, const BlasCall& call) {
   const std::string_view name = compute.text({"epilogue"});
   if (contains(name, "GRAD") || contains(name, "_DRELU") || contains(name, "_DGELU")) {
     throw Unsupported("gradient epilogues are not supported");
   }
   if (contains(name, "AUX")) throw Unsupported("an auxiliary output is not supported");
   Epilogue epilogue{.has_bias = contains(name, "BIAS"),
-                    .bias_type = compute.type({"biasDataType", "biasType"}, usual_bias_type(call)),
+                    .bias_type = type_in(compute, {"biasDataType", "biasType"}, usual_bias_type(call)),
                     .bias_batch_stride = compute.size({"biasBatchStride"}, 0),
                     .scales_d = compute.has({"dScalePointer"})};
   if (contains(name, "RELU")) epilogue.activation = Activation::relu;
@@ -84,11 +85,11 @@ bool beta_may_be_nonzero(std::string_view text) {
 
 Call parse_cublaslt_trace(const CallText& line) {
   std::string_view text = line.text;
-  const Fields a = take_descriptor(text, "Adesc=[");
-  const Fields b = take_descriptor(text, "Bdesc=[");
-  const Fields c = take_descriptor(text, "Cdesc=[");
-  const Fields d = take_descriptor(text, "Ddesc=[");
-  const Fields compute = take_descriptor(text, "computeDesc=[");
+  const io::Fields a = take_descriptor(text, "Adesc=[");
+  const io::Fields b = take_descriptor(text, "Bdesc=[");
+  const io::Fields c = take_descriptor(text, "Cdesc=[");
+  const io::Fields d = take_descriptor(text, "Ddesc=[");
+  const io::Fields compute = take_descriptor(text, "computeDesc=[");
 
   BlasCall call{.m = d.size({"rows"}),
                 .n = d.size({"cols"}),
@@ -109,4 +110,4 @@ Call parse_cublaslt_trace(const CallText& line) {
   return {.problem = to_problem(call), .whole = true};
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

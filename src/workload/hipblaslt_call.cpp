@@ -1,14 +1,14 @@
-#include "formats/hipblaslt/call.hpp"
+#include "workload/hipblaslt_call.hpp"
 
 #include <algorithm>
 
 #include "core/extent.hpp"
 #include "core/refuse.hpp"
-#include "formats/rocm_fields.hpp"
-#include "formats/text.hpp"
-#include "formats/type_names.hpp"
+#include "io/text.hpp"
+#include "workload/rocm_fields.hpp"
+#include "workload/type_names.hpp"
 
-namespace gemmsmith::formats::hipblaslt {
+namespace gemmsmith::workload {
 namespace {
 
 /// Calls `visit(letter, matrix, stored rows, stored columns)` for A, B, C and D.
@@ -33,7 +33,7 @@ std::string usual_compute_type(const BlasCall& call) {
   return call.numerics.tf32 ? "xf32_r" : "f32_r";
 }
 
-std::string compute_type_in(const Fields& fields, const BlasCall& call) {
+std::string compute_type_in(const io::Fields& fields, const BlasCall& call) {
   std::string_view name = fields.text({"compute_type"});
   if (name.starts_with("c_")) name.remove_prefix(2);
   if (is_one_of(name, {"f32_f16_r", "f32_fast_f16_r"})) return "f32_f16_r";
@@ -41,7 +41,7 @@ std::string compute_type_in(const Fields& fields, const BlasCall& call) {
   return is_one_of(name, {"xf32_r", "x"}) ? "xf32_r" : usual_compute_type(call);
 }
 
-void read_extras(const Fields& fields, Call& call) {
+void read_extras(const io::Fields& fields, HipblasltCall& call) {
   call.alpha = to_real(fields.text({"alpha"})).value_or(1);
   call.beta = fields.number({"beta"}, 0);
   call.compute_type = compute_type_in(fields, call.blas);
@@ -75,59 +75,21 @@ std::string word_of(std::int64_t number) { return std::to_string(number); }
 std::string word_of(double number) { return fmt::format("{:g}", number); }
 std::string word_of(DType type) { return std::string(rocm_name_of(type)); }
 
-std::string comma_separated(const Columns& columns, std::string Columns::value_type::* part) {
-  std::string line;
-  for (const auto& column : columns) line.append(column.*part).push_back(',');
-  return line.substr(0, line.size() - 1);
-}
-
 }  // namespace
 
-Columns columns_of(std::string_view header, std::string_view values) {
-  const auto names = std::ranges::count(header, ',') + 1;
-  const auto cells = std::ranges::count(values, ',') + 1;
-  // In our own rows the device comes last, and its name may hold commas.
-  if (cells < names || (cells > names && !header.ends_with(",device")))
-    refuse("the row has {} values, but {} are expected", cells, names);
-  Columns columns;
-  while (std::ssize(columns) < names) {
-    const std::string_view name = strip_blanks(take_until(header, ','));
-    columns.emplace_back(name, strip_blanks(header.empty() ? values : take_until(values, ',')));
-  }
-  return columns;
-}
-
-std::string_view value_in(const Columns& columns, std::string_view name) {
-  const auto found = std::ranges::find(columns, name, &Columns::value_type::first);
-  return found != columns.end() ? std::string_view(found->second) : "";
-}
-
-Fields fields_of(const Columns& columns) {
-  Fields fields;
-  for (const auto& [name, value] : columns) fields.add(name, value);
-  return fields;
-}
-
-std::string header_line(const Columns& columns) {
-  return comma_separated(columns, &Columns::value_type::first);
-}
-std::string value_line(const Columns& columns) {
-  return comma_separated(columns, &Columns::value_type::second);
-}
-
-Call Call::of(const Fields& fields, Precision untyped) {
-  Call call{.blas = call_of_rocm_fields(fields, untyped)};
+HipblasltCall HipblasltCall::of(const io::Fields& fields, Precision untyped) {
+  HipblasltCall call{.blas = call_of_rocm_fields(fields, untyped)};
   read_extras(fields, call);
   fill_in_strides(call.blas);
   return call;
 }
 
-Call Call::of(const Problem& problem, std::string_view bench_line) {
-  Call call{.blas = to_blas_call(problem), .beta = problem.epilogue.reads_c ? 1.0 : 0.0};
+HipblasltCall HipblasltCall::of(const Problem& problem, std::string_view bench_line) {
+  HipblasltCall call{.blas = to_blas_call(problem), .beta = problem.epilogue.reads_c ? 1.0 : 0.0};
   call.compute_type = usual_compute_type(call.blas);
   if (!take_word(bench_line).empty()) {
-    const Fields logged = parse_flags(bench_line);
-    call.blas.c.type = logged.type({"c_type"}, call.blas.c.type);
+    const io::Fields logged = io::parse_flags(bench_line);
+    call.blas.c.type = type_in(logged, {"c_type"}, call.blas.c.type);
     call.blas.c.ld = logged.size({"ldc"}, call.blas.c.ld);
     read_extras(logged, call);
   }
@@ -135,13 +97,13 @@ Call Call::of(const Problem& problem, std::string_view bench_line) {
   return call;
 }
 
-void Call::raise_strides() {
+void HipblasltCall::raise_strides() {
   for_each_matrix(blas, [](char, BlasMatrix& matrix, std::int64_t, std::int64_t columns) {
     matrix.batch_stride = std::max(*matrix.batch_stride, saturating_fma(matrix.ld, columns));
   });
 }
 
-std::vector<std::string> Call::flags() const {
+std::vector<std::string> HipblasltCall::flags() const {
   const Epilogue& epilogue = blas.epilogue;
   if (epilogue.activation == Activation::swiglu) throw Unsupported("hipBLASLt has no SwiGLU epilogue");
   std::vector<std::string> words{"-m", word_of(blas.m), "-n", word_of(blas.n), "-k", word_of(blas.k)};
@@ -166,7 +128,7 @@ std::vector<std::string> Call::flags() const {
   return words;
 }
 
-Columns Call::columns() const {
+io::Columns HipblasltCall::columns() const {
   const Epilogue& epilogue = blas.epilogue;
   const auto mode_of = [](Scaling scaling) {
     return scaling == Scaling::block ? "block" : scale_mode(scaling);
@@ -206,12 +168,12 @@ Columns Call::columns() const {
           {"aux_type", word_of(blas.d.type)}};
 }
 
-double Call::flops() const {
+double HipblasltCall::flops() const {
   const double each = 2 * static_cast<double>(blas.k) + activation_flops(blas.epilogue.activation);
   return each * static_cast<double>(blas.m) * static_cast<double>(blas.n) * static_cast<double>(blas.batch);
 }
 
-double Call::bytes() const {
+double HipblasltCall::bytes() const {
   double total = 0;
   for_each_matrix(blas, [&](char letter, const BlasMatrix& matrix, std::int64_t, std::int64_t columns) {
     // The bench counts four bytes for an element of C, whatever its type.
@@ -224,4 +186,4 @@ double Call::bytes() const {
   return total;
 }
 
-}  // namespace gemmsmith::formats::hipblaslt
+}  // namespace gemmsmith::workload

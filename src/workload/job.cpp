@@ -1,4 +1,4 @@
-#include "tune/job.hpp"
+#include "workload/job.hpp"
 
 #include <algorithm>
 #include <map>
@@ -8,7 +8,7 @@
 #include "gemmsmith/pack.hpp"
 #include "gemmsmith/table.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::workload {
 namespace {
 
 /// Strides that do not depend on M are kept, since they decide the alignment and so the table's key.
@@ -24,7 +24,7 @@ Problem with_tokens(Problem problem, std::int64_t m) {
   return problem;
 }
 
-void add_ladders(formats::Workload& problems, std::int64_t top) {
+void add_ladders(Workload& problems, std::int64_t top) {
   std::map<std::string, std::vector<Problem>> by_key;
   for (const auto& entry : problems.entries()) by_key[table_key(entry.problem)].push_back(entry.problem);
   for (const auto& [key, group] : by_key) {
@@ -41,8 +41,8 @@ Problem swizzled_twin(const Problem& problem) {
   return problem.b.order == Order::packed ? problem : with_packed_weights(problem);
 }
 
-std::vector<Job> make_jobs(const formats::Workload& workload, const JobOptions& options) {
-  formats::Workload problems;
+std::vector<Job> make_jobs(const Workload& workload, const JobOptions& options) {
+  Workload problems;
   for (const auto& entry : workload.entries()) {
     Problem problem = entry.problem;
     problem.constant_weights |= options.constant_weights;
@@ -64,4 +64,4 @@ std::vector<Job> make_jobs(const formats::Workload& workload, const JobOptions& 
   return jobs;
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::workload

@@ -5,13 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "formats/workload.hpp"
+#include "workload/workload.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::workload {
 
 struct Job {
   Problem problem;
-  std::int64_t count = 0;  ///< 0 for a rung of the ladder of M.
+  std::int64_t count = 0;  ///< It is 0 for a value of M that `JobOptions::ladder_top` added.
   /// It stands for other jobs' calls with their weights packed, and is reported beside them.
   bool swizzled = false;
   std::string bench_line = {};  ///< See Workload::Entry. It is not saved.
@@ -26,10 +26,10 @@ struct JobOptions {
   std::int64_t ladder_top = 0;
 };
 
-/// Distinct problems, the workload's first and in its order.
-std::vector<Job> make_jobs(const formats::Workload& workload, const JobOptions& options = {});
+/// Returns distinct problems. The workload's own come first, in its order.
+std::vector<Job> make_jobs(const Workload& workload, const JobOptions& options = {});
 
 /// The problem that `JobOptions::swizzle` adds for this one, which is itself if it is packed.
 Problem swizzled_twin(const Problem& problem);
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::workload

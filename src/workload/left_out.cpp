@@ -1,4 +1,4 @@
-#include "formats/left_out.hpp"
+#include "workload/left_out.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -7,7 +7,7 @@
 
 #include "core/extent.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 
 void LeftOut::add(const std::string& reason, std::int64_t count) {
   if (count > 0) by_reason[reason] = saturating_fma(1, by_reason[reason], count);
@@ -19,8 +19,8 @@ std::int64_t LeftOut::calls() const {
   return total;
 }
 
-Sheet LeftOut::sheet() const {
-  Sheet rows;
+io::Sheet LeftOut::sheet() const {
+  io::Sheet rows;
   for (const auto& [reason, count] : by_reason) rows.push_back({{"reason", reason}, {"calls", count}});
   return rows;
 }
@@ -33,4 +33,4 @@ std::string LeftOut::remark(std::int64_t covered) const {
                      saturating_fma(1, covered, calls()), fmt::join(parts, ", "));
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

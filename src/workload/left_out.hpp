@@ -5,9 +5,9 @@
 #include <map>
 #include <string>
 
-#include "formats/sheet.hpp"
+#include "io/sheet.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 
 struct LeftOut {
   /// The `status` of the rows that stand for these calls in a CSV.
@@ -18,10 +18,10 @@ struct LeftOut {
   /// Counts stop at INT64_MAX.
   void add(const std::string& reason, std::int64_t count);
   [[nodiscard]] std::int64_t calls() const;
-  /// With the columns `reason` and `calls`.
-  [[nodiscard]] Sheet sheet() const;
+  /// Returns a sheet with the columns `reason` and `calls`.
+  [[nodiscard]] io::Sheet sheet() const;
   /// The line that follows a figure that was taken over `covered` calls. Empty if those are all.
   [[nodiscard]] std::string remark(std::int64_t covered) const;
 };
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

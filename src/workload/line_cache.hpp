@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 
 /// Texts by their 64-bit hash: two in a full cache share one with a chance of about one in a billion. Lines
 /// come in any order, so the table is flat and small, and counting one touches a single cache line.
@@ -17,17 +17,17 @@ class LineCache {
 
   struct Slot {
     std::size_t hash = 0;
-    std::uint32_t number = 0;   ///< From 1, in the order in which texts were added; 0 in a free slot.
-    std::uint32_t repeats = 0;  ///< The caller's.
+    std::uint32_t number = 0;   ///< Texts are numbered from 1 as they are added. A free slot has 0.
+    std::uint32_t repeats = 0;  ///< The caller counts in this.
   };
 
-  /// Null for a text that has not been added.
+  /// Returns null for a text that has not been added.
   Slot* find(std::size_t hash) {
     Slot& slot = place_of(hash);
     return slot.number != 0 ? &slot : nullptr;
   }
 
-  /// Moves the other slots.
+  /// This may move the other slots.
   Slot& add(std::size_t hash) {
     if (4 * size_ >= 3 * slots_.size()) {
       for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
@@ -52,4 +52,4 @@ class LineCache {
   std::uint32_t size_ = 0;
 };
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

@@ -1,12 +1,12 @@
-#include "formats/log_line.hpp"
+#include "workload/log_line.hpp"
 
 #include <array>
 #include <span>
 
-#include "formats/text.hpp"
+#include "io/text.hpp"
 #include "runtime/call_record.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 namespace {
 
 Call parse_call_log(const CallText& line) {
@@ -121,4 +121,4 @@ std::int64_t count_in_profile(std::string_view line) {
   return to_integer<std::int64_t>(line.substr(0, line.find_first_not_of("0123456789"))).value_or(1);
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

@@ -5,15 +5,15 @@
 #include <optional>
 #include <string_view>
 
-#include "formats/call.hpp"
+#include "workload/call.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 
 struct LogLine {
   std::string_view format;
   Call (*parse)(const CallText&) = nullptr;
-  std::string_view call;     ///< Empty for the heading of a counted log.
-  std::int64_t repeats = 1;  ///< From `uniq -c`, or from a last column.
+  std::string_view call;     ///< It is empty for the heading of a counted log.
+  std::int64_t repeats = 1;  ///< The count comes from `uniq -c`, or from a last column.
 };
 
 std::optional<LogLine> find_call(std::string_view line);
@@ -25,4 +25,4 @@ bool may_start_a_call(std::string_view line);
 /// The `call_count` of a profile line, else 1.
 std::int64_t count_in_profile(std::string_view line);
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

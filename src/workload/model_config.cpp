@@ -1,14 +1,15 @@
-#include "formats/model_config.hpp"
+#include "workload/model_config.hpp"
 
 #include <algorithm>
 
 #include "core/refuse.hpp"
-#include "formats/fields.hpp"
-#include "formats/json.hpp"
-#include "formats/model_quantization.hpp"
-#include "formats/text.hpp"
+#include "io/fields.hpp"
+#include "io/json.hpp"
+#include "io/text.hpp"
+#include "workload/model_quantization.hpp"
+#include "workload/type_names.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 namespace {
 
 constexpr std::int64_t kMostLayers = 1024;
@@ -23,7 +24,7 @@ struct Layer {
 /// One GPU's share of a model's linear layers.
 class Model {
  public:
-  Model(const Fields& config, std::int64_t gpus)
+  Model(const io::Fields& config, std::int64_t gpus)
       : config_(config), gpus_(gpus), hidden_(size({"hidden_size"})) {
     const std::int64_t depth = size({"num_hidden_layers"});
     if (depth > kMostLayers) refuse("num_hidden_layers is {}, but the limit is {}", depth, kMostLayers);
@@ -43,8 +44,8 @@ class Model {
   std::int64_t expert_layers = 0;
 
  private:
-  /// Bounded, so that products of two sizes cannot overflow.
-  [[nodiscard]] std::int64_t size(Fields::Names names,
+  /// Sizes are bounded, so that products of two sizes cannot overflow.
+  [[nodiscard]] std::int64_t size(io::Fields::Names names,
                                   std::optional<std::int64_t> fallback = std::nullopt) const {
     const std::int64_t value = config_.size(names, fallback);
     const std::int64_t least = fallback == 0 ? 0 : 1;
@@ -88,11 +89,11 @@ class Model {
     layers.push_back({block + "down_proj", hidden_, width, bias});
   }
 
-  /// In a mixture of experts. DeepSeek's models have the first two rules, and Qwen's the others.
+  /// A mixture of experts has some dense layers. DeepSeek uses the first two rules, and Qwen the others.
   [[nodiscard]] bool is_dense(std::int64_t index) const {
     return index < size({"first_k_dense_replace"}, 0) || index % size({"moe_layer_freq"}, 1) != 0 ||
            (index + 1) % size({"decoder_sparse_step"}, 1) != 0 ||
-           std::ranges::count(items_of(config_.text({"mlp_only_layers"})), std::to_string(index)) != 0;
+           std::ranges::count(io::items_of(config_.text({"mlp_only_layers"})), std::to_string(index)) != 0;
   }
 
   void add_feed_forward(const std::string& block, std::int64_t index) {
@@ -107,14 +108,14 @@ class Model {
     }
   }
 
-  const Fields& config_;
+  const io::Fields& config_;
   std::int64_t gpus_;
   std::int64_t hidden_;
 };
 
-Precision unquantised_precision(const Fields& config, const ReadOptions& options) {
+Precision unquantised_precision(const io::Fields& config, const ReadOptions& options) {
   if (options.precision && *options.precision <= Precision::bf16) return *options.precision;
-  const DType type = config.type({"torch_dtype", "dtype"}, DType::bf16);
+  const DType type = type_in(config, {"torch_dtype", "dtype"}, DType::bf16);
   if (type == DType::f32) return Precision::f32;
   return type == DType::f16 ? Precision::f16 : Precision::bf16;
 }
@@ -123,8 +124,8 @@ Precision unquantised_precision(const Fields& config, const ReadOptions& options
 
 ModelCalls parse_model_config(std::string_view json, const std::filesystem::path& path,
                               const ReadOptions& options) {
-  const auto members = flatten_json(json);
-  Fields config;
+  const auto members = io::flatten_json(json);
+  io::Fields config;
   for (const auto& [name, value] : members) config.add(name, value);
   // A multimodal model keeps its language model's sizes one level down.
   constexpr std::string_view kNested = "text_config.";
@@ -169,4 +170,4 @@ ModelCalls parse_model_config(std::string_view json, const std::filesystem::path
   return result;
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

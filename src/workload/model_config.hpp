@@ -4,19 +4,19 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/call.hpp"
-#include "formats/reading.hpp"
+#include "workload/call.hpp"
+#include "workload/reading.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 
 struct ModelCalls {
   std::vector<Call> calls;
-  std::int64_t grouped_calls = 0;  ///< The routed experts' products, which we cannot run.
+  std::int64_t grouped_calls = 0;  ///< The routed experts' GEMMs, which we cannot run.
 };
 
-/// The products of one forward pass on one GPU for each of `options.tokens`, from a Hugging Face config.json.
+/// The GEMMs of one forward pass on one GPU for each of `options.tokens`, from a Hugging Face config.json.
 /// Projections that share an input are fused, as serving stacks do. Throws InputError for other JSON.
 ModelCalls parse_model_config(std::string_view json, const std::filesystem::path& path,
                               const ReadOptions& options);
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

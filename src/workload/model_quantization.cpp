@@ -1,4 +1,4 @@
-#include "formats/model_quantization.hpp"
+#include "workload/model_quantization.hpp"
 
 #include <fnmatch.h>
 
@@ -7,17 +7,17 @@
 #include "core/files.hpp"
 #include "core/refuse.hpp"
 #include "core/utf8.hpp"
-#include "formats/json.hpp"
-#include "formats/text.hpp"
+#include "io/json.hpp"
+#include "io/text.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 namespace {
 
 constexpr std::size_t kLargestFile = std::size_t{4} << 20;
 
 /// The members of the object that describes the scheme.
-Fields scheme_in(const Fields& file) {
-  Fields scheme;
+io::Fields scheme_in(const io::Fields& file) {
+  io::Fields scheme;
   for (auto [name, value] : file.all()) {
     if (is_one_of(take_until(name, '.'), {"quantization_config", "compression_config", "quantization"}))
       scheme.add(name, value);
@@ -29,7 +29,7 @@ Fields scheme_in(const Fields& file) {
   refuse("{} does not tell the type; give it with --dtype", what);
 }
 
-std::optional<Precision> precision_of(const Fields& scheme) {
+std::optional<Precision> precision_of(const io::Fields& scheme) {
   // ModelOpt names an algorithm, and none where only the KV cache is quantised.
   if (const std::string_view algorithm = scheme.text({"quant_algo"}); !algorithm.empty()) {
     if (same_letters(algorithm, "FP8")) return Precision::fp8_tensor;
@@ -49,18 +49,19 @@ std::optional<Precision> precision_of(const Fields& scheme) {
   refuse_scheme("a quantisation without a quant_method");
 }
 
-Quantization quantization_in(const Fields& file) {
-  const Fields scheme = scheme_in(file);
-  return {precision_of(scheme),
-          items_of(scheme.text({"ignore", "exclude_modules", "modules_to_not_convert", "ignored_layers"}))};
+Quantization quantization_in(const io::Fields& file) {
+  const io::Fields scheme = scheme_in(file);
+  return {
+      precision_of(scheme),
+      io::items_of(scheme.text({"ignore", "exclude_modules", "modules_to_not_convert", "ignored_layers"}))};
 }
 
 Quantization read_quantization(const std::filesystem::path& path) {
   const std::string text = read_file(path, kLargestFile);
   require_utf8(text, path.string());
   try {
-    const auto members = flatten_json(text);
-    Fields file;
+    const auto members = io::flatten_json(text);
+    io::Fields file;
     for (const auto& [name, value] : members) file.add(name, value);
     return quantization_in(file);
   } catch (const InputError& error) {
@@ -70,8 +71,8 @@ Quantization read_quantization(const std::filesystem::path& path) {
 
 }  // namespace
 
-Quantization Quantization::of(const Fields& config, const std::filesystem::path& path) {
-  const Fields scheme = scheme_in(config);
+Quantization Quantization::of(const io::Fields& config, const std::filesystem::path& path) {
+  const io::Fields scheme = scheme_in(config);
   if (path.filename() != "config.json" || scheme.has({"quant_algo"})) return quantization_in(config);
   if (const auto modelopts = path.parent_path() / "hf_quant_config.json"; holds_data(modelopts))
     return read_quantization(modelopts);
@@ -96,4 +97,4 @@ bool Quantization::covers(const std::string& module) const {
   return precision.has_value();
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

@@ -1,4 +1,4 @@
-#include "formats/reading.hpp"
+#include "workload/reading.hpp"
 
 #include <algorithm>
 #include <filesystem>
@@ -7,9 +7,9 @@
 #include "core/extent.hpp"
 #include "core/files.hpp"
 #include "core/refuse.hpp"
-#include "formats/line_reader.hpp"
+#include "io/line_reader.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 namespace {
 
 namespace fs = std::filesystem;
@@ -75,9 +75,9 @@ Reading read_folder(const std::string& folder, const ReadOptions& options) {
   for (const std::string& path : paths) {
     try {
       Reading reading = read_one(path, options);
-      if (!holds_gemms(reading)) throw ForeignFile(path + " holds no GEMM call");
+      if (!holds_gemms(reading)) throw io::ForeignFile(path + " holds no GEMM call");
       append(all, std::move(reading));
-    } catch (const ForeignFile& cause) {
+    } catch (const io::ForeignFile& cause) {
       all.notes.push_back(std::string("passed over: ") + cause.what());
     }
   }
@@ -106,4 +106,4 @@ Reading read_inputs(std::span<const std::string> inputs, const ReadOptions& opti
   return all;
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

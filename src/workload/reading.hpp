@@ -11,28 +11,28 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/left_out.hpp"
-#include "formats/workload.hpp"
+#include "workload/left_out.hpp"
+#include "workload/workload.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 
 /// Starts a comment in a call log, which goes on with the number of calls that only the vendor could run.
 inline constexpr std::string_view kUnloggedCalls = "# calls that only the vendor can run: ";
 
 struct ReadOptions {
-  /// For inputs that name no type. It also replaces the type that a model's config names.
+  /// This applies to inputs that name no type. It also replaces the type that a model's config names.
   std::optional<Precision> precision = std::nullopt;
   /// For a model's config: the GPUs that share each layer, and the values of M.
   std::int64_t tensor_parallel = 1;
   std::vector<std::int64_t> tokens = {1, 8, 32, 128, 512, 2048};
   /// Whether entries get their `bench_line`, which doubles their size.
   bool keeps_bench_lines = true;
-  /// For lists of shapes whose type neither they, their names nor `precision` give.
+  /// This applies to lists of shapes whose type neither they, their names nor `precision` give.
   Precision assumed = Precision::bf16;
 };
 
 struct SkippedLine {
-  std::string where;  ///< "FILE:LINE".
+  std::string where;  ///< It has the form "FILE:LINE".
   std::string cause;
   std::string excerpt;
 };
@@ -47,14 +47,14 @@ struct Skipped {
 
 struct UnsupportedCalls {
   std::int64_t calls = 0;
-  std::string where;  ///< Of the first one.
+  std::string where;  ///< The first of them is here.
 };
 
 struct Reading {
   Workload workload;
   Skipped malformed;                                    ///< Lines that start like a call, but cannot be read.
   Skipped foreign;                                      ///< Lines of other output.
-  std::map<std::string, UnsupportedCalls> unsupported;  ///< By reason.
+  std::map<std::string, UnsupportedCalls> unsupported;  ///< The key is the reason.
   std::set<std::string> formats;
   std::vector<std::string> notes;  ///< What was assumed or passed over, for the user to check.
 
@@ -67,8 +67,8 @@ struct Reading {
 /// missing, empty, truncated or holds no GEMM. Within a folder, only truncation is an error.
 Reading read_inputs(std::span<const std::string> inputs, const ReadOptions& options = {});
 
-/// One open file, which may hold no GEMM. `name` is for messages, and may say the type: aiter's CSVs name
-/// theirs nowhere else.
+/// Reads one open file, which may hold no GEMM. `name` is for messages, and may say the type: aiter's CSVs
+/// name theirs nowhere else.
 Reading read_stream(std::istream& input, const std::string& name, const ReadOptions& options = {});
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

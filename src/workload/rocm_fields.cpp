@@ -1,14 +1,14 @@
-#include "formats/rocm_fields.hpp"
+#include "workload/rocm_fields.hpp"
 
 #include "core/refuse.hpp"
-#include "formats/text.hpp"
-#include "formats/type_names.hpp"
+#include "io/text.hpp"
+#include "workload/type_names.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 namespace {
 
-void refuse_what_we_cannot_run(const Fields& fields) {
-  const auto refuse_if = [&](Fields::Names flag, const char* reason) {
+void refuse_what_we_cannot_run(const io::Fields& fields) {
+  const auto refuse_if = [&](io::Fields::Names flag, const char* reason) {
     if (fields.is_on(flag)) throw Unsupported(reason);
   };
   refuse_if({"grouped_gemm"}, "grouped GEMMs are not supported");
@@ -20,7 +20,7 @@ void refuse_what_we_cannot_run(const Fields& fields) {
   if (fields.has({"int4_encoding"})) throw Unsupported("4-bit integer weights are not supported");
 }
 
-bool is_transposed(const Fields& fields, Fields::Names names) {
+bool is_transposed(const io::Fields& fields, io::Fields::Names names) {
   const std::string_view letter = fields.text(names, "N");
   if (!is_one_of(letter, {"N", "T", "C"}))
     refuse("{} is {}, but must be N or T", *names.begin(), excerpt(letter));
@@ -28,7 +28,7 @@ bool is_transposed(const Fields& fields, Fields::Names names) {
 }
 
 /// Over the releases a scale has been a bare switch, a letter and a number.
-Scaling scaling_of(const Fields& fields, std::string_view name, DType type, Scaling fallback) {
+Scaling scaling_of(const io::Fields& fields, std::string_view name, DType type, Scaling fallback) {
   // Block scales used to be logged as mode 0, and 4-bit data cannot do without them.
   const Scaling unscaled = type == DType::e2m1 ? Scaling::mx : Scaling::none;
   if (!fields.has({name})) return fallback != Scaling::none ? fallback : unscaled;
@@ -43,7 +43,7 @@ Scaling scaling_of(const Fields& fields, std::string_view name, DType type, Scal
   throw Unsupported(fmt::format("scale mode {} is not supported", fields.size({name})));
 }
 
-bool allows_tf32(const Fields& fields) {
+bool allows_tf32(const io::Fields& fields) {
   std::string_view name = fields.text({"compute_type"}, "f32_r");
   if (name.starts_with("c_")) name.remove_prefix(2);
   if (is_one_of(name, {"xf32_r", "x", "f32_f16_r", "f32_bf16_r", "f32_fast_f16_r", "f32_fast_bf16_r"})) {
@@ -54,24 +54,24 @@ bool allows_tf32(const Fields& fields) {
 }
 
 /// hipBLASLt's rule for a bias whose type was left to the library.
-DType bias_type_of(const Fields& fields, const BlasCall& call) {
+DType bias_type_of(const io::Fields& fields, const BlasCall& call) {
   if (!is_one_of(fields.text({"bias_type"}), {"", "default", "invalid", "non-supported type"})) {
-    return fields.type({"bias_type"}, DType::f32);
+    return type_in(fields, {"bias_type"}, DType::f32);
   }
   if (!is_fp8(call.a.type)) return call.d.type;
   return call.d.type == DType::f32 || call.d.type == DType::bf16 ? DType::bf16 : DType::f16;
 }
 
-BlasMatrix matrix_of(const Fields& fields, std::string_view type, std::string_view ld,
+BlasMatrix matrix_of(const io::Fields& fields, std::string_view type, std::string_view ld,
                      std::string_view stride, DType fallback) {
-  BlasMatrix matrix{.type = fields.type({type, "r", "precision"}, fallback), .ld = fields.size({ld}, 0)};
+  BlasMatrix matrix{.type = type_in(fields, {type, "r", "precision"}, fallback), .ld = fields.size({ld}, 0)};
   if (fields.has({stride})) matrix.batch_stride = fields.size({stride});
   return matrix;
 }
 
 }  // namespace
 
-BlasCall call_of_rocm_fields(const Fields& fields, Precision untyped) {
+BlasCall call_of_rocm_fields(const io::Fields& fields, Precision untyped) {
   refuse_what_we_cannot_run(fields);
   const bool typed = fields.has({"a_type", "r", "precision"});
   const Problem usual = make_problem(1, 1, 1, typed ? Precision::f16 : untyped);
@@ -102,4 +102,4 @@ BlasCall call_of_rocm_fields(const Fields& fields, Precision untyped) {
   return call;
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

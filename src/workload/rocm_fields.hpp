@@ -2,17 +2,17 @@
 
 #include <optional>
 
-#include "formats/blas_call.hpp"
-#include "formats/fields.hpp"
+#include "io/fields.hpp"
+#include "workload/blas_call.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 
 /// The call that hipBLASLt's or rocBLAS's arguments describe, under the names of their logs, profiles and
 /// result files. `untyped` applies where the fields name no type.
-BlasCall call_of_rocm_fields(const Fields& fields, Precision untyped);
+BlasCall call_of_rocm_fields(const io::Fields& fields, Precision untyped);
 
-inline Problem problem_of_rocm_fields(const Fields& fields, Precision untyped) {
+inline Problem problem_of_rocm_fields(const io::Fields& fields, Precision untyped) {
   return to_problem(call_of_rocm_fields(fields, untyped));
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

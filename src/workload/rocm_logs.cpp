@@ -2,27 +2,27 @@
 #include <algorithm>
 
 #include "core/refuse.hpp"
-#include "formats/call.hpp"
-#include "formats/hipblaslt/call.hpp"
-#include "formats/rocm_fields.hpp"
-#include "formats/text.hpp"
-#include "formats/yaml.hpp"
+#include "io/text.hpp"
+#include "io/yaml.hpp"
+#include "workload/call.hpp"
+#include "workload/hipblaslt_call.hpp"
+#include "workload/rocm_fields.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 namespace {
 
 /// Ranks that share a stream write into each other's lines, which shows as a repeated size.
-Fields flags_of(std::string_view text) {
+io::Fields flags_of(std::string_view text) {
   take_word(text);
-  Fields fields = parse_flags(text);
+  io::Fields fields = io::parse_flags(text);
   if (!fields.has({"grouped_gemm"}) &&
-      (contains(text, "-bench -") || std::ranges::count(fields.all(), "m", &Fields::Field::name) > 1)) {
+      (contains(text, "-bench -") || std::ranges::count(fields.all(), "m", &io::Fields::Field::name) > 1)) {
     refuse("two calls are mixed on this line");
   }
   return fields;
 }
 
-void require(const Fields& fields, Fields::Names flag) {
+void require(const io::Fields& fields, io::Fields::Names flag) {
   if (fields.text(flag).empty()) refuse("the line ends before --{}", *flag.begin());
 }
 
@@ -34,7 +34,7 @@ std::string_view check_rocblas_function(std::string_view function) {
   return function.substr(0, start);
 }
 
-std::optional<Served> served_of(const Fields& fields) {
+std::optional<Served> served_of(const io::Fields& fields) {
   const std::string_view index = fields.text({"solution_index"});
   if (index.empty() || fields.has({"rocblas_function"})) return std::nullopt;
   return Served{.device = std::string(kHipblasltDevice), .solution = std::string(index)};
@@ -42,13 +42,13 @@ std::optional<Served> served_of(const Fields& fields) {
 
 /// The loggers write only `name: word` pairs, and splitting those is several times as fast as parsing YAML.
 /// Returns nothing for any other text.
-std::optional<Fields> logged_pairs(std::string_view text) {
+std::optional<io::Fields> logged_pairs(std::string_view text) {
   const auto is_word = [](std::string_view word) {
     return std::ranges::all_of(word, [](char c) {
       return is_digit(c) || (lower(c) >= 'a' && lower(c) <= 'z') || c == '_' || c == '.' || c == '-';
     });
   };
-  Fields fields;
+  io::Fields fields;
   while (!text.empty()) {
     std::string_view pair = take_until(text, ',');
     const std::string_view name = strip_blanks(take_until(pair, ':'));
@@ -62,7 +62,7 @@ std::optional<Fields> logged_pairs(std::string_view text) {
 }  // namespace
 
 Call parse_hipblaslt_bench(const CallText& line) {
-  const Fields fields = flags_of(line.text);
+  const io::Fields fields = flags_of(line.text);
   // Since ROCm 6.3 the library starts a line with --api_method and ends it with a flag that it always writes.
   // Before, it ended with optional flags. Lines of neither kind were typed by someone.
   const bool recent = !fields.all().empty() && fields.all().front().name == "api_method";
@@ -81,7 +81,7 @@ Call parse_hipblaslt_bench(const CallText& line) {
 }
 
 Call parse_rocblas_bench(const CallText& line) {
-  const Fields fields = flags_of(line.text);
+  const io::Fields fields = flags_of(line.text);
   const std::string_view function = fields.text({"f", "function"});
   check_rocblas_function(function);
   if (!line.ended) {
@@ -99,12 +99,12 @@ Call parse_rocm_profile(const CallText& line) {
   const std::size_t brace = line.text.rfind('}');
   if (brace == std::string_view::npos) refuse("the line ends before its closing brace");
   const std::string_view text = line.text.substr(0, brace);
-  const std::optional<Fields> logged = logged_pairs(text.substr(text.find('{') + 1));
-  YamlNode entry;
+  const std::optional<io::Fields> logged = logged_pairs(text.substr(text.find('{') + 1));
+  io::YamlNode entry;
   if (!logged)
-    parse_yaml(without_empty_pairs(text) + '}',
-               [&](YamlNode node, bool /*is_item*/) { entry = std::move(node); });
-  Fields fields = logged.value_or(entry.fields());
+    io::parse_yaml(io::without_empty_pairs(text) + '}',
+                   [&](io::YamlNode node, bool /*is_item*/) { entry = std::move(node); });
+  io::Fields fields = logged.value_or(entry.fields());
   if (std::string_view function = fields.text({"rocblas_function"}); !function.empty()) {
     take_until(function, '_');
     const std::string_view type = check_rocblas_function(function);
@@ -118,8 +118,8 @@ Call parse_rocm_profile(const CallText& line) {
             .served = served_of(fields)};
   // A Problem does not tell which of hipBLASLt's three short compute types it was.
   if (call.problem.numerics.tf32)
-    call.bench_line = fmt::format("hipblaslt-bench {}", fmt::join(hipblaslt::Call::of(fields).flags(), " "));
+    call.bench_line = fmt::format("hipblaslt-bench {}", fmt::join(HipblasltCall::of(fields).flags(), " "));
   return call;
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

@@ -1,21 +1,21 @@
-#include "formats/shape_list.hpp"
+#include "workload/shape_list.hpp"
 
 #include "core/refuse.hpp"
-#include "formats/rocm_fields.hpp"
-#include "formats/text.hpp"
-#include "formats/type_names.hpp"
+#include "io/text.hpp"
+#include "workload/rocm_fields.hpp"
+#include "workload/type_names.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 namespace {
 
-const Fields::Field* type_field(const Fields& row) {
+const io::Fields::Field* type_field(const io::Fields& row) {
   return row.find({"dtype", "in_dtype", "q_dtype_w", "data_type", "precision"});
 }
 
-/// Types and scaling, from one of our precisions or from an element type.
-Problem typed_problem(const Fields& row, Precision untyped) {
+/// Takes the types and the scaling from one of our precisions or from an element type.
+Problem typed_problem(const io::Fields& row, Precision untyped) {
   const Problem usual = make_problem(1, 1, 1, untyped);
-  const Fields::Field* field = type_field(row);
+  const io::Fields::Field* field = type_field(row);
   if (field == nullptr) return usual;
   const std::string name = to_lower(field->value);
   if (name.starts_with("fp8_") || name.ends_with("xfp4") || name == "mxfp4_weight" || name == "nvfp4") {
@@ -37,13 +37,13 @@ Problem typed_problem(const Fields& row, Precision untyped) {
   return problem;
 }
 
-Problem row_major_problem(const Fields& row, Precision untyped) {
+Problem row_major_problem(const io::Fields& row, Precision untyped) {
   Problem problem = typed_problem(row, untyped);
   problem.m = row.size({"M"});
   problem.n = row.size({"N"});
   problem.k = row.size({"K"});
   problem.batch = row.size({"batch", "B", "batch_count"}, 1);
-  problem.c.type = problem.d.type = row.type({"out_dtype", "outdtype"}, problem.d.type);
+  problem.c.type = problem.d.type = type_in(row, {"out_dtype", "outdtype"}, problem.d.type);
   // tritonBLAS's letters: T is row-major, for either input.
   if (same_letters(row.text({"transA"}), "N")) problem.a.order = Order::col_major;
   if (same_letters(row.text({"transB"}), "T")) problem.b.order = Order::row_major;
@@ -56,26 +56,28 @@ Problem row_major_problem(const Fields& row, Precision untyped) {
 
 /// QuickTune's results have leading dimensions but no transposes. Where both would fit, we take the layout of
 /// a linear layer.
-Problem blas_problem(Fields row, Precision untyped) {
+Problem blas_problem(io::Fields row, Precision untyped) {
   if (!row.has({"transA", "transposeA"})) {
     const std::int64_t k = row.size({"k"});
     const std::int64_t lda = row.size({"lda"}, k);
     row.add("transA", lda == k || lda < row.size({"m"}) ? "T" : "N");
     row.add("transB", row.size({"ldb"}, k) < k ? "T" : "N");
   }
-  if (const Fields::Field* type = type_field(row)) row.add("precision", type->value);
+  if (const io::Fields::Field* type = type_field(row)) row.add("precision", type->value);
   return problem_of_rocm_fields(row, untyped);
 }
 
 }  // namespace
 
-bool is_in_blas_terms(const Fields& row) {
+bool is_in_blas_terms(const io::Fields& row) {
   return row.has({"lda", "a_type"}) || (row.has({"transA", "transposeA"}) && !row.has({"in_dtype"}));
 }
 
-bool names_a_type(const Fields& row) { return type_field(row) != nullptr || row.has({"a_type", "problem"}); }
+bool names_a_type(const io::Fields& row) {
+  return type_field(row) != nullptr || row.has({"a_type", "problem"});
+}
 
-Call parse_shape(const Fields& row, Precision untyped) {
+Call parse_shape(const io::Fields& row, Precision untyped) {
   const std::int64_t count = row.size({"count", "call_count", "calls"}, 1);
   // Our own results spell each problem out.
   if (const std::string_view text = row.text({"problem"}); text.starts_with("m=")) {
@@ -96,4 +98,4 @@ std::optional<Precision> precision_in_file_name(std::string_view path) {
   return std::nullopt;
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

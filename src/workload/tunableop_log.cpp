@@ -2,13 +2,13 @@
 #include <algorithm>
 
 #include "core/refuse.hpp"
-#include "formats/blas_call.hpp"
-#include "formats/call.hpp"
-#include "formats/fields.hpp"
-#include "formats/text.hpp"
-#include "formats/type_names.hpp"
+#include "io/fields.hpp"
+#include "io/text.hpp"
+#include "workload/blas_call.hpp"
+#include "workload/call.hpp"
+#include "workload/type_names.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 namespace {
 
 constexpr std::string_view kSeparators = ",;|\t\" ";
@@ -49,9 +49,9 @@ bool take_prefix(std::string_view& text, std::string_view prefix) {
   return true;
 }
 
-Fields parameters_of(std::string_view parts) {
-  Fields fields;
-  const auto take = [&](Fields::Names names) {
+io::Fields parameters_of(std::string_view parts) {
+  io::Fields fields;
+  const auto take = [&](io::Fields::Names names) {
     for (const std::string_view name : names) fields.add(name, take_until(parts, '_'));
   };
   take({"layout", "m", "n", "k"});
@@ -71,7 +71,7 @@ Call parse_tunableop(const CallText& line) {
   const bool whole = !line.text.ends_with(parameters);
   std::string_view operation = take_until(types, '_');
   operation.remove_prefix(operation.find_last_of("]:") + 1);
-  const Fields fields = parameters_of(parameters);
+  const io::Fields fields = parameters_of(parameters);
   const bool scaled = operation == "ScaledGemmTunableOp";
   if (!scaled &&
       !is_one_of(operation, {"GemmTunableOp", "GemmAndBiasTunableOp", "GemmStridedBatchedTunableOp"})) {
@@ -100,8 +100,8 @@ Call parse_tunableop(const CallText& line) {
     call.a.scaling = call.b.scaling = call.a.type == DType::e2m1 ? Scaling::mx : scaling;
   }
   call.epilogue.has_bias = operation == "GemmAndBiasTunableOp" || fields.text({"bias"}, "None") != "None";
-  if (call.epilogue.has_bias) call.epilogue.bias_type = fields.type({"bias"}, call.d.type);
+  if (call.epilogue.has_bias) call.epilogue.bias_type = type_in(fields, {"bias"}, call.d.type);
   return {.problem = to_problem(call), .whole = whole};
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

@@ -1,11 +1,11 @@
-#include "formats/type_names.hpp"
+#include "workload/type_names.hpp"
 
 #include <array>
 
 #include "core/refuse.hpp"
-#include "formats/text.hpp"
+#include "io/text.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 namespace {
 
 struct Spellings {
@@ -45,9 +45,14 @@ DType parse_type_name(std::string_view field, std::string_view name) {
   refuse("{} is {}, which is not a known type", field, excerpt(name));
 }
 
+DType type_in(const io::Fields& fields, io::Fields::Names names, DType fallback) {
+  const io::Fields::Field* field = fields.find(names);
+  return field != nullptr ? parse_type_name(field->name, field->value) : fallback;
+}
+
 std::string_view rocm_name_of(DType type) {
   const auto* const found = std::ranges::find(kSpellings, type, &Spellings::type);
   return found != kSpellings.end() ? found->names.front() : name_of(type);
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

@@ -1,9 +1,9 @@
-#include "formats/workload.hpp"
+#include "workload/workload.hpp"
 
 #include "core/extent.hpp"
 #include "core/refuse.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 
 std::size_t Workload::index_of(const Problem& problem) {
   const std::size_t hash = std::hash<std::string>{}(to_string(problem));
@@ -35,4 +35,4 @@ void Workload::add(const Workload& other) {
   }
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

@@ -11,7 +11,7 @@
 
 #include "gemmsmith/plan.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 
 /// The `Served::device` of hipBLASLt's logs, whose solutions are indices.
 inline constexpr std::string_view kHipblasltDevice = "hipBLASLt";
@@ -58,4 +58,4 @@ class Workload {
   std::int64_t calls_ = 0;
 };
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

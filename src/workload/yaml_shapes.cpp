@@ -1,10 +1,10 @@
-#include "formats/yaml_shapes.hpp"
+#include "workload/yaml_shapes.hpp"
 
 #include <fmt/format.h>
 
-#include "formats/text.hpp"
+#include "io/text.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 namespace {
 
 constexpr std::size_t kMostBytes = std::size_t{64} << 20;
@@ -18,20 +18,21 @@ void find_size_keys(std::string_view text, std::set<char>& keys) {
 }
 
 /// What is nested in a shape, such as its tiles, is no shape.
-bool take_shapes(const YamlNode& node, bool is_item, const std::function<void(const YamlNode&, bool)>& take) {
+bool take_shapes(const io::YamlNode& node, bool is_item,
+                 const std::function<void(const io::YamlNode&, bool)>& take) {
   if (is_item && node.fields().has({"m", "n", "k"})) {
     take(node, true);
     return true;
   }
   bool found = false;
-  for (const YamlNode& child : node.children)
-    found |= take_shapes(child, node.kind == YamlNode::Kind::list, take);
+  for (const io::YamlNode& child : node.children)
+    found |= take_shapes(child, node.kind == io::YamlNode::Kind::list, take);
   return found;
 }
 
 }  // namespace
 
-bool YamlShapes::keep(const Line& line) {
+bool YamlShapes::keep(const io::Line& line) {
   const std::string_view text = strip_blanks(line.text);
   if (text.starts_with('#') || text.starts_with("```")) return false;
   const bool has_dash = text == "-" || text.starts_with("- ");
@@ -51,12 +52,13 @@ bool YamlShapes::keep(const Line& line) {
   return has_dash_ && contains(text, ":") && (has_dash || is_blank(line.text[0]));
 }
 
-void YamlShapes::parse(const std::function<void(const YamlNode&, bool)>& take) const {
+void YamlShapes::parse(const std::function<void(const io::YamlNode&, bool)>& take) const {
   if (is_too_large_)
-    throw YamlError(lines_ + 1, fmt::format("the YAML is larger than the limit of {} MiB", kMostBytes >> 20));
-  parse_yaml(text_, [&](const YamlNode& node, bool is_item) {
+    throw io::YamlError(lines_ + 1,
+                        fmt::format("the YAML is larger than the limit of {} MiB", kMostBytes >> 20));
+  io::parse_yaml(text_, [&](const io::YamlNode& node, bool is_item) {
     if (!take_shapes(node, is_item, take) && !(node.children.empty() && node.text.empty())) take(node, false);
   });
 }
 
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

@@ -1,14 +1,14 @@
-#include "tune/bench.hpp"
+#include "bench/bench.hpp"
 
 #include <gmock/gmock.h>
 
 #include <algorithm>
 
-#include "tune/bench_report.hpp"
-#include "tune/bench_suite.hpp"
-#include "tune/testbed.hpp"
+#include "bench/suite.hpp"
+#include "bench/summary.hpp"
+#include "measure/testbed.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::bench {
 namespace {
 
 using testing::Contains;
@@ -23,7 +23,7 @@ BenchResult result_with(std::int64_t m, double tuned_us, double peer_us) {
 }
 
 TEST(Bench, ASweepTimesEveryCandidateAndReportsTheModelsPick) {
-  Testbed testbed(find_device("cpu"));
+  measure::Testbed testbed(find_device("cpu"));
   const Problem problem = make_problem(5, 96, 128, Precision::bf16);
   const std::vector<Candidate> own = candidates(problem, testbed.device(), {.vendor = false});
   const BenchResult result =
@@ -41,7 +41,7 @@ TEST(Bench, ASweepTimesEveryCandidateAndReportsTheModelsPick) {
 }
 
 TEST(Bench, AForcedSolutionRunsOrFails) {
-  Testbed testbed(find_device("cpu"));
+  measure::Testbed testbed(find_device("cpu"));
   const Problem problem = make_problem(5, 96, 128, Precision::f32);
   const Solution last = candidates(problem, testbed.device(), {.vendor = false}).back().solution;
   EXPECT_EQ(bench(testbed, problem, {.solution = last, .rounds = 1}).columns.at(Column::tuned).solution,
@@ -56,7 +56,7 @@ TEST(Bench, AForcedSolutionRunsOrFails) {
 TEST(Bench, GpuColumnsStandBesideTheVendors) {
   const Device& device = find_device();
   if (device.kind == DeviceKind::cpu) GTEST_SKIP() << "no GPU";
-  Testbed testbed(device);
+  measure::Testbed testbed(device);
   Problem gated = make_problem(8, 2048, 1024, Precision::bf16);
   gated.epilogue.activation = Activation::swiglu;
   for (const Problem& problem : {with_dense_strides(gated), make_problem(1, 1024, 1024, Precision::int8)}) {
@@ -98,4 +98,4 @@ TEST(BenchSuite, SelectionShapesAreSeededHalfSkinnyAndSomeUnaligned) {
 }
 
 }  // namespace
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::bench

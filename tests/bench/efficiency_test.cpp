@@ -1,4 +1,4 @@
-#include "tune/efficiency.hpp"
+#include "bench/efficiency.hpp"
 
 #include <gmock/gmock.h>
 
@@ -9,10 +9,9 @@
 #include "gemmsmith/error.hpp"
 #include "runtime/prediction.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::bench {
 namespace {
 
-using formats::Sweep;
 using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
@@ -23,7 +22,7 @@ const std::string kSweep = kHead + kProblem + "8 cuda.best\n10 cuda.fair.stages4
 
 Sweep read(const std::string& text) {
   std::istringstream input(text);
-  return formats::read_sweep(input, "x.sweep");
+  return read_sweep(input, "x.sweep");
 }
 
 std::optional<Pick> replay_ranking(std::initializer_list<const char*> names, std::size_t top) {
@@ -32,7 +31,7 @@ std::optional<Pick> replay_ranking(std::initializer_list<const char*> names, std
   return replay(read(kSweep).problems.at(0), ranking, top);
 }
 
-TEST(SweepFile, IsWrittenAsItWasRead) { EXPECT_EQ(formats::write_sweep(read(kSweep)), kSweep); }
+TEST(SweepFile, IsWrittenAsItWasRead) { EXPECT_EQ(write_sweep(read(kSweep)), kSweep); }
 
 TEST(SweepFile, ReadsTheSameWithABomCommentsAndCarriageReturns) {
   std::string saved = "\xEF\xBB\xBF# A remark\r\n";
@@ -89,10 +88,10 @@ TEST(Replay, RunsTheHopperModelWithoutTheHardware) {
 /// After improving the model, raise a file's figure with `gemmsmith bench --replay FILE --record FILE`.
 TEST(Replay, TheModelRanksRecordedSweepsAsWellAsItDid) {
   const std::filesystem::path folder = GEMMSMITH_SWEEPS;
-  if (!std::filesystem::exists(folder)) GTEST_SKIP() << "no sweep is recorded in " << folder;
+  ASSERT_FALSE(std::filesystem::is_empty(folder)) << "no sweep is recorded in " << folder;
   for (const auto& file : std::filesystem::directory_iterator(folder)) {
     std::ifstream input = open_input(file.path());
-    const Sweep sweep = formats::read_sweep(input, file.path().string());
+    const Sweep sweep = read_sweep(input, file.path().string());
     const std::vector<Pick> picks = replay(sweep, profile_for(sweep), 5);
     EXPECT_GE(mean_efficiency(picks), sweep.efficiency - 0.003) << file.path() << "\n" << picks_text(picks);
     EXPECT_LE(std::ranges::count_if(picks, &Pick::passed_over), std::ssize(picks) / 10)
@@ -101,4 +100,4 @@ TEST(Replay, TheModelRanksRecordedSweepsAsWellAsItDid) {
 }
 
 }  // namespace
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::bench

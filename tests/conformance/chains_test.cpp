@@ -15,7 +15,7 @@ using Codes = std::vector<std::uint16_t>;
 
 class Chain {
  public:
-  Chain(tune::Testbed& testbed, std::int64_t rows, std::int64_t width)
+  Chain(measure::Testbed& testbed, std::int64_t rows, std::int64_t width)
       : testbed_(&testbed), width_(width), start_(rows * width) {
     constexpr std::uint16_t kOne = 0x3F80;
     std::mt19937 random(1);
@@ -65,7 +65,7 @@ class Chain {
     plans[index % plans.size()].launch(operands, {}, workspace, stream);
   }
 
-  tune::Testbed* testbed_;
+  measure::Testbed* testbed_;
   std::int64_t width_;
   Codes start_;
   std::vector<Buffer> buffers_;  ///< Two that take turns as input and output, and the shift.

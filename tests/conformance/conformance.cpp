@@ -13,7 +13,7 @@ void Conformance::SetUp() {
   const Device& device = find_device(GetParam() ? "auto" : "cpu");
   if (GetParam() && device.kind == DeviceKind::cpu) GTEST_SKIP() << "no GPU";
   // Never destroyed, since a GPU's runtime may be gone by then.
-  static auto& testbeds = *new std::map<bool, tune::Testbed>;
+  static auto& testbeds = *new std::map<bool, measure::Testbed>;
   testbed_ = &testbeds.try_emplace(GetParam(), device).first->second;
   if (testbed_->is_broken()) GTEST_SKIP() << "a kernel of an earlier test crashed; run this one on its own";
   runner_.emplace(*testbed_, GTEST_FLAG_GET(random_seed), on_gpu());

@@ -16,7 +16,7 @@ class Conformance : public testing::TestWithParam<bool> {
 
   /// An emulated GPU gets the CPU's sizes.
   [[nodiscard]] bool on_gpu() const;
-  [[nodiscard]] tune::Testbed& testbed() const { return *testbed_; }
+  [[nodiscard]] measure::Testbed& testbed() const { return *testbed_; }
   void run_suite(std::string_view name);
   void run(const Case& test) { runner_->run(test); }
   std::int64_t sweep(std::int64_t checks) { return runner_->sweep(checks); }
@@ -24,14 +24,14 @@ class Conformance : public testing::TestWithParam<bool> {
   [[nodiscard]] Plan plan_for(const Case& test, const Solution& solution) const {
     return runner_->plan_for(test, solution);
   }
-  [[nodiscard]] tune::Fixture fixture_for(const Case& test) const { return runner_->fixture_for(test); }
+  [[nodiscard]] measure::Fixture fixture_for(const Case& test) const { return runner_->fixture_for(test); }
   std::vector<Solution> choose(const Case& test, int more) { return runner_->choose(test, more); }
   void attempt(const Case& test, const std::string& what, const std::function<std::string()>& step) {
     runner_->attempt(test, what, step);
   }
 
  private:
-  tune::Testbed* testbed_ = nullptr;
+  measure::Testbed* testbed_ = nullptr;
   std::optional<Runner> runner_;
 };
 

@@ -11,9 +11,9 @@ namespace {
 /// Launches that follow each other without a wait, on one workspace.
 class Sequence {
  public:
-  explicit Sequence(tune::Testbed& testbed) : testbed_(&testbed) {}
+  explicit Sequence(measure::Testbed& testbed) : testbed_(&testbed) {}
 
-  void add(tune::Fixture& fixture, const Plan& plan, const Operands& operands) {
+  void add(measure::Fixture& fixture, const Plan& plan, const Operands& operands) {
     steps_.push_back({&fixture, plan, operands});
     workspace_bytes_ = std::max(workspace_bytes_, plan.workspace_bytes());
   }
@@ -33,7 +33,7 @@ class Sequence {
 
  private:
   struct Step {
-    tune::Fixture* fixture;
+    measure::Fixture* fixture;
     Plan plan;
     Operands operands;
   };
@@ -56,7 +56,7 @@ class Sequence {
     return outputs;
   }
 
-  tune::Testbed* testbed_;
+  measure::Testbed* testbed_;
   std::vector<Step> steps_;
   std::size_t workspace_bytes_ = 0;
   void* workspace_ = nullptr;
@@ -71,10 +71,10 @@ TEST_P(Conformance, BatchInvariantRowsDependOnNeitherMNorTheKernel) {
       test.problem.numerics.batch_invariant = true;
       // A narrower type would round most differences away.
       if (precision != Precision::f64) test.problem.d.type = DType::f32;
-      tune::Fixture fixture = fixture_for(test);
+      measure::Fixture fixture = fixture_for(test);
       for (const Solution& solution : choose(test, 3)) {
         attempt(test, solution.name(), [&]() -> std::string {
-          const tune::Verdict verdict = fixture.check(plan_for(test, solution));
+          const measure::Verdict verdict = fixture.check(plan_for(test, solution));
           if (!verdict.passed) return verdict.reason;
           if (longest.empty()) longest = fixture.output();
           return longest.starts_with(fixture.output())
@@ -126,7 +126,7 @@ TEST_P(Conformance, DifferentPlansShareOneWorkspace) {
     for (const Shape shape : {Shape{3, 272, 4096}, {on_gpu() ? 264 : 40, 400, 2048}})
       tests.push_back(dense_case(shape, precision));
   }
-  std::vector<tune::Fixture> fixtures;
+  std::vector<measure::Fixture> fixtures;
   std::vector<std::vector<Plan>> plans(tests.size());
   for (std::size_t i = 0; i < tests.size(); ++i) {
     fixtures.push_back(fixture_for(tests[i]));
@@ -154,7 +154,7 @@ TEST_P(Conformance, OnePlanRunsOnSeveralThreadsAndStreamsAtOnce) {
   const std::vector<Shape> shapes = on_gpu() ? std::vector<Shape>{{4, 2320, 8192}, {520, 4400, 2048}}
                                              : std::vector<Shape>{{4, 80, 4096}, {70, 144, 256}};
   for (const Shape shape : shapes) {
-    std::vector<tune::Fixture> fixtures;
+    std::vector<measure::Fixture> fixtures;
     Case test = dense_case(shape, Precision::bf16);
     for (test.options.seed = 0; test.options.seed < 3; ++test.options.seed)
       fixtures.push_back(fixture_for(test));
@@ -162,7 +162,7 @@ TEST_P(Conformance, OnePlanRunsOnSeveralThreadsAndStreamsAtOnce) {
       attempt(test, solution.name(), [&] {
         const Plan plan = plan_for(test, solution);
         std::vector<Buffer> workspaces;
-        for (tune::Fixture& fixture : fixtures) {
+        for (measure::Fixture& fixture : fixtures) {
           fixture.reset_output();
           workspaces.emplace_back(testbed().device(), plan.workspace_bytes());
         }
@@ -177,7 +177,7 @@ TEST_P(Conformance, OnePlanRunsOnSeveralThreadsAndStreamsAtOnce) {
         for (std::future<void>& thread : threads) thread.get();
         testbed().platform().synchronize();
         std::string faults;
-        for (tune::Fixture& fixture : fixtures) faults += fixture.judge().reason;
+        for (measure::Fixture& fixture : fixtures) faults += fixture.judge().reason;
         return faults;
       });
     }

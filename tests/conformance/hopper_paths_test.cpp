@@ -17,7 +17,7 @@ TEST_P(Conformance, HoppersDirectKernelsOnRandomProblems) {
     std::erase_if(direct, [](const Candidate& candidate) { return !is_direct(candidate); });
     if (direct.empty()) continue;
     ++taken;
-    tune::Fixture fixture = fixture_for(test);
+    measure::Fixture fixture = fixture_for(test);
     for (const Candidate& candidate : direct) {
       attempt(test, candidate.solution.name(),
               [&] { return fixture.check(plan_for(test, candidate.solution)).reason; });
@@ -29,8 +29,8 @@ TEST_P(Conformance, HoppersMxfp4WithFewTokensOfEitherTypeAndAnyScales) {
   if (!on_gpu()) GTEST_SKIP() << "the CPU has no such paths";
   for (const DType type : {DType::bf16, DType::f16}) {
     for (const Order order : {Order::row_major, Order::col_major}) {
-      for (const tune::Values values :
-           {tune::Values::normal, tune::Values::outliers, tune::Values::non_finite}) {
+      for (const measure::Values values :
+           {measure::Values::normal, measure::Values::outliers, measure::Values::non_finite}) {
         Problem problem = make_problem(7, 2242, 2304, Precision::mxfp4_weight, Order::packed);
         problem.a.type = type;
         problem.b_scales.order = order;
@@ -47,8 +47,8 @@ TEST_P(Conformance, HoppersMxfp4ChangesItsLoopAtALargeScale) {
   if (!on_gpu()) GTEST_SKIP() << "the CPU has no such paths";
   for (const Shape shape : {Shape{30, 1100, 2304}, {50, 400, 4224}, {200, 17000, 640}, {130, 300, 128}}) {
     for (const DType type : {DType::bf16, DType::f16}) {
-      for (const tune::Values values :
-           {tune::Values::normal, tune::Values::outliers, tune::Values::non_finite}) {
+      for (const measure::Values values :
+           {measure::Values::normal, measure::Values::outliers, measure::Values::non_finite}) {
         Case test =
             dense_case(make_problem(shape.m, shape.n, shape.k, Precision::mxfp4_weight, Order::packed));
         test.problem.a.type = type;

@@ -56,7 +56,7 @@ TEST_P(Conformance, ReportedRotatedCopiesOfStridedViewsStayInBounds) {
   test.problem.a.batch_stride *= 2;
   test.problem.b.batch_stride *= 16;
   test.options.copies = 3;
-  tune::Fixture fixture = fixture_for(test);
+  measure::Fixture fixture = fixture_for(test);
   const Plan plan = plan_for(test, choose(test, 0).at(0));
   attempt(test, plan.solution().name(), [&] {
     fixture.reset_output();

@@ -22,7 +22,7 @@ TEST_P(Conformance, OperandsOfMoreThan2To31Elements) {
   if (testbed().platform().free_bytes() < (std::size_t{on_gpu() ? 16U : 5U} << 30))
     GTEST_SKIP() << "too little memory";
   const auto run_once = [&](const Case& test) {
-    tune::Fixture fixture = fixture_for(test);
+    measure::Fixture fixture = fixture_for(test);
     const Solution solution = candidates(test.problem, testbed().device()).at(0).solution;
     attempt(test, solution.name(), [&] { return fixture.check(plan_for(test, solution)).reason; });
   };

@@ -2,9 +2,9 @@
 #include "backends/cpu/host.hpp"
 
 #include "backends/cpu/peers.hpp"
+#include "bench/bench.hpp"
 #include "conformance/cases.hpp"
 #include "support.hpp"
-#include "tune/bench.hpp"
 
 namespace gemmsmith::cpu {
 namespace {
@@ -64,7 +64,7 @@ class CpuPeer : public testing::TestWithParam<std::string_view> {
     return {problem, testbed_.device(), {.solution = solution}};
   }
 
-  tune::Testbed testbed_{find_device("cpu")};
+  measure::Testbed testbed_{find_device("cpu")};
 };
 
 INSTANTIATE_TEST_SUITE_P(, CpuPeer, testing::Values(kOpenBlas, kOneDnn),
@@ -78,7 +78,7 @@ TEST_P(CpuPeer, ComputesTheSameProductInEveryOrder) {
             with_dense_strides({.m = m, .n = 21, .k = 35, .batch = 2, .a = {.order = a}, .b = {.order = b}});
         problem.a.ld += 3;
         problem.a.batch_stride += 200;
-        tune::Fixture fixture(testbed_, problem);
+        measure::Fixture fixture(testbed_, problem);
         for (const Solution& solution : peer_solutions(m)) {
           if (solution.backend == GetParam()) {
             EXPECT_EQ(fixture.check(plan_for(problem, solution)).reason, "") << solution.name();
@@ -91,12 +91,12 @@ TEST_P(CpuPeer, ComputesTheSameProductInEveryOrder) {
 
 TEST_P(CpuPeer, IsTimedByBenchButNeverACandidate) {
   const Problem problem = make_problem(2, 64, 64, Precision::int8);
-  const tune::BenchResult result = tune::bench(testbed_, problem, {.top = 1, .brief = true, .rounds = 1});
-  const tune::Measurement* timed =
-      result.find(GetParam() == kOpenBlas ? tune::Column::openblas : tune::Column::onednn);
+  const bench::BenchResult result = bench::bench(testbed_, problem, {.top = 1, .brief = true, .rounds = 1});
+  const bench::Measurement* timed =
+      result.find(GetParam() == kOpenBlas ? bench::Column::openblas : bench::Column::onednn);
   ASSERT_NE(timed, nullptr);
   EXPECT_EQ(timed->solution.backend, GetParam());
-  EXPECT_LE(result.columns.at(tune::Column::peer_best).timing.us, timed->timing.us);
+  EXPECT_LE(result.columns.at(bench::Column::peer_best).timing.us, timed->timing.us);
   EXPECT_TRUE(
       test::refuses<Unsupported>([&] { (void)plan_for(problem, timed->solution); }, "only plain f32"));
   for (const Candidate& candidate : candidates(make_problem(2, 64, 64, Precision::f32), testbed_.device()))

@@ -24,8 +24,8 @@ using conformance::Case;
 
 const Device& host() { return find_device("cpu"); }
 
-tune::Testbed& testbed() {
-  static tune::Testbed instance(host());
+measure::Testbed& testbed() {
+  static measure::Testbed instance(host());
   return instance;
 }
 
@@ -63,9 +63,9 @@ std::vector<Order> orders_of(Precision precision) {
 }
 
 void expect_every_tile_passes(const Case& test, std::mt19937& random) {
-  tune::Fixture fixture(testbed(), test.problem, test.options);
+  measure::Fixture fixture(testbed(), test.problem, test.options);
   for (const Solution& solution : every_tile(test.problem, random)) {
-    const tune::Verdict verdict = fixture.check(Plan(test.problem, host(), {.solution = solution}));
+    const measure::Verdict verdict = fixture.check(Plan(test.problem, host(), {.solution = solution}));
     ASSERT_TRUE(verdict.passed) << to_string(test) << "\n" << solution.name() << ": " << verdict.reason;
   }
 }
@@ -105,7 +105,7 @@ TEST(CpuKernels, OuterProductsGiveTheSameBitsWhateverTheSettings) {
     test.problem.numerics.batch_invariant = true;
     std::set<std::string> outputs;
     for (const Problem& problem : {test.problem, with_packed_weights(test.problem)}) {
-      tune::Fixture fixture(testbed(), problem, test.options);
+      measure::Fixture fixture(testbed(), problem, test.options);
       for (Solution solution : every_tile(problem, random)) {
         if (solution.kernel.ends_with(kPortable.name) && host().arch != kPortable.name) continue;
         std::ranges::find(solution.knobs, "threads", &Knob::name)->value = static_cast<int>(1 + random() % 2);

@@ -18,20 +18,20 @@ class GpuConcurrency : public GpuPlatform {
   }
 
   /// Leaves the output poisoned.
-  static std::string output_alone(tune::Fixture& fixture, const Plan& plan) {
+  static std::string output_alone(measure::Fixture& fixture, const Plan& plan) {
     EXPECT_EQ(fixture.check(plan).reason, "") << plan.solution().name();
     std::string output = fixture.output();
     fixture.reset_output();
     return output;
   }
 
-  static void start(const Plan& plan, const tune::Fixture& fixture, const OwnedStream& stream) {
+  static void start(const Plan& plan, const measure::Fixture& fixture, const OwnedStream& stream) {
     launch(plan, fixture.operands(), fixture.scalars(), stream.get());
   }
 };
 
 TEST_F(GpuConcurrency, EightThreadsOnEightStreams) {
-  std::vector<tune::Fixture> fixtures;
+  std::vector<measure::Fixture> fixtures;
   std::vector<Plan> plans;
   std::vector<std::string> expected;
   for (const Precision precision : {Precision::bf16, Precision::fp8_block}) {
@@ -63,8 +63,8 @@ TEST_F(GpuConcurrency, AGraphOutlivesAnotherOfItsStream) {
   const OwnedStream stream = make_stream();
   const Problem problem = make_problem(520, 4400, 2048, Precision::bf16);
   const Plan plan = stream_k_plan(problem);
-  tune::Fixture kept(*testbed, problem);
-  tune::Fixture other(*testbed, problem, {.seed = 1});
+  measure::Fixture kept(*testbed, problem);
+  measure::Fixture other(*testbed, problem, {.seed = 1});
   const std::string expected = output_alone(kept, plan);
   Executable doomed = capture(stream.get(), [&] { start(plan, other, stream); });
   const Executable survivor = capture(stream.get(), [&] { start(plan, kept, stream); });
@@ -93,7 +93,7 @@ TEST_F(GpuConcurrency, StreamKEndsWhileAnotherKernelHoldsMostMultiprocessors) {
   const OwnedStream hogs_stream = make_stream();
   std::size_t ran = 0;
   for (const Precision precision : {Precision::bf16, Precision::fp8_block, Precision::int8}) {
-    tune::Fixture fixture(*testbed, make_problem(520, 4400, 4096, precision));
+    measure::Fixture fixture(*testbed, make_problem(520, 4400, 4096, precision));
     std::set<std::string> kernels;
     for (const Candidate& each :
          candidates(fixture.problem(), device(), {.stream_k = true, .vendor = false})) {

@@ -10,10 +10,10 @@
 #include "backends/cuda/staging.hpp"
 #include "cuda/emulation.hpp"
 #include "gemmsmith/pack.hpp"
+#include "measure/guarded_buffer.hpp"
 #include "reference/encoding.hpp"
 #include "runtime/platforms.hpp"
 #include "support.hpp"
-#include "tune/guarded_buffer.hpp"
 
 namespace gemmsmith::cuda {
 namespace {
@@ -88,7 +88,7 @@ class Converting : public test::OnDevice {
   /// Random bytes on the host and on the device.
   struct Input {
     Bytes bytes;
-    tune::GuardedBuffer buffer;
+    measure::GuardedBuffer buffer;
   };
 
   std::int64_t up_to(std::int64_t largest) { return 1 + static_cast<std::int64_t>(random_() % largest); }
@@ -105,7 +105,7 @@ class Converting : public test::OnDevice {
   template <typename MakePlan>
   Bytes output_of(std::int64_t size, MakePlan plan) {
     Platform& platform = platform_of(device());
-    const tune::GuardedBuffer out(platform, size, kUnwritten);
+    const measure::GuardedBuffer out(platform, size, kUnwritten);
     const Conversion conversion = plan(out.data());
     methods.insert(conversion.method);
     if (GetParam() == DeviceKind::cpu) {

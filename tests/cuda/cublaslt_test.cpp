@@ -106,7 +106,7 @@ class GpuCublaslt : public testing::Test {
     return {problem, testbed->device(), {.solution = Solution::parse(solution.name())}};
   }
 
-  std::optional<tune::Testbed> testbed;
+  std::optional<measure::Testbed> testbed;
   Table no_rows;
 };
 
@@ -116,7 +116,7 @@ TEST_F(GpuCublaslt, EverySuggestionForEveryModeMatchesTheOracle) {
     // Other cards lack some of the FP8 modes.
     EXPECT_TRUE(!solutions.empty() || (is_fp8(test.problem.a.type) && testbed->device().arch != "sm_90"))
         << "nothing is suggested for " << to_string(test);
-    tune::Fixture fixture(*testbed, test.problem, test.options);
+    measure::Fixture fixture(*testbed, test.problem, test.options);
     for (const Solution& solution : solutions) {
       EXPECT_EQ(fixture.check(plan_for(test.problem, solution)).reason, "")
           << to_string(test) << ": " << solution.name();
@@ -130,7 +130,7 @@ TEST_F(GpuCublaslt, EverySuggestionRunsOnInputsThatStartOffTheirRowsAlignment) {
                            "m=2 n=792 k=384 a=f16 b=f16 d=f16 a_alignment=2 b_alignment=2",
                            "m=2 n=792 k=384 a=f32 b=f32 d=f32 a_alignment=4 b_alignment=4"}) {
     const Problem problem = parse_problem(text);
-    tune::Fixture fixture(*testbed, problem, {});
+    measure::Fixture fixture(*testbed, problem, {});
     EXPECT_EQ(fixture.check(Plan(problem, testbed->device(), {.table = &no_rows})).reason, "") << text;
     for (const Solution& solution : suggestions(problem))
       EXPECT_EQ(fixture.check(plan_for(problem, solution)).reason, "") << text << ": " << solution.name();
@@ -154,7 +154,7 @@ TEST_F(GpuCublaslt, IsTheDefaultWithAnyEpilogueWhereOnlyTheGenericKernelWouldRun
                         is_16bit(problem.a.type) || precision == Precision::int8 ? ampere : testbed->device(),
                         {.table = &no_rows, .vendor = true});
         EXPECT_EQ(plan.solution().backend, kBackendName) << to_string(test);
-        EXPECT_EQ(tune::Fixture(*testbed, test.problem, test.options).check(plan).reason, "")
+        EXPECT_EQ(measure::Fixture(*testbed, test.problem, test.options).check(plan).reason, "")
             << to_string(test) << ": " << plan.solution().name();
       }
     }
@@ -170,7 +170,7 @@ TEST_F(GpuCublaslt, NoSuggestionRoundsBeforeGelu) {
           Problem problem = make_problem(m, n, k, precision);
           problem.epilogue = {.has_bias = n != 33, .bias_type = DType::bf16, .activation = Activation::gelu};
           const Case test = dense_case(problem);
-          tune::Fixture fixture(*testbed, test.problem, test.options);
+          measure::Fixture fixture(*testbed, test.problem, test.options);
           for (const Solution& solution : suggestions(test.problem)) {
             EXPECT_EQ(fixture.check(plan_for(test.problem, solution)).reason, "")
                 << to_string(test) << ": " << solution.name();
@@ -187,7 +187,7 @@ TEST_F(GpuCublaslt, NoSuggestionRoundsBeforeGelu) {
 TEST_F(GpuCublaslt, AnAlgorithmIsRebuiltFromItsName) {
   const Problem problem = make_problem(1000, 1024, 2048, Precision::bf16);
   const std::vector<Solution> own = suggestions(problem);
-  tune::Fixture fixture(*testbed, problem);
+  measure::Fixture fixture(*testbed, problem);
   int rebuilt = 0;
   for (const Solution& solution : suggestions(make_problem(200, 1024, 2048, Precision::bf16))) {
     if (std::ranges::count(own, solution) != 0) continue;
@@ -205,9 +205,9 @@ TEST_F(GpuCublaslt, AnAlgorithmIsRebuiltFromItsName) {
 TEST_F(GpuCublaslt, AMisalignedBiasIsCopiedInsideAGraph) {
   Problem problem = make_problem(48, 272, 256, Precision::bf16);
   problem.epilogue = {.has_bias = true, .bias_type = DType::bf16};
-  tune::Fixture fixture(*testbed, problem);
+  measure::Fixture fixture(*testbed, problem);
   Platform& platform = testbed->platform();
-  const tune::GuardedBuffer bias(platform, 2 * problem.n, std::byte{0xFF}, 2);
+  const measure::GuardedBuffer bias(platform, 2 * problem.n, std::byte{0xFF}, 2);
   Operands operands = fixture.operands();
   platform.copy(bias.data(), operands.bias, bias.bytes());
   operands.bias = bias.data();

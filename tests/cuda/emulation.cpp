@@ -3,8 +3,8 @@
 #include "backends/backend.hpp"
 #include "backends/cuda/staging.hpp"
 #include "cuda/emulated_instructions.hpp"
+#include "measure/guarded_buffer.hpp"
 #include "runtime/platforms.hpp"
-#include "tune/guarded_buffer.hpp"
 
 // These compile only after the emulation's definitions.
 #include "backends/cuda/convert_tile.cuh"
@@ -39,8 +39,8 @@ void emulate(const Problem& problem, const generic::Config& config, const Device
   const stages::Schedule schedule = schedule_for(problem, config, device).value();
   const Staging staging(problem, staged, workspace_bytes(staged, config.tile, schedule));
   Platform& host = platform_of(find_device("cpu"));
-  const tune::GuardedBuffer workspace(host, staging.workspace_bytes(), kPoison);
-  const tune::GuardedBuffer shared(host, config.tile.shared_bytes(), kPoison);
+  const measure::GuardedBuffer workspace(host, staging.workspace_bytes(), kPoison);
+  const measure::GuardedBuffer shared(host, config.tile.shared_bytes(), kPoison);
   host.fill(workspace.data(), std::byte{0}, kWorkspaceCounterBytes);
 
   for (const Staging::Pass& pass : staging.passes())
@@ -52,7 +52,7 @@ void emulate(const Problem& problem, const generic::Config& config, const Device
   simt::run_grid(schedule.workers, config.tile.threads(),
                  [&] { kernel(params, reinterpret_cast<Chunk*>(shared.data())); });
 
-  EXPECT_TRUE(tune::holds_only(host, workspace.data(), kWorkspaceCounterBytes, std::byte{0}));
+  EXPECT_TRUE(measure::holds_only(host, workspace.data(), kWorkspaceCounterBytes, std::byte{0}));
   EXPECT_TRUE(workspace.guards_are_intact());
   EXPECT_TRUE(shared.guards_are_intact());
 }

@@ -34,7 +34,7 @@ class EmulatedGeneric : public testing::Test {
   /// Checks the output against the oracle, and returns it.
   std::string run(const Case& test, const Config& config) {
     const Problem plain = reference::with_plain_weights(test.problem);
-    tune::Fixture fixture(testbed_, plain, test.options);
+    measure::Fixture fixture(testbed_, plain, test.options);
     fixture.reset_output();
     Operands operands = fixture.operands();
     const Staging packing(plain, test.problem, 0);
@@ -50,7 +50,7 @@ class EmulatedGeneric : public testing::Test {
   }
 
  private:
-  tune::Testbed testbed_{find_device("cpu")};
+  measure::Testbed testbed_{find_device("cpu")};
 };
 
 TEST_F(EmulatedGeneric, RandomProblemsMatchTheOracle) {
@@ -163,7 +163,7 @@ class FarApart : public test::OnDevice {
 };
 
 TEST_P(FarApart, OperandsSpanMoreThan2To31Elements) {
-  tune::Testbed testbed(device());
+  measure::Testbed testbed(device());
   Platform& platform = testbed.platform();
   const std::shared_ptr<std::byte> memory = reserve(platform);
   if (!memory) GTEST_SKIP() << "no room for 5 GB of addresses";
@@ -178,7 +178,7 @@ TEST_P(FarApart, OperandsSpanMoreThan2To31Elements) {
   std::byte* const d = b + kRowBytes;
   for (const Order order : {Order::col_major, Order::row_major}) {
     Problem problem = make_problem(kSide, kSide, kSide, Precision::bf16, order);
-    tune::Fixture dense(testbed, problem);
+    measure::Fixture dense(testbed, problem);
     for (const std::int64_t ld : {kLd, kLd + 1}) {
       problem.a.ld = problem.b.ld = problem.d.ld = ld;
       copy_rows(a, ld, dense.operands().a, kSide);

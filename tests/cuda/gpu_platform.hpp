@@ -5,8 +5,8 @@
 
 #include "backends/cuda/runtime.hpp"
 #include "gemmsmith/gemmsmith.hpp"
+#include "measure/fixture.hpp"
 #include "support.hpp"
-#include "tune/fixture.hpp"
 
 namespace gemmsmith::cuda {
 
@@ -24,13 +24,13 @@ class GpuPlatform : public testing::Test {
   [[nodiscard]] Platform& platform() const { return testbed->platform(); }
 
   /// Unaligned, so that the inputs pass through the workspace.
-  tune::Fixture restaged_product(std::int64_t m, std::uint64_t seed = 0) {
+  measure::Fixture restaged_product(std::int64_t m, std::uint64_t seed = 0) {
     const Problem problem = make_problem(m, 2055, 2051, Precision::bf16);
     EXPECT_GT(Plan(problem, device()).workspace_bytes(), kWorkspaceCounterBytes);
     return {*testbed, problem, {.seed = seed}};
   }
 
-  void multiply(const tune::Fixture& fixture, cudaStream_t stream) const {
+  void multiply(const measure::Fixture& fixture, cudaStream_t stream) const {
     matmul(fixture.problem(), fixture.operands(), fixture.scalars(), device(), stream);
   }
 
@@ -45,7 +45,7 @@ class GpuPlatform : public testing::Test {
     return Executable(executable);
   }
 
-  std::optional<tune::Testbed> testbed;
+  std::optional<measure::Testbed> testbed;
 };
 
 class GpuHopper : public GpuPlatform {

@@ -37,7 +37,7 @@ class GpuGraphEdge : public GpuHopper {
 };
 
 TEST_F(GpuGraphEdge, DependsOnTheKernelBefore) {
-  const tune::Fixture fixture(*testbed, make_problem(4, 512, 1024, Precision::bf16));
+  const measure::Fixture fixture(*testbed, make_problem(4, 512, 1024, Precision::bf16));
   const auto port_after = [&](const char* solution, int shared_bytes, int products) {
     const Plan plan(fixture.problem(), device(), {.solution = Solution::parse(solution)});
     return last_port([&](cudaStream_t stream) {
@@ -57,7 +57,7 @@ TEST_F(GpuGraphEdge, DependsOnTheKernelBefore) {
 }
 
 TEST_F(GpuGraphEdge, StaysPlainAfterAKernelOfLowerPriority) {
-  const tune::Fixture fixture(*testbed, make_problem(4, 512, 1024, Precision::bf16));
+  const measure::Fixture fixture(*testbed, make_problem(4, 512, 1024, Precision::bf16));
   const Plan plan(fixture.problem(), device(), {.solution = Solution::parse("cuda.direct_8x16w2d2")});
   const auto port_at = [&](int priority_before, int priority) {
     return last_port(
@@ -77,7 +77,7 @@ TEST_F(GpuGraphEdge, StaysPlainAfterAKernelOfLowerPriority) {
 
 TEST_F(GpuGraphEdge, AKernelThatAdmitsTheProductMayWriteTheScalesOfPackedWeights) {
   const OwnedStream stream = make_stream();
-  tune::Fixture fixture(*testbed, make_problem(4, 1024, 2048, Precision::mxfp4_weight, Order::packed));
+  measure::Fixture fixture(*testbed, make_problem(4, 1024, 2048, Precision::mxfp4_weight, Order::packed));
   constexpr std::size_t kBytes = 1024 * 2048 / 32;
   void* const scales = const_cast<void*>(fixture.operands().b_scales);
   const Buffer saved(device(), kBytes);
@@ -103,7 +103,7 @@ TEST_F(GpuGraphEdge, AnOrdinaryKernelMayWriteEvenFixedWeights) {
     for (const bool packed : {false, true}) {
       Problem plain = make_problem(4, 1024, 2048, precision);
       plain.constant_weights = true;
-      tune::Fixture fixture(*testbed, packed ? with_packed_weights(plain) : plain);
+      measure::Fixture fixture(*testbed, packed ? with_packed_weights(plain) : plain);
       const auto bytes = static_cast<std::size_t>(bytes_of(plain.b.type, plain.n * plain.k));
       void* const weights = const_cast<void*>(fixture.operands().b);
       const Buffer saved(device(), bytes);

@@ -19,10 +19,10 @@ TEST_F(GpuPlatform, UnpackingRestoresTheWeightsAndLeavesTheirPadding) {
       problem.b.batch_stride = problem.b.ld * 271;
       problem.b.alignment = 8;
       problem.d.batch_stride = problem.n;
-      const tune::Fixture fixture(*testbed, problem);
+      const measure::Fixture fixture(*testbed, problem);
       const std::size_t bytes = reference::layout_of(problem, reference::Role::b).bytes();
       const Buffer packed(device(), packed_bytes(problem, device()));
-      const tune::GuardedBuffer restored(platform(), bytes, reference::poison_of(problem.b.type), 8);
+      const measure::GuardedBuffer restored(platform(), bytes, reference::poison_of(problem.b.type), 8);
       pack(problem, fixture.operands().b, packed.data(), device());
       unpack(problem, packed.data(), restored.data(), device());
 
@@ -42,7 +42,7 @@ TEST_F(GpuPlatform, SiluAndMulRoundsOnceOnBothItsPaths) {
       const auto in = testbed->input(
           {.layout = {.type = type, .lines = kRows, .length = 2 * columns, .ld = 2 * columns}});
       const std::int64_t ld = columns + 8;
-      const tune::GuardedBuffer out(platform(), bytes_of(type, kRows * ld), reference::poison_of(type));
+      const measure::GuardedBuffer out(platform(), bytes_of(type, kRows * ld), reference::poison_of(type));
       silu_and_mul(type, kRows, columns, in->buffer.data(), 2 * columns, out.data(), ld, device());
       const std::byte* const results = testbed->download(out);
       const auto at = [type](const std::byte* data, std::int64_t index) {
@@ -71,7 +71,7 @@ TEST_F(GpuPlatform, RunningOutOfMemoryIsNamedAndLeavesTheDeviceUsable) {
   const std::size_t too_much = 2 * device().memory_bytes;
   EXPECT_TRUE(test::refuses<Error>([&] { Buffer(device(), too_much); }, "out of memory"));
   EXPECT_TRUE(test::refuses<Error>([&] { platform().borrow(nullptr, too_much); }, "out of memory"));
-  tune::Fixture product = restaged_product(520);
+  measure::Fixture product = restaged_product(520);
   product.reset_output();
   multiply(product, nullptr);
   synchronize(device());
@@ -80,7 +80,7 @@ TEST_F(GpuPlatform, RunningOutOfMemoryIsNamedAndLeavesTheDeviceUsable) {
 
 TEST_F(GpuPlatform, AFailedRecordingLeavesTheDeviceUsable) {
   EXPECT_THROW(platform().record([](Stream) { throw Unsupported("no"); }), Unsupported);
-  tune::Fixture product = restaged_product(520);
+  measure::Fixture product = restaged_product(520);
   product.reset_output();
   EXPECT_GT(platform().record([&](Stream stream) { multiply(product, native(stream)); })->replay(), 0);
   EXPECT_EQ(product.judge().reason, "");

@@ -16,7 +16,7 @@ class GpuPrefetchBranch : public GpuHopper {
 
   /// `steps` has an `l` for a light kernel, an `h` for a heavy one, and a `p` for a product.
   Shape shape_of(std::int64_t tokens, std::string_view steps) {
-    const tune::Fixture fixture(*testbed, make_problem(tokens, 2048, 2048, Precision::bf16));
+    const measure::Fixture fixture(*testbed, make_problem(tokens, 2048, 2048, Precision::bf16));
     const Plan plan(fixture.problem(), device(), {.stream_k = false, .vendor = false});
     const Buffer workspace(device(), plan.workspace_bytes());
     const OwnedStream stream = make_stream();
@@ -62,7 +62,7 @@ TEST_F(GpuPrefetchBranch, TheKernelsBesideItMayWriteTheWeights) {
   for (const Precision precision : {Precision::bf16, Precision::fp8_block, Precision::mxfp4_weight}) {
     for (const bool packed : {false, true}) {
       const Problem plain = make_problem(packed ? 32 : 4, 4096, 2048, precision);
-      tune::Fixture fixture(*testbed, packed ? with_packed_weights(plain) : plain);
+      measure::Fixture fixture(*testbed, packed ? with_packed_weights(plain) : plain);
       const Plan plan(fixture.problem(), device(), {.vendor = false});
       ASSERT_EQ(fixture.check(plan).reason, "");
       const std::string expected = fixture.output();
@@ -90,7 +90,7 @@ TEST_F(GpuPrefetchBranch, TheKernelsBesideItMayWriteTheWeights) {
 }
 
 TEST_F(GpuPrefetchBranch, TheGraphMayAllocateAndFreeTheWeights) {
-  tune::Fixture fixture(*testbed, make_problem(4, 2048, 2048, Precision::bf16));
+  measure::Fixture fixture(*testbed, make_problem(4, 2048, 2048, Precision::bf16));
   const Plan plan(fixture.problem(), device(), {.vendor = false});
   ASSERT_EQ(fixture.check(plan).reason, "");
   const std::string expected = fixture.output();

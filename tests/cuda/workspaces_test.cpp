@@ -10,7 +10,7 @@ namespace {
 
 class GpuWorkspaces : public GpuPlatform {
  protected:
-  [[nodiscard]] Plan split_plan(const tune::Fixture& fixture) const {
+  [[nodiscard]] Plan split_plan(const measure::Fixture& fixture) const {
     return {fixture.problem(), device(), {.solution = Solution::parse("cuda.generic_32x64.splitk4")}};
   }
 
@@ -37,7 +37,7 @@ TEST_F(GpuWorkspaces, EachStreamAndEachCaptureHasCountersOfItsOwn) {
   for (void* const set : counters) {
     EXPECT_EQ(std::ranges::count(counters, set), 1);
     EXPECT_TRUE(
-        tune::holds_only(platform(), static_cast<std::byte*>(set), kWorkspaceCounterBytes, std::byte{0}));
+        measure::holds_only(platform(), static_cast<std::byte*>(set), kWorkspaceCounterBytes, std::byte{0}));
   }
 }
 
@@ -51,7 +51,7 @@ TEST_F(GpuWorkspaces, GraphsKeepTheirWorkspacesWhileOthersGrowAndGo) {
     multiply(products[1], stream.get());
   });
   for (int round = 0; round < 3; ++round) {
-    for (tune::Fixture& product : products) product.reset_output();
+    for (measure::Fixture& product : products) product.reset_output();
     const Executable brief = capture(stream.get(), [&] { multiply(products[2], stream.get()); });
     check(cudaGraphLaunch(graph.get(), beside.get()), "launching a graph");
     if (round == 1) {
@@ -60,15 +60,15 @@ TEST_F(GpuWorkspaces, GraphsKeepTheirWorkspacesWhileOthersGrowAndGo) {
       check(cudaGraphLaunch(brief.get(), stream.get()), "launching a graph");
     }
     synchronize(device());
-    for (tune::Fixture& product : products) EXPECT_EQ(product.judge().reason, "") << "round " << round;
+    for (measure::Fixture& product : products) EXPECT_EQ(product.judge().reason, "") << "round " << round;
   }
 }
 
 // There are more of them than sets of counters, so the later ones count in the scratch memory.
 TEST_F(GpuWorkspaces, ScratchMayHoldAnythingOnAnyNumberOfStreamsAndGraphs) {
-  tune::Fixture fixture(*testbed, long_product());
+  measure::Fixture fixture(*testbed, long_product());
   const Plan plan = split_plan(fixture);
-  const tune::GuardedBuffer scratch(platform(), plan.workspace_bytes(), std::byte{0xFF});
+  const measure::GuardedBuffer scratch(platform(), plan.workspace_bytes(), std::byte{0xFF});
   std::vector<Executable> graphs;
   for (int round = 0; round < 420; ++round) {
     const OwnedStream stream = make_stream();
@@ -91,7 +91,7 @@ TEST_F(GpuWorkspaces, ScratchMayHoldAnythingOnAnyNumberOfStreamsAndGraphs) {
 
 // Together they pass the budget, so the later ones allocate as they run.
 TEST_F(GpuWorkspaces, ManyGraphsMayRunAtOnce) {
-  std::vector<tune::Fixture> products;
+  std::vector<measure::Fixture> products;
   std::vector<OwnedStream> streams;
   std::vector<Executable> graphs;
   for (std::uint64_t seed = 0; seed < 12; ++seed) {
@@ -105,7 +105,7 @@ TEST_F(GpuWorkspaces, ManyGraphsMayRunAtOnce) {
       check(cudaGraphLaunch(graphs[i].get(), streams[i].get()), "launching a graph");
   }
   synchronize(device());
-  for (tune::Fixture& product : products) EXPECT_EQ(product.judge().reason, "");
+  for (measure::Fixture& product : products) EXPECT_EQ(product.judge().reason, "");
 }
 
 }  // namespace

@@ -5,19 +5,20 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "bench/sweep_file.hpp"
+#include "calibrate/timings.hpp"
+#include "compat/aiter/tables.hpp"
+#include "compat/hipblaslt/arguments.hpp"
+#include "compat/hipblaslt/output.hpp"
+#include "compat/quicktune/result_csv.hpp"
+#include "compat/tunableop/results.hpp"
 #include "core/text.hpp"
-#include "formats/hipblaslt/output.hpp"
-#include "formats/hipblaslt/quicktune_csv.hpp"
-#include "formats/reading.hpp"
-#include "formats/sweep_file.hpp"
-#include "formats/timings.hpp"
-#include "formats/tunableop_results.hpp"
-#include "hipblaslt_bench/arguments.hpp"
+#include "report/html.hpp"
 #include "runtime/prediction.hpp"
 #include "support.hpp"
-#include "tune/report.hpp"
-#include "tune/rocm/aiter_tables.hpp"
+#include "tune/analyze.hpp"
 #include "tune/tables.hpp"
+#include "workload/reading.hpp"
 
 namespace gemmsmith::fuzz {
 namespace {
@@ -65,9 +66,9 @@ void check_problem(const Problem& problem) {
 
 void workload(std::string_view bytes) {
   std::istringstream input{std::string(bytes)};
-  const formats::Reading reading = formats::read_stream(input, "input", {.tokens = {3}});
+  const workload::Reading reading = workload::read_stream(input, "input", {.tokens = {3}});
   if (reading.workload.entries().empty()) throw InputError("no problem");
-  for (const formats::Workload::Entry& entry : reading.workload.entries()) {
+  for (const workload::Workload::Entry& entry : reading.workload.entries()) {
     check_problem(entry.problem);
     require(entry.count >= 0, "a negative count");
   }
@@ -99,28 +100,28 @@ void profile(std::string_view bytes) {
 
 void sweep(std::string_view bytes) {
   std::istringstream input{std::string(bytes)};
-  static_cast<void>(formats::write_sweep(formats::read_sweep(input, "input")));
+  static_cast<void>(bench::write_sweep(bench::read_sweep(input, "input")));
 }
 
 void journal(std::string_view bytes) {
   const fs::path path = file_of(bytes);
-  any_of({[&] { static_cast<void>(to_json(tune::Analysis(tune::JobList::load(path), {}))); },
+  any_of({[&] { static_cast<void>(to_json(tune::analyze(tune::JobList::load(path), {}))); },
           [&] {
             tune::JournalContents journal;
             journal.read(path);
             tune::JobList list;
-            for (const tune::Result& result : journal.results) {
+            for (const measure::Result& result : journal.results) {
               list = {{{result.problem, 1}}, result.device, result.method};
               if (result.ok()) static_cast<void>(tune::row_of(result));
             }
-            static_cast<void>(to_html(tune::Analysis(list, journal), ""));
+            static_cast<void>(to_html(tune::analyze(list, journal), ""));
           }});
 }
 
 void use_aiter_tables(const fs::path& path) {
-  const tune::AiterTables tables(path.string());
+  const aiter::Tables tables(path.string());
   static_cast<void>(tables.faults());
-  for (const tune::AiterTables::Gpu& gpu : tables.gpus(find_device("cpu")))
+  for (const aiter::Gpu& gpu : tables.gpus(find_device("cpu")))
     static_cast<void>(tables.choose(sample(), gpu));
   static_cast<void>(tables.csv() ? tables.csv()->text() : tables.configs().at(0).text());
 }
@@ -132,36 +133,36 @@ void aiter_config(std::string_view bytes) {
 void aiter_csv(std::string_view bytes) {
   const fs::path path = file_of(bytes, "a8w8_blockscale_tuned_gemm.csv");
   any_of({[&] { use_aiter_tables(path); },
-          [&] { formats::read_timings(path, card().device, Precision::fp8_block); }});
+          [&] { calibrate::read_timings(path, card().device, Precision::fp8_block); }});
 }
 
 /// The bench's output, tuning files, QuickTune's result, and TunableOp's validators.
 void hipblaslt_results(std::string_view bytes) {
   const fs::path path = file_of(bytes);
-  formats::Workload log;
+  workload::Workload log;
   log.add(make_problem(8, 512, 1024, Precision::bf16), 2);
   any_of({[&] {
-            if (formats::hipblaslt::parse_output(bytes).blocks.empty()) throw InputError("no result");
+            if (hipblaslt::parse_output(bytes).blocks.empty()) throw InputError("no result");
           },
           [&] {
-            const auto winners = formats::hipblaslt::TuningFile::load(path);
+            const auto winners = hipblaslt::TuningFile::load(path);
             static_cast<void>(winners.text());
-            for (const formats::hipblaslt::Columns& row : winners.rows)
-              static_cast<void>(formats::hipblaslt::Call::of(formats::hipblaslt::fields_of(row)).flags());
+            for (const io::Columns& row : winners.rows)
+              static_cast<void>(workload::HipblasltCall::of(io::fields_of(row)).flags());
           },
-          [&] { static_cast<void>(formats::hipblaslt::QuickTuneAnalysis(log, path).csv()); },
-          [&] { formats::read_validators(path); }});
+          [&] { static_cast<void>(quicktune::Analysis(log, path).csv()); },
+          [&] { tunableop::read_validators(path); }});
 }
 
 void bench_arguments(std::string_view bytes) {
   any_of({[&] {
             std::istringstream line{std::string(bytes)};
             const std::vector<std::string> words(std::istream_iterator<std::string>{line}, {});
-            cli::replay_of(cli::parse_arguments(words), false);
+            hipblaslt::replay_of(hipblaslt::parse_arguments(words), false);
           },
           [&] {
-            for (const cli::YamlEntry& entry : cli::read_yaml(file_of(bytes)))
-              cli::replay_of(entry.arguments, true);
+            for (const hipblaslt::YamlEntry& entry : hipblaslt::read_yaml(file_of(bytes)))
+              hipblaslt::replay_of(entry.arguments, true);
           }});
 }
 

@@ -84,16 +84,16 @@ class EmulatedGpu : public testing::Test {
     return platform.backends().front()->bind(problem, Solution::parse(solution), platform.device());
   }
 
-  tune::Fixture fixture_for(const Case& test) { return {*testbed_, test.problem, test.options}; }
+  measure::Fixture fixture_for(const Case& test) { return {*testbed_, test.problem, test.options}; }
 
-  void expect_right(tune::Fixture& fixture, const Config& config) {
+  void expect_right(measure::Fixture& fixture, const Config& config) {
     const Solution solution = to_solution(config);
     EXPECT_EQ(fixture.check(Plan(fixture.problem(), device(), {.solution = solution})).reason, "")
         << solution.name() << " on " << to_string(fixture.problem());
   }
 
  private:
-  std::optional<tune::Testbed> testbed_;
+  std::optional<measure::Testbed> testbed_;
 };
 
 const Problem kSmallProblem = make_problem(3, 40, 256, Precision::bf16);
@@ -112,7 +112,7 @@ Problem problem_for(const Instance& instance, Target target) {
 
 TEST_F(EmulatedGpu, EveryInstanceRunsWholeTilesSplitKAndStreamK) {
   for (const Instance& instance : kInstances) {
-    tune::Fixture fixture = fixture_for(dense_case(problem_for(instance, target_of(device()))));
+    measure::Fixture fixture = fixture_for(dense_case(problem_for(instance, target_of(device()))));
     expect_right(fixture, {.instance = instance, .group = 2, .chiplets = 3});
     expect_right(fixture, {.instance = instance, .split_k = 2});
     expect_right(fixture, {.instance = instance, .stream_k = true, .chiplets = 8});
@@ -127,7 +127,7 @@ TEST_F(EmulatedGpu, EveryInstanceTakesSwigluAndOtherOrders) {
     problem.b.order = problem.b.type == DType::e2m1 ? Order::packed : Order::row_major;
     if (problem.a.type != DType::e2m1) problem.a.order = Order::col_major;
     if (varies_along_k(problem.a_scales.kind)) problem.a_scales.order = Order::col_major;
-    tune::Fixture fixture = fixture_for(dense_case(problem));
+    measure::Fixture fixture = fixture_for(dense_case(problem));
     expect_right(fixture, {instance});
   }
 }
@@ -135,7 +135,7 @@ TEST_F(EmulatedGpu, EveryInstanceTakesSwigluAndOtherOrders) {
 TEST_F(EmulatedGpu, BlocksTakeManyTilesInTurn) {
   for (const Precision precision : {Precision::bf16, Precision::fp8_block, Precision::f32}) {
     Problem problem = make_problem(70, 64 * (device().compute_units + 1), 200, precision);
-    tune::Fixture fixture = fixture_for(dense_case(problem));
+    measure::Fixture fixture = fixture_for(dense_case(problem));
     const Instance instance =
         to_config({kBackendName, precision == Precision::f32 ? "generic_16x64" : "tiled_16x64"}, problem,
                   device())
@@ -154,7 +154,7 @@ TEST_F(EmulatedGpu, NoLoadLeavesItsOperand) {
       if (transposed && problem.a.type != DType::e2m1) problem.a.order = Order::col_major;
       if (transposed && problem.b.type != DType::e2m1) problem.b.order = Order::row_major;
       for (Matrix* matrix : {&problem.a, &problem.b}) matrix->alignment = bytes_of(matrix->type, 1);
-      tune::Fixture fixture = fixture_for(dense_case(problem));
+      measure::Fixture fixture = fixture_for(dense_case(problem));
       const Plan plan(fixture.problem(), device(), {.solution = to_solution({instance})});
       Operands operands = fixture.operands();
       std::list<Fenced> fenced;
@@ -263,7 +263,7 @@ TEST_F(EmulatedGpu, AFailedCallIsNamedAndLeavesNoErrorBehind) {
 
 TEST_F(EmulatedGpu, EachGpuGetsItsOwnCodeAndTheCurrentOneStays) {
   const Setting gpus(kGpusVariable, "gfx1100,gfx1201,gfx950,gfx942");
-  tune::Fixture fixture = fixture_for(dense_case(kSmallProblem));
+  measure::Fixture fixture = fixture_for(dense_case(kSmallProblem));
   std::string ids;
   for (const auto& platform : open_again()) {
     ids += id_of(platform->device()) + " " + platform->device().arch + " ";
@@ -306,7 +306,7 @@ TEST_F(EmulatedGpu, TheFirstCallMayComeDuringACapture) {
   constexpr int kCaptureModeGlobal = 0;
   const auto platforms = open_again();
   Platform& platform = *platforms[0];
-  tune::Fixture fixture = fixture_for(dense_case(kSmallProblem));
+  measure::Fixture fixture = fixture_for(dense_case(kSmallProblem));
   const Owned stream = make_stream();
   const std::size_t free_bytes = platform.free_bytes();
   for (int capture = 0; capture < 2; ++capture) {

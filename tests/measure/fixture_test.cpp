@@ -1,5 +1,5 @@
 // The checks must be able to fail: each test spoils a right result in one way.
-#include "tune/fixture.hpp"
+#include "measure/fixture.hpp"
 
 #include <gmock/gmock.h>
 
@@ -7,9 +7,9 @@
 #include <set>
 #include <span>
 
-#include "tune/timer.hpp"
+#include "measure/timer.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::measure {
 namespace {
 
 using testing::HasSubstr;
@@ -127,4 +127,4 @@ TEST(Arena, TimesNothingPastTheDeadline) {
 }
 
 }  // namespace
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::measure

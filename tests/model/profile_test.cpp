@@ -6,9 +6,9 @@
 #include <cmath>
 
 #include "backends/cuda/candidates.hpp"
+#include "calibrate/calibration.hpp"
+#include "explain/explanation.hpp"
 #include "support.hpp"
-#include "tune/calibration.hpp"
-#include "tune/explanation.hpp"
 
 namespace gemmsmith::model {
 namespace {
@@ -113,7 +113,7 @@ TEST(Explain, AgreesWithThePlanAndSaysWhoDecided) {
   const Problem problem = make_problem(8, 256, 256, Precision::bf16);
   Table table;
   const auto check = [&](Source source) {
-    tune::Explanation explanation = tune::explain(problem, cpu, table, 3);
+    explain::Explanation explanation = explain::explain(problem, cpu, table, 3);
     EXPECT_EQ(explanation.solution, Plan(problem, *cpu.present, {.table = &table}).solution().name());
     EXPECT_EQ(explanation.source, source);
     EXPECT_EQ(explanation.prediction->solution.name(), explanation.solution);
@@ -130,16 +130,16 @@ TEST(Explain, AgreesWithThePlanAndSaysWhoDecided) {
 TEST(Explain, ListsTheHopperKernelsAndTheirBoundWithoutAGpu) {
   const Target h100 = find_target("h100");
   const auto explain = [&](std::int64_t m) {
-    return tune::explain(make_problem(m, 16384, 8192, Precision::bf16), h100, {}, 0);
+    return explain::explain(make_problem(m, 16384, 8192, Precision::bf16), h100, {}, 0);
   };
   EXPECT_TRUE(explain(1).solution.starts_with("cuda.direct"));
   EXPECT_THAT(explain(8192).solution, testing::MatchesRegex("cuda.tiled_(128x256|256x1[26]).*"));
-  EXPECT_EQ(tune::bound_of(explain(1).prediction->parts), "memory");
-  EXPECT_EQ(tune::bound_of(explain(8192).prediction->parts), "arithmetic");
+  EXPECT_EQ(explain::bound_of(explain(1).prediction->parts), "memory");
+  EXPECT_EQ(explain::bound_of(explain(8192).prediction->parts), "arithmetic");
 }
 
-tune::TimeSet times_by(const Profile& profile, std::int64_t k) {
-  tune::TimeSet times;
+calibrate::TimeSet times_by(const Profile& profile, std::int64_t k) {
+  calibrate::TimeSet times;
   for (const std::int64_t m : {1, 200, 3000}) {
     for (const std::int64_t n : {512, 20000}) {
       times.push_back(
@@ -154,10 +154,10 @@ TEST(Calibration, RecoversASlowerCardAndPredictsOtherShapes) {
     const Profile nominal = load_profile(id);
     Profile slower = nominal;
     for (const auto rate : kRates) slower.device.*rate /= 2;
-    const Profile fitted = tune::fit(nominal, std::array{times_by(slower, 512), times_by(slower, 8192)});
-    const tune::TimeSet others = times_by(slower, 3072);
-    EXPECT_GT(tune::score(nominal, others).error, 0.2) << id;
-    EXPECT_LT(tune::score(fitted, others).error, 0.05) << id;
+    const Profile fitted = calibrate::fit(nominal, std::array{times_by(slower, 512), times_by(slower, 8192)});
+    const calibrate::TimeSet others = times_by(slower, 3072);
+    EXPECT_GT(calibrate::score(nominal, others).error, 0.2) << id;
+    EXPECT_LT(calibrate::score(fitted, others).error, 0.05) << id;
   }
 }
 
@@ -165,9 +165,9 @@ TEST(Timings, KeepsThisDevicesRowsAndNamesABadOne) {
   const test::Scratch scratch;
   const Device device = load_profile("mi300x").device;
   const auto read = [&](std::string_view text) {
-    return formats::read_timings(scratch.file("t.csv", text), device, Precision::fp8_block);
+    return calibrate::read_timings(scratch.file("t.csv", text), device, Precision::fp8_block);
   };
-  const formats::Timings timings = read(
+  const calibrate::Timings timings = read(
       "A "
       "title\r\n\r\ncu_num;M;N;K;US\r\n304;1;2;3;4.5\r\n;;;;\r\n80;1;2;3;9\r\n304;2;2;3;-1\r\n304;3;2;3;"
       "inf\r\n");
@@ -188,8 +188,8 @@ TEST(Corpus, AmdPredictionsHoldOnTablesThatWereLeftOutOfTheFit) {
                                   {"mi355x", "a8w8_blockscale_tuned_gemm_qwen3_next_80b_a3b.csv"}}) {
     const Profile profile = load_profile(id);
     const auto path = std::filesystem::path(corpus) / "aiter/csv/model_configs" / table;
-    const tune::Score score =
-        tune::score(profile, formats::read_timings(path, profile.device, Precision::fp8_block).rows);
+    const calibrate::Score score =
+        calibrate::score(profile, calibrate::read_timings(path, profile.device, Precision::fp8_block).rows);
     EXPECT_GT(score.decode_rows, 10) << id;
     EXPECT_LE(score.error, 0.15) << id;
     EXPECT_LE(score.decode_error, 0.20) << id;

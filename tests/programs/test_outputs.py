@@ -1,5 +1,6 @@
 """No command replaces a file that it did not write, and the first release's files open whole."""
 
+import csv
 import shutil
 
 from harness import QUICK, SOURCE
@@ -57,6 +58,21 @@ class Outputs(RocmTest):
         for m in ("1", "2", "1"):
             self.gemmsmith(*BENCH, "-m", m, "--record", "all.sweep")
         self.assertEqual(self.read("all.sweep").count("\nproblem "), 2)
+
+    def test_the_first_releases_shapes_and_results_give_the_problems_of_its_table(self) -> None:
+        tuned = sorted(f"m={each['m']} {each['key']}" for each in self.table(f"{RELEASED}/tuned/table.json"))
+        self.assertEqual(len(tuned), 6)
+        for path in (RELEASED / "shapes.csv", RELEASED / "tuned" / "result.csv"):
+            with self.subTest(path.name):
+                shapes = self.report("shapes", path)
+                self.assertEqual((shapes["calls"], shapes["skipped"], shapes["unsupported"]), (9, 0, []))
+                self.assertEqual(sorted(each["problem"] for each in shapes["problems"]), tuned)
+
+    def test_the_first_releases_journal_gives_its_results(self) -> None:
+        with (RELEASED / "tuned" / "result.csv").open() as file:
+            written = [(each["problem"], each["solution"]) for each in csv.DictReader(file)]
+        problems = self.report("analyze", RELEASED / "tuned")["problems"]
+        self.assertEqual([(each["problem"], each["solution"]) for each in problems], written)
 
     def test_the_first_releases_files(self) -> None:
         self.assertEqual(self.report("analyze", RELEASED / "tuned")["measured"], 6)

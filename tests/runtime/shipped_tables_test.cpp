@@ -14,7 +14,7 @@ Problem problem_of(const TableRow& row) {
 }
 
 TEST(ShippedTables, EveryRowNamesACandidateOfThisBuild) {
-  if (all_shipped_rows().empty()) GTEST_SKIP() << "data/tables holds no table";
+  ASSERT_FALSE(all_shipped_rows().empty()) << "data/tables holds no table";
   for (const TableRow& row : all_shipped_rows().rows()) {
     const std::vector<Candidate> all = predict(problem_of(row), profile_named(row.device).value());
     EXPECT_EQ(std::ranges::count(all, Solution::parse(row.solution), &Candidate::solution), 1)

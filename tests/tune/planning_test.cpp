@@ -1,4 +1,4 @@
-// Jobs, shards, ranges of M, merging and coverage: all that needs no measuring.
+// Jobs, shards, ranges of M and merging, none of which needs measuring.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -6,7 +6,6 @@
 
 #include "support.hpp"
 #include "tune/agenda.hpp"
-#include "tune/coverage.hpp"
 #include "tune/shard.hpp"
 #include "tune/tables.hpp"
 
@@ -33,10 +32,10 @@ TEST(Jobs, ALadderKeepsTheKeyOfItsWeightShape) {
   padded = with_dense_strides(padded);
   padded.a.ld = 144;
   padded.a.batch_stride = 24 * 144;
-  formats::Workload workload;
+  workload::Workload workload;
   workload.add(padded, 5);
   std::vector<std::int64_t> tokens;
-  for (const Job& job : make_jobs(workload, {.ladder_top = 64})) {
+  for (const workload::Job& job : workload::make_jobs(workload, {.ladder_top = 64})) {
     tokens.push_back(job.problem.m);
     EXPECT_NO_THROW(validate(job.problem));
     EXPECT_EQ(job.count, job.problem.m == 24 ? 5 : 0);
@@ -48,26 +47,27 @@ TEST(Jobs, ALadderKeepsTheKeyOfItsWeightShape) {
 TEST(Jobs, ProblemsThatAPromiseMakesEqualAreJoined) {
   Problem constant = problem_of(8);
   constant.constant_weights = true;
-  formats::Workload workload;
+  workload::Workload workload;
   workload.add(problem_of(8), 2);
   workload.add(constant, 3);
-  EXPECT_EQ(make_jobs(workload, {.constant_weights = true}), (std::vector<Job>{{constant, 5}}));
+  EXPECT_EQ(workload::make_jobs(workload, {.constant_weights = true}),
+            (std::vector<workload::Job>{{constant, 5}}));
 }
 
 TEST(Shards, CoverEveryJobOnceWithEvenCostsAndKeepTwinsTogether) {
-  formats::Workload workload;
+  workload::Workload workload;
   for (std::int64_t i = 1; i <= 60; ++i) workload.add(problem_of(i * i * i), 1);
-  const std::vector<Job> jobs = make_jobs(workload, {.swizzle = true});
+  const std::vector<workload::Job> jobs = workload::make_jobs(workload, {.swizzle = true});
   std::map<Problem, std::int64_t> owners;
   std::vector<double> costs(7);
   for (std::int64_t index = 0; index < 7; ++index) {
-    for (const Job& job : jobs_of({index, 7}, jobs, DeviceKind::cuda)) {
+    for (const workload::Job& job : jobs_of({index, 7}, jobs, DeviceKind::cuda)) {
       EXPECT_TRUE(owners.emplace(job.problem, index).second);
       costs[index] += usual_seconds(job.problem, DeviceKind::cuda);
     }
   }
   ASSERT_EQ(owners.size(), jobs.size());
-  for (const auto& [problem, owner] : owners) EXPECT_EQ(owners.at(swizzled_twin(problem)), owner);
+  for (const auto& [problem, owner] : owners) EXPECT_EQ(owners.at(workload::swizzled_twin(problem)), owner);
   EXPECT_LT(std::ranges::max(costs), 1.1 * std::ranges::min(costs));
 }
 
@@ -114,30 +114,6 @@ TEST(Merge, KeepsTheFastestInEitherOrder) {
   EXPECT_EQ(merged.conflicts, 2);
   std::swap(tables[0], tables[1]);
   EXPECT_EQ(merge(tables).table.rows(), merged.table.rows());
-}
-
-TEST(Coverage, GivesEachCallItsReason) {
-  const Table table = table_of({row_at(8, "own.tuned")});
-  const auto reason = [&](const Problem& problem, const formats::Served& served) {
-    formats::Workload log;
-    log.add(log.index_of(problem), 3, &served);
-    const Coverage coverage(table, log);
-    return std::to_string(coverage.applied) + std::to_string(coverage.missed) +
-           std::to_string(coverage.untuned) + " " + formats::to_text(coverage.problems.at(0).back().second);
-  };
-  Problem constant = problem_of(8);
-  constant.constant_weights = true;
-  EXPECT_EQ(reason(problem_of(7), {"card", "own.tuned", Source::table}), "300 ");
-  EXPECT_EQ(reason(problem_of(8), {"card", "own.tuned", Source::model}),
-            "030 the table was not loaded: set GEMMSMITH_TABLE, or use gemmsmith run");
-  EXPECT_EQ(reason(problem_of(8), {"card", "own.other", Source::model, "no such kernel"}),
-            "030 no such kernel");
-  EXPECT_EQ(reason(problem_of(8), {"card", "own.other", Source::forced}),
-            "030 the program forced its solution");
-  EXPECT_EQ(reason(problem_of(99), {"card", "own.other"}), "003 no row for this problem covers m=99");
-  EXPECT_EQ(reason(problem_of(8), {"chip", "own.other"}),
-            "003 the problem was tuned on 'card', not on 'chip'");
-  EXPECT_TRUE(reason(constant, {"card", "own.other"}).ends_with("it has one without constant_weights"));
 }
 
 }  // namespace

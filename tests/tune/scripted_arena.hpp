@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "tune/arena.hpp"
-#include "tune/timer.hpp"
+#include "measure/arena.hpp"
+#include "measure/timer.hpp"
 
 namespace gemmsmith::test {
 
@@ -29,7 +29,7 @@ struct Script {
   int checks = 0;
 };
 
-class ScriptedArena final : public tune::Arena {
+class ScriptedArena final : public measure::Arena {
  public:
   explicit ScriptedArena(std::vector<Script> scripts) : scripts_(std::move(scripts)) {}
 
@@ -44,21 +44,21 @@ class ScriptedArena final : public tune::Arena {
     return Solution::parse(vendors != scripts_.end() ? vendors->name : scripts_.front().name);
   }
 
-  std::vector<tune::Timing> time(std::span<const Solution> solutions, int rounds) override {
-    std::vector<tune::Timing> timings;
+  std::vector<measure::Timing> time(std::span<const Solution> solutions, int rounds) override {
+    std::vector<measure::Timing> timings;
     for (const Solution& solution : solutions) {
       Script& script = launch(solution, rounds);
       ++script.timings;
       const bool fails = script.flaw == Flaw::cannot_launch || is_broken;
       const double spread = rounds >= 9 && script.disturbed_passes-- > 0 ? 0.2 : script.spread;
-      timings.push_back(fails ? tune::Timing{.error = "no launch"}
-                              : tune::summarize(rounds_of(script.us, spread, rounds)));
+      timings.push_back(fails ? measure::Timing{.error = "no launch"}
+                              : measure::summarize(rounds_of(script.us, spread, rounds)));
       timings.back().crowded = script.crowded;
     }
     return timings;
   }
 
-  tune::Verdict check(const Solution& solution) override {
+  measure::Verdict check(const Solution& solution) override {
     Script& script = launch(solution, 1);
     ++script.checks;
     return {script.flaw == Flaw::none, "D[0,0] is off"};

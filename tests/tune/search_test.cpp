@@ -14,7 +14,7 @@ using test::Flaw;
 using test::Script;
 using test::ScriptedArena;
 
-Result search_in(ScriptedArena& arena, SearchOptions options = {}) {
+measure::Result search_in(ScriptedArena& arena, SearchOptions options = {}) {
   options.clock = [&] { return arena.seconds; };
   return search(arena, {}, options);
 }
@@ -41,11 +41,11 @@ std::vector<Script> random_field(unsigned seed) {
 
 TEST(Search, ReportsTheBaselineOurBestAndTheVendorsBest) {
   ScriptedArena arena({{"own.a", 5, 12}, {"own.b", 6, 8}, {"vendor.first", 0, 11}, {"vendor.second", 0, 10}});
-  const Result result = search_in(arena);
-  EXPECT_EQ(result.baseline, (Measured{"vendor.first", 11}));
-  EXPECT_EQ(result.tuned, (Measured{"own.b", 8}));
+  const measure::Result result = search_in(arena);
+  EXPECT_EQ(result.baseline, (measure::Measured{"vendor.first", 11}));
+  EXPECT_EQ(result.tuned, (measure::Measured{"own.b", 8}));
   EXPECT_EQ(result.own, result.tuned);
-  EXPECT_EQ(result.vendor, (Measured{"vendor.second", 10}));
+  EXPECT_EQ(result.vendor, (measure::Measured{"vendor.second", 10}));
   EXPECT_EQ(arena["own.b"].checks, 1);
 }
 
@@ -54,7 +54,7 @@ TEST(Search, AVendorsWinnerIsCheckedToo) {
                        {"vendor.first", 0, 11},
                        {"vendor.wrong", 0, 5, Flaw::wrong_result},
                        {"vendor.good", 0, 9}});
-  const Result result = search_in(arena);
+  const measure::Result result = search_in(arena);
   EXPECT_EQ(result.tuned.solution, "vendor.good");
   EXPECT_EQ(result.own.solution, "own.a");
   EXPECT_EQ(result.faults, "vendor.wrong: failed the check: D[0,0] is off\n");
@@ -109,26 +109,29 @@ TEST(Search, ALargeGainOverAnUnsteadyOrCrowdedBaselineIsNotBelieved) {
        {Script{.name = "own.first", .predicted_us = 5, .us = 100, .spread = 0.5},
         Script{.name = "own.first", .predicted_us = 5, .us = 100, .crowded = true}}) {
     ScriptedArena arena({baseline, {"own.second", 6, 10}});
-    const Result result = search_in(arena);
+    const measure::Result result = search_in(arena);
     EXPECT_EQ(result.tuned.solution, "own.first");
     EXPECT_FALSE(result.is_steady());
   }
 }
 
 TEST(Evidence, AGainNeedsSixRoundsAndMustHoldInTheFastestOne) {
-  const auto steady = [](double us, std::size_t rounds) { return summarize(std::vector(rounds, us)); };
-  EXPECT_FALSE(is_clearly_faster(steady(5, 5), steady(10, 5)));
-  EXPECT_TRUE(is_clearly_faster(steady(5, 6), steady(10, 6)));
-  EXPECT_TRUE(is_clearly_faster(steady(5, 10'000), steady(10, 10'000)));
-  EXPECT_FALSE(is_clearly_faster(steady(37, 9), summarize({84, 84, 84, 10, 84, 84, 84, 84, 84})));
+  const auto steady = [](double us, std::size_t rounds) {
+    return measure::summarize(std::vector(rounds, us));
+  };
+  EXPECT_FALSE(measure::is_clearly_faster(steady(5, 5), steady(10, 5)));
+  EXPECT_TRUE(measure::is_clearly_faster(steady(5, 6), steady(10, 6)));
+  EXPECT_TRUE(measure::is_clearly_faster(steady(5, 10'000), steady(10, 10'000)));
+  EXPECT_FALSE(
+      measure::is_clearly_faster(steady(37, 9), measure::summarize({84, 84, 84, 10, 84, 84, 84, 84, 84})));
 }
 
 TEST(Search, FaultyCandidatesAreRecordedAndPassedOver) {
   ScriptedArena arena({{"own.dead", 1, 1, Flaw::cannot_launch},
                        {"own.wrong", 2, 2, Flaw::wrong_result},
                        {"own.good", 3, 30}});
-  const Result result = search_in(arena);
-  EXPECT_EQ(result.tuned, (Measured{"own.good", 30}));
+  const measure::Result result = search_in(arena);
+  EXPECT_EQ(result.tuned, (measure::Measured{"own.good", 30}));
   EXPECT_EQ(result.baseline, result.tuned);
   EXPECT_TRUE(result.default_failed);
   EXPECT_EQ(result.faults, "own.dead: no launch\nown.wrong: failed the check: D[0,0] is off\n");
@@ -153,7 +156,7 @@ TEST(Search, ComesCloseToExhaustiveWithinItsTime) {
   for (unsigned seed = 0; seed < kFields; ++seed) {
     const std::vector<Script> scripts = random_field(seed);
     ScriptedArena arena(scripts);
-    const Result result = search_in(arena, {.seconds = 0.25});
+    const measure::Result result = search_in(arena, {.seconds = 0.25});
     const double best = std::ranges::min(scripts, {}, &Script::us).us;
     regret += (result.tuned.us / best - 1) / kFields;
     regret_of_model += (scripts.front().us / best - 1) / kFields;
@@ -187,15 +190,15 @@ TEST(Search, BothScaleLayoutsAreMeasuredEvenIfTheModelRanksOneLast) {
                        {"own.tile.split3", 5, 9},
                        {"own.plain", 5, 20},
                        {"own.tile.split1_aqrm", 50, 14}});
-  const Result result = search_in(arena);
-  EXPECT_EQ(result.scales_transposed, (Measured{"own.tile.split2", 8}));
-  EXPECT_EQ(result.scales_direct, (Measured{"own.tile.split1_aqrm", 14}));
+  const measure::Result result = search_in(arena);
+  EXPECT_EQ(result.scales_transposed, (measure::Measured{"own.tile.split2", 8}));
+  EXPECT_EQ(result.scales_direct, (measure::Measured{"own.tile.split1_aqrm", 14}));
 }
 
 const Device kGpu{.kind = DeviceKind::cuda, .memory_gbps = 3000, .tflops_16bit = 800};
 
-std::vector<Job> jobs_with_rising_counts() {
-  std::vector<Job> jobs;
+std::vector<workload::Job> jobs_with_rising_counts() {
+  std::vector<workload::Job> jobs;
   for (std::int64_t i = 1; i <= 50; ++i)
     jobs.push_back({make_problem(i, 4096, 4096, Precision::bf16), i * i});
   return jobs;
@@ -205,9 +208,9 @@ TEST(Agenda, HeavierProblemsGetMoreTime) {
   Agenda agenda(jobs_with_rising_counts(), kGpu, std::nullopt);
   double previous = 0;
   double total = 0;
-  while (const auto turn = agenda.next(std::nullopt)) {
-    EXPECT_GT(turn->seconds, previous);
-    total += previous = turn->seconds;
+  while (const auto assignment = agenda.next(std::nullopt)) {
+    EXPECT_GT(assignment->seconds, previous);
+    total += previous = assignment->seconds;
   }
   EXPECT_NEAR(total, 50 * 0.4, 50 * 0.1);
 }
@@ -217,8 +220,9 @@ TEST(Agenda, AShortBudgetGoesToTheCheapestThenTheHeaviestAndAnAmpleOneIsNotExcee
   for (const std::int64_t m : {1, 50, 49}) EXPECT_EQ(hurried.next(1)->job.problem.m, m);
   double left = 30;
   int turns = 0;
-  for (Agenda agenda(jobs_with_rising_counts(), kGpu, left); const auto turn = agenda.next(left); ++turns)
-    left -= turn->seconds;
+  for (Agenda agenda(jobs_with_rising_counts(), kGpu, left); const auto assignment = agenda.next(left);
+       ++turns)
+    left -= assignment->seconds;
   EXPECT_EQ(turns, 50);
   EXPECT_NEAR(left, 0, 1e-6);
 }

@@ -11,10 +11,10 @@ namespace {
 
 bool is_served(const std::string& more, const std::string& baseline, bool default_failed = false) {
   const Problem problem = parse_problem("m=8 n=64 k=32 a=bf16 b=bf16 d=bf16 " + more);
-  const Result result{.problem = problem,
-                      .baseline = {baseline, 10},
-                      .tuned = {"cuda.fast", 8},
-                      .default_failed = default_failed};
+  const measure::Result result{.problem = problem,
+                               .baseline = {baseline, 10},
+                               .tuned = {"cuda.fast", 8},
+                               .default_failed = default_failed};
   return intercept::why_unproven(row_of(result), problem).empty();
 }
 

@@ -7,8 +7,9 @@
 #include <fstream>
 
 #include "support.hpp"
+#include "tune/analyze.hpp"
 #include "tune/scripted_arena.hpp"
-#include "tune/station.hpp"
+#include "tune/serve.hpp"
 #include "tune/tables.hpp"
 
 namespace gemmsmith::tune {
@@ -21,11 +22,11 @@ using test::ScriptedArena;
 
 constexpr std::int64_t kTooLarge = 13;
 
-class ScriptedStation final : public Station {
+class ScriptedWorker final : public Worker {
  public:
-  explicit ScriptedStation(std::vector<Script> scripts) : scripts_(std::move(scripts)) {}
+  explicit ScriptedWorker(std::vector<Script> scripts) : scripts_(std::move(scripts)) {}
 
-  std::unique_ptr<Arena> open(const Problem& problem) override {
+  std::unique_ptr<measure::Arena> open(const Problem& problem) override {
     if (problem.m == kTooLarge) throw Error("out of <memory>");
     std::vector<Script> scripts = scripts_;
     // The baseline takes M times as long, and packing halves our times.
@@ -51,20 +52,22 @@ class Tuner : public testing::Test {
   Tuner() {
     options.worker_body = [this](const Device& device) {
       return [this, index = device.index] {
-        ScriptedStation station(scripts);
-        if (index != dead_device) serve(station);
+        ScriptedWorker worker(scripts);
+        if (index != dead_device) serve(worker);
       };
     };
     options.say = [this](const std::string& line) { said += line + '\n'; };
   }
 
   /// Takes values of M, with their counts.
-  Analysis run(const std::vector<std::pair<std::int64_t, std::int64_t>>& calls, const JobOptions& jobs = {}) {
-    formats::Workload workload;
+  report::Analysis run(const std::vector<std::pair<std::int64_t, std::int64_t>>& calls,
+                       const workload::JobOptions& jobs = {}) {
+    workload::Workload workload;
     for (const auto& [m, count] : calls) workload.add(problem_of(m), count);
     said.clear();
     folder.prepare({});
-    return tune({make_jobs(workload, jobs), "card", method, jobs.swizzle, conditions}, folder, options);
+    return tune({workload::make_jobs(workload, jobs), "card", method, jobs.swizzle, conditions}, folder,
+                options);
   }
 
   [[nodiscard]] testing::AssertionResult has_said(const std::string& part) const {
@@ -83,9 +86,9 @@ class Tuner : public testing::Test {
 };
 
 TEST_F(Tuner, SpeedupIsWeightedByCountsAndTheTableHoldsTheWinners) {
-  const Analysis analysis = run({{1, 10}, {8, 3}});
+  const report::Analysis analysis = run({{1, 10}, {8, 3}});
   EXPECT_DOUBLE_EQ(analysis.speedup().value(), (10 * 2 + 3 * 16.0) / (10 * 2 + 3 * 4));
-  const formats::Record decode = analysis.own_against_vendor().at(0);
+  const io::Record decode = analysis.own_against_vendor().at(0);
   EXPECT_DOUBLE_EQ(std::get<double>(decode[2].second), std::sqrt(0.5 * 4));
   EXPECT_DOUBLE_EQ(std::get<double>(decode[3].second), 0.5);
   const Table table = Table::load(folder.table());
@@ -100,7 +103,7 @@ TEST_F(Tuner, ACandidateThatCrashesHangsOrBreaksTheDeviceCostsOnlyItself) {
                                    {"own.hang", 1, 1, Flaw::hangs},
                                    {"own.fault", 1, 1, Flaw::breaks_device}});
   options.timeout_seconds = 0.5;
-  const Result result = run({{8, 1}}).findings.at(0).result.value();
+  const measure::Result result = run({{8, 1}}).findings.at(0).result.value();
   EXPECT_EQ(result.tuned.solution, "own.good");
   EXPECT_EQ(result.faults,
             "own.crash: crashed: Aborted\nown.hang: hung: no answer within 0.5 s\nown.fault: crashed: an "
@@ -108,7 +111,7 @@ TEST_F(Tuner, ACandidateThatCrashesHangsOrBreaksTheDeviceCostsOnlyItself) {
 }
 
 TEST_F(Tuner, AFailingProblemGetsAReasonAndIsTriedAgainNextTime) {
-  const Analysis analysis = run({{8, 1}, {kTooLarge, 1}, {16, 1}});
+  const report::Analysis analysis = run({{8, 1}, {kTooLarge, 1}, {16, 1}});
   EXPECT_EQ(analysis.measured, 2);
   EXPECT_EQ(analysis.findings.at(1).result->failure, "out of <memory>");
   const std::string report = read_file(folder.report(), 1 << 20);
@@ -122,7 +125,7 @@ TEST_F(Tuner, ResumesPastATornOrDamagedLine) {
   EXPECT_EQ(run({{2, 1}, {4, 1}, {8, 1}}).not_reached, 1);
   std::ofstream(folder.journal({}), std::ios::app) << "damaged\n{\"problem\":\"m=8 n=";
   options.is_interrupted = [] { return false; };
-  const Analysis analysis = run({{2, 1}, {4, 1}, {8, 1}});
+  const report::Analysis analysis = run({{2, 1}, {4, 1}, {8, 1}});
   EXPECT_TRUE(has_said("with 2 already done"));
   EXPECT_EQ(analysis.measured, 3);
   ASSERT_EQ(analysis.warnings.size(), 1);
@@ -157,7 +160,7 @@ TEST_F(Tuner, AnUnsteadyResultLeavesTheRowAloneAndIsMeasuredAgain) {
   run({{8, 1}});
   method = "another";
   scripts[1].crowded = true;
-  const Analysis analysis = run({{8, 1}});
+  const report::Analysis analysis = run({{8, 1}});
   EXPECT_EQ(analysis.findings.at(0).result->tuned.solution, "vendor.first");
   EXPECT_EQ(analysis.findings.at(0).note, "unsteady");
   EXPECT_EQ(Table::load(folder.table()).find("card", problem_of(8))->solution, "own.good");
@@ -185,7 +188,7 @@ TEST_F(Tuner, RowsFromElsewhereStayUntilTheirProblemIsMeasured) {
 TEST_F(Tuner, TheBudgetEndsEvenALaunchThatNeverDoes) {
   scripts[1].flaw = Flaw::hangs;
   options.budget = 0.2;
-  const Analysis analysis = run({{1, 1}, {2, 1}});
+  const report::Analysis analysis = run({{1, 1}, {2, 1}});
   EXPECT_EQ(analysis.not_reached, 2);
   EXPECT_FALSE(analysis.speedup());
   EXPECT_TRUE(Table::load(folder.table()).empty());
@@ -217,11 +220,11 @@ TEST_F(Tuner, DevicesShareTheJobsAndOneThatIsDeadTakesNone) {
 }
 
 TEST_F(Tuner, SwizzledProblemsGetRowsOfTheirOwnAndAColumn) {
-  const Analysis analysis = run({{8, 3}}, {.swizzle = true});
+  const report::Analysis analysis = run({{8, 3}}, {.swizzle = true});
   EXPECT_EQ(analysis.findings.size(), 1);
   EXPECT_DOUBLE_EQ(analysis.speedup().value(), 4);
   EXPECT_DOUBLE_EQ(analysis.swizzled_speedup().value(), 8);
-  EXPECT_EQ(Table::load(folder.table()).find("card", swizzled_twin(problem_of(8)))->us, 2);
+  EXPECT_EQ(Table::load(folder.table()).find("card", workload::swizzled_twin(problem_of(8)))->us, 2);
 }
 
 TEST_F(Tuner, ShardsInOneFolderOrMergedGiveTheTableOfASingleRun) {
@@ -236,7 +239,7 @@ TEST_F(Tuner, ShardsInOneFolderOrMergedGiveTheTableOfASingleRun) {
     run(calls);
     parts.push_back(Table::load(folder.table()));
     folder = Folder(scratch / "shared");
-    const Analysis analysis = run(calls);
+    const report::Analysis analysis = run(calls);
     EXPECT_EQ(analysis.measured, 2 * (index + 1));
     EXPECT_EQ(analysis.warnings.size(), index < 2 ? 1 : 0);
   }
@@ -258,9 +261,9 @@ TEST(Analysis, SaysAtWhichTokensEachScaleLayoutWins) {
                                 .scales_direct = {"own.a.aqrm", m == 512 ? 11.0 : 9.0},
                                 .scales_transposed = {"own.a", 10}});
   }
-  const formats::Record row = Analysis(list, journals).scale_layouts().at(0);
-  EXPECT_EQ(formats::to_text(row[2].second), "1-64, 1024");
-  EXPECT_EQ(formats::to_text(row[3].second), "512");
+  const io::Record row = analyze(list, journals).scale_layouts().at(0);
+  EXPECT_EQ(io::to_text(row[2].second), "1-64, 1024");
+  EXPECT_EQ(io::to_text(row[3].second), "512");
 }
 
 }  // namespace

@@ -3,14 +3,13 @@
 
 #include <sstream>
 
-#include "formats/json.hpp"
-#include "formats/line_cache.hpp"
-#include "formats/reading.hpp"
-#include "formats/sheet.hpp"
-#include "formats/yaml.hpp"
+#include "io/json.hpp"
+#include "io/yaml.hpp"
 #include "support.hpp"
+#include "workload/line_cache.hpp"
+#include "workload/reading.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::workload {
 namespace {
 
 using test::refuses;
@@ -196,7 +195,7 @@ TEST(Readers, FaultsInYamlNameTheLine) {
            {copies, "aliases expand past the limit of 128 MiB"}}) {
     EXPECT_TRUE(refuses([&] { read(fault.first); }, fault.second));
   }
-  EXPECT_TRUE(refuses([&] { parse_yaml(doubling, [](const YamlNode&, bool) {}); }, "the limit of"));
+  EXPECT_TRUE(refuses([&] { io::parse_yaml(doubling, [](const io::YamlNode&, bool) {}); }, "the limit of"));
   EXPECT_TRUE(read("- {m: [1, 8], n: 4, k: 4}\n").malformed.first.at(0).cause.starts_with("m is '[...]'"));
 }
 
@@ -231,7 +230,7 @@ TEST(Readers, AModelsConfigGivesOneRanksShareOfItsLayers) {
 }
 
 std::string input(const std::string& name) {
-  return read_file(GEMMSMITH_SOURCE_DIR "/tests/formats/inputs/" + name, 9999);
+  return read_file(GEMMSMITH_SOURCE_DIR "/tests/workload/inputs/" + name, 9999);
 }
 
 /// "NxK TYPE:COUNT" for each layer, with the weights' type and scaling.
@@ -254,7 +253,7 @@ const std::string kFp8Layers =
 
 TEST(Readers, AConfigMayHoldPythonsNonFiniteNumbers) {
   EXPECT_EQ(layers_in(input("config_infinity.json")), kPlainLayers);
-  EXPECT_EQ(flatten_json(R"({"a": -Infinity, "b": "\"NaN", "c": NaN})"),
+  EXPECT_EQ(io::flatten_json(R"({"a": -Infinity, "b": "\"NaN", "c": NaN})"),
             (std::vector<std::pair<std::string, std::string>>{{"b", "\"NaN"}}));
 }
 
@@ -362,12 +361,5 @@ TEST(Readers, InputPastTheLimitsIsRefused) {
   EXPECT_TRUE(refuses([] { read("M,N,K\n1,2,\"3\n4,5,6\n"); }, "log:2: a quote is opened"));
 }
 
-TEST(Sheet, TextStaysTextInCsvAndJson) {
-  EXPECT_EQ(to_json({{"a", "\"\n\xFF"}, {"b", 0.25}, {"c", Cell{}}}),
-            "{\"a\": \"\\\"\\n\uFFFD\", \"b\": 0.25, \"c\": null}\n");
-  EXPECT_EQ(to_csv({{{"a", "=1+1"}, {"b", "say \"x\", y"}, {"c", 0.25}, {"d", Cell{}}}}),
-            "a,b,c,d\n'=1+1,\"say \"\"x\"\", y\",0.25,\n");
-}
-
 }  // namespace
-}  // namespace gemmsmith::formats
+}  // namespace gemmsmith::workload

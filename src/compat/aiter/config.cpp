@@ -1,4 +1,4 @@
-#include "formats/aiter/config.hpp"
+#include "compat/aiter/config.hpp"
 
 #include <array>
 #include <bit>
@@ -7,10 +7,10 @@
 
 #include "core/files.hpp"
 #include "core/refuse.hpp"
-#include "formats/line_reader.hpp"
-#include "formats/text.hpp"
+#include "io/line_reader.hpp"
+#include "io/text.hpp"
 
-namespace gemmsmith::formats::aiter {
+namespace gemmsmith::aiter {
 namespace {
 
 namespace fs = std::filesystem;
@@ -54,22 +54,23 @@ std::int64_t k_in(std::string_view suffix) {
   return at == std::string_view::npos ? 0 : to_integer<std::int64_t>(suffix.substr(at + 2)).value_or(0);
 }
 
-const JsonMember* last_named(const std::vector<JsonMember>& members, std::string_view name) {
-  const auto found = std::ranges::find(members.rbegin(), members.rend(), name, &JsonMember::name);
+const io::JsonMember* last_named(const std::vector<io::JsonMember>& members, std::string_view name) {
+  const auto found = std::ranges::find(members.rbegin(), members.rend(), name, &io::JsonMember::name);
   return found != members.rend() ? &*found : nullptr;
 }
 
-std::int64_t number_in(const JsonMember& entry, std::initializer_list<std::string_view> names, int fallback) {
+std::int64_t number_in(const io::JsonMember& entry, std::initializer_list<std::string_view> names,
+                       int fallback) {
   for (const std::string_view name : names) {
-    if (const JsonMember* member = last_named(entry.members, name))
+    if (const io::JsonMember* member = last_named(entry.members, name))
       return to_integer<int>(member->text).value_or(0);
   }
   return fallback;
 }
 
-std::vector<JsonMember> checked(std::vector<JsonMember> entries) {
-  for (const JsonMember& entry : entries) {
-    for (const JsonMember& member : entry.members) {
+std::vector<io::JsonMember> checked(std::vector<io::JsonMember> entries) {
+  for (const io::JsonMember& entry : entries) {
+    for (const io::JsonMember& member : entry.members) {
       const bool is_count = member.name.starts_with("BLOCK_") || member.name == "NUM_KSPLIT";
       if (is_count && to_integer<int>(member.text).value_or(0) < 1)
         refuse("{} of {} is {}, but must be a whole number from 1", excerpt(member.name), excerpt(entry.name),
@@ -81,10 +82,10 @@ std::vector<JsonMember> checked(std::vector<JsonMember> entries) {
 
 std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
-std::string object_text(const std::vector<JsonMember>& members, const std::string& indent) {
+std::string object_text(const std::vector<io::JsonMember>& members, const std::string& indent) {
   std::string text = "{";
-  for (const JsonMember& member : members) {
-    text += fmt::format("{}\n{}    {}: {}", text.size() > 1 ? "," : "", indent, quote_json(member.name),
+  for (const io::JsonMember& member : members) {
+    text += fmt::format("{}\n{}    {}: {}", text.size() > 1 ? "," : "", indent, io::quote_json(member.name),
                         member.is_object() ? object_text(member.members, indent + "    ") : member.text);
   }
   return text + '\n' + indent + '}';
@@ -154,14 +155,14 @@ std::vector<std::int64_t> bounds_of(std::string_view family) {
 
 Config Config::load(const fs::path& path) {
   std::ifstream stream = open_input(path);
-  LineReader lines(stream, path.string());
+  io::LineReader lines(stream, path.string());
   std::string text;
   try {
-    while (const std::optional<Line> line = lines.next()) {
+    while (const std::optional<io::Line> line = lines.next()) {
       text.append(line->text).push_back('\n');
       if (text.size() > kMostBytes) refuse("is larger than the limit of {} bytes", kMostBytes);
     }
-    return {path, ConfigName::of(path).value_or(ConfigName{}), checked(parse_members(text))};
+    return {path, ConfigName::of(path).value_or(ConfigName{}), checked(io::parse_members(text))};
   } catch (const InputError& error) {
     refuse("{}: {}", path.string(), error.what());
   }
@@ -169,16 +170,16 @@ Config Config::load(const fs::path& path) {
 
 std::string Config::text() const { return object_text(members, "") + '\n'; }
 
-const JsonMember* Config::find(std::string_view key) const { return last_named(members, key); }
+const io::JsonMember* Config::find(std::string_view key) const { return last_named(members, key); }
 
-const JsonMember* Config::entry_for(std::int64_t m) const {
+const io::JsonMember* Config::entry_for(std::int64_t m) const {
   const std::vector<std::int64_t> bounds = bounds_of(name.family);
   for (const std::int64_t bound : bounds) {
-    if (const JsonMember* entry = find(fmt::format("M_LEQ_{}", bound)); entry != nullptr && m <= bound)
+    if (const io::JsonMember* entry = find(fmt::format("M_LEQ_{}", bound)); entry != nullptr && m <= bound)
       return entry;
   }
   for (const std::int64_t bound : std::views::reverse(bounds)) {
-    if (const JsonMember* entry = find(fmt::format("M_GEQ_{}", bound)); entry != nullptr && m >= bound)
+    if (const io::JsonMember* entry = find(fmt::format("M_GEQ_{}", bound)); entry != nullptr && m >= bound)
       return entry;
   }
   return find("any");
@@ -186,7 +187,7 @@ const JsonMember* Config::entry_for(std::int64_t m) const {
 
 std::vector<Fault> Config::faults() const {
   // Every choice changes at a bound or just past it.
-  std::set<const JsonMember*> taken;
+  std::set<const io::JsonMember*> taken;
   std::set<std::string> listed{"any"};
   for (const std::int64_t bound : bounds_of(name.family)) {
     listed.insert({fmt::format("M_LEQ_{}", bound), fmt::format("M_GEQ_{}", bound)});
@@ -196,7 +197,7 @@ std::vector<Fault> Config::faults() const {
   const auto add = [&](const char* kind, std::string cause) {
     found.push_back({source.string(), kind, std::move(cause)});
   };
-  for (const JsonMember& member : members) {
+  for (const io::JsonMember& member : members) {
     const std::string key = excerpt(member.name);
     if (!member.is_object()) {
       if (listed.contains(member.name)) add("bad entry", key + " is not an object");
@@ -217,7 +218,7 @@ std::vector<Fault> Config::faults() const {
   return found;
 }
 
-Tiling Tiling::of(const JsonMember& entry, std::string_view family, std::int64_t problem_k) {
+Tiling Tiling::of(const io::JsonMember& entry, std::string_view family, std::int64_t problem_k) {
   Tiling tiling{number_in(entry, {"BLOCK_SIZE_M", "BLOCK_M"}, 0),
                 number_in(entry, {"BLOCK_SIZE_N", "BLOCK_N"}, 0),
                 number_in(entry, {"BLOCK_SIZE_K", "BLOCK_K"}, 0), number_in(entry, {"NUM_KSPLIT"}, 1)};
@@ -263,4 +264,4 @@ std::vector<Config> load_configs(const fs::path& root) {
   return configs;
 }
 
-}  // namespace gemmsmith::formats::aiter
+}  // namespace gemmsmith::aiter

@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "formats/aiter/fault.hpp"
-#include "formats/json.hpp"
+#include "compat/aiter/fault.hpp"
 #include "gemmsmith/problem.hpp"
+#include "io/json.hpp"
 
-namespace gemmsmith::formats::aiter {
+namespace gemmsmith::aiter {
 
 enum class Layout : std::uint8_t { nested, flat };
 
@@ -20,11 +20,11 @@ struct ConfigName {
   std::string family;       ///< Such as "GEMM-A8W8".
   std::string suffix = {};  ///< Such as "N=6144-K=4096"; empty for the family's default.
   Layout layout = Layout::nested;
-  std::string backend = "triton";  ///< Empty for the flat layout's common folder.
+  std::string backend = "triton";  ///< It is empty for the flat layout's common folder.
 
-  /// Nothing for a path that aiter would not look at.
+  /// Returns nothing for a path that aiter would not look at.
   static std::optional<ConfigName> of(const std::filesystem::path& path);
-  /// Below aiter's `configs` folder.
+  /// The path is relative to aiter's `configs` folder.
   [[nodiscard]] std::filesystem::path path() const;
   [[nodiscard]] ConfigName in(Layout other) const;
 };
@@ -38,16 +38,16 @@ std::vector<std::int64_t> bounds_of(std::string_view family);
 
 struct Config {
   std::filesystem::path source;
-  ConfigName name;  ///< Without an architecture or a family, if the path tells none.
-  std::vector<JsonMember> members;
+  ConfigName name;  ///< It has no architecture or family if the path tells none.
+  std::vector<io::JsonMember> members;
 
   /// Throws InputError with the file and the cause.
   static Config load(const std::filesystem::path& path);
   [[nodiscard]] std::string text() const;
 
-  [[nodiscard]] const JsonMember* find(std::string_view key) const;
-  /// Null if aiter would raise an error.
-  [[nodiscard]] const JsonMember* entry_for(std::int64_t m) const;
+  [[nodiscard]] const io::JsonMember* find(std::string_view key) const;
+  /// Returns null if aiter would raise an error.
+  [[nodiscard]] const io::JsonMember* entry_for(std::int64_t m) const;
   [[nodiscard]] std::vector<Fault> faults() const;
 };
 
@@ -58,7 +58,7 @@ struct Tiling {
   std::int64_t k = 0;
   std::int64_t splits = 1;
 
-  static Tiling of(const JsonMember& entry, std::string_view family, std::int64_t problem_k);
+  static Tiling of(const io::JsonMember& entry, std::string_view family, std::int64_t problem_k);
   /// Why its results would be wrong; empty if they would not. `problem_k` is 0 if it is not known.
   [[nodiscard]] std::string scale_fault(std::string_view family, std::int64_t problem_k) const;
 };
@@ -69,4 +69,4 @@ std::vector<ConfigName> default_names(const std::string& arch, const std::string
 /// Every config below a folder, in the order of their paths.
 std::vector<Config> load_configs(const std::filesystem::path& root);
 
-}  // namespace gemmsmith::formats::aiter
+}  // namespace gemmsmith::aiter

@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace gemmsmith::formats::aiter {
+namespace gemmsmith::aiter {
 
 /// Something in a table that aiter will ignore, reject, or compute wrongly with.
 struct Fault {
@@ -13,4 +13,4 @@ struct Fault {
 
 inline constexpr int kScaleBlock = 128;
 
-}  // namespace gemmsmith::formats::aiter
+}  // namespace gemmsmith::aiter

@@ -1,15 +1,15 @@
-#include "formats/aiter/kernel_name.hpp"
+#include "compat/aiter/kernel_name.hpp"
 
 #include <vector>
 
-#include "formats/text.hpp"
+#include "io/text.hpp"
 
-namespace gemmsmith::formats::aiter {
+namespace gemmsmith::aiter {
 namespace {
 
 using Numbers = std::vector<int>;
 
-/// Empty unless the field is numbers joined by x.
+/// The result is empty unless the field is numbers joined by x.
 Numbers numbers_in(std::string_view field) {
   Numbers numbers;
   while (!field.empty()) {
@@ -59,4 +59,4 @@ std::int64_t KernelName::slices(std::int64_t split_k, bool is_fp4) const {
                      : std::max<std::int64_t>(split_k, 1);
 }
 
-}  // namespace gemmsmith::formats::aiter
+}  // namespace gemmsmith::aiter

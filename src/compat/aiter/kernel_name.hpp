@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace gemmsmith::formats::aiter {
+namespace gemmsmith::aiter {
 
 /// What the name of a CK, CK-Tile or assembly kernel says. Other names say nothing.
 struct KernelName {
@@ -19,4 +19,4 @@ struct KernelName {
   [[nodiscard]] std::int64_t slices(std::int64_t split_k, bool is_fp4) const;
 };
 
-}  // namespace gemmsmith::formats::aiter
+}  // namespace gemmsmith::aiter

@@ -1,4 +1,4 @@
-#include "tune/rocm/aiter_prediction.hpp"
+#include "compat/aiter/prediction.hpp"
 
 #include <fmt/core.h>
 
@@ -8,16 +8,15 @@
 
 #include "core/refuse.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::aiter {
 namespace {
 
-namespace aiter = formats::aiter;
-using formats::JsonMember;
+using io::JsonMember;
 
 constexpr std::string_view kNoteStart = "Predicted by gemmsmith";
 constexpr int kStages = 2;
 constexpr int kStepBytes = 128;
-constexpr int kMostSums = 128 * 256;  ///< That a block's registers hold.
+constexpr int kMostSums = 128 * 256;  ///< A block's registers hold this many.
 /// What stands for the values of M past the last bound, and for the shapes without a file.
 constexpr std::int64_t kManyTokens = 16384;
 constexpr std::int64_t kUsualSize = 4096;
@@ -66,12 +65,12 @@ std::vector<JsonMember> entry_of(const Problem& problem, const model::Profile& p
 }
 
 /// A default serves every K, so it cannot split.
-aiter::Config predict(Problem problem, const model::Profile& profile, const aiter::ConfigName& name) {
+Config predict(Problem problem, const model::Profile& profile, const ConfigName& name) {
   const std::string note =
       fmt::format("{}'s model for the {}, and never measured.", kNoteStart, profile.device.name);
-  aiter::Config config{.name = name, .members = {{"_note", formats::quote_json(note)}}};
+  Config config{.name = name, .members = {{"_note", io::quote_json(note)}}};
   if (name.suffix.empty()) problem.n = problem.k = kUsualSize;
-  std::vector<std::int64_t> bounds = aiter::bounds_of(name.family);
+  std::vector<std::int64_t> bounds = bounds_of(name.family);
   bounds.push_back(kManyTokens);
   for (const std::int64_t bound : bounds) {
     problem.m = bound;
@@ -85,23 +84,23 @@ aiter::Config predict(Problem problem, const model::Profile& profile, const aite
 
 }  // namespace
 
-PredictedConfigs::PredictedConfigs(const formats::Workload& workload, const model::Profile& profile,
-                                   const std::filesystem::path& root, std::optional<aiter::Layout> layout) {
+PredictedConfigs::PredictedConfigs(const workload::Workload& workload, const model::Profile& profile,
+                                   const std::filesystem::path& root, std::optional<Layout> layout) {
   const std::string arch = profile.device.arch.substr(0, profile.device.arch.find(':'));
-  const auto exists = [&](const aiter::ConfigName& name) {
+  const auto exists = [&](const ConfigName& name) {
     std::error_code ignored;
     return std::filesystem::exists(root / name.path(), ignored);
   };
   std::set<std::filesystem::path> made;
   for (const auto& entry : workload.entries()) {
-    aiter::ConfigName name{arch, aiter::config_family(entry.problem)};
+    ConfigName name{arch, config_family(entry.problem)};
     if (!is_exported(name.family, arch)) {
       ++foreign;
       continue;
     }
-    const bool is_flat_here = !exists(name) && exists(name.in(aiter::Layout::flat));
-    name = name.in(layout.value_or(is_flat_here ? aiter::Layout::flat : aiter::Layout::nested));
-    for (const aiter::ConfigName& other : aiter::default_names(arch, name.family)) {
+    const bool is_flat_here = !exists(name) && exists(name.in(Layout::flat));
+    name = name.in(layout.value_or(is_flat_here ? Layout::flat : Layout::nested));
+    for (const ConfigName& other : default_names(arch, name.family)) {
       // aiter reads only the first folder that has a default.
       if (!exists(name) && exists(other)) {
         refuse(
@@ -112,14 +111,14 @@ PredictedConfigs::PredictedConfigs(const formats::Workload& workload, const mode
     }
     if (!exists(name) && made.insert(name.path()).second)
       configs.push_back(predict(entry.problem, profile, name));
-    name.suffix = aiter::shape_suffix(entry.problem);
+    name.suffix = shape_suffix(entry.problem);
     if (made.insert(name.path()).second) configs.push_back(predict(entry.problem, profile, name));
   }
 }
 
-bool is_predicted(const aiter::Config& config) {
+bool is_predicted(const Config& config) {
   const JsonMember* const note = config.find("_note");
   return note != nullptr && note->text.find(kNoteStart) == 1;
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::aiter

@@ -5,22 +5,22 @@
 #include <optional>
 #include <vector>
 
-#include "formats/aiter/config.hpp"
-#include "formats/workload.hpp"
+#include "compat/aiter/config.hpp"
 #include "model/profile.hpp"
+#include "workload/workload.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::aiter {
 
 struct PredictedConfigs {
-  /// One for each weight shape, and a default for each family that has none under `root`. Unless `layout`
-  /// says otherwise they go where aiter will look: beside the default, or else into the nested layout.
-  PredictedConfigs(const formats::Workload& workload, const model::Profile& profile,
-                   const std::filesystem::path& root, std::optional<formats::aiter::Layout> layout);
+  /// Makes a config for each weight shape, and a default for each family that has none under `root`. Unless
+  /// `layout` says otherwise they go where aiter will look: beside the default, or else nested.
+  PredictedConfigs(const workload::Workload& workload, const model::Profile& profile,
+                   const std::filesystem::path& root, std::optional<Layout> layout);
 
-  std::vector<formats::aiter::Config> configs;
+  std::vector<Config> configs;
   std::int64_t foreign = 0;  ///< Problems of families that we write no configs for.
 };
 
-bool is_predicted(const formats::aiter::Config& config);
+bool is_predicted(const Config& config);
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::aiter

@@ -1,28 +1,24 @@
-#include "tune/rocm/aiter_tables.hpp"
+#include "compat/aiter/tables.hpp"
 
 #include <cmath>
 
+#include "compat/aiter/kernel_name.hpp"
 #include "core/extent.hpp"
 #include "core/files.hpp"
 #include "core/refuse.hpp"
-#include "formats/aiter/kernel_name.hpp"
-#include "formats/csv.hpp"
-#include "formats/problem_cells.hpp"
-#include "formats/shape_list.hpp"
-#include "formats/text.hpp"
 #include "gemmsmith/pack.hpp"
+#include "io/csv.hpp"
+#include "io/problem_cells.hpp"
+#include "io/text.hpp"
+#include "measure/roofline.hpp"
 #include "model/profile.hpp"
-#include "tune/roofline.hpp"
+#include "workload/shape_list.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::aiter {
 namespace {
 
 namespace fs = std::filesystem;
-namespace aiter = formats::aiter;
-using aiter::Config;
-using aiter::ConfigName;
-using aiter::Gpu;
-using formats::Cell;
+using io::Cell;
 
 Cell positive(double number) { return number > 0 && std::isfinite(number) ? Cell(number) : Cell(); }
 
@@ -44,16 +40,16 @@ Gpu gpu_of(const Device& device) {
   return {device.arch.substr(0, device.arch.find(':')), device.compute_units};
 }
 
-std::string scale_layout_of(const aiter::KernelName& kernel) {
+std::string scale_layout_of(const KernelName& kernel) {
   if (!kernel.has_eight_warps) return "";
   return kernel.aqrm ? "reads row-major scales as they are (aqrm)" : "transposes the scales on each call";
 }
 
-AiterChoice choice_in(const Config& config, const Problem& problem) {
-  const formats::JsonMember* const entry = config.entry_for(problem.m);
+Choice choice_in(const Config& config, const Problem& problem) {
+  const io::JsonMember* const entry = config.entry_for(problem.m);
   if (entry == nullptr)
     return {.where = config.source.string(), .note = "no key takes this M, which is an error"};
-  const aiter::Tiling tiling = aiter::Tiling::of(*entry, config.name.family, problem.k);
+  const Tiling tiling = Tiling::of(*entry, config.name.family, problem.k);
   const bool is_shaped = !config.name.suffix.empty();
   return {.solution = entry->name,
           .where = config.source.string(),
@@ -64,31 +60,31 @@ AiterChoice choice_in(const Config& config, const Problem& problem) {
           .note = tiling.scale_fault(config.name.family, problem.k)};
 }
 
-/// In aiter's order.
+/// The suffixes come in the order in which aiter tries them.
 std::vector<std::string> suffixes_of(const Problem& problem) {
-  const std::string shape = aiter::shape_suffix(problem);
+  const std::string shape = shape_suffix(problem);
   return {problem.batch > 1 ? fmt::format("B={}-{}", problem.batch, shape) : shape, shape, ""};
 }
 
 }  // namespace
 
-bool AiterTables::are_named_by(const std::string& name) {
+bool Tables::are_named_by(const std::string& name) {
   std::error_code ignored;
-  if (formats::is_csv_name(name) || fs::is_directory(name, ignored)) return true;
+  if (io::is_csv_name(name) || fs::is_directory(name, ignored)) return true;
   const std::string start = peek_file(name);
-  const auto has = [&](std::string_view word) { return formats::contains(start, word); };
+  const auto has = [&](std::string_view word) { return contains(start, word); };
   return !has("gemmsmith-t") && (ConfigName::of(name) || has("\"BLOCK_SIZE_M\""));
 }
 
-AiterTables::AiterTables(const std::string& name) {
+Tables::Tables(const std::string& name) {
   std::error_code ignored;
   if (fs::is_directory(name, ignored)) {
-    configs_ = aiter::load_configs(name);
+    configs_ = load_configs(name);
     if (configs_.empty()) refuse("{}: is a folder, and holds none of aiter's GEMM configs", name);
     for (const Config& config : configs_) places_.emplace(config.name.path(), places_.size());
     if (places_.size() < configs_.size())
       refuse("{}: holds several trees of configs; name one of them", name);
-  } else if (formats::is_csv_name(name)) {
+  } else if (io::is_csv_name(name)) {
     std::vector<fs::path> paths;
     for (std::string_view list = name; !list.empty();) paths.emplace_back(take_until(list, ':'));
     csv_.emplace(fs::exists(name, ignored) ? std::vector<fs::path>{name} : paths);
@@ -97,14 +93,14 @@ AiterTables::AiterTables(const std::string& name) {
   }
 }
 
-std::vector<Gpu> AiterTables::gpus(const Device& device) const {
+std::vector<Gpu> Tables::gpus(const Device& device) const {
   if (device.kind == DeviceKind::hip) return {gpu_of(device)};
   std::set<Gpu> all = csv_ ? csv_->gpus() : std::set<Gpu>{};
   for (const Config& config : configs_) all.insert({config.name.arch});
   return all.empty() ? std::vector<Gpu>(1) : std::vector(all.begin(), all.end());
 }
 
-Gpu AiterTables::gpu(const Device& device) const {
+Gpu Tables::gpu(const Device& device) const {
   const std::vector<Gpu> all = gpus(device);
   if (all.size() > 1)
     refuse("the table is for {} and for {}; choose with --device, such as mi300x", all[0].label(),
@@ -112,18 +108,16 @@ Gpu AiterTables::gpu(const Device& device) const {
   return all.front();
 }
 
-std::optional<Precision> AiterTables::precision() const {
-  if (csv_) return formats::precision_in_file_name(csv_->stem());
-  const auto precision_of = [](const Config& config) {
-    return aiter::precision_of_family(config.name.family);
-  };
+std::optional<Precision> Tables::precision() const {
+  if (csv_) return workload::precision_in_file_name(csv_->stem());
+  const auto precision_of = [](const Config& config) { return precision_of_family(config.name.family); };
   const std::optional<Precision> first = precision_of(configs_.front());
   return std::ranges::count(configs_, first, precision_of) == std::ssize(configs_) ? first : std::nullopt;
 }
 
-std::vector<aiter::Fault> AiterTables::faults() const {
+std::vector<Fault> Tables::faults() const {
   if (csv_) return csv_->faults();
-  std::vector<aiter::Fault> all;
+  std::vector<Fault> all;
   for (const Config& config : configs_) {
     std::ranges::move(config.faults(), std::back_inserter(all));
     // The folders of a back end are also read by callers that ask for it.
@@ -133,7 +127,7 @@ std::vector<aiter::Fault> AiterTables::faults() const {
     if (!places_.empty() && config_at(sibling) == nullptr) {
       all.push_back({config.source.string(), "dead file",
                      fmt::format("it is read only beside {}", sibling.path().string())});
-    } else if (first != nullptr && sibling.backend.empty() && first->name.layout == aiter::Layout::nested) {
+    } else if (first != nullptr && sibling.backend.empty() && first->name.layout == Layout::nested) {
       all.push_back({config.source.string(), "dead file",
                      fmt::format("the folder of {} comes first", first->source.string())});
     }
@@ -141,33 +135,33 @@ std::vector<aiter::Fault> AiterTables::faults() const {
   return all;
 }
 
-const Config* AiterTables::config_at(const ConfigName& name) const {
+const Config* Tables::config_at(const ConfigName& name) const {
   const auto place = places_.find(name.path());
   return place != places_.end() ? &configs_[place->second] : nullptr;
 }
 
-const Config* AiterTables::default_of(const std::string& arch, const std::string& family) const {
-  for (const ConfigName& name : aiter::default_names(arch, family)) {
+const Config* Tables::default_of(const std::string& arch, const std::string& family) const {
+  for (const ConfigName& name : default_names(arch, family)) {
     if (const Config* const config = config_at(name)) return config;
   }
   return nullptr;
 }
 
-AiterChoice AiterTables::choose(const Problem& problem, const Gpu& gpu) const {
+Choice Tables::choose(const Problem& problem, const Gpu& gpu) const {
   return csv_ ? choose_row(problem, gpu) : choose_entry(problem, gpu);
 }
 
-AiterChoice AiterTables::choose_row(Problem problem, const Gpu& gpu) const {
+Choice Tables::choose_row(Problem problem, const Gpu& gpu) const {
   // A log or a model's config cannot say that aiter will shuffle the weights.
   if (csv_->stem().ends_with("_bpreshuffle")) problem = with_packed_weights(problem);
-  const std::optional<aiter::Shape> shape = aiter::Shape::of(problem, gpu.arch);
+  const std::optional<Shape> shape = Shape::of(problem, gpu.arch);
   if (!shape) return {.note = "aiter has no table for these types"};
   if (shape->stem != csv_->stem() && !csv_->rows().empty())
     return {.note = fmt::format("it belongs in the table {}", shape->stem)};
-  const aiter::TunedRow* const row = csv_->find_kernel(problem, gpu);
+  const TunedRow* const row = csv_->find_kernel(problem, gpu);
   if (row == nullptr) return {.note = "no row, so aiter runs its fallback"};
-  const aiter::TunedRow* const split = csv_->find(problem, gpu);
-  const aiter::KernelName kernel = aiter::KernelName::parse(row->kernel);
+  const TunedRow* const split = csv_->find(problem, gpu);
+  const KernelName kernel = KernelName::parse(row->kernel);
   return {.solution = row->kernel,
           .where = row->where,
           .tile = kernel.tile,
@@ -179,14 +173,14 @@ AiterChoice AiterTables::choose_row(Problem problem, const Gpu& gpu) const {
           .note = scale_layout_of(kernel)};
 }
 
-AiterChoice AiterTables::choose_entry(const Problem& problem, const Gpu& gpu) const {
+Choice Tables::choose_entry(const Problem& problem, const Gpu& gpu) const {
   const std::vector<std::string> suffixes = suffixes_of(problem);
-  const std::string family = aiter::config_family(problem);
+  const std::string family = config_family(problem);
   if (places_.empty()) {
     const ConfigName& name = configs_.front().name;
-    const std::optional<Precision> own = aiter::precision_of_family(name.family);
+    const std::optional<Precision> own = precision_of_family(name.family);
     const bool is_custom = !name.suffix.starts_with("N=") && !name.suffix.starts_with("B=");
-    if (!gpu.matches({name.arch}) || (own && own != aiter::precision_of_family(family)) ||
+    if (!gpu.matches({name.arch}) || (own && own != precision_of_family(family)) ||
         (!is_custom && std::ranges::count(suffixes, name.suffix) == 0)) {
       return {.note = "aiter does not read this file for this GPU, type and shape"};
     }
@@ -204,38 +198,37 @@ AiterChoice AiterTables::choose_entry(const Problem& problem, const Gpu& gpu) co
   return choice_in(*fallback, problem);
 }
 
-formats::Sheet explain_aiter(const AiterTables& tables, const std::vector<Problem>& problems,
-                             const Device& device) {
-  formats::Sheet sheet;
+io::Sheet explain_choices(const Tables& tables, const std::vector<Problem>& problems, const Device& device) {
+  io::Sheet sheet;
   for (const Gpu& gpu : tables.gpus(device)) {
     const model::Profile* const profile = profile_of(gpu);
     for (const Problem& problem : problems) {
-      const AiterChoice choice = tables.choose(problem, gpu);
+      const Choice choice = tables.choose(problem, gpu);
       const double predicted =
           profile != nullptr ? model::least_tile_us(problem, profile->device, profile->tiles) : 0;
-      sheet.push_back(formats::joined(formats::problem_cells(problem),
-                                      {{"gpu", gpu.label()},
-                                       {"solution", choice.solution},
-                                       {"where", choice.where},
-                                       {"row_m", choice.row_m ? Cell(*choice.row_m) : Cell()},
-                                       {"tile", choice.tile},
-                                       {"k_slices", choice.slices > 0 ? Cell(choice.slices) : Cell()},
-                                       {"is_tuned", choice.is_tuned},
-                                       {"measured_us", positive(choice.us)},
-                                       {"predicted_us", positive(predicted)},
-                                       {"note", choice.note}}));
+      sheet.push_back(io::joined(io::problem_cells(problem),
+                                 {{"gpu", gpu.label()},
+                                  {"solution", choice.solution},
+                                  {"where", choice.where},
+                                  {"row_m", choice.row_m ? Cell(*choice.row_m) : Cell()},
+                                  {"tile", choice.tile},
+                                  {"k_slices", choice.slices > 0 ? Cell(choice.slices) : Cell()},
+                                  {"is_tuned", choice.is_tuned},
+                                  {"measured_us", positive(choice.us)},
+                                  {"predicted_us", positive(predicted)},
+                                  {"note", choice.note}}));
     }
   }
   return sheet;
 }
 
-AiterAnalysis::AiterAnalysis(const AiterTables& tuned, const AiterTables* baseline,
-                             const formats::Workload* workload, const Device& device) {
+Analysis::Analysis(const Tables& tuned, const Tables* baseline, const workload::Workload* workload,
+                   const Device& device) {
   double before_us = 0;
   double after_us = 0;
   const auto add = [&](const Problem& problem, std::int64_t count, const Gpu& gpu) {
-    const AiterChoice after = tuned.choose(problem, gpu);
-    const AiterChoice before = baseline != nullptr ? baseline->choose(problem, gpu) : AiterChoice{};
+    const Choice after = tuned.choose(problem, gpu);
+    const Choice before = baseline != nullptr ? baseline->choose(problem, gpu) : Choice{};
     const bool compares = before.us > 0 && after.us > 0 && before.row_m == after.row_m;
     before_us += compares ? static_cast<double>(count) * before.us : 0;
     after_us += compares ? static_cast<double>(count) * after.us : 0;
@@ -248,33 +241,32 @@ AiterAnalysis::AiterAnalysis(const AiterTables& tuned, const AiterTables* baseli
     measured.m = after.row_m.value_or(0);
     const model::Profile* const profile = profile_of(gpu);
     const double limit_us =
-        profile != nullptr ? Roofline::of(profile->device, problem).limit_us(measured) : 0;
+        profile != nullptr ? measure::Roofline::of(profile->device, problem).limit_us(measured) : 0;
     const char* const failure = after.is_tuned ? "not timed" : "not tuned";
-    problems.push_back(formats::joined(formats::problem_cells(problem),
-                                       {{"gpu", gpu.label()},
-                                        {"count", count},
-                                        {"row_m", after.row_m ? Cell(*after.row_m) : Cell()},
-                                        {"baseline_us", compares ? Cell(before.us) : Cell()},
-                                        {"tuned_us", positive(after.us)},
-                                        {"speedup", compares ? Cell(before.us / after.us) : Cell()},
-                                        {"tflops", positive(flops_of(measured) / 1e6 / after.us)},
-                                        {"of_roofline", positive(limit_us / after.us)},
-                                        {"status", after.us > 0 ? "ok" : failure},
-                                        {"solution", after.solution}}));
+    problems.push_back(io::joined(io::problem_cells(problem),
+                                  {{"gpu", gpu.label()},
+                                   {"count", count},
+                                   {"row_m", after.row_m ? Cell(*after.row_m) : Cell()},
+                                   {"baseline_us", compares ? Cell(before.us) : Cell()},
+                                   {"tuned_us", positive(after.us)},
+                                   {"speedup", compares ? Cell(before.us / after.us) : Cell()},
+                                   {"tflops", positive(measure::flops_of(measured) / 1e6 / after.us)},
+                                   {"of_roofline", positive(limit_us / after.us)},
+                                   {"status", after.us > 0 ? "ok" : failure},
+                                   {"solution", after.solution}}));
   };
   if (workload != nullptr) {
     const Gpu gpu = tuned.gpu(device);
     for (const auto& entry : workload->entries()) add(entry.problem, entry.count, gpu);
   } else {
-    for (const aiter::TunedRow& row : tuned.csv()->rows()) {
+    for (const TunedRow& row : tuned.csv()->rows()) {
       if (row.gpu.matches(gpu_of(device))) add(row.problem, 1, row.gpu);
     }
   }
   if (after_us > 0) speedup = before_us / after_us;
 }
 
-UntunedLists::UntunedLists(const formats::Workload& workload, const AiterTables* tuned,
-                           const Device& device) {
+UntunedLists::UntunedLists(const workload::Workload& workload, const Tables* tuned, const Device& device) {
   const Gpu gpu = tuned != nullptr ? tuned->gpu(device) : gpu_of(device);
   const Device& rates = device.kind == DeviceKind::hip ? device : profile_of({"gfx942", 304})->device;
   const bool is_preshuffled =
@@ -283,19 +275,20 @@ UntunedLists::UntunedLists(const formats::Workload& workload, const AiterTables*
   std::map<std::string, std::map<std::string, double>> weights;
   for (const auto& entry : workload.entries()) {
     const bool packs = is_preshuffled && bits_of(entry.problem.b.type) == 8;
-    const auto shape = aiter::Shape::of(packs ? with_packed_weights(entry.problem) : entry.problem, gpu.arch);
+    const auto shape = Shape::of(packs ? with_packed_weights(entry.problem) : entry.problem, gpu.arch);
     if (!shape) {
       ++foreign;
       continue;
     }
-    const std::string text = formats::to_csv({shape->cells});
+    const std::string text = io::to_csv({shape->cells});
     const std::size_t header = text.find('\n') + 1;
     files[shape->file_name()] = text.substr(0, header);
     if (tuned != nullptr && tuned->choose(entry.problem, gpu).is_covered) {
       ++covered;
     } else {
       weights[shape->file_name()][text.substr(header)] +=
-          static_cast<double>(entry.count) * Roofline::of(rates, entry.problem).limit_us(entry.problem);
+          static_cast<double>(entry.count) *
+          measure::Roofline::of(rates, entry.problem).limit_us(entry.problem);
     }
   }
   for (const auto& [name, rows] : weights) {
@@ -306,4 +299,4 @@ UntunedLists::UntunedLists(const formats::Workload& workload, const AiterTables*
   }
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::aiter

@@ -1,16 +1,16 @@
-#include "formats/aiter/tuned_csv.hpp"
+#include "compat/aiter/tuned_csv.hpp"
 
 #include <bit>
 #include <cmath>
 #include <tuple>
 
+#include "compat/aiter/kernel_name.hpp"
 #include "core/refuse.hpp"
-#include "formats/aiter/kernel_name.hpp"
-#include "formats/csv.hpp"
-#include "formats/shape_list.hpp"
-#include "formats/text.hpp"
+#include "io/csv.hpp"
+#include "io/text.hpp"
+#include "workload/shape_list.hpp"
 
-namespace gemmsmith::formats::aiter {
+namespace gemmsmith::aiter {
 namespace {
 
 constexpr double kErrorLimit = 0.05;
@@ -30,7 +30,7 @@ std::string torch_name(DType type, bool is_fnuz) {
   }
 }
 
-/// As aiter spells the column, whatever a spreadsheet has made of it.
+/// Spells the column as aiter does, whatever a spreadsheet has made of it.
 std::string_view usual_spelling(std::string_view name) {
   if (name == "err_ratio") return name;
   std::string letters(name);
@@ -60,7 +60,7 @@ std::string stem_of(const Problem& problem) {
 }
 
 /// The columns tell only some stems apart. The file's name tells the rest, or else its kernels' do.
-std::string stem_of(const std::string& file_name, const Fields& row) {
+std::string stem_of(const std::string& file_name, const io::Fields& row) {
   const std::string kernel = to_lower(row.text({"kernelName"}));
   const std::string hint = contains(file_name, "a8w8") || contains(file_name, "a4w4") ? file_name : kernel;
   if (row.has({"dtype"})) return "bf16";
@@ -72,8 +72,9 @@ std::string stem_of(const std::string& file_name, const Fields& row) {
                      contains(hint, "bpreshuffle") ? "_bpreshuffle" : "");
 }
 
-Problem problem_of(const Fields& row, const std::string& stem) {
-  Problem problem = parse_shape(row, precision_in_file_name(stem).value_or(Precision::bf16)).problem;
+Problem problem_of(const io::Fields& row, const std::string& stem) {
+  Problem problem =
+      workload::parse_shape(row, workload::precision_in_file_name(stem).value_or(Precision::bf16)).problem;
   if (stem.ends_with("_bpreshuffle")) problem.b.order = Order::packed;
   problem = with_dense_strides(problem);
   if (problem.m > INT32_MAX) refuse("M is {}, but must fit 32 bits", problem.m);
@@ -95,7 +96,7 @@ std::int64_t fine_step(std::int64_t m) {
   return m <= 4096 ? 64 : 128;
 }
 
-void check_row(const TunedRow& row, const Fields& cells, const std::string& stem,
+void check_row(const TunedRow& row, const io::Fields& cells, const std::string& stem,
                std::vector<Fault>& faults) {
   const auto add = [&](const char* kind, std::string cause) {
     faults.push_back({row.where, kind, std::move(cause)});
@@ -136,11 +137,11 @@ std::optional<Shape> Shape::of(const Problem& problem, const std::string& arch) 
   if (shape.stem == "a8w8" || shape.stem == "a8w8_bpreshuffle")
     shape.cells.emplace_back("q_dtype_w", torch_name(problem.b.type, is_fnuz));
   if (shape.stem == "bf16") {
-    shape.cells = joined(shape.cells, {{"bias", python_name(problem.epilogue.has_bias)},
-                                       {"dtype", torch_name(problem.b.type, is_fnuz)},
-                                       {"outdtype", torch_name(problem.d.type, is_fnuz)},
-                                       {"scaleAB", python_name(problem.b_scales.kind != Scaling::none)},
-                                       {"bpreshuffle", python_name(problem.b.order == Order::packed)}});
+    shape.cells = io::joined(shape.cells, {{"bias", python_name(problem.epilogue.has_bias)},
+                                           {"dtype", torch_name(problem.b.type, is_fnuz)},
+                                           {"outdtype", torch_name(problem.d.type, is_fnuz)},
+                                           {"scaleAB", python_name(problem.b_scales.kind != Scaling::none)},
+                                           {"bpreshuffle", python_name(problem.b.order == Order::packed)}});
   }
   return shape;
 }
@@ -157,8 +158,8 @@ TunedTable::TunedTable(const std::vector<std::filesystem::path>& paths) {
 void TunedTable::read(const std::filesystem::path& path) {
   std::string stem;
   std::vector<TunedRow> rows;
-  const auto names = read_csv(path, {"M", "N", "K"}, [&](const Fields& given, std::int64_t line) {
-    Fields cells;
+  const auto names = io::read_csv(path, {"M", "N", "K"}, [&](const io::Fields& given, std::int64_t line) {
+    io::Fields cells;
     for (const auto& [name, value] : given.all()) cells.add(usual_spelling(name), value);
     if (!cells.has({"us", "soltimes"})) refuse("us is missing, so this is no table that aiter has tuned");
     if (stem.empty()) stem = stem_of(to_lower(path.filename().string()), cells);
@@ -219,7 +220,7 @@ std::string TunedTable::key_of(const Problem& problem) const {
   if (!shape || shape->stem != stem_) return "";
   std::string key;
   for (const auto& [name, cell] : shape->cells) {
-    if (std::ranges::count(columns_, name) != 0) key += to_text(cell) + ',';
+    if (std::ranges::count(columns_, name) != 0) key += io::to_text(cell) + ',';
   }
   return key;
 }
@@ -252,13 +253,13 @@ const TunedRow* TunedTable::find_kernel(const Problem& problem, const Gpu& gpu) 
 }
 
 std::string TunedTable::text() const {
-  Sheet sheet;
+  io::Sheet sheet;
   for (const TunedRow& row : rows_) {
-    Record& record = sheet.emplace_back();
+    io::Record& record = sheet.emplace_back();
     for (const std::string& column : columns_) {
-      const auto cell = std::ranges::find(row.cells, column, &Record::value_type::first);
+      const auto cell = std::ranges::find(row.cells, column, &io::Record::value_type::first);
       std::string value = column == "gfx" ? row.gpu.arch : "";
-      if (cell != row.cells.end()) value = to_text(cell->second);
+      if (cell != row.cells.end()) value = io::to_text(cell->second);
       if (value.empty() && !is_one_of(column, {"kernelName", "gfx"})) {
         if (is_one_of(column, {"cu_num", "q_dtype_w", "libtype"}))
           refuse("{}: has no {}, which the other rows have; add that column", row.where, column);
@@ -266,10 +267,10 @@ std::string TunedTable::text() const {
       }
       // As text, a negative number would be taken for a formula.
       const std::optional<double> negative = value.starts_with('-') ? to_real(value) : std::nullopt;
-      record.emplace_back(column, negative ? Cell(*negative) : Cell(value));
+      record.emplace_back(column, negative ? io::Cell(*negative) : io::Cell(value));
     }
   }
-  return sheet.empty() ? fmt::format("{}\n", fmt::join(columns_, ",")) : to_csv(sheet);
+  return sheet.empty() ? fmt::format("{}\n", fmt::join(columns_, ",")) : io::to_csv(sheet);
 }
 
-}  // namespace gemmsmith::formats::aiter
+}  // namespace gemmsmith::aiter

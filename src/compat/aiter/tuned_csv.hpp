@@ -10,11 +10,11 @@
 #include <string>
 #include <vector>
 
-#include "formats/aiter/fault.hpp"
-#include "formats/sheet.hpp"
+#include "compat/aiter/fault.hpp"
 #include "gemmsmith/problem.hpp"
+#include "io/sheet.hpp"
 
-namespace gemmsmith::formats::aiter {
+namespace gemmsmith::aiter {
 
 /// An empty name or a count of 0 is not known, and matches any.
 struct Gpu {
@@ -29,9 +29,9 @@ struct Gpu {
 /// A problem as a row of the untuned table that it belongs in.
 struct Shape {
   std::string stem;  ///< Such as "a8w8_blockscale". Batched tables end in "_batched".
-  Record cells;
+  io::Record cells;
 
-  /// Nothing if aiter has no table for the problem. `arch` decides between the two kinds of FP8.
+  /// Returns nothing if aiter has no table for the problem. `arch` decides between the two kinds of FP8.
   static std::optional<Shape> of(const Problem& problem, const std::string& arch);
   [[nodiscard]] std::string file_name() const;
 };
@@ -42,10 +42,10 @@ struct TunedRow {
   Problem problem;
   std::string kernel;
   std::int64_t slices = 1;
-  double us = 0;  ///< 0 for a run that failed, and for a placeholder.
+  double us = 0;  ///< It is 0 for a run that failed, and for a placeholder.
   bool has_failed = false;
-  bool has_fault = false;  ///< Of any kind, such as wrong results.
-  Record cells;            ///< As they were read.
+  bool has_fault = false;  ///< Any kind of fault counts, such as wrong results.
+  io::Record cells;        ///< They are kept as they were read.
 };
 
 /// One or more files of one stem, joined as aiter joins them.
@@ -55,7 +55,7 @@ class TunedTable {
   explicit TunedTable(const std::vector<std::filesystem::path>& paths);
 
   [[nodiscard]] const std::string& stem() const { return stem_; }
-  /// Of rows with one key, only the fastest.
+  /// Of rows with one key, only the fastest is kept.
   [[nodiscard]] const std::vector<TunedRow>& rows() const { return rows_; }
   [[nodiscard]] const std::set<Gpu>& gpus() const { return gpus_; }
   [[nodiscard]] const std::vector<Fault>& faults() const { return faults_; }
@@ -83,4 +83,4 @@ class TunedTable {
   std::vector<Fault> faults_;
 };
 
-}  // namespace gemmsmith::formats::aiter
+}  // namespace gemmsmith::aiter

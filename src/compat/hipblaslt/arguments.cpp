@@ -1,20 +1,19 @@
-#include "arguments.hpp"
+#include "compat/hipblaslt/arguments.hpp"
 
 #include <array>
 #include <cmath>
 
 #include "core/files.hpp"
 #include "core/refuse.hpp"
-#include "formats/line_reader.hpp"
-#include "formats/text.hpp"
-#include "formats/yaml.hpp"
+#include "io/line_reader.hpp"
+#include "io/text.hpp"
+#include "io/yaml.hpp"
 #include "runtime/tuning_table.hpp"
 
-namespace gemmsmith::cli {
+namespace gemmsmith::hipblaslt {
 namespace {
 
-using formats::Fields;
-using formats::is_one_of;
+using io::Fields;
 
 constexpr std::size_t kMostEntries = 100'000;
 constexpr std::size_t kMostKeys = 256;
@@ -23,9 +22,9 @@ constexpr std::size_t kMostYamlBytes = std::size_t{256} << 20;
 enum class Kind : std::uint8_t {
   toggle,
   value,
-  size,         ///< The first of several counts.
+  size,         ///< If it is given several times, the first counts.
   scale,        ///< Its value is optional.
-  unsupported,  ///< Refused unless it is off.
+  unsupported,  ///< It is refused unless it is off.
 };
 
 struct Flags {
@@ -115,7 +114,7 @@ std::string_view resolve(std::span<const Alias> aliases, std::string_view word, 
 std::optional<Kind> kind_of(std::string_view name) {
   for (const Flags& flags : kFlags) {
     for (std::string_view names = flags.names; !names.empty();) {
-      if (formats::take_word(names) == name) return flags.kind;
+      if (take_word(names) == name) return flags.kind;
     }
   }
   return std::nullopt;
@@ -164,7 +163,7 @@ void refuse_unsupported(const Fields& fields) {
   refuse_unless(!is_one_of(fields.text({"initialization"}), {"zero", "special"}), "initialization");
 }
 
-formats::hipblaslt::Call call_of(const Fields& fields) {
+workload::HipblasltCall call_of(const Fields& fields) {
   choice(fields, "function", {"matmul"});
   choice(fields, "initialization", {"hpl", "rand_int", "trig_float", "norm_dist"});
   choice(fields, "activation_type", {"none", "relu", "gelu", "swish", "clamp", "sigmoid"});
@@ -172,7 +171,7 @@ formats::hipblaslt::Call call_of(const Fields& fields) {
     choice(fields, "compute_type",
            {"f32_r", "xf32_r", "f64_r", "i32_r", "f32_f16_r", "f32_bf16_r", "s", "x", "d", "i"});
   try {
-    auto call = formats::hipblaslt::Call::of(fields);
+    auto call = workload::HipblasltCall::of(fields);
     call.alpha = fields.number({"alpha"}, 1);
     if (!fields.is_on({"any_stride"})) call.raise_strides();
     return call;
@@ -181,7 +180,7 @@ formats::hipblaslt::Call call_of(const Fields& fields) {
   }
 }
 
-void choose_solutions(const Fields& fields, tune::Replay& replay) {
+void choose_solutions(const Fields& fields, Replay& replay) {
   // Profiles give the method as a number.
   std::string_view method = fields.text({"algo_method"}, "heuristic");
   if (!is_one_of(method, {"heuristic", "all", "index", "0", "1", "2"}))
@@ -205,27 +204,27 @@ void choose_solutions(const Fields& fields, tune::Replay& replay) {
 
 std::string yaml_text(const std::string& path) {
   std::ifstream stream = open_input(path);
-  formats::LineReader lines(stream, path);
+  io::LineReader lines(stream, path);
   std::string text;
-  while (const std::optional<formats::Line> line = lines.next()) {
-    text.append(formats::without_empty_pairs(line->text)).push_back('\n');
+  while (const std::optional<io::Line> line = lines.next()) {
+    text.append(io::without_empty_pairs(line->text)).push_back('\n');
     if (text.size() > kMostYamlBytes)
       refuse("{}:{}: is larger than the limit of {} MiB", path, line->number, kMostYamlBytes >> 20);
   }
   return text;
 }
 
-Arguments arguments_of(const formats::YamlNode& entry) {
-  using formats::YamlError;
+Arguments arguments_of(const io::YamlNode& entry) {
+  using io::YamlError;
   if (entry.children.size() > kMostKeys)
     throw YamlError(entry.line, fmt::format("an entry has more than {} keys", kMostKeys));
   Arguments arguments{{"logged", ""}};
-  for (const formats::YamlNode& value : entry.children) {
+  for (const io::YamlNode& value : entry.children) {
     const std::string_view name = resolve(kYamlKeys, value.key, value.key);
     if (name.empty()) continue;
     if (!kind_of(name))
       throw YamlError(value.line, fmt::format("the key {} is not supported", excerpt(value.key)));
-    if (value.kind != formats::YamlNode::Kind::scalar)
+    if (value.kind != io::YamlNode::Kind::scalar)
       throw YamlError(value.line, fmt::format("{} must be a single value", value.key));
     if (name != "verify" || !is_one_of(value.text, {"0", "false"})) arguments.emplace_back(name, value.text);
   }
@@ -247,8 +246,7 @@ Arguments parse_arguments(std::span<const std::string> words) {
       throw UsageError(fmt::format("Missing required value for {}", flag));
     const std::string value = has_value && kind != Kind::toggle ? *word++ : "";
     if (name == "compute_type" && value.starts_with("c_")) refuse_value(name, value, "spelt without c_");
-    if (kind != Kind::size || formats::hipblaslt::value_in(arguments, name).empty())
-      arguments.emplace_back(name, value);
+    if (kind != Kind::size || io::value_in(arguments, name).empty()) arguments.emplace_back(name, value);
   }
   return arguments;
 }
@@ -256,24 +254,24 @@ Arguments parse_arguments(std::span<const std::string> words) {
 std::vector<YamlEntry> read_yaml(const std::string& path) {
   std::vector<YamlEntry> entries;
   try {
-    formats::parse_yaml(yaml_text(path), [&](const formats::YamlNode& entry, bool is_item) {
+    io::parse_yaml(yaml_text(path), [&](const io::YamlNode& entry, bool is_item) {
       if (!is_item && entry.text.empty()) return;
       const std::string where = fmt::format("{}:{}", path, entry.line);
-      if (!is_item || entry.kind != formats::YamlNode::Kind::mapping)
+      if (!is_item || entry.kind != io::YamlNode::Kind::mapping)
         refuse("{}: {} is not part of a list of '- {{ key: value, ... }}'", where, excerpt(entry.text));
       if (entries.size() == kMostEntries)
         refuse("{}: there are more than the limit of {} entries", where, kMostEntries);
       entries.push_back({where, arguments_of(entry)});
     });
-  } catch (const formats::YamlError& error) {
+  } catch (const io::YamlError& error) {
     refuse("{}:{}: {}", path, error.line(), error.what());
   }
   if (entries.empty()) refuse("{} holds no problem", path);
   return entries;
 }
 
-tune::Replay replay_of(const Arguments& arguments, bool tuning) {
-  const Fields given = formats::hipblaslt::fields_of(arguments);
+Replay replay_of(const Arguments& arguments, bool tuning) {
+  const Fields given = io::fields_of(arguments);
   Fields fields;
   for (const std::string_view size : {"sizem", "sizen", "sizek"}) fields.add(size, "128");
   for (const std::string_view type : {"a_type", "b_type", "c_type", "d_type"})
@@ -281,21 +279,20 @@ tune::Replay replay_of(const Arguments& arguments, bool tuning) {
   for (const auto& [name, value] : given.all()) fields.add(name, value);
   refuse_unsupported(fields);
 
-  tune::Replay replay{
-      .call = call_of(fields),
-      .split_k = static_cast<int>(integer(fields, "splitk", 0, 0, 255)),
-      .group = static_cast<int>(integer(fields, "wgm", 0, 0, 255)),
-      .skip_ratio = fields.number({"skip_slow_solution_ratio"}, 0),
-      // Applications log --iters 0.
-      .iterations = std::max<std::int64_t>(1, integer(fields, "iters", tuning ? 1000 : 10, 0)),
-      .cold_iterations = integer(fields, "cold_iters", tuning ? 1000 : 2, 0),
-      .rotating_mib = integer(fields, "rotating", tuning ? 512 : 0, 0),
-      .verify = fields.is_on({"verify"}),
-      .flush = tuning || fields.is_on({"flush"}),
-      .gpu_timer = fields.is_on({"use_gpu_timer"}),
-      .kernel_info = fields.is_on({"print_kernel_info"}),
-      .function_name = fields.is_on({"log_function_name"}),
-      .tuning = tuning};
+  Replay replay{.call = call_of(fields),
+                .split_k = static_cast<int>(integer(fields, "splitk", 0, 0, 255)),
+                .group = static_cast<int>(integer(fields, "wgm", 0, 0, 255)),
+                .skip_ratio = fields.number({"skip_slow_solution_ratio"}, 0),
+                // Applications log --iters 0.
+                .iterations = std::max<std::int64_t>(1, integer(fields, "iters", tuning ? 1000 : 10, 0)),
+                .cold_iterations = integer(fields, "cold_iters", tuning ? 1000 : 2, 0),
+                .rotating_mib = integer(fields, "rotating", tuning ? 512 : 0, 0),
+                .verify = fields.is_on({"verify"}),
+                .flush = tuning || fields.is_on({"flush"}),
+                .gpu_timer = fields.is_on({"use_gpu_timer"}),
+                .kernel_info = fields.is_on({"print_kernel_info"}),
+                .function_name = fields.is_on({"log_function_name"}),
+                .tuning = tuning};
   replay.scalars = {replay.call.alpha, replay.call.beta,
                     static_cast<float>(fields.number({"activation_arg1"}, 0)),
                     static_cast<float>(fields.number({"activation_arg2"}, HUGE_VAL))};
@@ -322,6 +319,22 @@ tune::Replay replay_of(const Arguments& arguments, bool tuning) {
   return replay;
 }
 
+std::vector<Replay> read_replays(const std::string& path, const Arguments& flags, bool tuning, bool& failed) {
+  std::vector<Replay> replays;
+  for (auto& [where, arguments] : read_yaml(path)) {
+    arguments.insert(arguments.end(), flags.begin(), flags.end());
+    try {
+      replays.push_back(replay_of(arguments, tuning));
+    } catch (const Unsupported& error) {
+      fmt::print(stderr, "error: {}: {}\n", where, error.what());
+      failed = true;
+    } catch (const InputError& error) {
+      refuse("{}: {}", where, error.what());
+    }
+  }
+  return replays;
+}
+
 std::string help_text() {
   std::string text =
       "Times a matrix product on gemmsmith's back ends, with the flags and the output of hipblaslt-bench.\n"
@@ -329,10 +342,10 @@ std::string help_text() {
   for (const Flags& flags : kFlags) {
     text += ' ';
     for (std::string_view names = flags.names; !names.empty();)
-      text += fmt::format(" --{}", formats::take_word(names));
+      text += fmt::format(" --{}", take_word(names));
     text += fmt::format("\n        {}\n", flags.help);
   }
   return text;
 }
 
-}  // namespace gemmsmith::cli
+}  // namespace gemmsmith::hipblaslt

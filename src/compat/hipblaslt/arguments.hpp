@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "compat/hipblaslt/replay.hpp"
 #include "gemmsmith/error.hpp"
-#include "tune/replay.hpp"
 
-namespace gemmsmith::cli {
+namespace gemmsmith::hipblaslt {
 
 /// A flag that is unknown, or whose value is. hipblaslt-bench exits with status 255 for these.
 class UsageError : public InputError {
@@ -17,7 +17,7 @@ class UsageError : public InputError {
 };
 
 /// Flags under their long names, without dashes. A switch has an empty value.
-using Arguments = formats::hipblaslt::Columns;
+using Arguments = io::Columns;
 
 Arguments parse_arguments(std::span<const std::string> words);
 
@@ -31,8 +31,12 @@ std::vector<YamlEntry> read_yaml(const std::string& path);
 
 /// Fills in the defaults, which differ while a tuning file is written. Throws UsageError, or another
 /// InputError or Unsupported for what we do not run.
-tune::Replay replay_of(const Arguments& arguments, bool tuning);
+Replay replay_of(const Arguments& arguments, bool tuning);
+
+/// Flags on the command line win over a file's keys. Entries that we cannot run are named and left out.
+/// Those set `failed`.
+std::vector<Replay> read_replays(const std::string& path, const Arguments& flags, bool tuning, bool& failed);
 
 std::string help_text();
 
-}  // namespace gemmsmith::cli
+}  // namespace gemmsmith::hipblaslt

@@ -1,4 +1,4 @@
-#include "tune/rocm/clock_pin.hpp"
+#include "compat/hipblaslt/clock_pin.hpp"
 
 #include <fcntl.h>
 #include <sys/wait.h>
@@ -10,9 +10,9 @@
 #include "core/files.hpp"
 #include "core/refuse.hpp"
 #include "core/text.hpp"
-#include "tune/rocm/program.hpp"
+#include "io/program.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::hipblaslt {
 namespace {
 
 constexpr const char* kMegahertz = "1900";
@@ -24,10 +24,10 @@ constexpr const char* kMegahertz = "1900";
   while (::read(lifeline, &nothing, 1) < 0 && errno == EINTR) {
   }
   for (const std::string& card : cards) {
-    const Ending ending = run({{smi, "-r", "-d", card}});
-    if (!ending.failure.empty()) {
+    const io::ProgramResult finished = io::run({{smi, "-r", "-d", card}});
+    if (!finished.failure.empty()) {
       fmt::print(stderr, "gemmsmith: warning: the clock may still be pinned ({}); run rocm-smi -r -d {}\n",
-                 ending.cause(), card);
+                 finished.cause(), card);
     }
   }
   ::_exit(0);
@@ -36,7 +36,7 @@ constexpr const char* kMegahertz = "1900";
 }  // namespace
 
 ClockPin::ClockPin(const std::vector<int>& gpus) {
-  const std::optional<std::string> smi = find_program("rocm-smi");
+  const std::optional<std::string> smi = io::find_program("rocm-smi");
   if (!smi) refuse("--stablize_gpu needs rocm-smi, which is not on PATH");
   std::vector<std::string> cards;
   for (const int gpu : gpus)
@@ -52,11 +52,18 @@ ClockPin::ClockPin(const std::vector<int>& gpus) {
   lifeline_ = ends[1];
 
   for (const std::string& card : cards) {
-    const Ending ending = run({{*smi, "--setperfdeterminism", kMegahertz, "-d", card}});
-    if (ending.failure.empty()) continue;
+    const io::ProgramResult finished = io::run({{*smi, "--setperfdeterminism", kMegahertz, "-d", card}});
+    if (finished.failure.empty()) continue;
     release();
-    throw Error(fmt::format("rocm-smi cannot pin the clock of GPU {}: {}", card, ending.cause()));
+    throw Error(fmt::format("rocm-smi cannot pin the clock of GPU {}: {}", card, finished.cause()));
   }
+}
+
+std::unique_ptr<ClockPin> pin_clocks(const std::vector<Device>& devices) {
+  ::setenv("HIP_FORCE_DEV_KERNARG", "1", 1);
+  std::vector<int> gpus;
+  for (const Device& device : devices) gpus.push_back(device.index);
+  return std::make_unique<ClockPin>(gpus);
 }
 
 void ClockPin::release() const {
@@ -75,4 +82,4 @@ std::string behind_mask(const char* variable, const std::string& gpu) {
   return std::string(strip_blanks(take_until(list, ',')));
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::hipblaslt

@@ -2,10 +2,13 @@
 
 #include <sys/types.h>
 
+#include <memory>
 #include <string>
 #include <vector>
 
-namespace gemmsmith::tune {
+#include "gemmsmith/device.hpp"
+
+namespace gemmsmith::hipblaslt {
 
 /// Holds AMD GPUs at a steady clock, through rocm-smi. A process of its own releases them when this one has
 /// ended, even by SIGKILL. Make it before any thread.
@@ -25,7 +28,10 @@ class ClockPin {
   int lifeline_ = -1;  ///< The guardian acts when this pipe closes.
 };
 
+/// Pins the clocks of these AMD GPUs, and keeps kernel arguments in device memory as QuickTune does.
+std::unique_ptr<ClockPin> pin_clocks(const std::vector<Device>& devices);
+
 /// What a variable such as HIP_VISIBLE_DEVICES lists in the place `gpu`, which is `gpu` if it is not set.
 std::string behind_mask(const char* variable, const std::string& gpu);
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::hipblaslt

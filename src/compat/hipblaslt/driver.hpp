@@ -7,25 +7,23 @@
 #include <string>
 #include <vector>
 
-#include "formats/hipblaslt/call.hpp"
 #include "tune/agenda.hpp"
+#include "workload/hipblaslt_call.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::hipblaslt {
 
-/// The command lines that time a product.
+/// The command lines that time a GEMM.
 struct BenchCommands {
-  using Call = formats::hipblaslt::Call;
-
   std::string program = "hipblaslt-bench";
   std::int64_t requested = 128;  ///< Solutions that a search asks for; -1 is all.
-  /// Unset, both fall as the product grows.
+  /// If they are unset, both fall as the GEMM grows.
   std::optional<std::int64_t> cold_iterations = std::nullopt;
   std::optional<std::int64_t> iterations = std::nullopt;
 
-  [[nodiscard]] std::vector<std::string> baseline(const Call& call) const;
-  [[nodiscard]] std::vector<std::string> search(const Call& call) const;
-  [[nodiscard]] std::vector<std::string> time(const Call& call, std::int64_t index) const;
-  [[nodiscard]] std::vector<std::string> check(const Call& call, std::int64_t index) const;
+  [[nodiscard]] std::vector<std::string> baseline(const workload::HipblasltCall& call) const;
+  [[nodiscard]] std::vector<std::string> search(const workload::HipblasltCall& call) const;
+  [[nodiscard]] std::vector<std::string> time(const workload::HipblasltCall& call, std::int64_t index) const;
+  [[nodiscard]] std::vector<std::string> check(const workload::HipblasltCall& call, std::int64_t index) const;
 };
 
 /// The build of hipBLASLt that a bench runs, and how it writes its tuning file.
@@ -37,27 +35,30 @@ struct Library {
   bool names_kernels = false;
 
   [[nodiscard]] bool is_positional() const { return version > 0 && version < 100'000; }
-  /// As PyTorch's TunableOp records it.
+  /// Returns the name that PyTorch's TunableOp records.
   [[nodiscard]] std::string name() const { return std::to_string(version) + '-' + revision; }
 };
 
 struct DriverOptions {
   BenchCommands commands;
-  std::optional<int> rounds = std::nullopt;  ///< Of the last pass. Unset, the fewest that can show a gain.
-  double timeout_seconds = 300;              ///< Without output, plus an allowance for the problem's size.
+  /// The last pass has this many rounds, or else the fewest that can show a gain.
+  std::optional<int> rounds = std::nullopt;
+  /// The bench may be silent for this long, plus an allowance for the problem's size.
+  double timeout_seconds = 300;
 };
 
 class Driver {
  public:
-  /// Runs a tiny product on each GPU, to learn what it is. Throws if the bench cannot be used.
+  /// Runs a tiny GEMM on each GPU, to learn what it is. Throws if the bench cannot be used.
   Driver(DriverOptions options, const std::vector<int>& gpus);
 
   [[nodiscard]] const std::vector<Device>& devices() const { return devices_; }
   [[nodiscard]] const Library& library() const { return library_; }
 
-  /// Baseline, search, a check of the winner, and a last pass that no choice was made on. Throws Stopped.
-  [[nodiscard]] Result tune(const Device& device, const Turn& turn,
-                            const std::function<bool()>& should_stop) const;
+  /// Times the baseline, searches, checks the winner, and reports from a last pass that no choice was made
+  /// on. Throws Stopped.
+  [[nodiscard]] measure::Result tune(const Device& device, const tune::Assignment& assignment,
+                                     const std::function<bool()>& should_stop) const;
 
  private:
   Device probe(int gpu);
@@ -67,4 +68,4 @@ class Driver {
   std::vector<Device> devices_;
 };
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::hipblaslt

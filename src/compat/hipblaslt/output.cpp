@@ -1,10 +1,11 @@
-#include "formats/hipblaslt/output.hpp"
+#include "compat/hipblaslt/output.hpp"
 
 #include <cmath>
 
-#include "formats/text.hpp"
+#include "core/refuse.hpp"
+#include "io/text.hpp"
 
-namespace gemmsmith::formats::hipblaslt {
+namespace gemmsmith::hipblaslt {
 namespace {
 
 /// Both 0 and negative numbers are real indices.
@@ -13,10 +14,10 @@ constexpr std::int64_t kNoIndex = INT64_MIN;
 Block block_of(std::string_view header, std::string_view values) {
   if (std::ranges::count(header, ',') != std::ranges::count(values, ',')) return {};
   Block block{.columns = columns_of(header, values), .index = kNoIndex};
-  block.us = to_real(value_in(block.columns, "us")).value_or(0);
+  block.us = to_real(io::value_in(block.columns, "us")).value_or(0);
   // ROCm 6.4 misspells it.
   for (const std::string_view name : {"solution_index", "soulution_index"})
-    block.index = to_integer<std::int64_t>(value_in(block.columns, name)).value_or(block.index);
+    block.index = to_integer<std::int64_t>(io::value_in(block.columns, name)).value_or(block.index);
   return block;
 }
 
@@ -39,6 +40,20 @@ void read_labelled(std::string_view line, Output& output) {
 
 }  // namespace
 
+io::Columns columns_of(std::string_view header, std::string_view values) {
+  const auto names = std::ranges::count(header, ',') + 1;
+  const auto cells = std::ranges::count(values, ',') + 1;
+  // In our own rows the device comes last, and its name may hold commas.
+  if (cells < names || (cells > names && !header.ends_with(",device")))
+    refuse("the row has {} values, but {} are expected", cells, names);
+  io::Columns columns;
+  while (std::ssize(columns) < names) {
+    const std::string_view name = strip_blanks(take_until(header, ','));
+    columns.emplace_back(name, strip_blanks(header.empty() ? values : take_until(values, ',')));
+  }
+  return columns;
+}
+
 Output parse_output(std::string_view text) {
   Output output;
   // The last line of a bench that was killed may lack digits.
@@ -59,4 +74,4 @@ Output parse_output(std::string_view text) {
   return output;
 }
 
-}  // namespace gemmsmith::formats::hipblaslt
+}  // namespace gemmsmith::hipblaslt

@@ -6,13 +6,16 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/hipblaslt/call.hpp"
+#include "io/columns.hpp"
 
-namespace gemmsmith::formats::hipblaslt {
+namespace gemmsmith::hipblaslt {
+
+/// Pairs a header's names with a row's values. Throws InputError unless the two lines have as many columns.
+io::Columns columns_of(std::string_view header, std::string_view values);
 
 /// One solution's result.
 struct Block {
-  Columns columns;
+  io::Columns columns;
   double us = 0;
   std::int64_t index = 0;
   std::string solution_name;
@@ -22,13 +25,13 @@ struct Block {
 struct Output {
   int version = 0;  ///< 100000 times the major, plus 100 times the minor, plus the patch.
   std::string revision;
-  std::string device;  ///< Of the first device.
-  std::string arch;    ///< With its features, as in "gfx950:sramecc+:xnack-".
-  /// Those that have a time and an index, without the repetition of the winner.
+  std::string device;  ///< It names the first device.
+  std::string arch;    ///< It includes the features, as in "gfx950:sramecc+:xnack-".
+  /// Only blocks with a time and an index are kept, and the winner is not repeated.
   std::vector<Block> blocks;
 };
 
 /// Passes over whatever it does not know, so that the output of a bench that crashed can be read too.
 Output parse_output(std::string_view text);
 
-}  // namespace gemmsmith::formats::hipblaslt
+}  // namespace gemmsmith::hipblaslt

@@ -1,4 +1,4 @@
-#include "tune/replay.hpp"
+#include "compat/hipblaslt/replay.hpp"
 
 #include <fmt/core.h>
 
@@ -6,16 +6,16 @@
 #include <cmath>
 #include <set>
 
-#include "formats/hipblaslt/tuning_file.hpp"
+#include "compat/hipblaslt/tuning_file.hpp"
 #include "gemmsmith/error.hpp"
+#include "measure/clock.hpp"
+#include "measure/fixture.hpp"
 #include "runtime/tuning_table.hpp"
-#include "tune/fixture.hpp"
-#include "tune/search.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::hipblaslt {
 namespace {
 
-using formats::hipblaslt::Columns;
+using io::Columns;
 using Pairs = std::vector<reference::Checker::Pair>;
 
 /// The release whose output we follow.
@@ -68,7 +68,7 @@ struct Block {
 
 class Player {
  public:
-  Player(const Replay& request, Testbed& testbed)
+  Player(const Replay& request, measure::Testbed& testbed)
       : request_(request), testbed_(testbed), problem_(request.call.problem()) {}
 
   ReplayOutcome play() {
@@ -80,10 +80,10 @@ class Player {
       return {.has_failures = true};
     }
     fixture_.emplace(testbed_, problem_,
-                     FixtureOptions{.scalars = request_.scalars,
-                                    .for_timing = true,
-                                    .copies = rotating_copies(),
-                                    .in_place = request_.in_place});
+                     measure::FixtureOptions{.scalars = request_.scalars,
+                                             .for_timing = true,
+                                             .copies = rotating_copies(),
+                                             .in_place = request_.in_place});
     fmt::print("Is supported {0} / Total solutions: {0}\n", plans.size());
 
     ReplayOutcome outcome;
@@ -93,7 +93,7 @@ class Player {
         const std::optional<Block> block = measure(plans[position], position);
         if (!block) continue;
         print(*block, request_.tuning && plans.size() == 1);
-        const bool is_wrong = formats::hipblaslt::value_in(block->check, "atol") == "failed";
+        const bool is_wrong = io::value_in(block->check, "atol") == "failed";
         outcome.has_failures |= is_wrong;
         if (!is_wrong && (!best || block->us < best->us)) best = block;
       } catch (const Error& error) {
@@ -108,8 +108,7 @@ class Player {
       print(*best, request_.tuning);
     }
     outcome.winner = timing_columns(*best);
-    append(*outcome.winner,
-           formats::hipblaslt::own_solution_columns(problem_, best->solution.name(), testbed_.device()));
+    append(*outcome.winner, own_solution_columns(problem_, best->solution.name(), testbed_.device()));
     return outcome;
   }
 
@@ -173,7 +172,7 @@ class Player {
     return us;
   }
 
-  /// Nothing for a solution that is skipped as slow.
+  /// Returns nothing for a solution that is skipped as slow.
   std::optional<Block> measure(const Plan& plan, std::size_t position) {
     // Loads the kernel, and meets its errors outside a capture.
     if (testbed_.is_gpu()) fixture_->run(plan);
@@ -189,10 +188,10 @@ class Player {
   }
 
   Columns check(const Plan& plan) {
-    const double start = seconds_now();
+    const double start = measure::seconds_now();
     const reference::Checker& checker = fixture_->checker();
-    if (oracle_us_ == 0) oracle_us_ = 1e6 * (seconds_now() - start);
-    const Verdict verdict = fixture_->check(plan);
+    if (oracle_us_ == 0) oracle_us_ = 1e6 * (measure::seconds_now() - start);
+    const measure::Verdict verdict = fixture_->check(plan);
     if (!verdict.passed) fmt::print(stderr, "error: {}: {}\n", plan.solution().name(), verdict.reason);
     const std::string output = fixture_->output();
     const Pairs pairs = checker.pairs(reinterpret_cast<const std::byte*>(output.data()));
@@ -224,8 +223,7 @@ class Player {
     append(columns, timing_columns(block));
     append(columns, block.check);
     if (with_index) columns.emplace_back("solution_index", std::to_string(solution_index(name)));
-    fmt::print("[{}]:{}\n    {}\n", block.position, formats::hipblaslt::header_line(columns),
-               formats::hipblaslt::value_line(columns));
+    fmt::print("[{}]:{}\n    {}\n", block.position, io::header_line(columns), io::value_line(columns));
     if (request_.kernel_info) {
       fmt::print("    --Solution index: {}\n    --Solution name:  {}\n    --kernel name:    {}.{}\n",
                  solution_index(name), name, block.solution.backend, block.solution.kernel);
@@ -234,16 +232,18 @@ class Player {
   }
 
   const Replay& request_;
-  Testbed& testbed_;
+  measure::Testbed& testbed_;
   Problem problem_;
-  std::optional<Fixture> fixture_;
+  std::optional<measure::Fixture> fixture_;
   double best_warm_up_us_ = HUGE_VAL;
   double oracle_us_ = 0;
 };
 
 }  // namespace
 
-ReplayOutcome replay(const Replay& request, Testbed& testbed) { return Player(request, testbed).play(); }
+ReplayOutcome replay(const Replay& request, measure::Testbed& testbed) {
+  return Player(request, testbed).play();
+}
 
 void print_banner(const Device& device, int device_id, std::size_t device_count) {
   fmt::print("hipBLASLt version: {}\nhipBLASLt git version: {}\n", kDialect, kOwnRevision);
@@ -256,4 +256,4 @@ void print_banner(const Device& device, int device_id, std::size_t device_count)
              static_cast<double>(device.l1_bytes) / 1e3);
 }
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::hipblaslt

@@ -1,22 +1,22 @@
-// Times one product as hipblaslt-bench does, on our back ends, and prints what that program would.
+// Times one GEMM as hipblaslt-bench does, on our back ends, and prints what that program would.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 
-#include "formats/hipblaslt/call.hpp"
-#include "tune/testbed.hpp"
+#include "measure/testbed.hpp"
+#include "workload/hipblaslt_call.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::hipblaslt {
 
 struct Replay {
-  formats::hipblaslt::Call call;
+  workload::HipblasltCall call;
   Scalars scalars;
   bool in_place = false;
 
-  std::optional<std::int64_t> index;      ///< Only the solution with this index.
-  std::optional<std::int64_t> requested;  ///< Only the first few. Unset, all.
-  int split_k = 0;                        ///< Unless 0, only solutions with this knob.
+  std::optional<std::int64_t> index;      ///< If set, only the solution with this index runs.
+  std::optional<std::int64_t> requested;  ///< If set, only this many of the first solutions run.
+  int split_k = 0;                        ///< Unless this is 0, only solutions with this knob run.
   int group = 0;
   std::optional<std::int64_t> workspace_bytes;
   double skip_ratio = 0;
@@ -36,13 +36,13 @@ struct Replay {
 
 struct ReplayOutcome {
   /// The fastest solution that did not fail, as a row of a tuning file.
-  std::optional<formats::hipblaslt::Columns> winner;
+  std::optional<io::Columns> winner;
   bool has_failures = false;
 };
 
 /// Results go to standard output as they come, and the reasons for failures to standard error.
-ReplayOutcome replay(const Replay& request, Testbed& testbed);
+ReplayOutcome replay(const Replay& request, measure::Testbed& testbed);
 
 void print_banner(const Device& device, int device_id, std::size_t device_count);
 
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::hipblaslt

@@ -4,33 +4,28 @@
 #include <filesystem>
 #include <string>
 
+#include "compat/hipblaslt/driver.hpp"
 #include "tune/folder.hpp"
-#include "tune/rocm/driver.hpp"
 
-namespace gemmsmith::tune {
+namespace gemmsmith::quicktune {
 
-inline constexpr const char* kTuningFileName = "tuning.txt";
-
-struct QuickTuneRun {
+struct Run {
   std::filesystem::path folder;
   std::string input;  ///< Its name is part of the deduplicated log's.
-  BenchCommands commands;
-  Library library;  ///< With `kOwnRevision` for our back ends.
+  hipblaslt::BenchCommands commands;
+  hipblaslt::Library library;  ///< For our back ends its revision is `kOwnRevision`.
   Device device;
   bool is_hipblaslt = false;  ///< Whether a bench measures, under the rules of hipBLASLt.
 };
 
 /// The deduplicated log, the commands that reproduce the timings, `tuning_result.csv` and the tuning files.
-Folder::Companions quicktune_files(const QuickTuneRun& run);
+tune::Folder::ExtraFiles extra_files(const Run& run);
 
 /// Writes a line for each job that has calls into `folder`, and returns the file's path.
-std::filesystem::path write_unique_log(const std::vector<Job>& jobs, const std::filesystem::path& folder,
-                                       const std::string& input);
+std::filesystem::path write_unique_log(const std::vector<workload::Job>& jobs,
+                                       const std::filesystem::path& folder, const std::string& input);
 
-/// Whether hipBLASLt can swizzle these weights once A is transposed.
-bool hipblaslt_can_swizzle(const Problem& problem);
+/// Removes the jobs with packed weights of a type or a layout that hipBLASLt cannot swizzle.
+void drop_what_hipblaslt_cannot_swizzle(std::vector<workload::Job>& jobs);
 
-/// `path` if it is a tuning file, else the one that tune wrote into this folder or beside this table.
-std::optional<std::filesystem::path> find_tuning_file(const std::filesystem::path& path);
-
-}  // namespace gemmsmith::tune
+}  // namespace gemmsmith::quicktune

@@ -6,23 +6,23 @@
 #include <string>
 #include <vector>
 
-#include "formats/hipblaslt/call.hpp"
-#include "formats/left_out.hpp"
-#include "formats/workload.hpp"
+#include "workload/hipblaslt_call.hpp"
+#include "workload/left_out.hpp"
+#include "workload/workload.hpp"
 
-namespace gemmsmith::formats::hipblaslt {
+namespace gemmsmith::quicktune {
 
 struct Latency {
-  double us = 0;      ///< Not positive after a failure.
-  std::string index;  ///< The solution's, or a word for the failure.
+  double us = 0;      ///< It is not positive after a failure.
+  std::string index;  ///< It holds the solution's index, or a word for the failure.
 };
 
-struct QuickTuneResult {
-  Call call;
+struct Result {
+  workload::HipblasltCall call;
   std::int64_t count = 0;
   Latency baseline;
   Latency tuned;
-  bool is_matched = true;  ///< False for a logged problem that the CSV has no row for.
+  bool is_matched = true;  ///< It is false for a logged problem that the CSV has no row for.
 
   [[nodiscard]] bool ok() const { return baseline.us > 0 && tuned.us > 0; }
   [[nodiscard]] double total_us(const Latency& latency) const {
@@ -30,18 +30,19 @@ struct QuickTuneResult {
   }
 };
 
-std::string result_csv(const std::vector<QuickTuneResult>& results);
+std::string result_csv(const std::vector<Result>& results);
 
-struct QuickTuneAnalysis {
+struct Analysis {
   /// Gives each problem of the log its row of a `tuning_result.csv`. `unread` are the log's other calls.
   /// Throws InputError for a damaged file.
-  QuickTuneAnalysis(const Workload& log, const std::filesystem::path& csv_path, const LeftOut& unread = {});
+  Analysis(const workload::Workload& log, const std::filesystem::path& csv_path,
+           const workload::LeftOut& unread = {});
 
-  std::vector<QuickTuneResult> results;  ///< The largest baseline total first.
+  std::vector<Result> results;  ///< The largest baseline total comes first.
   double baseline_us = 0;
   double tuned_us = 0;
-  std::int64_t covered_calls = 0;  ///< By those two totals.
-  LeftOut left_out;
+  std::int64_t covered_calls = 0;  ///< The two totals cover this many calls.
+  workload::LeftOut left_out;
 
   [[nodiscard]] std::string csv() const;
 
@@ -49,4 +50,7 @@ struct QuickTuneAnalysis {
   std::int64_t unread_calls_;
 };
 
-}  // namespace gemmsmith::formats::hipblaslt
+std::string to_text(const Analysis& analysis);
+std::string to_json(const Analysis& analysis);
+
+}  // namespace gemmsmith::quicktune

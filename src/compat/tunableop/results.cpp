@@ -1,15 +1,16 @@
-#include "formats/tunableop_results.hpp"
+#include "compat/tunableop/results.hpp"
 
 #include <ranges>
 #include <set>
 
 #include "core/files.hpp"
 #include "core/refuse.hpp"
-#include "formats/line_reader.hpp"
-#include "formats/text.hpp"
+#include "io/line_reader.hpp"
+#include "io/messages.hpp"
+#include "io/text.hpp"
 #include "runtime/tuning_table.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::tunableop {
 namespace {
 
 std::string_view value_of(const Validators& validators, const std::string& key) {
@@ -38,13 +39,13 @@ DType on_gpu(DType type, std::string_view arch) {
   return type == DType::e5m2 ? DType::e5m2_fnuz : type;
 }
 
-std::string layout_of(const BlasCall& call) {
+std::string layout_of(const workload::BlasCall& call) {
   return {call.a.transposed ? 'T' : 'N', call.b.transposed ? 'T' : 'N'};
 }
 
-/// "OP,PARAMS"; empty for a product that PyTorch does not make. Up to 2.6 it left out the leading dimensions.
-std::string signature_of(const hipblaslt::Call& logged, std::string_view arch, bool is_old) {
-  const BlasCall& call = logged.blas;
+/// "OP,PARAMS"; empty for a GEMM that PyTorch does not make. Up to 2.6 it left out the leading dimensions.
+std::string signature_of(const workload::HipblasltCall& logged, std::string_view arch, bool is_old) {
+  const workload::BlasCall& call = logged.blas;
   const auto name_of = [&](DType type) { return type_name(on_gpu(type, arch)); };
   if (call.swizzled_a || call.numerics.tf32 || name_of(call.a.type).empty() || name_of(call.d.type).empty())
     return "";
@@ -82,12 +83,12 @@ void check_owner(const hipblaslt::TuningFile& winners, const Validators& validat
         "build",
         excerpt(winners.revision), revision.empty() ? "not named" : excerpt(revision));
   }
-  for (const hipblaslt::Columns& row : winners.rows) {
-    std::string_view tuned = hipblaslt::value_in(row, "gcnArchName");
+  for (const io::Columns& row : winners.rows) {
+    std::string_view tuned = io::value_in(row, "gcnArchName");
     std::string_view wanted = value_of(validators, "GCN_ARCH_NAME");
     if (take_until(tuned, ':') == take_until(wanted, ':')) continue;
-    refuse("a winner was tuned on {}, but PyTorch runs on {}",
-           excerpt(hipblaslt::value_in(row, "gcnArchName")), excerpt(value_of(validators, "GCN_ARCH_NAME")));
+    refuse("a winner was tuned on {}, but PyTorch runs on {}", excerpt(io::value_in(row, "gcnArchName")),
+           excerpt(value_of(validators, "GCN_ARCH_NAME")));
   }
 }
 
@@ -96,9 +97,9 @@ void check_owner(const hipblaslt::TuningFile& winners, const Validators& validat
 Validators read_validators(const std::filesystem::path& path) {
   constexpr std::size_t kMost = 100;
   std::ifstream stream = open_input(path);
-  LineReader lines(stream, path.string());
+  io::LineReader lines(stream, path.string());
   Validators validators;
-  while (const std::optional<Line> line = lines.next()) {
+  while (const std::optional<io::Line> line = lines.next()) {
     std::string_view text = line->text;
     if (unquote(take_until(text, ',')) != "Validator" || validators.size() == kMost) continue;
     const std::string key(unquote(take_until(text, ',')));
@@ -109,7 +110,7 @@ Validators read_validators(const std::filesystem::path& path) {
   return validators;
 }
 
-TunableOpResults::TunableOpResults(const hipblaslt::TuningFile& winners, const Validators& validators) {
+Results::Results(const hipblaslt::TuningFile& winners, const Validators& validators) {
   check_owner(winners, validators);
   for (const auto& [key, value] : validators) text += fmt::format("Validator,{},{}\n", key, value);
   std::string_view version = value_of(validators, "PT_VERSION");
@@ -117,12 +118,12 @@ TunableOpResults::TunableOpResults(const hipblaslt::TuningFile& winners, const V
       take_until(version, '.') == "2" && to_integer<int>(take_until(version, '.')).value_or(7) < 7;
   std::set<std::string> written;
   // hipBLASLt prefers the last of equal rows, and PyTorch the first.
-  for (const hipblaslt::Columns& row : std::views::reverse(winners.rows)) {
-    const Fields fields = hipblaslt::fields_of(row);
+  for (const io::Columns& row : std::views::reverse(winners.rows)) {
+    const io::Fields fields = io::fields_of(row);
     // A negative index is a kernel that is made at run time, which PyTorch may not list.
     if (fields.text({"solution_index"}).starts_with('-')) continue;
     try {
-      const hipblaslt::Call call = hipblaslt::Call::of(fields);
+      const workload::HipblasltCall call = workload::HipblasltCall::of(fields);
       const std::string signature = signature_of(call, fields.text({"gcnArchName"}), is_old);
       if (signature.empty() || !written.insert(signature).second) continue;
       text +=
@@ -136,4 +137,13 @@ TunableOpResults::TunableOpResults(const hipblaslt::TuningFile& winners, const V
   left_out = std::ssize(winners.rows) - rows;
 }
 
-}  // namespace gemmsmith::formats
+io::Record export_results(const hipblaslt::TuningFile& winners, const Validators& validators,
+                          io::ExportedFiles& files) {
+  const Results results(winners, validators);
+  if (results.left_out > 0)
+    io::say(fmt::format("left out {} winners that TunableOp has no row of their own for", results.left_out));
+  files.write(files.output, results.text, fmt::format("{} winners", results.rows));
+  return {{"rows", results.rows}, {"left_out", results.left_out}};
+}
+
+}  // namespace gemmsmith::tunableop

@@ -6,23 +6,28 @@
 #include <string>
 #include <vector>
 
-#include "formats/hipblaslt/tuning_file.hpp"
+#include "compat/hipblaslt/tuning_file.hpp"
+#include "io/exported_files.hpp"
 
-namespace gemmsmith::formats {
+namespace gemmsmith::tunableop {
 
 /// PyTorch takes a file only if these are exactly those of its own installation.
 using Validators = std::map<std::string, std::string>;
 
-/// Those of a results file that PyTorch wrote. Throws InputError if it has none.
+/// Reads the validators of a results file that PyTorch wrote. Throws InputError if it has none.
 Validators read_validators(const std::filesystem::path& path);
 
-struct TunableOpResults {
+struct Results {
   /// Throws InputError unless the validators name the library and the GPU that the winners belong to.
-  TunableOpResults(const hipblaslt::TuningFile& winners, const Validators& validators);
+  Results(const hipblaslt::TuningFile& winners, const Validators& validators);
 
   std::string text;
   std::int64_t rows = 0;
-  std::int64_t left_out = 0;  ///< Products that PyTorch does not make, or does not tell from another row.
+  std::int64_t left_out = 0;  ///< GEMMs that PyTorch does not make, or does not tell from another row.
 };
 
-}  // namespace gemmsmith::formats
+/// Writes the results file, and returns the figures for `gemmsmith export --json`.
+io::Record export_results(const hipblaslt::TuningFile& winners, const Validators& validators,
+                          io::ExportedFiles& files);
+
+}  // namespace gemmsmith::tunableop

@@ -1,0 +1,10 @@
+target_sources(gemmsmith_internal PRIVATE
+  bench.cpp
+  efficiency.cpp
+  json.cpp
+  peer.cpp
+  session.cpp
+  suite.cpp
+  summary.cpp
+  sweep_file.cpp
+)

@@ -1,0 +1,3 @@
+target_sources(gemmsmith_internal PRIVATE
+  explanation.cpp
+)

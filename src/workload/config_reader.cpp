@@ -1,0 +1,41 @@
+#include "workload/config_reader.hpp"
+
+#include <utility>
+
+#include "core/refuse.hpp"
+#include "io/text.hpp"
+#include "workload/model_config.hpp"
+
+namespace gemmsmith::workload {
+namespace {
+
+constexpr std::size_t kLargestJson = std::size_t{4} << 20;
+
+}  // namespace
+
+void ConfigReader::keep_line(std::string_view text) {
+  if (std::exchange(is_first_line_, false) ? text.starts_with('{') || text.starts_with("//")
+                                           : !json_.empty()) {
+    if (json_.size() <= kLargestJson) json_.append(text).push_back('\n');
+  }
+}
+
+void ConfigReader::finish() {
+  ModelCalls model;
+  try {
+    if (json_.size() > kLargestJson) refuse("it holds no GEMM call, and is too large for a model's config");
+    model = parse_model_config(json_, scan_.lines.name(), scan_.options);
+  } catch (const Error& error) {
+    const std::string message = fmt::format("{}: {}", scan_.lines.name(), error.what());
+    if (!contains(json_, "\"hidden_size\"")) throw io::ForeignFile(message);
+    throw InputError(message);
+  }
+  scan_.reading = {.formats = {"model config"}};
+  scan_.line = {.number = 1};
+  for (const Call& call : model.calls) scan_.tally(scan_.interpret([&] { return call; }));
+  if (model.grouped_calls > 0) {
+    scan_.list_unsupported("grouped GEMMs (the routed experts) are not supported", model.grouped_calls);
+  }
+}
+
+}  // namespace gemmsmith::workload

@@ -1,0 +1,29 @@
+// Reads a CSV of shapes with the columns M, N and K, below any titles.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "io/csv.hpp"
+#include "workload/scan.hpp"
+
+namespace gemmsmith::workload {
+
+class CsvReader {
+ public:
+  explicit CsvReader(Scan& scan) : scan_(scan) {}
+
+  /// Returns whether the current line is a header or a row. `text` is that line without surrounding blanks.
+  bool take_line(std::string_view text);
+  [[nodiscard]] bool has_header() const { return header_.has_value(); }
+
+ private:
+  void take_left_out(const io::Fields& row);
+  std::string whole_record();
+
+  Scan& scan_;
+  std::optional<io::CsvHeader> header_;
+};
+
+}  // namespace gemmsmith::workload
