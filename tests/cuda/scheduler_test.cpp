@@ -18,7 +18,7 @@ TEST_F(GpuScheduler, ComputesJustTheTilesThatThePreviousKernelCounted) {
   problem.batch = kCounts.size();
   problem.epilogue.has_bias = true;
   problem = with_dense_strides(problem);
-  tune::Fixture fixture(*testbed, problem);
+  measure::Fixture fixture(*testbed, problem);
   Buffer source(device(), sizeof kCounts);
   const std::size_t row_bytes = bytes_of(problem.d.type, problem.n);
 
@@ -39,7 +39,7 @@ TEST_F(GpuScheduler, ComputesJustTheTilesThatThePreviousKernelCounted) {
     const std::string poison = run({});
     const std::string masked = run(kCounts);
     const std::string whole = run({128, 128, 128, 128});
-    const tune::Verdict verdict = fixture.judge();
+    const measure::Verdict verdict = fixture.judge();
     ASSERT_TRUE(verdict.passed) << verdict.reason;
     for (std::int64_t row = 0; row < problem.batch * problem.m; ++row) {
       const int tile_tokens = Masked::kTile.m * tuning.cluster_m;

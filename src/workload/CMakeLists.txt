@@ -1,0 +1,28 @@
+target_sources(gemmsmith_internal PRIVATE
+  band.cpp
+  blas_call.cpp
+  config_reader.cpp
+  csv_reader.cpp
+  cublaslt_log.cpp
+  hipblaslt_call.cpp
+  job.cpp
+  left_out.cpp
+  log_line.cpp
+  log_reader.cpp
+  model_config.cpp
+  model_quantization.cpp
+  reading.cpp
+  rocm_fields.cpp
+  rocm_logs.cpp
+  scan.cpp
+  scanner.cpp
+  shape_list.cpp
+  tunableop_log.cpp
+  type_names.cpp
+  workload.cpp
+  yaml_reader.cpp
+  yaml_shapes.cpp
+)
+# These are not hot, so they are built for a short build.
+set_source_files_properties(hipblaslt_call.cpp job.cpp
+                            TARGET_DIRECTORY gemmsmith_internal PROPERTIES COMPILE_OPTIONS -Og)
