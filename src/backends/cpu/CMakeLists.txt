@@ -4,7 +4,7 @@ target_sources(gemmsmith_internal PRIVATE
   cpu_platform.cpp
   host.cpp
   input.cpp
-  kernels.cpp
+  simd/kernels.cpp
   launcher.cpp
   packing.cpp
   parallel.cpp
@@ -18,17 +18,17 @@ target_link_libraries(gemmsmith_internal PUBLIC OpenMP::OpenMP_CXX)
 target_include_directories(gemmsmith_internal SYSTEM
                            PRIVATE $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
 # The compiler must not fuse a product and a sum of its own accord: every path has to round alike.
-set_source_files_properties(kernels.cpp TARGET_DIRECTORY gemmsmith_internal
+set_source_files_properties(simd/kernels.cpp TARGET_DIRECTORY gemmsmith_internal
                             PROPERTIES COMPILE_OPTIONS "-ffp-contract=off")
 if(GEMMSMITH_SANITIZE OR CMAKE_BUILD_TYPE STREQUAL Debug)
   # Intrinsics need their constants folded. Checks of more than the addresses would keep the register tiles in
   # memory, and add minutes of compile time.
-  set_property(SOURCE kernels.cpp TARGET_DIRECTORY gemmsmith_internal APPEND PROPERTY COMPILE_OPTIONS
+  set_property(SOURCE simd/kernels.cpp TARGET_DIRECTORY gemmsmith_internal APPEND PROPERTY COMPILE_OPTIONS
                -O1 -fno-sanitize=undefined -fno-sanitize-address-use-after-scope -U_GLIBCXX_ASSERTIONS)
 endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   # Highway marks its functions so, and GCC inlines them into the standard library's only if those match.
   # No such instruction is used.
-  set_property(SOURCE kernels.cpp TARGET_DIRECTORY gemmsmith_internal APPEND
+  set_property(SOURCE simd/kernels.cpp TARGET_DIRECTORY gemmsmith_internal APPEND
                PROPERTY COMPILE_OPTIONS -march=armv8-a+crypto)
 endif()

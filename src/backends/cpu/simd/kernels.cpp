@@ -20,7 +20,7 @@
 #endif
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/kernels.cpp"
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/kernels.cpp"
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/simd/epilogue-inl.hpp"
