@@ -18,6 +18,9 @@ endif()
 # The assembly is kept for tests/programs/test_hip.py. Version 5 of the format loads on every ROCm from 6 on.
 # Machine LICM would keep the epilogue's constants in registers throughout, and spill for them.
 set(source ${CMAKE_CURRENT_SOURCE_DIR}/kernels/entry_points.hip)
+# With only the device's side to compile, clang writes no list of dependencies.
+file(GLOB headers CONFIGURE_DEPENDS kernels/*.hpp ../*.hpp ${PROJECT_SOURCE_DIR}/include/gemmsmith/*.hpp
+     ${PROJECT_SOURCE_DIR}/include/gemmsmith/stages/common/*.hpp)
 set(code_objects "")
 foreach(target gfx942 gfx950 gfx1201)
   add_custom_command(
@@ -27,12 +30,10 @@ foreach(target gfx942 gfx950 gfx1201)
             -nogpuinc -nogpulib -mcode-object-version=5 -std=c++20 -O2 -ffp-contract=on -fno-strict-aliasing
             -flax-vector-conversions=all -mllvm -disable-machine-licm -Wall -Wextra -Wno-missing-field-initializers
             -Wno-unused-command-line-argument $<$<BOOL:${GEMMSMITH_WERROR}>:-Werror> -DGEMMSMITH_TARGET=${target}
-            -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src -MD -MF ${target}.d -MT ${target}.hsaco
-            -S ${source} -o ${target}.s
+            -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src -S ${source} -o ${target}.s
     COMMAND ${GEMMSMITH_HIP_COMPILER} --target=amdgcn-amd-amdhsa -mcpu=${target} -mcode-object-version=5 -nogpulib
             -Wno-unused-command-line-argument ${target}.s -o ${target}.hsaco
-    DEPENDS ${source}
-    DEPFILE ${target}.d
+    DEPENDS ${source} ${headers}
     COMMENT "Compiling the HIP kernels for ${target}"
     COMMAND_EXPAND_LISTS VERBATIM)
   list(APPEND code_objects ${CMAKE_CURRENT_BINARY_DIR}/${target}.hsaco)
