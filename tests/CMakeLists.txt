@@ -7,7 +7,7 @@ if(GEMMSMITH_CUDA)
   set_source_files_properties(cuda/neighbours.cu PROPERTIES COMPILE_OPTIONS
                               "-gencode=arch=compute_80,code=compute_80;-gencode=arch=compute_90,code=sm_90")
 else()
-  list(FILTER test_sources EXCLUDE REGEX "/tests/cuda/(concurrency|conversion|cublaslt|graph_edge|platform|prefetch_branch|scheduler|workspaces)_test.cpp$")
+  list(FILTER test_sources EXCLUDE REGEX "/tests/cuda/(concurrency|conversion|cublaslt|graph_edge|platform|prefetch_branch|quantize|scheduler|workspaces)_test.cpp$")
 endif()
 # It compiles kernels as C++.
 set_source_files_properties(cuda/emulation.cpp PROPERTIES COMPILE_OPTIONS "-Wno-unknown-pragmas;-fno-strict-aliasing")

@@ -11,7 +11,17 @@
 
 namespace gemmsmith {
 
-enum class Feature : std::uint8_t { batch, packed_weights, addend, bias, output_scale, batch_invariant };
+enum class Feature : std::uint8_t {
+  batch,
+  packed_weights,
+  addend,
+  bias,
+  output_scale,
+  batch_invariant,
+  residual,
+  norm,
+  quantization
+};
 
 /// A set of Features, input types, Scalings and Activations.
 class Features {
@@ -53,13 +63,14 @@ class Features {
 /// The bindings name every field, so a new one does not compile until it has been considered here.
 constexpr Features features_of(const Problem& problem) {
   [[maybe_unused]] const auto& [m, n, k, batch, a, b, c, d, a_scales, b_scales, epilogue, numerics,
-                                constant_weights] = problem;
+                                constant_weights, prologue] = problem;
   [[maybe_unused]] const auto& [type, order, ld, batch_stride, alignment] = b;
   [[maybe_unused]] const auto& [scaling, scale_order, scale_ld, scale_batch_stride] = b_scales;
-  [[maybe_unused]] const auto& [reads_c, has_bias, bias_type, bias_batch_stride, activation, scales_d] =
-      epilogue;
+  [[maybe_unused]] const auto& [reads_c, has_bias, bias_type, bias_batch_stride, activation, scales_d,
+                                c_is_residual] = epilogue;
   // The first two, like `constant_weights`, only give a kernel leave to do something.
   [[maybe_unused]] const auto& [fast_accum, tf32, batch_invariant] = numerics;
+  [[maybe_unused]] const auto& [normalizes, gain_type, quantize_to, static_scale] = prologue;
   Features features(a.type, type, a_scales.kind, scaling, activation);
   features.add(Feature::batch, batch > 1);
   features.add(Feature::packed_weights, order == Order::packed);
@@ -67,6 +78,9 @@ constexpr Features features_of(const Problem& problem) {
   features.add(Feature::bias, has_bias);
   features.add(Feature::output_scale, scales_d);
   features.add(Feature::batch_invariant, batch_invariant);
+  features.add(Feature::residual, problem.adds_c_last());
+  features.add(Feature::norm, normalizes);
+  features.add(Feature::quantization, prologue.quantizes());
   return features;
 }
 

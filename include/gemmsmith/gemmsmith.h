@@ -91,6 +91,18 @@ typedef struct gemmsmith_scales {
   int64_t batch_stride;
 } gemmsmith_scales;
 
+typedef struct gemmsmith_encoding {
+  gemmsmith_dtype type;
+  gemmsmith_scaling scaling;
+} gemmsmith_encoding;
+
+typedef struct gemmsmith_prologue {
+  bool normalizes;
+  gemmsmith_dtype gain_type;
+  gemmsmith_encoding quantize_to;
+  bool static_scale;
+} gemmsmith_prologue;
+
 typedef struct gemmsmith_epilogue {
   bool reads_c;
   bool has_bias;
@@ -98,6 +110,7 @@ typedef struct gemmsmith_epilogue {
   int64_t bias_batch_stride;
   gemmsmith_activation activation;
   bool scales_d;
+  bool c_is_residual;
 } gemmsmith_epilogue;
 
 typedef struct gemmsmith_numerics {
@@ -114,7 +127,8 @@ typedef struct gemmsmith_problem {
   gemmsmith_epilogue epilogue;
   gemmsmith_numerics numerics;
   bool constant_weights;
-  uint64_t reserved[34];
+  gemmsmith_prologue prologue;
+  uint64_t reserved[33];
 } gemmsmith_problem;
 
 typedef struct gemmsmith_operands {
@@ -128,15 +142,37 @@ typedef struct gemmsmith_operands {
   const float* a_global_scale;
   const float* b_global_scale;
   const float* d_scale;
-  const void* reserved[22];
+  const void* gain;
+  const float* static_scale;
+  const void* reserved[20];
 } gemmsmith_operands;
 
-/** In its place, NULL means alpha = 1, beta = 0 and a clamp from 0 to infinity. */
+/** In its place, NULL means alpha = 1, beta = 0, a clamp from 0 to infinity and norm_eps = 1e-6. */
 typedef struct gemmsmith_scalars {
   double alpha, beta;
   float clamp_min, clamp_max;
-  uint32_t reserved[10];
+  float norm_eps, gain_offset;
+  uint32_t reserved[8];
 } gemmsmith_scalars;
+
+/** It holds C++'s `RmsNorm`, and then its `Quantized`. The strides and `eps` have no defaults here. */
+typedef struct gemmsmith_norm {
+  int64_t rows, columns;
+  gemmsmith_dtype type, gain_type;
+  gemmsmith_encoding quantize_to;
+  bool global_scale_is_given;
+  float eps, gain_offset;
+  const void* x;
+  int64_t x_ld;
+  const void* gain;
+  const void* residual;
+  int64_t residual_ld;
+  void* sum;
+  void* data;
+  void* scales;
+  float* global_scale;
+  uint64_t reserved[19];
+} gemmsmith_norm;
 
 /* Devices live as long as the process. The others are the caller's to destroy, which is harmless for NULL. */
 typedef struct gemmsmith_device gemmsmith_device;
@@ -192,6 +228,8 @@ GEMMSMITH_API gemmsmith_status gemmsmith_make_problem(int64_t m, int64_t n, int6
                                                       gemmsmith_problem* problem);
 GEMMSMITH_API gemmsmith_status gemmsmith_set_dense_strides(gemmsmith_problem* problem);
 GEMMSMITH_API gemmsmith_status gemmsmith_set_packed_weights(gemmsmith_problem* problem);
+GEMMSMITH_API gemmsmith_status gemmsmith_set_quantizing_prologue(gemmsmith_problem* problem,
+                                                                 gemmsmith_dtype type);
 GEMMSMITH_API gemmsmith_status gemmsmith_validate(const gemmsmith_problem* problem);
 GEMMSMITH_API gemmsmith_status gemmsmith_parse_problem(const char* text, gemmsmith_problem* problem);
 /** The text lasts until this thread's next call of this function. */
@@ -235,6 +273,9 @@ GEMMSMITH_API gemmsmith_status gemmsmith_quantize(const gemmsmith_problem* probl
                                                   const void* values, const gemmsmith_matrix* layout,
                                                   void* data, void* scales, float* global_scale,
                                                   const gemmsmith_device* device, void* stream);
+
+GEMMSMITH_API gemmsmith_status gemmsmith_rms_norm(const gemmsmith_norm* norm, const gemmsmith_device* device,
+                                                  void* stream);
 
 #ifdef __cplusplus
 }

@@ -7,6 +7,7 @@
 #include "gemmsmith/error.hpp"
 #include "gemmsmith/features.hpp"
 #include "gemmsmith/matmul.hpp"
+#include "gemmsmith/norm.hpp"
 #include "gemmsmith/operands.hpp"
 #include "gemmsmith/pack.hpp"
 #include "gemmsmith/plan.hpp"

@@ -24,6 +24,8 @@ struct Operands {
   const float* a_global_scale = nullptr;  ///< With Scaling::nv; null means 1.
   const float* b_global_scale = nullptr;
   const float* d_scale = nullptr;
+  const void* gain = nullptr;  ///< It has K elements.
+  const float* static_scale = nullptr;
 };
 
 /// For bindings that take operands by name: where the member of this name lies in `Operands`, in bytes.
@@ -34,6 +36,8 @@ struct Scalars {
   double beta = 0;
   float clamp_min = 0;
   float clamp_max = std::numeric_limits<float>::infinity();
+  float norm_eps = 1e-6F;
+  float gain_offset = 0;  ///< Gemma's norm has 1.
 };
 
 }  // namespace gemmsmith

@@ -41,6 +41,21 @@ struct Scales {
 /// and gives swish(gate) * up in N/2 columns.
 enum class Activation : std::uint8_t { none, relu, gelu, swish, clamp, sigmoid, swiglu };
 
+/// What happens to A on its way to the product. A is then f32, f16 or bf16, and the batch is 1.
+struct Prologue {
+  /// Each row x becomes x / sqrt(mean(x^2) + norm_eps) * (gain + gain_offset), rounded to A's type.
+  bool normalizes = false;
+  DType gain_type = DType::f32;
+  Encoding quantize_to{};  ///< Unless its scaling is `none`, the rows are then quantised as `quantize` would.
+  bool static_scale =
+      false;  ///< `Operands::static_scale` is the tensor's scale, which is otherwise measured.
+
+  [[nodiscard]] constexpr bool quantizes() const { return quantize_to.scaling != Scaling::none; }
+  [[nodiscard]] constexpr bool empty() const { return !normalizes && !quantizes(); }
+
+  auto operator<=>(const Prologue&) const = default;
+};
+
 /// What happens to the sums on their way to D.
 struct Epilogue {
   bool reads_c = false;  ///< beta may differ from 0.
@@ -48,7 +63,8 @@ struct Epilogue {
   DType bias_type = DType::f32;
   std::int64_t bias_batch_stride = 0;
   Activation activation = Activation::none;
-  bool scales_d = false;  ///< The result is multiplied by `Operands::d_scale` before it is rounded.
+  bool scales_d = false;       ///< The result is multiplied by `Operands::d_scale` before it is rounded.
+  bool c_is_residual = false;  ///< C has D's shape, and beta * C is added after the activation.
 
   auto operator<=>(const Epilogue&) const = default;
 };
@@ -77,9 +93,14 @@ struct Problem {
   Epilogue epilogue{};
   Numerics numerics{};
   bool constant_weights = false;  ///< No kernel that may still be running writes B or its scales.
+  Prologue prologue{};
 
   [[nodiscard]] constexpr bool gated() const { return epilogue.activation == Activation::swiglu; }
   [[nodiscard]] constexpr std::int64_t output_columns() const { return gated() ? n / 2 : n; }
+  /// Without an activation, a residual is a C like any other.
+  [[nodiscard]] constexpr bool adds_c_last() const {
+    return epilogue.reads_c && epilogue.c_is_residual && epilogue.activation != Activation::none;
+  }
   [[nodiscard]] constexpr bool weights_are_fixed() const {
     return constant_weights || b.order == Order::packed;
   }
@@ -100,6 +121,9 @@ GEMMSMITH_API Problem make_problem(std::int64_t m, std::int64_t n, std::int64_t 
 /// `problem` with every stride set to the least that its sizes, orders and epilogue allow. Each product of a
 /// batch gets operands of its own; with a batch of one, the batch strides are 0.
 GEMMSMITH_API Problem with_dense_strides(Problem problem);
+
+/// `problem`, whose tokens are quantised, as a product that takes them in `type` and quantises them itself.
+GEMMSMITH_API Problem with_quantizing_prologue(Problem problem, DType type);
 
 /// Throws InputError unless the problem is valid.
 GEMMSMITH_API void validate(const Problem& problem);

@@ -16,8 +16,10 @@ enum class Input : std::uint8_t { a, b };
 struct Quantized {
   void* data = nullptr;
   void* scales = nullptr;
-  float* global_scale = nullptr;       ///< With Scaling::nv; if null, the block scales carry the whole range.
-  bool global_scale_is_given = false;  ///< It is read, not written, and values beyond its range saturate.
+  float* global_scale = nullptr;  ///< With Scaling::nv; if null, the block scales carry the whole range.
+  /// The scale of the whole tensor is read, not written, and values beyond its range saturate. With
+  /// Scaling::tensor that is `scales`.
+  bool global_scale_is_given = false;
 };
 
 /// Writes one input of `problem`, and its scales, in the types and layouts that `problem` gives them.

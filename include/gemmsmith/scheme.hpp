@@ -43,6 +43,10 @@ constexpr const ScaleFormat& format_of(Scaling kind) {
 constexpr DType scale_type(Scaling kind) { return format_of(kind).type; }
 constexpr int scale_block_k(Scaling kind) { return format_of(kind).block_k; }
 constexpr bool varies_along_k(Scaling kind) { return scale_block_k(kind) != 0; }
+/// Whether a scale depends on every element of the tensor.
+constexpr bool spans_tensor(Scaling kind) {
+  return kind == Scaling::tensor || format_of(kind).has_global_scale;
+}
 
 /// How one input is stored.
 struct Encoding {

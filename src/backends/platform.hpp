@@ -10,6 +10,7 @@
 
 namespace gemmsmith {
 
+struct Normalizer;
 struct Quantizer;
 
 /// Launches that can be run again: a graph on a GPU.
@@ -68,6 +69,18 @@ class Platform {
   virtual void silu_and_mul(DType type, std::int64_t rows, std::int64_t columns, const void* in,
                             std::int64_t in_ld, void* out, std::int64_t out_ld, Stream stream) = 0;
   virtual void quantize(const Quantizer& quantizer, Stream stream) = 0;
+  virtual void normalize(const Normalizer& normalizer, Stream stream) = 0;
+
+  /// Whether `normalize_and_quantize` leaves the normaliser's output, which is the quantiser's input,
+  /// unwritten. It follows no pointer, and ignores those of the gain and of that output.
+  [[nodiscard]] virtual bool fuses(const Normalizer& /*normalizer*/, const Quantizer& /*quantizer*/) const {
+    return false;
+  }
+  virtual void normalize_and_quantize(const Normalizer& normalizer, const Quantizer& quantizer,
+                                      Stream stream) {
+    normalize(normalizer, stream);
+    quantize(quantizer, stream);
+  }
 };
 
 }  // namespace gemmsmith

@@ -67,9 +67,30 @@ struct Quantizer {
     return float_scale(largest, kind == Scaling::nv ? 448 * largest_value() : largest_value());
   }
 
+  /// Returns what a block's values are divided by, and `stores` its scale. `global` is the tensor's scale,
+  /// or 1.
+  [[nodiscard]] GEMMSMITH_HD float settle_scale(std::int64_t line_block, std::int64_t k_block,
+                                                std::uint32_t largest, float global, bool stores) const {
+    if (kind == Scaling::tensor) return global;
+    const auto keep = [&](auto scale) {
+      if (stores)
+        static_cast<decltype(scale)*>(scales)[line_block * scale_line_stride + k_block * scale_k_stride] =
+            scale;
+      return scale;
+    };
+    if (kind == Scaling::mx) return stages::decode_e8m0(keep(mx_scale(largest)));
+    if (kind != Scaling::nv) return keep(float_scale(largest, largest_value()));
+    const float wanted =
+        stages::float_from_bits(largest < stages::kFloatInfinity ? largest : stages::kFloatNan) /
+        (6 * global);
+    return stages::decode_fp8(DType::e4m3, keep(stages::encode_fp8(DType::e4m3, wanted))) * global;
+  }
+
   /// `largest` is that of the whole block, and is not used with one scale for the tensor.
   GEMMSMITH_HD void encode(const Part& part, std::uint32_t largest) const {
-    const float scale = settle_scale(part, largest);
+    const float global = tensor_scale != nullptr ? *tensor_scale : 1.0F;
+    const float scale = settle_scale(part.block / blocks_along_k, part.block % blocks_along_k, largest,
+                                     global, part.thread == 0);
     for_each_pair(part, [&](std::int64_t line, std::int64_t at, bool whole) {
       const std::int64_t index = line * line_stride + at * k_stride;
       const std::uint8_t first = code_of(value(line, at), scale);
@@ -102,6 +123,7 @@ struct Quantizer {
   [[nodiscard]] GEMMSMITH_HD float largest_value() const {
     if (type == DType::i8) return 127;
     if (type == DType::e2m1) return 6;
+    if (type == DType::e4m3) return 448;
     return stages::decode_fp8(type, static_cast<std::uint8_t>(stages::fp8_format(type).largest));
   }
 
@@ -117,24 +139,6 @@ struct Quantizer {
     if (largest >= stages::kFloatInfinity) return 0xFF;
     const std::uint32_t exponent = (largest + 0x3FFFFF) >> 23;
     return static_cast<std::uint8_t>(exponent > 2 ? exponent - 2 : 0);
-  }
-
-  /// Returns what the block's values are divided by. The first thread stores the scale.
-  [[nodiscard]] GEMMSMITH_HD float settle_scale(const Part& part, std::uint32_t largest) const {
-    const float global = tensor_scale != nullptr ? *tensor_scale : 1.0F;
-    if (kind == Scaling::tensor) return global;
-    const std::int64_t index =
-        part.block / blocks_along_k * scale_line_stride + part.block % blocks_along_k * scale_k_stride;
-    const auto keep = [&](auto scale) {
-      if (part.thread == 0) static_cast<decltype(scale)*>(scales)[index] = scale;
-      return scale;
-    };
-    if (kind == Scaling::mx) return stages::decode_e8m0(keep(mx_scale(largest)));
-    if (kind != Scaling::nv) return keep(float_scale(largest, largest_value()));
-    const float wanted =
-        stages::float_from_bits(largest < stages::kFloatInfinity ? largest : stages::kFloatNan) /
-        (6 * global);
-    return stages::decode_fp8(DType::e4m3, keep(stages::encode_fp8(DType::e4m3, wanted))) * global;
   }
 
   /// A scale that is NaN, or that e4m3 rounded to 0, gives zeros.

@@ -1,6 +1,7 @@
 #include "bench/peer.hpp"
 
 #include "backends/cpu/peers.hpp"
+#include "core/prologue.hpp"
 #include "gemmsmith/stages/common/portable.hpp"
 
 namespace gemmsmith::bench {
@@ -8,8 +9,10 @@ namespace {
 
 /// Takes away what the vendor has no kernels for.
 Peer simplified(const Problem& problem) {
-  Peer peer{reference::with_plain_weights(problem)};
+  Peer peer{reference::with_plain_weights(after_prologue(problem))};
   Problem& theirs = peer.problem;
+  if (!problem.prologue.empty())
+    peer.notes.emplace_back("the peer's tokens are normalised and quantised already");
   theirs.constant_weights = false;
   theirs.numerics.batch_invariant = false;
   if (problem.gated()) {
@@ -21,7 +24,7 @@ Peer simplified(const Problem& problem) {
     theirs.a_scales = theirs.b_scales = {};
     peer.notes.push_back("the peer multiplies " + std::string(name_of(theirs.a.type)));
   }
-  if (problem.a.type == DType::i8 && problem.d.type != DType::i32) {
+  if (theirs.a.type == DType::i8 && problem.d.type != DType::i32) {
     theirs.a_scales = theirs.b_scales = {};
     theirs.epilogue = {};
     theirs.c.type = theirs.d.type = DType::i32;
@@ -49,7 +52,7 @@ Peer cpu_peer(const Problem& problem) {
   Problem& theirs = peer.problem;
   theirs.numerics = {};
   if (problem.a.type != DType::f32 || problem.b.type != DType::f32 || problem.d.type != DType::f32 ||
-      problem.epilogue != Epilogue{}) {
+      problem.epilogue != Epilogue{} || !problem.prologue.empty()) {
     theirs = {.m = plain.m,
               .n = plain.n,
               .k = plain.k,

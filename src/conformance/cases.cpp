@@ -8,8 +8,6 @@
 namespace gemmsmith::conformance {
 namespace {
 
-using reference::Role;
-
 Scalars scalars_for(const Problem& problem) {
   const bool reads_c = problem.epilogue.reads_c;
   if (problem.d.type == DType::i32)
@@ -26,9 +24,11 @@ Scalars scalars_for(const Problem& problem) {
 std::string to_string(const Case& test) {
   const Scalars scalars = test.options.scalars.value_or(Scalars{});
   constexpr std::array kValues{"normal", "same-sign", "outlier", "non-finite"};
-  return fmt::format("{}\n  {} values, seed {}, alpha {}, beta {}{}", gemmsmith::to_string(test.problem),
+  return fmt::format("{}\n  {} values, seed {}, alpha {}, beta {}, norm_eps {}, gain_offset {}{}",
+                     gemmsmith::to_string(test.problem),
                      kValues.at(static_cast<std::size_t>(test.options.values)), test.options.seed,
-                     scalars.alpha, scalars.beta, test.options.in_place ? ", C is D" : "");
+                     scalars.alpha, scalars.beta, scalars.norm_eps, scalars.gain_offset,
+                     test.options.in_place ? ", C is D" : "");
 }
 
 Case dense_case(const Problem& problem) {
@@ -55,14 +55,17 @@ Case CaseMaker::make(Shape largest, bool aligned) {
   vary_orders(problem, aligned);
   problem.constant_weights = one_in(4);
   problem.numerics.batch_invariant = one_in(10);
+  if (one_in(3)) vary_prologue(problem);
   problem = with_dense_strides(problem);
   if (one_in(2)) vary_strides(problem, aligned);
 
-  const bool in_place = problem.epilogue.reads_c && !problem.gated() && one_in(3);
+  const bool in_place = problem.epilogue.reads_c && (!problem.gated() || problem.adds_c_last()) && one_in(3);
   if (in_place) problem.c = problem.d;
   Scalars scalars = scalars_for(problem);
   if (one_in(5)) scalars.beta = 0;
   if (one_in(5)) scalars.alpha = -scalars.alpha;
+  if (one_in(3)) scalars.gain_offset = 1;
+  if (one_in(3)) scalars.norm_eps = 0.25F;
   const measure::Values values =
       one_in(6) ? one_of({measure::Values::same_sign, measure::Values::outliers}) : measure::Values::normal;
   return {problem, {.scalars = scalars, .values = values, .seed = random_() % 1000, .in_place = in_place}};
@@ -121,7 +124,23 @@ void CaseMaker::vary_output(Problem& problem) {
                                               : one_of({Activation::relu, Activation::gelu, Activation::swish,
                                                         Activation::clamp, Activation::sigmoid,
                                                         Activation::swiglu, Activation::swiglu}),
-                      .scales_d = one_in(is_fp8(d) ? 2 : 12)};
+                      .scales_d = one_in(is_fp8(d) ? 2 : 12),
+                      .c_is_residual = one_in(2)};
+}
+
+void CaseMaker::vary_prologue(Problem& problem) {
+  const auto any_float = [&] { return one_of({DType::f32, DType::f16, DType::bf16, DType::bf16}); };
+  if (problem.batch > 1) return;
+  Prologue& prologue = problem.prologue;
+  const Scaling scaling = problem.a_scales.kind;
+  if (scaling != Scaling::none) {
+    const Order order = problem.a.order;
+    problem = with_quantizing_prologue(problem, any_float());
+    problem.a.order = order;
+    prologue.static_scale = spans_tensor(scaling) && (problem.numerics.batch_invariant || one_in(2));
+  }
+  prologue.normalizes = is_f32_or_16bit(problem.a.type) && !(prologue.quantizes() && one_in(2));
+  if (prologue.normalizes) prologue.gain_type = one_in(3) ? any_float() : problem.a.type;
 }
 
 void CaseMaker::vary_orders(Problem& problem, bool aligned) {
@@ -137,25 +156,26 @@ void CaseMaker::vary_orders(Problem& problem, bool aligned) {
 
 void CaseMaker::vary_strides(Problem& problem, bool aligned) {
   // Pads an operand's lines, then lays its batches apart, or lets them share an input.
-  const auto spread = [&](Role role, std::int64_t& ld, std::int64_t& batch_stride, std::int64_t unit) {
+  const auto spread = [&](Operand operand, std::int64_t& ld, std::int64_t& batch_stride, std::int64_t unit) {
     if (ld != 0) ld += unit * one_of({0, 1, 3, 8});
-    const reference::Layout layout = reference::layout_of(problem, role);
+    const reference::Layout layout = reference::layout_of(problem, operand);
     if (problem.batch == 1) return;
-    batch_stride = role != Role::d && one_in(3) ? 0 : layout.lines * layout.ld + unit * one_of({0, 1, 5});
+    batch_stride =
+        operand != Operand::d && one_in(3) ? 0 : layout.lines * layout.ld + unit * one_of({0, 1, 5});
   };
-  const auto spread_matrix = [&](Role role, Matrix& matrix) {
-    spread(role, matrix.ld, matrix.batch_stride, aligned ? 32 : (matrix.type == DType::e2m1 ? 2 : 1));
+  const auto spread_matrix = [&](Operand operand, Matrix& matrix) {
+    spread(operand, matrix.ld, matrix.batch_stride, aligned ? 32 : (matrix.type == DType::e2m1 ? 2 : 1));
     if (!aligned)
       matrix.alignment = std::max(static_cast<int>(bytes_of(matrix.type, 1)), one_of({1, 2, 4, 8, 16}));
   };
-  spread_matrix(Role::a, problem.a);
+  spread_matrix(Operand::a, problem.a);
   if (problem.b.order != Order::packed) {
-    spread_matrix(Role::b, problem.b);
+    spread_matrix(Operand::b, problem.b);
   } else if (one_in(2)) {
     problem.b.batch_stride = 0;
   }
-  if (problem.epilogue.reads_c) spread_matrix(Role::c, problem.c);
-  spread_matrix(Role::d, problem.d);
+  if (problem.epilogue.reads_c) spread_matrix(Operand::c, problem.c);
+  spread_matrix(Operand::d, problem.d);
   if (problem.batch > 1 && one_in(4)) {
     // Side by side within each row, like the heads of an attention layer.
     problem.d.batch_stride = problem.d.ld;
@@ -163,9 +183,9 @@ void CaseMaker::vary_strides(Problem& problem, bool aligned) {
   }
   const std::int64_t unit = aligned ? 4 : 1;
   std::int64_t no_ld = 0;
-  spread(Role::a_scales, problem.a_scales.ld, problem.a_scales.batch_stride, unit);
-  spread(Role::b_scales, problem.b_scales.ld, problem.b_scales.batch_stride, unit);
-  spread(Role::bias, no_ld, problem.epilogue.bias_batch_stride, 2 * unit);
+  spread(Operand::a_scales, problem.a_scales.ld, problem.a_scales.batch_stride, unit);
+  spread(Operand::b_scales, problem.b_scales.ld, problem.b_scales.batch_stride, unit);
+  spread(Operand::bias, no_ld, problem.epilogue.bias_batch_stride, 2 * unit);
 }
 
 }  // namespace gemmsmith::conformance

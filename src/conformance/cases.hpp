@@ -1,6 +1,7 @@
 // Seeded problems that between them reach every corner of a Problem.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <initializer_list>
@@ -12,10 +13,11 @@
 
 namespace gemmsmith::conformance {
 
-inline constexpr std::array kPrecisions{
-    Precision::f64,        Precision::f32,          Precision::f16,       Precision::bf16,
-    Precision::fp8_tensor, Precision::fp8_rowwise,  Precision::fp8_block, Precision::int8,
-    Precision::mxfp4,      Precision::mxfp4_weight, Precision::nvfp4};
+inline constexpr auto kPrecisions = [] {
+  std::array<Precision, kSchemes.size()> all{};
+  std::ranges::transform(kSchemes, all.begin(), &Scheme::precision);
+  return all;
+}();
 
 struct Shape {
   std::int64_t m, n, k;
@@ -49,6 +51,7 @@ class CaseMaker {
   std::int64_t size(std::int64_t largest, std::int64_t multiple);
   void vary_inputs(Problem& problem);
   void vary_output(Problem& problem);
+  void vary_prologue(Problem& problem);
   void vary_orders(Problem& problem, bool aligned);
   void vary_strides(Problem& problem, bool aligned);
 

@@ -129,6 +129,33 @@ Cases c_in_place(bool /*large*/, std::uint64_t /*seed*/) {
   return cases;
 }
 
+/// A layer's calls: a norm and a quantiser before the product, and a residual after it.
+Cases fused_layers(bool large, std::uint64_t /*seed*/) {
+  Cases cases;
+  std::vector<Shape> shapes = {{1, 128, 1024}, {7, 128, 520}, {136, 256, 768}, {3, 32, 0}, {2, 32, 77}};
+  if (large)
+    shapes.insert(shapes.end(), {{2, 128, 12288}, {40, 128, 28672}, {3, 128, 33024}, {300, 128, 4096}});
+  for (const Precision precision : kPrecisions) {
+    if (precision == Precision::f64) continue;
+    for (const Shape shape : shapes) {
+      Problem problem = with_epilogue(shape, precision, {.reads_c = true, .c_is_residual = true}).problem;
+      if (problem.a_scales.kind != Scaling::none) {
+        problem = with_quantizing_prologue(problem, DType::bf16);
+        cases.push_back(dense_case(problem));
+      }
+      problem.prologue.normalizes = true;
+      problem.prologue.gain_type = problem.a.type;
+      problem.epilogue.activation = shape.m % 2 == 0 ? Activation::swiglu : Activation::none;
+      Case test = dense_case(problem);
+      test.options.in_place = true;
+      cases.push_back(test);
+      test.problem.prologue.static_scale = true;
+      if (spans_tensor(problem.prologue.quantize_to.scaling)) cases.push_back(test);
+    }
+  }
+  return with_more(1, cases);
+}
+
 /// Rows of D that start on 16 bytes but end between them, as in a view of a wider matrix.
 Cases output_views(bool /*large*/, std::uint64_t /*seed*/) {
   Cases cases;
@@ -186,6 +213,7 @@ constexpr auto kSuites = std::to_array<Suite>({{"sample", sample},
                                                {"many_tiles", many_tiles},
                                                {"activations", activations},
                                                {"c_in_place", c_in_place},
+                                               {"fused_layers", fused_layers},
                                                {"output_views", output_views},
                                                {"nan_and_infinity", nan_and_infinity},
                                                {"long_sums", long_sums}});

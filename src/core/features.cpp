@@ -17,6 +17,9 @@ std::string_view name_of(Feature feature) {
     case Feature::bias: return "a bias";
     case Feature::output_scale: return "a scaled output";
     case Feature::batch_invariant: return "batch_invariant";
+    case Feature::residual: return "a residual after an activation";
+    case Feature::norm: return "a norm";
+    case Feature::quantization: return "quantising the tokens";
   }
   return {};
 }

@@ -49,8 +49,8 @@ constinit const std::array<OperandInfo, kOperandCount> kOperands = std::to_array
     {GEMMSMITH_OPERAND(b), .is_used = always, .extent = [](P p) { return matrix_extent(p, p.b, p.k, p.n); },
      .matrix = &Problem::b},
     {GEMMSMITH_OPERAND(c), .is_used = [](P p) { return p.epilogue.reads_c; },
-     .extent = [](P p) { return matrix_extent(p, p.c, p.m, p.n); }, .matrix = &Problem::c,
-     .need = Need::unless_beta_is_zero},
+     .extent = [](P p) { return matrix_extent(p, p.c, p.m, p.adds_c_last() ? p.output_columns() : p.n); },
+     .matrix = &Problem::c, .need = Need::unless_beta_is_zero},
     {GEMMSMITH_OPERAND(d), .is_used = always,
      .extent = [](P p) { return matrix_extent(p, p.d, p.m, p.output_columns()); }, .matrix = &Problem::d},
     {GEMMSMITH_OPERAND(bias), .is_used = [](P p) { return p.epilogue.has_bias; }, .extent = bias_extent},
@@ -68,6 +68,10 @@ constinit const std::array<OperandInfo, kOperandCount> kOperands = std::to_array
      .is_used = [](P p) { return format_of(p.b_scales.kind).has_global_scale; }, .extent = one_float,
      .need = Need::optional},
     {GEMMSMITH_OPERAND(d_scale), .is_used = [](P p) { return p.epilogue.scales_d; }, .extent = one_float},
+    {GEMMSMITH_OPERAND(gain), .is_used = [](P p) { return p.prologue.normalizes; },
+     .extent = [](P p) { return matrix_extent(p, {.type = p.prologue.gain_type, .ld = p.k}, 1, p.k); }},
+    {GEMMSMITH_OPERAND(static_scale), .is_used = [](P p) { return p.prologue.static_scale; },
+     .extent = one_float},
 });
 
 Extent extent_of(const Problem& problem, Operand operand) {

@@ -22,7 +22,9 @@ enum class Operand : std::uint8_t {
   b_scales,
   a_global_scale,
   b_global_scale,
-  d_scale
+  d_scale,
+  gain,
+  static_scale
 };
 
 /// When an operand that the problem uses must have a pointer.
@@ -56,8 +58,8 @@ extern const std::array<OperandInfo, kOperandCount> kOperands;
 
 inline const OperandInfo& info_of(Operand operand) { return kOperands[static_cast<std::size_t>(operand)]; }
 
-/// A is [M,K], B [K,N], C [M,N], D [M, output columns] and the bias [1,N]. Scales are [blocks of tokens or of
-/// output channels, blocks of K]. An operand that is not in use is [0,0].
+/// A is [M,K], B [K,N], C [M,N], D and a residual [M, output columns], the bias [1,N] and the gain [1,K].
+/// Scales are [blocks of tokens or of output channels, blocks of K]. An operand that is not in use is [0,0].
 Extent extent_of(const Problem& problem, Operand operand);
 
 }  // namespace gemmsmith

@@ -67,6 +67,12 @@ auto fields_of(Problem& p) {
       {"tf32", &p.numerics.tf32},
       {"batch_invariant", &p.numerics.batch_invariant},
       {"constant_weights", &p.constant_weights},
+      {"residual", &p.epilogue.c_is_residual},
+      {"norm", &p.prologue.normalizes},
+      {"gain", &p.prologue.gain_type},
+      {"quantize", &p.prologue.quantize_to.type},
+      {"quantize_scales", &p.prologue.quantize_to.scaling},
+      {"static_scale", &p.prologue.static_scale},
   });
 }
 
@@ -175,6 +181,9 @@ std::string table_key(const Problem& problem) {
     if (info.matrix != nullptr) (key.*info.matrix).alignment = alignment_class(key.*info.matrix, key.batch);
   }
   if (!key.epilogue.reads_c) key.c = {.type = key.d.type};
+  key.epilogue.c_is_residual = key.adds_c_last();
+  if (!key.prologue.normalizes) key.prologue.gain_type = Prologue{}.gain_type;
+  if (!key.prologue.quantizes()) key.prologue.quantize_to = {};
   if (!key.epilogue.has_bias) key.epilogue.bias_type = Epilogue{}.bias_type;
   for (Scales* scales : {&key.a_scales, &key.b_scales}) {
     if (!varies_along_k(scales->kind)) scales->order = Order::row_major;

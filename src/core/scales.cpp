@@ -65,7 +65,8 @@ Problem with_scales(Problem problem, const std::optional<ScaleShape>& a, const s
   const std::vector<Scales> of_b = readings(problem, true, b);
   // Block scales come in pairs, so one input that has no other reading settles the other's too.
   const auto only_block = [](const std::vector<Scales>& all) { return all.front().kind == Scaling::block; };
-  const bool blocks = only_block(of_a) || only_block(of_b);
+  const bool blocks =
+      only_block(of_a) || only_block(of_b) || problem.prologue.quantize_to.scaling == Scaling::block;
   problem.a_scales = blocks ? of_a.back() : of_a.front();
   problem.b_scales = blocks ? of_b.back() : of_b.front();
   validate(problem);

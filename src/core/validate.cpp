@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/operands.hpp"
+#include "core/prologue.hpp"
 #include "core/refuse.hpp"
 
 namespace gemmsmith {
@@ -155,6 +156,34 @@ void check_scales(std::string_view name, const Scales& scales, const Extent& ext
   validate_strides(name, extent);
 }
 
+void check_static_scale(const Prologue& prologue) {
+  if (prologue.static_scale && !spans_tensor(prologue.quantize_to.scaling)) {
+    refuse("prologue.static_scale is set, but the scaling {} has no scale for the whole tensor",
+           name_of(prologue.quantize_to.scaling));
+  }
+}
+
+void check_prologue(const Problem& problem) {
+  const auto& [normalizes, gain_type, quantize_to, static_scale] = problem.prologue;
+  if (!is_f32_or_16bit(problem.a.type) || problem.a_scales.kind != Scaling::none) {
+    refuse("a.type is {} with the scaling {}, but a prologue takes f32, f16 or bf16 without scales",
+           name_of(problem.a.type), name_of(problem.a_scales.kind));
+  }
+  if (problem.batch > 1) refuse("batch is {}, but must be 1 with a prologue", problem.batch);
+  if (normalizes && !is_f32_or_16bit(gain_type))
+    refuse("prologue.gain_type is {}, but must be f32, f16 or bf16", name_of(gain_type));
+  if (problem.prologue.quantizes()) validate_encoding("prologue.quantize_to", quantize_to);
+  if (problem.numerics.batch_invariant && spans_tensor(quantize_to.scaling) && !static_scale) {
+    refuse(
+        "batch_invariant is set, but the scaling {} would take one scale from all tokens; use a scheme "
+        "with scales for each token, or give the tensor's scale",
+        name_of(quantize_to.scaling));
+  }
+  if (problem.a.order >= Order::packed)
+    refuse("a.order is {}, but only B may be packed", name_of(problem.a.order));
+  check_matrix("a.", problem.a, extent_of(problem, Operand::a));
+}
+
 /// The results of a batch lie one after the other, or side by side within each row.
 void check_results_are_apart(const Extent& d) {
   if (d.batch <= 1 || d.elements() == 0 || d.batch_stride >= d.matrix_elements()) return;
@@ -164,6 +193,12 @@ void check_results_are_apart(const Extent& d) {
 }
 
 }  // namespace
+
+void validate_encoding(std::string_view name, Encoding encoding) {
+  if (!takes_scaling(encoding.type, encoding.scaling))
+    refuse("{} is {} with the scaling {}, which do not go together", name, name_of(encoding.type),
+           name_of(encoding.scaling));
+}
 
 void validate_strides(std::string_view name, const Extent& extent) {
   if (extent.order != Order::packed && extent.ld < extent.run_length()) {
@@ -181,6 +216,11 @@ void validate_strides(std::string_view name, const Extent& extent) {
 
 void validate(const Problem& problem) {
   check_sizes(problem);
+  check_static_scale(problem.prologue);
+  if (!problem.prologue.empty()) {
+    check_prologue(problem);
+    return validate(after_prologue(problem));
+  }
   check_input_types(problem.a.type, problem.b.type);
   check_scalings(problem);
   check_output_type(problem);

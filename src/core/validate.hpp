@@ -20,6 +20,8 @@ constexpr bool takes_scaling(DType type, Scaling kind) {
   return false;
 }
 
+void validate_encoding(std::string_view name, Encoding encoding);
+
 /// Throws InputError if the strides are too short for the sizes, or the whole is too large. `name` ends in
 /// the character that joins it to a field's name, as in "a.".
 void validate_strides(std::string_view name, const Extent& extent);

@@ -2,19 +2,18 @@
 
 #include <fmt/core.h>
 
+#include "core/prologue.hpp"
 #include "io/text.hpp"
 
 namespace gemmsmith::io {
 namespace {
 
-std::string dtype_of(const Problem& problem) {
-  for (auto index = 0; index <= static_cast<int>(Precision::nvfp4); ++index) {
-    const auto precision = static_cast<Precision>(index);
-    const Problem usual = make_problem(1, 1, 1, precision);
-    if (usual.a.type == problem.a.type && usual.b.type == problem.b.type &&
-        usual.a_scales.kind == problem.a_scales.kind && usual.b_scales.kind == problem.b_scales.kind) {
-      return std::string(name_of(precision));
-    }
+std::string dtype_of(const Problem& call) {
+  const Problem problem = after_prologue(call);
+  for (const Scheme& scheme : kSchemes) {
+    if (scheme.tokens == Encoding{problem.a.type, problem.a_scales.kind} &&
+        scheme.weights == Encoding{problem.b.type, problem.b_scales.kind})
+      return std::string(scheme.name);
   }
   if (problem.a.type == problem.b.type) return std::string(name_of(problem.a.type));
   return fmt::format("{}*{}", name_of(problem.a.type), name_of(problem.b.type));

@@ -3,13 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/prologue.hpp"
 #include "gemmsmith/error.hpp"
 
 namespace gemmsmith::measure {
 namespace {
-
-// Three floats, 16 bytes apart as the vendor's library wants them.
-constexpr reference::Layout kSingleScales{.type = DType::f32, .lines = 3, .length = 1, .ld = 4};
 
 /// The standard deviation of stored values: quantised ones use their type's range.
 double deviation_of(DType type) {
@@ -47,100 +45,109 @@ Fixture::Fixture(Testbed& testbed, const Problem& problem, const FixtureOptions&
       problem_(problem),
       options_(options),
       scalars_(options.scalars.value_or(Scalars{.beta = problem.epilogue.reads_c ? 1.0 : 0.0})),
-      d_(testbed.platform(), reference::layout_of(problem, Role::d).bytes(),
+      d_(testbed.platform(), reference::layout_of(problem, Operand::d).bytes(),
          reference::poison_of(problem.d.type), offset_for(problem.d.alignment),
-         std::max<std::size_t>(options.copies, 1)),
-      single_scales_(testbed.input({kSingleScales, {Values::scales, 1, Role::d}})) {
-  add_weights({options.values, deviation_of(problem.b.type)});
-  add_input(Role::b_scales, {weight_scale_values(problem, options.values), 1 / deviation_of(problem.b.type)},
-            offset_for(16), copies());
-  add_input(Role::a, {options.values, deviation_of(problem.a.type)}, offset_for(problem.a.alignment));
-  add_input(Role::a_scales, {Values::scales, 1 / deviation_of(problem.a.type)}, offset_for(16));
-  const double addends = addend_deviation_of(problem, scalars_);
-  add_input(Role::bias, {Values::normal, addends}, offset_for(16));
-  add_input(Role::c, {scalars_.beta == 0 ? Values::poison : Values::normal, addends},
-            offset_for(problem.c.alignment));
+         std::max<std::size_t>(options.copies, 1)) {
+  add_weights();
+  for (const OperandInfo& info : kOperands) {
+    const Operand operand = info.operand;
+    if (operand == Operand::b || operand == Operand::d || !info.is_used(problem)) continue;
+    // Only what belongs to the weights must leave the cache.
+    const std::size_t its_copies = operand == Operand::b_scales || operand == Operand::gain ? copies()
+                                   : info.matrix != nullptr                                 ? d_.copies()
+                                                                                            : 1;
+    add_input(operand, offset_for(info.matrix != nullptr ? (problem.*info.matrix).alignment : 16),
+              its_copies);
+  }
+}
+
+Distribution Fixture::distribution_of(Operand operand) const {
+  const double tokens = deviation_of(after_prologue(problem_).a.type);
+  const double weights = deviation_of(problem_.b.type);
+  const double addends = addend_deviation_of(problem_, scalars_);
+  switch (operand) {
+    case Operand::a: return {options_.values, deviation_of(problem_.a.type), operand};
+    case Operand::b: return {options_.values, weights, operand};
+    case Operand::c: return {scalars_.beta == 0 ? Values::poison : Values::normal, addends, operand};
+    case Operand::d: break;
+    case Operand::bias: return {Values::normal, addends, operand};
+    case Operand::gain: return {Values::normal, 1, operand};
+    case Operand::a_scales:
+    case Operand::static_scale: return {Values::scales, 1 / tokens, operand};
+    case Operand::b_scales: return {weight_scale_values(problem_, options_.values), 1 / weights, operand};
+    case Operand::a_global_scale:
+    case Operand::b_global_scale:
+    case Operand::d_scale: return {Values::scales, 1, operand};
+  }
+  return {Values::poison, 1, operand};
 }
 
 std::size_t Fixture::offset_for(int alignment) const {
   return options_.for_timing && alignment == 16 ? 0 : alignment;
 }
 
-void Fixture::add_input(Role role, Distribution distribution, std::size_t offset, std::size_t copies) {
-  const reference::Layout layout = reference::layout_of(reference::with_plain_weights(problem_), role);
-  if (layout == reference::Layout{} && role != Role::a && role != Role::b) return;
-  distribution.role = role;
-  if (role == Role::a || role == Role::c) copies = d_.copies();
-  inputs_[role] = testbed_->input({layout, distribution, options_.seed, offset, copies});
+void Fixture::add_input(Operand operand, std::size_t offset, std::size_t copies) {
+  const reference::Layout layout = reference::layout_of(reference::with_plain_weights(problem_), operand);
+  inputs_[operand] = testbed_->input({layout, distribution_of(operand), options_.seed, offset, copies});
 }
 
-void Fixture::add_weights(const Distribution& distribution) {
+void Fixture::add_weights() {
   const auto copies_of = [&](std::size_t bytes) {
     if (options_.copies > 0) return options_.copies;
     return options_.for_timing ? testbed_->cold_copies(bytes) : 1;
   };
   if (problem_.b.order != Order::packed) {
-    add_input(Role::b, distribution, offset_for(problem_.b.alignment),
-              copies_of(reference::layout_of(problem_, Role::b).bytes()));
+    add_input(Operand::b, offset_for(problem_.b.alignment),
+              copies_of(reference::layout_of(problem_, Operand::b).bytes()));
     return;
   }
-  add_input(Role::b, distribution, 0);
+  add_input(Operand::b, 0, 1);
   Platform& platform = testbed_->platform();
   const Problem plain = reference::with_plain_weights(problem_);
   const std::size_t bytes = platform.packed_bytes(plain);
   packed_.emplace(platform, bytes, reference::poison_of(plain.b.type), 0, copies_of(bytes));
-  if (bytes > 0) platform.pack(plain, inputs_.at(Role::b)->buffer.data(), packed_->data(), nullptr);
+  if (bytes > 0) platform.pack(plain, inputs_.at(Operand::b)->buffer.data(), packed_->data(), nullptr);
   if (!packed_->guards_are_intact()) throw Error("pack wrote outside the packed weights");
   packed_->replicate();
 }
 
 Operands Fixture::operands(std::size_t copy) const {
-  const auto data = [&](Role role) -> const void* {
-    const auto input = inputs_.find(role);
-    return input == inputs_.end() ? nullptr : input->second->buffer.data(copy);
-  };
-  const auto single_scale = [&](bool used, int line) {
-    const auto* scales = reinterpret_cast<const float*>(single_scales_->buffer.data());
-    return used ? scales + kSingleScales.start(0, line) : nullptr;
-  };
-  return {.a = data(Role::a),
-          .b = weights().data(copy),
-          .d = d_.data(copy),
-          .c = options_.in_place ? d_.data(copy) : data(Role::c),
-          .bias = data(Role::bias),
-          .a_scales = data(Role::a_scales),
-          .b_scales = data(Role::b_scales),
-          .a_global_scale = single_scale(problem_.a_scales.kind == Scaling::nv, 0),
-          .b_global_scale = single_scale(problem_.b_scales.kind == Scaling::nv, 1),
-          .d_scale = single_scale(problem_.epilogue.scales_d, 2)};
+  Operands operands;
+  for (const auto& [operand, input] : inputs_)
+    info_of(operand).set_pointer(operands, input->buffer.data(copy));
+  operands.b = weights().data(copy);
+  operands.d = d_.data(copy);
+  if (options_.in_place) operands.c = operands.d;
+  return operands;
 }
 
 reference::Inputs Fixture::host_inputs() const {
-  const auto array = [&](Role role) {
-    const auto input = inputs_.find(role);
+  const auto array = [&](Operand operand) {
+    const auto input = inputs_.find(operand);
     return input == inputs_.end() ? reference::Array{} : input->second->image.array();
   };
-  const auto single_scale = [&](int line) {
-    const std::byte* scales = single_scales_->image.bytes.data();
-    return reference::decode(DType::f32,
-                             reference::load_code(DType::f32, scales, kSingleScales.start(0, line)));
+  const auto single_scale = [&](Operand operand) {
+    const std::byte* const scale = array(operand).data;
+    return scale != nullptr ? reference::decode(DType::f32, reference::load_code(DType::f32, scale, 0)) : 1;
   };
-  return {.a = array(Role::a),
-          .b = array(Role::b),
-          .c = array(Role::c),
-          .bias = array(Role::bias),
-          .a_scales = array(Role::a_scales),
-          .b_scales = array(Role::b_scales),
-          .a_global_scale = single_scale(0),
-          .b_global_scale = single_scale(1),
-          .d_scale = single_scale(2),
+  return {.a = array(Operand::a),
+          .b = array(Operand::b),
+          .c = array(Operand::c),
+          .bias = array(Operand::bias),
+          .a_scales = array(Operand::a_scales),
+          .b_scales = array(Operand::b_scales),
+          .gain = array(Operand::gain),
+          .a_global_scale = single_scale(Operand::a_global_scale),
+          .b_global_scale = single_scale(Operand::b_global_scale),
+          .d_scale = single_scale(Operand::d_scale),
+          .static_scale = single_scale(Operand::static_scale),
           .scalars = scalars_};
 }
 
 std::size_t Fixture::weight_bytes() const {
   std::size_t bytes = 0;
-  for (const Role role : {Role::b, Role::b_scales}) {
-    const reference::Layout layout = reference::layout_of(reference::with_plain_weights(problem_), role);
+  for (const Operand operand : {Operand::b, Operand::b_scales}) {
+    const reference::Layout layout = reference::layout_of(reference::with_plain_weights(problem_), operand);
     bytes += bytes_of(layout.type, layout.batches * layout.lines * layout.length);
   }
   return bytes;
@@ -149,7 +156,7 @@ std::size_t Fixture::weight_bytes() const {
 void Fixture::reset_output() {
   d_.poison();
   if (options_.in_place && d_.bytes() > 0)
-    testbed_->platform().copy(d_.data(), inputs_.at(Role::c)->buffer.data(), d_.bytes());
+    testbed_->platform().copy(d_.data(), inputs_.at(Operand::c)->buffer.data(), d_.bytes());
 }
 
 void Fixture::run(const Plan& plan) {

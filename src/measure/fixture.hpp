@@ -59,13 +59,12 @@ class Fixture {
   std::string output();
 
  private:
-  using Role = reference::Role;
-
-  void add_input(Role role, Distribution distribution, std::size_t offset, std::size_t copies = 1);
-  void add_weights(const Distribution& distribution);
+  [[nodiscard]] Distribution distribution_of(Operand operand) const;
+  void add_input(Operand operand, std::size_t offset, std::size_t copies);
+  void add_weights();
   [[nodiscard]] std::size_t offset_for(int alignment) const;
   [[nodiscard]] const GuardedBuffer& weights() const {
-    return packed_ ? *packed_ : inputs_.at(Role::b)->buffer;
+    return packed_ ? *packed_ : inputs_.at(Operand::b)->buffer;
   }
   [[nodiscard]] reference::Inputs host_inputs() const;
 
@@ -74,8 +73,7 @@ class Fixture {
   FixtureOptions options_;
   Scalars scalars_;
   GuardedBuffer d_;
-  std::shared_ptr<const Input> single_scales_;  ///< The global scales of A and B, and D's scale.
-  std::map<Role, std::shared_ptr<const Input>> inputs_;
+  std::map<Operand, std::shared_ptr<const Input>> inputs_;
   std::optional<GuardedBuffer> packed_;
   std::optional<reference::Checker> checker_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/operands.hpp"
+#include "core/prologue.hpp"
 
 namespace gemmsmith::measure {
 
@@ -14,10 +15,9 @@ double flops_of(const Problem& problem) {
 }
 
 double traffic_bytes_of(const Problem& problem) {
-  using enum Operand;
   double bytes = 0;
-  for (const Operand operand : {a, b, c, d, bias, a_scales, b_scales}) {
-    const Extent extent = extent_of(problem, operand);
+  for (const OperandInfo& info : kOperands) {
+    const Extent extent = extent_of(problem, info.operand);
     const double matrices = extent.batch_stride == 0 ? 1 : static_cast<double>(extent.batch);
     bytes += matrices * static_cast<double>(extent.rows) * static_cast<double>(extent.columns) *
              bits_of(extent.type) / 8;
@@ -26,9 +26,10 @@ double traffic_bytes_of(const Problem& problem) {
 }
 
 Roofline Roofline::of(const Device& device, const Problem& problem) {
-  double tflops = bits_of(problem.a.type) == 16 ? device.tflops_16bit : device.tflops_8bit;
-  if (problem.a.type == DType::f64) tflops = device.tflops_f64;
-  if (problem.a.type == DType::f32 || problem.b.type == DType::f32)
+  const DType tokens = after_prologue(problem).a.type;
+  double tflops = bits_of(tokens) == 16 ? device.tflops_16bit : device.tflops_8bit;
+  if (tokens == DType::f64) tflops = device.tflops_f64;
+  if (tokens == DType::f32 || problem.b.type == DType::f32)
     tflops = problem.numerics.tf32 ? std::max(device.tflops_f32, device.tflops_16bit / 2) : device.tflops_f32;
   return {tflops, device.memory_gbps};
 }

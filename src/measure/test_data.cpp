@@ -57,7 +57,7 @@ const std::vector<std::byte>& ImageMaker::pool(DType type, const Distribution& d
   std::vector<std::byte>& codes = pools_[{type, distribution}];
   if (!codes.empty()) return codes;
   codes.resize(bytes_of(type, kPoolLength));
-  std::mt19937_64 random(static_cast<std::uint64_t>(distribution.role));
+  std::mt19937_64 random(static_cast<std::uint64_t>(distribution.operand));
   for (std::int64_t i = 0; i < kPoolLength; ++i) {
     const double value = distribution.magnitude * draw(distribution.values, random);
     reference::store_code(type, codes.data(), i, reference::encode(type, value));
@@ -76,7 +76,7 @@ Image ImageMaker::make(const reference::Layout& layout, const Distribution& dist
   if (distribution.values == Values::poison) return image;
 
   const std::vector<std::byte>& codes = pool(type, distribution);
-  const std::uint64_t operand_seed = mix(seed, static_cast<std::uint64_t>(distribution.role) << 56);
+  const std::uint64_t operand_seed = mix(seed, static_cast<std::uint64_t>(distribution.operand) << 56);
   for (std::int64_t batch = 0; batch < layout.batches; ++batch) {
     for (std::int64_t line = 0; line < lines; ++line) {
       const std::uint64_t line_seed = mix(mix(operand_seed, batch), line);

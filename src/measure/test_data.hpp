@@ -25,8 +25,8 @@ enum class Values : std::uint8_t {
 
 struct Distribution {
   Values values = Values::normal;
-  double magnitude = 1;                       ///< The standard deviation of normal values.
-  reference::Role role = reference::Role::a;  ///< Keeps the operands of one problem independent.
+  double magnitude = 1;          ///< The standard deviation of normal values.
+  Operand operand = Operand::a;  ///< Keeps the operands of one problem independent.
 
   auto operator<=>(const Distribution&) const = default;
 };

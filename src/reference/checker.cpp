@@ -83,7 +83,7 @@ Checker::Checker(const Problem& problem, const Inputs& inputs, DeviceKind device
     : problem_(problem),
       inputs_(inputs),
       device_(device),
-      layout_(layout_of(problem, Role::d)),
+      layout_(layout_of(problem, Operand::d)),
       grid_(sample(problem, work)),
       expected_(expect(grid_)) {}
 

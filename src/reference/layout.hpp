@@ -3,11 +3,10 @@
 #include <compare>
 #include <cstdint>
 
+#include "core/operands.hpp"
 #include "gemmsmith/problem.hpp"
 
 namespace gemmsmith::reference {
-
-enum class Role : std::uint8_t { a, b, c, d, bias, a_scales, b_scales };
 
 /// Where the elements of one operand lie: `lines` contiguous runs of `length` elements in each batch.
 struct Layout {
@@ -36,7 +35,7 @@ struct Layout {
 
 /// Empty for an operand that the problem does not use. Scales that are constant along K, and the bias, are
 /// one row. The weights must be plain.
-Layout layout_of(const Problem& problem, Role role);
+Layout layout_of(const Problem& problem, Operand operand);
 
 /// `problem` with packed weights replaced by the dense [N,K] weights that they are packed from.
 Problem with_plain_weights(Problem problem);

@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <optional>
 
+#include "core/prologue.hpp"
 #include "reference/layout.hpp"
+#include "reference/prologue.hpp"
 
 namespace gemmsmith::reference {
 namespace {
@@ -14,7 +17,7 @@ namespace {
 /// Rows of A are decoded this many elements at a time.
 constexpr std::int64_t kPanelElements = 1 << 20;
 
-struct Operand {
+struct Elements {
   Layout layout;
   Array array;
 
@@ -28,8 +31,8 @@ struct Operand {
 class Factor {
  public:
   Factor(const Problem& problem, const Inputs& inputs, bool is_a)
-      : data_{layout_of(problem, is_a ? Role::a : Role::b), is_a ? inputs.a : inputs.b},
-        scales_{layout_of(problem, is_a ? Role::a_scales : Role::b_scales),
+      : data_{layout_of(problem, is_a ? Operand::a : Operand::b), is_a ? inputs.a : inputs.b},
+        scales_{layout_of(problem, is_a ? Operand::a_scales : Operand::b_scales),
                 is_a ? inputs.a_scales : inputs.b_scales},
         kind_(is_a ? problem.a_scales.kind : problem.b_scales.kind),
         global_scale_(is_a ? inputs.a_global_scale : inputs.b_global_scale),
@@ -42,7 +45,8 @@ class Factor {
     decode(layout.type, data_.array, first, layout.by_rows == is_a_ ? 1 : layout.ld, values);
     if (!varies_along_k(kind_)) return;
 
-    const std::int64_t scale_row = kind_ == Scaling::block && !is_a_ ? line / 128 : line;
+    const ScaleFormat& format = format_of(kind_);
+    const std::int64_t scale_row = line / (is_a_ ? format.block_tokens : format.block_channels);
     const std::int64_t block = scale_block_k(kind_);
     for (std::int64_t k = 0; k < std::ssize(values); k += block) {
       const double scale = scales_.at(batch, scale_row, k / block);
@@ -64,8 +68,8 @@ class Factor {
   }
 
  private:
-  Operand data_;
-  Operand scales_;
+  Elements data_;
+  Elements scales_;
   Scaling kind_;
   double global_scale_;
   bool is_a_;
@@ -78,23 +82,32 @@ class Oracle {
         inputs_(inputs),
         a_(problem, inputs, true),
         b_(problem, inputs, false),
-        c_{layout_of(problem, Role::c), inputs.c},
-        bias_{layout_of(problem, Role::bias), inputs.bias},
-        accumulation_(accumulation_of(problem, device)),
+        c_{layout_of(problem, Operand::c), inputs.c},
+        bias_{layout_of(problem, Operand::bias), inputs.bias},
+        accumulation_(accumulation_of(after_prologue(problem), device)),
         unit_(problem.d.type == DType::f64 || problem.d.type == DType::i32 ? 0x1p-52 : 0x1p-24),
-        tanh_error_(device == DeviceKind::cpu ? 0 : 0x1p-11) {}
+        tanh_error_(device == DeviceKind::cpu ? 0 : 0x1p-11) {
+    if (!problem.prologue.empty()) prologue_.emplace(problem, inputs);
+  }
 
   /// Fills `results`, a matrix of these rows and columns.
   void evaluate(std::int64_t batch, std::span<const std::int64_t> rows, std::span<const std::int64_t> columns,
                 Bounded* results) const {
     const std::size_t k = problem_.k;
     std::vector<double> panel(rows.size() * k);
-    const auto row_of = [&](std::size_t i) { return std::span(panel).subspan(i * k, k); };
+    std::vector<double> radii(prologue_ ? panel.size() : 0);
+    const auto row_of = [&](std::size_t i) {
+      return Row{std::span(panel).subspan(i * k, k),
+                 prologue_ ? std::span(radii).subspan(i * k, k) : std::span<double>()};
+    };
 #pragma omp parallel num_threads( \
         threads_for((std::ssize(rows) + 2) * std::ssize(columns) * (problem_.k + 128)))
     {
 #pragma omp for
-      for (std::size_t i = 0; i < rows.size(); ++i) a_.read(batch, rows[i], row_of(i));
+      for (std::size_t i = 0; i < rows.size(); ++i) {
+        const Row row = row_of(i);
+        prologue_ ? prologue_->read(rows[i], row.values, row.radii) : a_.read(batch, rows[i], row.values);
+      }
 
       std::vector<double> weights(k);
       std::vector<double> up_weights(problem_.gated() ? k : 0);
@@ -107,6 +120,7 @@ class Oracle {
           Bounded result = activate(linear(row_of(i), weights, batch, rows[i], columns[j]));
           if (problem_.gated())
             result = times(result, linear(row_of(i), up_weights, batch, rows[i], up_column));
+          if (problem_.adds_c_last()) result = plus(result, addend(batch, rows[i], columns[j]));
           if (problem_.epilogue.scales_d) result = times(result, {inputs_.d_scale, 0});
           results[i * columns.size() + j] = result;
         }
@@ -115,6 +129,11 @@ class Oracle {
   }
 
  private:
+  struct Row {
+    std::span<double> values;
+    std::span<double> radii;  ///< They are empty where the values are exact.
+  };
+
   /// Infinities and NaN must match exactly.
   static Bounded bounded(double value, double bound) { return {value, std::isfinite(value) ? bound : 0}; }
 
@@ -124,14 +143,23 @@ class Oracle {
                               2 * unit_ * std::abs(value));
   }
 
-  [[nodiscard]] Bounded linear(std::span<const double> a, std::span<const double> b, std::int64_t batch,
-                               std::int64_t row, std::int64_t column) const {
+  [[nodiscard]] Bounded plus(Bounded x, double y) const {
+    return bounded(x.value + y, x.bound + 4 * unit_ * (std::abs(x.value) + std::abs(y)));
+  }
+
+  [[nodiscard]] double addend(std::int64_t batch, std::int64_t row, std::int64_t column) const {
+    const double beta = inputs_.scalars.beta;
+    return problem_.epilogue.reads_c && beta != 0 ? beta * c_.at(batch, row, column) : 0;
+  }
+
+  [[nodiscard]] Bounded linear(const Row& a, std::span<const double> b, std::int64_t batch, std::int64_t row,
+                               std::int64_t column) const {
     const Scalars& scalars = inputs_.scalars;
-    const Bounded sum = dot(a, b, accumulation_);
+    Bounded sum = dot(a.values, b, accumulation_);
+    for (std::size_t i = 0; i < a.radii.size(); ++i) sum.bound += a.radii[i] * std::abs(b[i]);
     const double factor = scalars.alpha * a_.scale(batch, row) * b_.scale(batch, column);
     const double bias = problem_.epilogue.has_bias ? bias_.at(batch, 0, column) : 0;
-    const double c =
-        problem_.epilogue.reads_c && scalars.beta != 0 ? scalars.beta * c_.at(batch, row, column) : 0;
+    const double c = problem_.adds_c_last() ? 0 : addend(batch, row, column);
     const double product = factor * sum.value;
     return bounded(product + c + bias, std::abs(factor) * sum.bound +
                                            8 * unit_ * (std::abs(product) + std::abs(c) + std::abs(bias)));
@@ -163,10 +191,11 @@ class Oracle {
 
   const Problem& problem_;
   const Inputs& inputs_;
+  std::optional<PrologueOracle> prologue_;
   Factor a_;
   Factor b_;
-  Operand c_;
-  Operand bias_;
+  Elements c_;
+  Elements bias_;
   Accumulation accumulation_;
   double unit_;        ///< The relative error of one operation of the epilogue.
   double tanh_error_;  ///< Of a GPU's tanh instruction, which the vendor's gelu uses.

@@ -18,9 +18,11 @@ struct Inputs {
   Array bias{};
   Array a_scales{};
   Array b_scales{};
+  Array gain{};
   double a_global_scale = 1;
   double b_global_scale = 1;
   double d_scale = 1;
+  double static_scale = 1;
   Scalars scalars{};
 };
 

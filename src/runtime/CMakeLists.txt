@@ -2,6 +2,9 @@ target_sources(gemmsmith_internal PRIVATE
   buffer.cpp
   c_abi.cpp
   c_structures.cpp
+  composition.cpp
+  norm.cpp
+  quantizer_setup.cpp
   call_record.cpp
   environment.cpp
   matmul.cpp

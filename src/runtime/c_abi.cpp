@@ -140,6 +140,10 @@ gemmsmith_status gemmsmith_set_packed_weights(gemmsmith_problem* problem) {
   return attempt([&] { store(with_packed_weights(to_cpp(problem)), problem); });
 }
 
+gemmsmith_status gemmsmith_set_quantizing_prologue(gemmsmith_problem* problem, gemmsmith_dtype type) {
+  return attempt([&] { store(with_quantizing_prologue(to_cpp(problem), DType{type}), problem); });
+}
+
 gemmsmith_status gemmsmith_validate(const gemmsmith_problem* problem) {
   return attempt([&] { validate(to_cpp(problem)); });
 }
@@ -168,6 +172,15 @@ gemmsmith_status gemmsmith_silu_and_mul(gemmsmith_dtype type, int64_t rows, int6
                                         const gemmsmith_device* device, void* stream) {
   return attempt(
       [&] { silu_and_mul(DType{type}, rows, columns, in, in_ld, out, out_ld, to_cpp(device), stream); });
+}
+
+gemmsmith_status gemmsmith_rms_norm(const gemmsmith_norm* norm, const gemmsmith_device* device,
+                                    void* stream) {
+  return attempt([&] {
+    const RmsNorm ours = from_c(*required(norm, "norm"));
+    rms_norm(ours, {norm->data, norm->scales, norm->global_scale, norm->global_scale_is_given},
+             to_cpp(device), stream);
+  });
 }
 
 gemmsmith_status gemmsmith_table_load(const char* path, gemmsmith_table** table) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
+#include <span>
 #include <tuple>
 
 #include "core/refuse.hpp"
@@ -12,7 +13,7 @@ namespace {
 
 static_assert(sizeof(gemmsmith_problem) == 512 && sizeof(gemmsmith_operands) == 256 &&
                   sizeof(gemmsmith_scalars) == 64 && sizeof(gemmsmith_plan_options) == 64 &&
-                  sizeof(gemmsmith_plan_info) == 64,
+                  sizeof(gemmsmith_plan_info) == 64 && sizeof(gemmsmith_norm) == 256,
               "compiled callers rely on these sizes, so a new field must come out of `reserved`");
 
 auto matrix_fields(auto& x) { return std::tie(x.type, x.order, x.ld, x.batch_stride, x.alignment); }
@@ -23,8 +24,11 @@ auto problem_fields(auto& p) {
   return std::tuple_cat(
       std::tie(p.m, p.n, p.k, p.batch), matrix_fields(p.a), matrix_fields(p.b), matrix_fields(p.c),
       matrix_fields(p.d), scales_fields(p.a_scales), scales_fields(p.b_scales),
-      std::tie(e.reads_c, e.has_bias, e.bias_type, e.bias_batch_stride, e.activation, e.scales_d),
-      std::tie(p.numerics.fast_accum, p.numerics.tf32, p.numerics.batch_invariant, p.constant_weights));
+      std::tie(e.reads_c, e.has_bias, e.bias_type, e.bias_batch_stride, e.activation, e.scales_d,
+               e.c_is_residual),
+      std::tie(p.numerics.fast_accum, p.numerics.tf32, p.numerics.batch_invariant, p.constant_weights),
+      std::tie(p.prologue.normalizes, p.prologue.gain_type, p.prologue.quantize_to.type,
+               p.prologue.quantize_to.scaling, p.prologue.static_scale));
 }
 
 template <typename... To>
@@ -32,14 +36,18 @@ void copy_fields(const auto& from, std::tuple<To&...> to) {
   to = std::apply([](auto... field) { return std::tuple(static_cast<To>(field)...); }, from);
 }
 
+void refuse_later_fields(const char* name, std::span<const std::uint64_t> reserved) {
+  if (std::ranges::all_of(reserved, [](std::uint64_t word) { return word == 0; })) return;
+  refuse(
+      "{}.reserved is not zero: initialise the structure, or run the release of gemmsmith that the program "
+      "was compiled for",
+      name);
+}
+
 }  // namespace
 
 Problem from_c(const gemmsmith_problem& problem) {
-  if (std::ranges::any_of(problem.reserved, [](std::uint64_t word) { return word != 0; })) {
-    refuse(
-        "problem.reserved is not zero: start from gemmsmith_make_problem, or run the release of gemmsmith "
-        "that the program was compiled for");
-  }
+  refuse_later_fields("problem", problem.reserved);
   Problem ours;
   copy_fields(problem_fields(problem), problem_fields(ours));
   return ours;
@@ -60,7 +68,19 @@ Operands from_c(const gemmsmith_operands& operands) {
 }
 
 Scalars from_c(const gemmsmith_scalars& scalars) {
-  return {scalars.alpha, scalars.beta, scalars.clamp_min, scalars.clamp_max};
+  return {scalars.alpha,     scalars.beta,     scalars.clamp_min,
+          scalars.clamp_max, scalars.norm_eps, scalars.gain_offset};
+}
+
+RmsNorm from_c(const gemmsmith_norm& norm) {
+  const auto fields = [](auto& x) {
+    return std::tie(x.rows, x.columns, x.type, x.x, x.x_ld, x.gain, x.gain_type, x.eps, x.gain_offset,
+                    x.residual, x.residual_ld, x.sum, x.quantize_to.type, x.quantize_to.scaling);
+  };
+  refuse_later_fields("norm", norm.reserved);
+  RmsNorm ours;
+  copy_fields(fields(norm), fields(ours));
+  return ours;
 }
 
 gemmsmith_problem to_c(const Problem& problem) {

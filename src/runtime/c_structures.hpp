@@ -2,13 +2,15 @@
 #pragma once
 
 #include "gemmsmith/gemmsmith.h"
+#include "gemmsmith/norm.hpp"
 #include "gemmsmith/operands.hpp"
 #include "gemmsmith/problem.hpp"
 
 namespace gemmsmith {
 
-/// Throws InputError if the problem uses a field of a later release.
+/// The first two throw InputError if a field of a later release is in use.
 Problem from_c(const gemmsmith_problem& problem);
+RmsNorm from_c(const gemmsmith_norm& norm);
 Matrix from_c(const gemmsmith_matrix& matrix);
 Operands from_c(const gemmsmith_operands& operands);
 Scalars from_c(const gemmsmith_scalars& scalars);

@@ -39,11 +39,17 @@ void check_pointer(const char* name, const void* pointer, std::uintptr_t alignme
   if (!suits(pointer, alignment)) refuse_pointer("", name, pointer, alignment);
 }
 
+void check_norm_eps(const char* name, float eps) {
+  if (!(eps >= 0)) refuse("{} is {}, but must be 0 or more", name, eps);
+}
+
 OperandCheck::OperandCheck(const Problem& problem)
-    : c_fits_d_(bits_of(problem.c.type) == bits_of(problem.d.type) && !problem.gated() &&
+    : c_fits_d_(bits_of(problem.c.type) == bits_of(problem.d.type) &&
+                (!problem.gated() || problem.adds_c_last()) &&
                 (problem.m == 1 || problem.c.ld == problem.d.ld) &&
                 (problem.batch == 1 || problem.c.batch_stride == problem.d.batch_stride)),
-      clamps_(problem.epilogue.activation == Activation::clamp) {
+      clamps_(problem.epilogue.activation == Activation::clamp),
+      normalizes_(problem.prologue.normalizes) {
   for (std::size_t index = 0; index < kOperandCount; ++index) {
     const OperandInfo& info = kOperands[index];
     const Extent extent = extent_of(problem, info.operand);
@@ -69,6 +75,7 @@ void OperandCheck::operator()(const Operands& operands, const Scalars& scalars) 
   }
   if (scalars.beta != 0 && alignments_[static_cast<std::size_t>(Operand::c)] == 0)
     refuse("scalars.beta is {}, but must be 0 unless epilogue.reads_c is set", scalars.beta);
+  if (normalizes_) check_norm_eps("scalars.norm_eps", scalars.norm_eps);
   if (clamps_ && !(scalars.clamp_min <= scalars.clamp_max)) {
     refuse("scalars.clamp_min is {}, but must not exceed clamp_max ({})", scalars.clamp_min,
            scalars.clamp_max);

@@ -22,6 +22,7 @@ class OperandCheck {
   std::array<std::uint8_t, kOperandCount> alignments_{};
   bool c_fits_d_;
   bool clamps_;
+  bool normalizes_;
 };
 
 /// `problem` with its alignments lowered to those of the pointers.
@@ -29,5 +30,7 @@ Problem with_alignments_of(Problem problem, const Operands& operands);
 
 /// Throws InputError if the pointer is null or not a multiple of `alignment`, a power of two.
 void check_pointer(const char* name, const void* pointer, std::uintptr_t alignment);
+
+void check_norm_eps(const char* name, float eps);
 
 }  // namespace gemmsmith

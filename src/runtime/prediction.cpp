@@ -6,8 +6,10 @@
 #include "backends/cuda/candidates.hpp"
 #include "backends/cuda/standing.hpp"
 #include "backends/hip/candidates.hpp"
+#include "core/prologue.hpp"
 #include "core/refuse.hpp"
 #include "model/calibrated.hpp"
+#include "runtime/composition.hpp"
 #include "runtime/environment.hpp"
 #include "runtime/platforms.hpp"
 #include "runtime/selection.hpp"
@@ -38,6 +40,11 @@ std::optional<model::Profile> profile_named(std::string_view device_name) {
 
 std::vector<Candidate> predict(const Problem& problem, const model::Profile& profile) {
   if (problem.empty()) return {{.solution = {"predicted", "empty"}}};
+  if (!problem.prologue.empty()) {
+    std::vector<Candidate> all = predict(after_prologue(problem), profile);
+    add_prologue_time(problem, profile.device, all);
+    return all;
+  }
   if (model::predicts_tuned_library(profile))
     return model::tile_candidates(problem, profile.device, profile.tiles);
   switch (profile.device.kind) {
@@ -50,7 +57,7 @@ std::vector<Candidate> predict(const Problem& problem, const model::Profile& pro
 
 std::string untuned_choice(const Problem& problem, const Target& target, const Solution& best) {
   const bool is_nvidia = target.profile.device.kind == DeviceKind::cuda;
-  if (!is_nvidia || problem.empty() || cuda::keeps_up(problem, best)) return best.name();
+  if (!is_nvidia || problem.empty() || cuda::keeps_up(after_prologue(problem), best)) return best.name();
   if (target.present != nullptr)
     return model_choice(platform_of(*target.present).backends(), problem, *target.present, {}).name();
   if (!environment::vendor() || problem.numerics.batch_invariant) return best.name();

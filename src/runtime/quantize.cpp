@@ -1,16 +1,15 @@
 #include "gemmsmith/quantize.hpp"
 
-#include <algorithm>
 #include <array>
 #include <tuple>
 #include <vector>
 
-#include "backends/quantizer.hpp"
 #include "core/operands.hpp"
 #include "core/refuse.hpp"
 #include "core/validate.hpp"
 #include "runtime/operand_check.hpp"
 #include "runtime/platforms.hpp"
+#include "runtime/quantizer_setup.hpp"
 
 namespace gemmsmith {
 namespace {
@@ -23,13 +22,6 @@ void check_layout(const Matrix& layout, Extent extent) {
   extent.order = layout.order;
   extent.ld = layout.ld;
   validate_strides("layout.", extent);
-}
-
-/// The matrix as [lines, K], which for weights is its transpose.
-stages::InputView by_lines(const void* data, const Matrix& matrix, bool weights) {
-  stages::InputView view = stages::make_input_view(data, matrix);
-  if (weights) std::swap(view.row_stride, view.column_stride);
-  return view;
 }
 
 /// e4m3 spans only 2^-9 to 448. Quantising once with a global scale shows what each block's scale should be,
@@ -94,27 +86,9 @@ void quantize(const Problem& problem, Input input, const void* values, const Mat
   }
   if (scales.elements() != 0) check_pointer("out.scales", out.scales, bytes_of(scales.type, 1));
 
-  const stages::InputView codes = by_lines(out.data, matrix, weights);
-  const bool scales_by_rows = scales.order == Order::row_major;
+  const Quantizer quantizer = make_quantizer(problem, input, values, layout, out);
   const ScaleFormat& format = format_of(kind);
   float* const global_scale = format.has_global_scale ? out.global_scale : nullptr;
-  const Quantizer quantizer{
-      .values = by_lines(values, layout, weights),
-      .lines = weights ? problem.n : problem.m,
-      .k = problem.k,
-      .block_lines = std::max(1, weights ? format.block_channels : format.block_tokens),
-      .block_k = format.block_k != 0 ? format.block_k : problem.k,
-      .blocks_along_k = scales.columns,
-      .kind = kind,
-      .type = matrix.type,
-      .codes = static_cast<std::uint8_t*>(out.data),
-      .line_stride = codes.row_stride,
-      .k_stride = codes.column_stride,
-      .scales = out.scales,
-      .scale_line_stride = scales_by_rows ? scales.ld : 1,
-      .scale_k_stride = scales_by_rows ? 1 : scales.ld,
-      .tensor_scale = kind == Scaling::tensor ? static_cast<float*>(out.scales) : global_scale,
-      .tensor_scale_is_given = global_scale != nullptr && out.global_scale_is_given};
   Platform& platform = platform_of(device);
   if (global_scale != nullptr) check_pointer("out.global_scale", global_scale, sizeof(float));
   if (format.has_global_scale && global_scale == nullptr && scales.elements() != 0)

@@ -5,8 +5,10 @@
 #include <iterator>
 #include <utility>
 
+#include "core/prologue.hpp"
 #include "core/refuse.hpp"
 #include "model/calibrated.hpp"
+#include "runtime/composition.hpp"
 #include "runtime/environment.hpp"
 #include "runtime/platforms.hpp"
 #include "runtime/shipped_tables.hpp"
@@ -35,12 +37,21 @@ std::unique_ptr<const Launcher> bind_solution(Backends backends, const Problem& 
     const std::string_view objection = backend->is_vendor() ? why_no_vendor(problem, options) : "";
     if (!objection.empty()) throw Unsupported(std::string(objection));
     if (problem.empty()) return nullptr;
-    backend->features().require(problem);
-    auto launcher = backend->bind(problem, solution, device);
+    const Problem product = after_prologue(problem);
+    backend->features().require(product);
+    auto launcher = backend->bind(product, solution, device);
+    if (!problem.prologue.empty())
+      launcher = with_prologue(platform_of(device), problem, std::move(launcher));
     if (!environment::prefetch()) return launcher;
-    return backend->with_prefetch(problem, device, std::move(launcher));
+    return backend->with_prefetch(product, device, std::move(launcher));
   }
   throw Unsupported(fmt::format("{} has no back end {}", id_of(device), excerpt(solution.backend)));
+}
+
+/// A row for the product alone also serves it behind a prologue.
+const TableRow* find_row(const Table& table, const std::string& device_name, const Problem& problem) {
+  const TableRow* const row = table.find(device_name, problem);
+  return row != nullptr || problem.prologue.empty() ? row : table.find(device_name, after_prologue(problem));
 }
 
 /// Returns the row's selection, or notes in `answer` why it does not apply.
@@ -67,12 +78,14 @@ std::optional<Selection> try_row(TableAnswer& answer, Backends backends, const P
 std::vector<Candidate> list_candidates(Backends backends, const Problem& problem, const Device& device,
                                        const PlanOptions& options) {
   if (problem.empty()) return {{.solution = {std::string(backends.front()->name()), "empty"}}};
+  const Problem product = after_prologue(problem);
   std::vector<Candidate> all;
   for (const Backend* backend : backends) {
     if (backend->is_vendor() && !why_no_vendor(problem, options).empty()) continue;
-    if (!backend->features().covers(features_of(problem))) continue;
-    std::ranges::move(backend->candidates(problem, model::as_calibrated(device)), std::back_inserter(all));
+    if (!backend->features().covers(features_of(product))) continue;
+    std::ranges::move(backend->candidates(product, model::as_calibrated(device)), std::back_inserter(all));
   }
+  add_prologue_time(problem, device, all);
   // Where none of our kernels has the schedule that is asked for, there is nothing to choose between.
   const auto unwanted = [&](const Candidate& candidate) { return candidate.stream_k != options.stream_k; };
   const auto own_and_wanted = [&](const Candidate& candidate) {
@@ -89,12 +102,13 @@ Solution model_choice(Backends backends, const Problem& problem, const Device& d
     return list_candidates(backends, problem, device, own_only).at(0).solution;
   }
   const Backend& own = *backends.front();
-  own.features().require(problem);
-  Solution best = own.best(problem, model::as_calibrated(device));
-  if (own.keeps_up(problem, best) || !why_no_vendor(problem, options).empty()) return best;
+  const Problem product = after_prologue(problem);
+  own.features().require(product);
+  Solution best = own.best(product, model::as_calibrated(device));
+  if (own.keeps_up(product, best) || !why_no_vendor(problem, options).empty()) return best;
   for (const Backend* vendor : backends.subspan(1)) {
-    if (!vendor->features().covers(features_of(problem))) continue;
-    if (std::optional<Solution> theirs = vendor->default_choice(problem)) return std::move(*theirs);
+    if (!vendor->features().covers(features_of(product))) continue;
+    if (std::optional<Solution> theirs = vendor->default_choice(product)) return std::move(*theirs);
   }
   return best;
 }
@@ -105,7 +119,7 @@ std::vector<Candidate> candidates(const Problem& problem, const Device& device, 
 }
 
 TableAnswer consult(const Table& table, const Problem& problem, const std::string& device_name) {
-  if (const TableRow* row = table.find(device_name, problem)) return {.row = row};
+  if (const TableRow* row = find_row(table, device_name, problem)) return {.row = row};
   const std::vector<std::string> tuned_on = table.devices_with(problem);
   if (tuned_on.empty()) return {.why_not = "the table has no row for this problem"};
   if (std::ranges::count(tuned_on, device_name) != 0) {
@@ -152,7 +166,7 @@ Selection select_solution(Backends backends, const Problem& problem, const Devic
     if (answer.passed_over) passed_over = std::move(answer.why_not);
   }
   if (options.table == nullptr && !problem.empty()) {
-    TableAnswer answer{.row = shipped_table(device).find(device.name, problem)};
+    TableAnswer answer{.row = find_row(shipped_table(device), device.name, problem)};
     std::optional<Selection> selection = try_row(answer, backends, problem, device, options);
     if (passed_over.empty()) passed_over = std::move(answer.why_not);
     if (selection) {

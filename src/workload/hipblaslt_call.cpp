@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/operands.hpp"
+#include "core/prologue.hpp"
 #include "core/refuse.hpp"
 #include "io/text.hpp"
 #include "workload/rocm_fields.hpp"
@@ -89,7 +90,8 @@ HipblasltCall HipblasltCall::of(const io::Fields& fields, Precision untyped) {
 }
 
 HipblasltCall HipblasltCall::of(const Problem& problem, std::string_view bench_line) {
-  HipblasltCall call{.blas = to_blas_call(problem), .beta = problem.epilogue.reads_c ? 1.0 : 0.0};
+  HipblasltCall call{.blas = to_blas_call(after_prologue(problem)),
+                     .beta = problem.epilogue.reads_c ? 1.0 : 0.0};
   call.compute_type = usual_compute_type(call.blas);
   if (!take_word(bench_line).empty()) {
     const io::Fields logged = io::parse_flags(bench_line);
@@ -110,6 +112,8 @@ void HipblasltCall::raise_strides() {
 std::vector<std::string> HipblasltCall::flags() const {
   const Epilogue& epilogue = blas.epilogue;
   if (epilogue.activation == Activation::swiglu) throw Unsupported("hipBLASLt has no SwiGLU epilogue");
+  if (epilogue.reads_c && epilogue.c_is_residual && epilogue.activation != Activation::none)
+    throw Unsupported("hipBLASLt adds no residual after an activation");
   std::vector<std::string> words{"-m", word_of(blas.m), "-n", word_of(blas.n), "-k", word_of(blas.k)};
   const auto add = [&](std::initializer_list<std::string> more) { words.insert(words.end(), more); };
   for_each_matrix(blas, [&](char letter, const BlasMatrix& matrix, std::int64_t, std::int64_t) {

@@ -12,6 +12,7 @@ TEST_P(Conformance, RandomRaggedProblems) { run_suite("random_ragged"); }
 TEST_P(Conformance, MoreTilesThanComputeUnitsAndLongK) { run_suite("many_tiles"); }
 TEST_P(Conformance, EveryActivationWithBias) { run_suite("activations"); }
 TEST_P(Conformance, CInPlaceAndUnreadWhenBetaIsZero) { run_suite("c_in_place"); }
+TEST_P(Conformance, NormQuantiserAndResidual) { run_suite("fused_layers"); }
 TEST_P(Conformance, ColumnsBesideAViewOfDStayUntouched) { run_suite("output_views"); }
 TEST_P(Conformance, NanAndInfinityPropagate) { run_suite("nan_and_infinity"); }
 TEST_P(Conformance, SumsKeepTheirPrecisionOnSameSignsAndOutliers) { run_suite("long_sums"); }

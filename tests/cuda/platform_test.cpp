@@ -20,7 +20,7 @@ TEST_F(GpuPlatform, UnpackingRestoresTheWeightsAndLeavesTheirPadding) {
       problem.b.alignment = 8;
       problem.d.batch_stride = problem.n;
       const measure::Fixture fixture(*testbed, problem);
-      const std::size_t bytes = reference::layout_of(problem, reference::Role::b).bytes();
+      const std::size_t bytes = reference::layout_of(problem, Operand::b).bytes();
       const Buffer packed(device(), packed_bytes(problem, device()));
       const measure::GuardedBuffer restored(platform(), bytes, reference::poison_of(problem.b.type), 8);
       pack(problem, fixture.operands().b, packed.data(), device());

@@ -104,6 +104,22 @@ TEST_F(Oracle, AppliesBothLevelsOfNvfp4Scales) {
               ElementsAre(-48 * 4 * 5));
 }
 
+TEST_F(Oracle, NormalisesThenQuantisesAndAddsTheResidualLast) {
+  Problem problem = with_quantizing_prologue(make_problem(1, 2, 2, Precision::int8), DType::bf16);
+  problem.prologue = {.normalizes = true, .quantize_to = {DType::i8, Scaling::tensor}, .static_scale = true};
+  problem.epilogue = {.reads_c = true, .activation = Activation::relu, .c_is_residual = true};
+  // The root mean square is 4 with this eps, so the row becomes 0.25 * 7 and 1.25 * -3, and its codes 1 and
+  // -3.
+  const Inputs inputs{.a = array_of(DType::bf16, {1, 5}),
+                      .b = array_of(DType::i8, {10, 1, 1, 1}),
+                      .c = array_of(DType::bf16, {100, -200}),
+                      .b_scales = array_of(DType::f32, {1, 1}),
+                      .gain = array_of(DType::f32, {6, -4}),
+                      .static_scale = 1.375,
+                      .scalars = {.beta = 1, .norm_eps = 3, .gain_offset = 1}};
+  EXPECT_THAT(values_of(problem, inputs, {{0}, {0}, {0, 1}}), ElementsAre(7 * 1.375 + 100, -200));
+}
+
 TEST_F(Oracle, ComputesEveryActivation) {
   const Inputs inputs{.a = array_of(DType::f32, {1}),
                       .b = array_of(DType::f32, {-1, 2, 3, 10}),

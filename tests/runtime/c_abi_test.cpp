@@ -29,6 +29,8 @@ SAME_PLACE(gemmsmith_operands, Operands, b_scales);
 SAME_PLACE(gemmsmith_operands, Operands, a_global_scale);
 SAME_PLACE(gemmsmith_operands, Operands, b_global_scale);
 SAME_PLACE(gemmsmith_operands, Operands, d_scale);
+SAME_PLACE(gemmsmith_operands, Operands, gain);
+SAME_PLACE(gemmsmith_operands, Operands, static_scale);
 static_assert(GEMMSMITH_ABI_VERSION == 2 && offsetof(gemmsmith_problem, constant_weights) == 235 &&
                   offsetof(gemmsmith_scalars, clamp_max) == 20,
               "compiled callers rely on these places");
@@ -115,6 +117,12 @@ TEST(CAbi, EachFieldOfAProblemIsItsNamesake) {
   EXPECT_SAME(numerics.tf32, true);
   EXPECT_SAME(numerics.batch_invariant, true);
   EXPECT_SAME(constant_weights, true);
+  EXPECT_SAME(epilogue.c_is_residual, true);
+  EXPECT_SAME(prologue.normalizes, true);
+  EXPECT_SAME(prologue.gain_type, 3);
+  EXPECT_SAME(prologue.quantize_to.type, 4);
+  EXPECT_SAME(prologue.quantize_to.scaling, 2);
+  EXPECT_SAME(prologue.static_scale, true);
 }
 
 TEST(CAbi, ProblemsBecomeTextAndBack) {

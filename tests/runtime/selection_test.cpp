@@ -102,6 +102,14 @@ TEST_F(Selecting, ABackEndIsOfferedNoFeatureThatItDoesNotDeclare) {
   EXPECT_THAT(choice(), testing::StartsWith("model own.first: the row's solution"));
 }
 
+TEST_F(Selecting, ARowForTheProductAloneAlsoServesItBehindAPrologue) {
+  tune("own.second");
+  problem.prologue.normalizes = true;
+  EXPECT_EQ(consult(table, problem, "card").row->solution, "own.second");
+  tune("own.first");
+  EXPECT_EQ(consult(table, problem, "card").row->solution, "own.first");
+}
+
 TEST_F(Selecting, AForcedSolutionRunsOrFails) {
   EXPECT_TRUE(
       refuses<Unsupported>([&] { (void)choice({.solution = Solution{"own", "gone"}}); }, "no such kernel"));

@@ -9,6 +9,7 @@ target_sources(gemmsmith_internal PRIVATE
   packing.cpp
   parallel.cpp
   peers.cpp
+  normalize.cpp
   quantize.cpp
   scratch.cpp
   tile_product.cpp

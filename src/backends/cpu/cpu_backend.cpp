@@ -110,7 +110,7 @@ std::pair<InstructionSet, RatedConfig> fastest(const Problem& problem, const Dev
 class CpuBackend final : public Backend {
  public:
   [[nodiscard]] std::string_view name() const override { return "cpu"; }
-  [[nodiscard]] Features features() const override { return kDenseProduct; }
+  [[nodiscard]] Features features() const override { return kDenseProduct.with(Feature::residual); }
 
   /// All settings of the paths that stand a chance, and the best one of each other kernel.
   [[nodiscard]] std::vector<Candidate> candidates(const Problem& problem,

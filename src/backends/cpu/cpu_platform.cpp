@@ -13,6 +13,7 @@
 #include "backends/cpu/cpu_backend.hpp"
 #include "backends/cpu/host.hpp"
 #include "backends/cpu/kernels.hpp"
+#include "backends/cpu/normalize.hpp"
 #include "backends/cpu/packing.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "backends/cpu/peers.hpp"
@@ -125,6 +126,10 @@ class CpuPlatform final : public Platform {
 
   void quantize(const Quantizer& quantizer, Stream /*stream*/) override {
     cpu::quantize(quantizer, device_.compute_units);
+  }
+
+  void normalize(const Normalizer& normalizer, Stream /*stream*/) override {
+    cpu::normalize(normalizer, device_.compute_units);
   }
 
  private:

@@ -74,5 +74,6 @@ if(90 IN_LIST GEMMSMITH_CUDA_ARCHITECTURES)
                               PROPERTIES COMPILE_DEFINITIONS GEMMSMITH_WITH_SM90)
 endif()
 gemmsmith_kernels(SOURCES generic/kernels.cu OPTIONS ${generic_code})
-gemmsmith_kernels(SOURCES elementwise/epilogue.cu elementwise/quantize.cu elementwise/small_kernels.cu
+gemmsmith_kernels(SOURCES elementwise/epilogue.cu elementwise/normalize.cu elementwise/quantize.cu
+                          elementwise/rows.cu elementwise/small_kernels.cu
                           prepass/kernels.cu OPTIONS ${portable_code})

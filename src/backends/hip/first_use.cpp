@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <cmath>
 #include <list>
 #include <random>
@@ -9,6 +10,7 @@
 
 #include "backends/cpu/quantize.hpp"
 #include "backends/hip/launches.hpp"
+#include "backends/normalizer.hpp"
 #include "gemmsmith/error.hpp"
 #include "reference/checker.hpp"
 
@@ -16,7 +18,6 @@ namespace gemmsmith::hip {
 namespace {
 
 using Bytes = std::vector<std::byte>;
-using reference::Role;
 
 constexpr std::size_t kTrialBytes = 4 << 20;
 
@@ -81,24 +82,37 @@ Problem resized(Problem problem, std::int64_t m, std::int64_t n, std::int64_t k)
   return with_dense_strides(problem);
 }
 
+double element(DType type, const Bytes& bytes, std::int64_t i) {
+  return reference::decode(type, reference::load_code(type, bytes.data(), i));
+}
+
+std::optional<std::string> find_fault_in_element(DType type, const Bytes& results, std::int64_t i,
+                                                 double exact, double relative_error) {
+  const double bound = relative_error * std::abs(exact);
+  const double got = element(type, results, i);
+  if (got >= reference::round_to(type, exact - bound) && got <= reference::round_to(type, exact + bound))
+    return std::nullopt;
+  return fmt::format("element {} is {}, but should be {}", i, got, exact);
+}
+
 /// Once with whole tiles, and once with K split among blocks.
 std::optional<std::string> find_fault_in_product(Trial& trial, Module& module, const Device& device,
                                                  const Instance& instance, const Problem& problem) {
   const Problem plain = reference::with_plain_weights(problem);
-  const auto random = [&](Role role, double least, double most) -> const Trial::Array& {
-    const reference::Layout layout = reference::layout_of(plain, role);
+  const auto random = [&](Operand operand, double least, double most) -> const Trial::Array& {
+    const reference::Layout layout = reference::layout_of(plain, operand);
     return trial.random(layout.type, layout.extent(), least, most);
   };
   // These bring the results near 1, where activations bend and no type of D saturates.
   const Scalars scalars{.alpha = problem.d.type == DType::i32 ? 1 : 1.0 / 64,
                         .beta = problem.epilogue.reads_c ? 2.0 : 0.0};
   constexpr float kDScale = 2;
-  const Trial::Array& a = random(Role::a, -4, 4);
-  const Trial::Array& b = random(Role::b, -4, 4);
-  const Trial::Array& c = random(Role::c, -2, 2);
-  const Trial::Array& bias = random(Role::bias, -2, 2);
-  const Trial::Array& a_scales = random(Role::a_scales, 0.5, 2);
-  const Trial::Array& b_scales = random(Role::b_scales, 0.5, 2);
+  const Trial::Array& a = random(Operand::a, -4, 4);
+  const Trial::Array& b = random(Operand::b, -4, 4);
+  const Trial::Array& c = random(Operand::c, -2, 2);
+  const Trial::Array& bias = random(Operand::bias, -2, 2);
+  const Trial::Array& a_scales = random(Operand::a_scales, 0.5, 2);
+  const Trial::Array& b_scales = random(Operand::b_scales, 0.5, 2);
   const Trial::Array& d_scale = trial.random(DType::f32, 1, kDScale, kDScale);
   const reference::Inputs inputs{.a = {a.host.data()},
                                  .b = {b.host.data()},
@@ -125,7 +139,7 @@ std::optional<std::string> find_fault_in_product(Trial& trial, Module& module, c
   for (const int split_k : {1, 2}) {
     const auto launcher = make_launcher(module, problem, {.instance = instance, .split_k = split_k}, device);
     const Trial::Array& d =
-        trial.filled(reference::layout_of(plain, Role::d).bytes(), reference::poison_of(problem.d.type));
+        trial.filled(reference::layout_of(plain, Operand::d).bytes(), reference::poison_of(problem.d.type));
     operands.d = d.device;
     launcher->launch(operands, scalars, trial.filled(launcher->workspace_bytes(), {}).device, trial.stream());
     if (auto fault = checker.find_fault(trial.download(d).data())) return fault;
@@ -183,19 +197,48 @@ void FirstUse::approve_silu_and_mul(DType type) {
     launch_silu_and_mul(module_, type, 1, kColumns, in.device, 2 * kColumns, out.device, kColumns,
                         trial.stream());
     const Bytes results = trial.download(out);
-    const auto at = [&](const Bytes& bytes, std::int64_t i) {
-      return reference::decode(type, reference::load_code(type, bytes.data(), i));
-    };
     for (std::int64_t i = 0; i < kColumns; ++i) {
-      const double exact = at(in.host, i) / (1 + std::exp(-at(in.host, i))) * at(in.host, kColumns + i);
-      const double bound = kRelativeError * std::abs(exact);
-      const double got = at(results, i);
-      if (got >= reference::round_to(type, exact - bound) && got <= reference::round_to(type, exact + bound))
-        continue;
-      return fmt::format("element {} is {}, but should be {}", i, got, exact);
+      const double gate = element(type, in.host, i);
+      const double exact = gate / (1 + std::exp(-gate)) * element(type, in.host, kColumns + i);
+      if (Fault fault = find_fault_in_element(type, results, i, exact, kRelativeError)) return fault;
     }
     return std::nullopt;
   });
+}
+
+void FirstUse::approve_normalizer(const Normalizer& normalizer) {
+  const DType type = normalizer.values.type;
+  const DType gain_type = normalizer.gain.type;
+  approve(fmt::format("normalize for {} with a gain of {}", name_of(type), name_of(gain_type)),
+          [&](Trial& trial) -> Fault {
+            constexpr std::int64_t kRows = 2;
+            constexpr std::int64_t kColumns = 300;
+            constexpr double kRelativeError = 0x1p-18;
+            const Trial::Array& in = trial.random(type, kRows * kColumns, -4, 4);
+            const Trial::Array& residual = trial.random(type, kRows * kColumns, -4, 4);
+            const Trial::Array& gain = trial.random(gain_type, kColumns, -2, 2);
+            const Trial::Array& out = trial.filled(in.host.size(), reference::poison_of(type));
+            launch_normalize(module_,
+                             {.values = {in.device, type, kColumns, 1},
+                              .residual = {residual.device, type, kColumns, 1},
+                              .sum = residual.device,
+                              .gain = {gain.device, gain_type},
+                              .out = {out.device, type, kRows, kColumns, kColumns}},
+                             trial.stream());
+            const Bytes results = trial.download(out);
+            const auto sum = [&](std::int64_t i) {
+              return reference::round_to(
+                  type, static_cast<float>(element(type, in.host, i) + element(type, residual.host, i)));
+            };
+            std::array<double, kRows> squares{};
+            for (std::int64_t i = 0; i < kRows * kColumns; ++i) squares.at(i / kColumns) += sum(i) * sum(i);
+            for (std::int64_t i = 0; i < kRows * kColumns; ++i) {
+              const double exact = sum(i) / std::sqrt(squares.at(i / kColumns) / kColumns) *
+                                   element(gain_type, gain.host, i % kColumns);
+              if (Fault fault = find_fault_in_element(type, results, i, exact, kRelativeError)) return fault;
+            }
+            return std::nullopt;
+          });
 }
 
 void FirstUse::approve_quantizer(const Quantizer& quantizer) {

@@ -10,8 +10,9 @@
 #include "backends/hip/module.hpp"
 
 namespace gemmsmith {
+struct Normalizer;
 struct Quantizer;
-}
+}  // namespace gemmsmith
 
 namespace gemmsmith::hip {
 
@@ -29,6 +30,7 @@ class FirstUse {
   void approve_packing(const Problem& problem);
   void approve_silu_and_mul(DType type);
   void approve_quantizer(const Quantizer& quantizer);
+  void approve_normalizer(const Normalizer& normalizer);
 
  private:
   using Fault = std::optional<std::string>;

@@ -19,7 +19,7 @@ class HipBackend final : public Backend {
   HipBackend(Module& module, FirstUse& first_use) : module_(module), first_use_(first_use) {}
 
   [[nodiscard]] std::string_view name() const override { return kBackendName; }
-  [[nodiscard]] Features features() const override { return kDenseProduct; }
+  [[nodiscard]] Features features() const override { return kDenseProduct.with(Feature::residual); }
 
   [[nodiscard]] std::vector<Candidate> candidates(const Problem& problem,
                                                   const Device& device) const override {
@@ -139,6 +139,11 @@ class HipPlatform final : public Platform {
   void quantize(const Quantizer& quantizer, Stream stream) override {
     first_use_.approve_quantizer(quantizer);
     launch_quantize(module_, quantizer, stream);
+  }
+
+  void normalize(const Normalizer& normalizer, Stream stream) override {
+    first_use_.approve_normalizer(normalizer);
+    launch_normalize(module_, normalizer, stream);
   }
 
  private:

@@ -149,6 +149,11 @@ void launch_quantize(Module& module, const Quantizer& quantizer, Stream stream) 
   launch(Pass::encode, grid);
 }
 
+void launch_normalize(Module& module, const Normalizer& normalizer, Stream stream) {
+  const NormalizeParams params{normalizer, blocks_for(normalizer.out.rows)};
+  module.kernel("normalize").launch(params.blocks, &params, stream);
+}
+
 void launch_spacer(Module& module, Stream stream) {
   const std::uint32_t nothing = 0;
   module.kernel("spacer").launch(1, &nothing, stream);

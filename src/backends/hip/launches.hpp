@@ -8,8 +8,9 @@
 #include "backends/hip/module.hpp"
 
 namespace gemmsmith {
+struct Normalizer;
 struct Quantizer;
-}
+}  // namespace gemmsmith
 
 namespace gemmsmith::hip {
 
@@ -25,6 +26,7 @@ void launch_unpack(Module& module, const Problem& problem, const void* packed, v
 void launch_silu_and_mul(Module& module, DType type, std::int64_t rows, std::int64_t columns, const void* in,
                          std::int64_t in_ld, void* out, std::int64_t out_ld, Stream stream);
 void launch_quantize(Module& module, const Quantizer& quantizer, Stream stream);
+void launch_normalize(Module& module, const Normalizer& normalizer, Stream stream);
 void launch_spacer(Module& module, Stream stream);
 
 }  // namespace gemmsmith::hip

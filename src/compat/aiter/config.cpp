@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/files.hpp"
+#include "core/prologue.hpp"
 #include "core/refuse.hpp"
 #include "io/line_reader.hpp"
 #include "io/text.hpp"
@@ -123,7 +124,8 @@ ConfigName ConfigName::in(Layout other) const {
   return {arch, family, suffix, other, other == Layout::nested ? "triton" : ""};
 }
 
-std::string config_family(const Problem& problem) {
+std::string config_family(const Problem& call) {
+  const Problem problem = after_prologue(call);
   const std::string start = problem.batch > 1 ? "BATCHED_GEMM-" : "GEMM-";
   const std::string packed = problem.b.order == Order::packed ? "_PRESHUFFLED" : "";
   if (problem.a.type != problem.b.type) return "";

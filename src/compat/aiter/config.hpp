@@ -30,7 +30,7 @@ struct ConfigName {
 };
 
 /// The family of kernels that runs the problem; empty if there is none.
-std::string config_family(const Problem& problem);
+std::string config_family(const Problem& call);
 std::optional<Precision> precision_of_family(std::string_view family);
 std::string shape_suffix(const Problem& problem);
 /// The only values that aiter tries in `M_LEQ_` and `M_GEQ_` keys.

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "core/prologue.hpp"
 #include "core/refuse.hpp"
 
 namespace gemmsmith::aiter {
@@ -66,6 +67,7 @@ std::vector<JsonMember> entry_of(const Problem& problem, const model::Profile& p
 
 /// A default serves every K, so it cannot split.
 Config predict(Problem problem, const model::Profile& profile, const ConfigName& name) {
+  problem = after_prologue(problem);
   const std::string note =
       fmt::format("{}'s model for the {}, and never measured.", kNoteStart, profile.device.name);
   Config config{.name = name, .members = {{"_note", io::quote_json(note)}}};

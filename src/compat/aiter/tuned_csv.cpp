@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "compat/aiter/kernel_name.hpp"
+#include "core/prologue.hpp"
 #include "core/refuse.hpp"
 #include "io/csv.hpp"
 #include "io/text.hpp"
@@ -52,7 +53,8 @@ std::string_view usual_spelling(std::string_view name) {
 
 std::string python_name(bool flag) { return flag ? "True" : "False"; }
 
-std::string stem_of(const Problem& problem) {
+std::string stem_of(const Problem& call) {
+  const Problem problem = after_prologue(call);
   const DType type = problem.b.type;
   const std::string packed = problem.b.order == Order::packed ? "_bpreshuffle" : "";
   if (problem.a.type != type) return "";

@@ -58,6 +58,7 @@ struct Formula {
   float clamp_min = 0;
   float clamp_max = 0;
   Activation activation = Activation::none;
+  bool c_is_last = false;  ///< C is added after the activation.
 
   [[nodiscard]] GEMMSMITH_HD bool gated() const { return activation == Activation::swiglu; }
 
@@ -70,6 +71,11 @@ struct Formula {
                                          std::int64_t column) const {
     const Real value =
         std::fma(sum * row_factor(batch, row), Real{b_scale.at(batch, column)}, bias.at<Real>(batch, column));
+    return c_is_last ? value : plus_c(value, batch, row, column);
+  }
+
+  [[nodiscard]] GEMMSMITH_HD Real plus_c(Real value, std::int64_t batch, std::int64_t row,
+                                         std::int64_t column) const {
     return c.data != nullptr ? std::fma(beta, c.at<Real>(batch, row, column), value) : value;
   }
 
@@ -98,6 +104,7 @@ struct Formula {
                           Real up_sum = 0) const {
     Real value = activate(linear(sum, batch, row, column));
     if (gated()) value *= linear(up_sum, batch, row, column + d.columns);
+    if (c_is_last) value = plus_c(value, batch, row, column);
     d.store(batch, row, column, d_scale != nullptr ? value * *d_scale : value);
   }
 };
@@ -118,6 +125,7 @@ Formula<Real> make_formula(const Problem& problem, const Operands& operands, con
       .clamp_min = scalars.clamp_min,
       .clamp_max = scalars.clamp_max,
       .activation = epilogue.activation,
+      .c_is_last = problem.adds_c_last(),
   };
 }
 

@@ -153,6 +153,14 @@ GEMMSMITH_HD float load_float(const void* data, DType type, std::int64_t index) 
   return type == DType::bf16 ? decode_bf16(code) : decode_f16(code);
 }
 
+GEMMSMITH_HD void store_float(void* data, DType type, std::int64_t index, float value) {
+  if (type == DType::f32) {
+    static_cast<float*>(data)[index] = value;
+  } else {
+    static_cast<std::uint16_t*>(data)[index] = type == DType::bf16 ? encode_bf16(value) : encode_f16(value);
+  }
+}
+
 /// Element `index` of an array of any type.
 template <typename Real = float>
 GEMMSMITH_HD Real load_element(const void* data, DType type, std::int64_t index) {

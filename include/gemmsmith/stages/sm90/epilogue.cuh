@@ -1,9 +1,11 @@
 // The formula applied to a warp's finished sums, window by window, in the order that formula.hpp fixes.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "gemmsmith/stages/ptx/wgmma.cuh"
+#include "gemmsmith/stages/sm90/addend.cuh"
 #include "gemmsmith/stages/sm90/output.cuh"
 
 namespace gemmsmith::stages {
@@ -29,6 +31,7 @@ class TileEpilogue {
     const bool has_terms = block_.params.has_terms;
     if (has_terms) ptx::wait(block_.terms_full(), phase_);
     if (finished) {
+      if (block_.params.c_at_once) add_terms_and_c(block_, job, sums);
       output_.begin_tile();
       if (!block_.params.simple) {
         run_in_full(job, sums, last_step);
@@ -96,7 +99,8 @@ class TileEpilogue {
       }
       Values values;
       apply_terms(window, raw, values);
-      if (formula_.c.data != nullptr) add_c(job, window, values);
+      const bool adds_c = formula_.c.data != nullptr && !block_.params.c_at_once;
+      if (adds_c && !formula_.c_is_last) add_c(job, window, values);
       activate(values);
       if (gated) {
         Values up;
@@ -104,6 +108,7 @@ class TileEpilogue {
         apply_terms(Window<T>(block_, index + kToUp), raw, up);
         map(values, [&](int i, float gate) { return gate * up[i]; });
       }
+      if (adds_c && formula_.c_is_last) add_c(job, window, values);
       if (formula_.d_scale != nullptr)
         map(values, [scale = *formula_.d_scale](int, float x) { return x * scale; });
       apply_step(job, window, values, last_step);
@@ -130,7 +135,9 @@ class TileEpilogue {
 
   GEMMSMITH_DEVICE void apply_terms(const Window<T>& window, const Sum* sums, Values& values) const {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] = static_cast<float>(sums[i]);
+    for (int i = 0; i < kCount; ++i) values[i] = std::bit_cast<float>(sums[i]);
+    if (block_.params.c_at_once) return;
+    map(values, [&](int i, float) { return static_cast<float>(sums[i]); });
     if (!block_.params.has_terms) return;
     const float* factors = block_.token_factors() + window.token;
     const float2* terms = block_.line_terms() + window.line;
@@ -147,7 +154,7 @@ class TileEpilogue {
     const std::uint32_t line = job.line + window.line;
     const std::int64_t first = job.work.batch * c.batch_stride + token * c.row_stride + line;
     const auto tokens_left = static_cast<int>(formula_.d.rows - token);
-    const auto lines_left = static_cast<int>(block_.params.lines - line);
+    const auto lines_left = static_cast<int>(formula_.d.columns - line);
     std::uint32_t words[kCount] = {};
     const auto load = [&](const auto* data) {
       Window<T>::for_each(data + first, c.row_stride, tokens_left, lines_left,

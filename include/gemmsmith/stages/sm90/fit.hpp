@@ -33,7 +33,8 @@ constexpr bool weights_transposed(const Problem& problem) { return problem.b.ord
 
 /// What the tiles support between them. `why_not` rules out some combinations.
 inline constexpr Features kTileFeatures =
-    kDenseProduct.without(DType::f64, DType::f32, DType::e4m3_fnuz, DType::e5m2_fnuz, Scaling::nv);
+    kDenseProduct.with(Feature::residual)
+        .without(DType::f64, DType::f32, DType::e4m3_fnuz, DType::e5m2_fnuz, Scaling::nv);
 
 /// Null if this main loop and the epilogue can take the problem as it lies in memory, else the reason.
 constexpr const char* why_not(const Problem& problem, Math math) {
@@ -63,9 +64,17 @@ constexpr const char* why_not(const Problem& problem, Math math) {
     return "it cannot write this type";
   }
   if (epilogue.has_bias && !is_f32_or_16bit(epilogue.bias_type)) return "it cannot read this type of bias";
-  if (epilogue.reads_c && (!is_f32_or_16bit(problem.c.type) || problem.gated()))
+  if (epilogue.reads_c && (!is_f32_or_16bit(problem.c.type) || (problem.gated() && !problem.adds_c_last())))
     return "it cannot read this C";
   return nullptr;
+}
+
+/// Whether a warp adds all of its C to the sums in one go, before the first window. That waits for memory
+/// once, and it takes a 16-bit C in aligned pairs.
+constexpr bool adds_c_at_once(const Problem& problem) {
+  const Matrix& c = problem.c;
+  return problem.epilogue.reads_c && is_16bit(c.type) && !problem.gated() && !problem.adds_c_last() &&
+         c.alignment >= 4 && (c.ld | c.batch_stride | problem.n) % 2 == 0 && c.ld < (1 << 22);
 }
 
 constexpr const char* why_not(const Problem& problem, const Tile& tile) {
@@ -80,7 +89,8 @@ constexpr const char* why_not(const Problem& problem, const Tile& tile) {
     return "the up projection must be aligned to 16 bytes";
   }
   // C may be D, and overlapping windows would read what they have just written.
-  if (problem.epilogue.reads_c && tile.columns() % tile.window() != 0) return "its tile cannot read C";
+  if (problem.epilogue.reads_c && !adds_c_at_once(problem) && tile.columns() % tile.window() != 0)
+    return "its tile cannot read C";
   return nullptr;
 }
 

@@ -81,11 +81,12 @@ class Launch {
                                    0;
     params.exact_alpha = scalars.alpha;
     const Formula<float>& formula = params.formula = make_formula(problem_, operands, scalars);
-    params.has_terms = formula.alpha != 1 || formula.bias.data != nullptr ||
+    params.c_at_once = formula.c.data != nullptr && adds_c_at_once(problem_);
+    params.has_terms = params.c_at_once || formula.alpha != 1 || formula.bias.data != nullptr ||
                        formula.a_scale.data != nullptr || formula.b_scale.data != nullptr;
     const bool plain_store =
         tile_.stages_output() ? params.output == OutputPath::tma : is_16bit(problem_.d.type);
-    params.simple = plain_store && formula.c.data == nullptr &&
+    params.simple = plain_store && (formula.c.data == nullptr || params.c_at_once) &&
                     (formula.activation == Activation::none || formula.gated()) && formula.d_scale == nullptr;
     params.counters = workspace.counters;
     params.partial_sums = workspace.data();

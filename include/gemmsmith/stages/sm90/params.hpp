@@ -72,6 +72,7 @@ struct Params {
   bool early_scales = false;       ///< So may its scales.
   bool has_terms = false;          ///< There is an alpha, a bias or a scale to apply to the sums.
   bool simple = false;             ///< Nothing else but SwiGLU stands between them and a 16-bit D.
+  bool c_at_once = false;          ///< See `adds_c_at_once`. C then counts among the terms.
   bool whole_scale_words = false;  ///< MXFP4 scales can be read four at a time.
   std::uint32_t lines = 0;         ///< This is N.
   std::uint32_t scale_blocks = 0;  ///< K has this many, or 0 without block scales.

@@ -95,12 +95,19 @@ HWY_INLINE Floats activate(const stages::Formula<float>& formula, Floats x) {
   return swish(x);
 }
 
+HWY_INLINE Floats plus_c(const stages::Formula<float>& formula, Floats value, std::int64_t batch,
+                         std::int64_t row, std::int64_t column, int count) {
+  const stages::InputView& c = formula.c;
+  if (c.data == nullptr) return value;
+  return hn::MulAdd(splat(formula.beta), load_floats(c.data, c.type, c.index(batch, row, column), count),
+                    value);
+}
+
 /// Formula::linear for `count` columns. `sums` points at the first one's.
 HWY_INLINE Floats linear(const stages::Formula<float>& formula, const TileSums& tile, const float* sums,
                          Floats row_factor, std::int64_t row, std::int64_t column, int count) {
   const auto& [bias, bias_type, bias_batch_stride] = formula.bias;
   const stages::ScaleView& scale = formula.b_scale;
-  const stages::InputView& c = formula.c;
   Floats sum = hn::LoadU(kFloats, sums);
   if (tile.input == DType::i8) sum = hn::ConvertTo(kFloats, hn::BitCast(Tag<std::int32_t>(), sum));
   const Floats factor = scale.stride == 0 ? splat(scale.at(tile.batch, 0))
@@ -110,9 +117,7 @@ HWY_INLINE Floats linear(const stages::Formula<float>& formula, const TileSums& 
                             ? splat(0)
                             : load_floats(bias, bias_type, tile.batch * bias_batch_stride + column, count);
   const Floats value = hn::MulAdd(hn::Mul(sum, row_factor), factor, offset);
-  if (c.data == nullptr) return value;
-  return hn::MulAdd(splat(formula.beta), load_floats(c.data, c.type, c.index(tile.batch, row, column), count),
-                    value);
+  return formula.c_is_last ? value : plus_c(formula, value, tile.batch, row, column, count);
 }
 
 inline void finish(const stages::Formula<float>& shared_formula, const TileSums& shared_tile) {
@@ -133,6 +138,7 @@ inline void finish(const stages::Formula<float>& shared_formula, const TileSums&
         const float* up = tile.up_sums.row<float>(i) + j;
         value = hn::Mul(value, linear(formula, tile, up, row_factor, row, column + d.columns, count));
       }
+      if (formula.c_is_last) value = plus_c(formula, value, tile.batch, row, column, count);
       store_floats(hn::Mul(value, d_scale), d.data, d.type, d.index(tile.batch, row, column), count);
     }
   }

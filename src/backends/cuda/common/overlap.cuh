@@ -19,18 +19,23 @@ GEMMSMITH_DEVICE void admit_next_and_await_previous() {
 }
 
 template <typename... Arguments>
-void launch_overlapped(void (*kernel)(Arguments...), std::int64_t blocks, int threads, cudaStream_t stream,
+void launch_overlapped(void (*kernel)(Arguments...), dim3 grid, int threads, cudaStream_t stream,
                        std::type_identity_t<Arguments>... arguments) {
-  if (blocks == 0) return;
-  if (blocks > INT32_MAX) throw Unsupported("the operand needs more blocks than a CUDA grid holds");
   int device = 0;
   int major = 0;
   check(cudaGetDevice(&device), "asking for the current GPU");
   check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device),
         "asking for the GPU's kind");
   cudaLaunchAttribute overlap = stages::dependent_launch();
-  const cudaLaunchConfig_t config{dim3(blocks), dim3(threads), 0, stream, &overlap, major >= 9 ? 1U : 0U};
+  const cudaLaunchConfig_t config{grid, dim3(threads), 0, stream, &overlap, major >= 9 ? 1U : 0U};
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
+}
+
+template <typename... Arguments>
+void launch_overlapped(void (*kernel)(Arguments...), std::int64_t blocks, int threads, cudaStream_t stream,
+                       std::type_identity_t<Arguments>... arguments) {
+  if (blocks > INT32_MAX) throw Unsupported("the operand needs more blocks than a CUDA grid holds");
+  if (blocks != 0) launch_overlapped(kernel, dim3(blocks), threads, stream, arguments...);
 }
 
 }  // namespace gemmsmith::cuda

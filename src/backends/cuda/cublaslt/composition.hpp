@@ -8,8 +8,10 @@
 namespace gemmsmith::cublaslt {
 
 /// What the library supports with our pre-pass before it and our epilogue after it.
-inline constexpr Features kComposedFeatures = kDenseProduct.without(
-    Feature::batch_invariant, DType::e4m3_fnuz, DType::e5m2_fnuz, DType::e2m1, Scaling::mx, Scaling::nv);
+inline constexpr Features kComposedFeatures =
+    kDenseProduct.with(Feature::residual)
+        .without(Feature::batch_invariant, DType::e4m3_fnuz, DType::e5m2_fnuz, DType::e2m1, Scaling::mx,
+                 Scaling::nv);
 
 /// The problem after a pre-pass has unpacked its weights, if they are packed.
 Problem with_unpacked_weights(const Problem& problem);

@@ -105,8 +105,8 @@ class DequantizeLoop {
     const std::uint8_t* from = ptx::skip_bytes(scales_, panel, scales.panel_stride);
 #pragma unroll
     for (int i = 0; i < 2 * T.slabs(); ++i) {
-      const std::uint8_t* line =
-          i == 0 ? from : ptx::skip_bytes(from, share_.lines_to(i / 2, i % 2), scales.line_stride);
+      const std::uint8_t* half = i % 2 == 0 ? from : ptx::skip_bytes(from, params_.pairs, scales.line_stride);
+      const std::uint8_t* line = i < 2 ? half : ptx::skip_bytes(half, 8 * (i / 2), scales.line_stride);
       if constexpr (General) {
         // The four lanes of a line take a code each.
         if (share_.has_row(i / 2)) next_scales_[i] = __ldca(line);

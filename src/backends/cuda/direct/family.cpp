@@ -119,7 +119,8 @@ class DirectLauncher final : public Launcher {
     }
     const stages::Formula<float>& formula = params.formula =
         stages::make_formula(problem_, operands, scalars);
-    params.simple = is_16bit(problem_.d.type) && formula.c.data == nullptr && formula.d_scale == nullptr &&
+    const bool plain_c = formula.c.data == nullptr || (is_16bit(formula.c.type) && !formula.gated());
+    params.simple = is_16bit(problem_.d.type) && plain_c && formula.d_scale == nullptr &&
                     (formula.activation == Activation::none || formula.gated());
     params.has_terms = params.simple && (formula.alpha != 1 || formula.bias.data != nullptr ||
                                          formula.a_scale.data != nullptr || formula.b_scale.data != nullptr);

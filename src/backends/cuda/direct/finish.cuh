@@ -39,9 +39,20 @@ struct Terms {
   }
 };
 
+/// Returns the codes of C for the simple epilogue.
+template <DirectTile T>
+GEMMSMITH_DEVICE uint2 load_addends(const Share<T>& share, std::uint32_t token, std::uint32_t pair) {
+  const Params& params = share.params;
+  const stages::InputView& c = params.formula.c;
+  if (c.data == nullptr || !params.simple) return {};
+  const std::uint16_t* const from =
+      static_cast<const std::uint16_t*>(c.data) + c.index(blockIdx.y, token, share.first_pair + pair);
+  return {from[0], from[params.pairs]};
+}
+
 template <DirectTile T>
 GEMMSMITH_DEVICE void store_pair(const Share<T>& share, const Terms<T>& terms, std::uint32_t token,
-                                 std::uint32_t pair, float first, float second) {
+                                 std::uint32_t pair, float first, float second, uint2 addends) {
   const Params& params = share.params;
   const stages::Formula<float>& formula = params.formula;
   const std::uint32_t line = share.first_pair + pair;
@@ -54,6 +65,13 @@ GEMMSMITH_DEVICE void store_pair(const Share<T>& share, const Terms<T>& terms, s
   if (params.has_terms) {
     first = terms.apply(first, token, pair, 0);
     second = terms.apply(second, token, pair, 1);
+  }
+  if (formula.c.data != nullptr) {
+    const auto decode = [&](std::uint16_t code) {
+      return formula.c.type == DType::f16 ? stages::decode_f16(code) : stages::decode_bf16(code);
+    };
+    first = fmaf(formula.beta, decode(addends.x), first);
+    second = fmaf(formula.beta, decode(addends.y), second);
   }
   if (formula.gated()) first = stages::swish(first) * second;
   const std::uint32_t both =
@@ -78,15 +96,18 @@ GEMMSMITH_DEVICE void finish(const Share<T>& share, const Terms<T>& terms, const
   static_assert(kDirectTokens * kPairs <= T.threads());
   const std::uint32_t token = threadIdx.x / kPairs;
   const std::uint32_t pair = threadIdx.x % kPairs;
+  const bool finishes = token < share.tokens() && pair < share.pairs;
+  // C travels while the other warps catch up.
+  const uint2 addends = finishes ? load_addends(share, token, pair) : uint2{};
   __syncthreads();
-  if (token >= share.tokens() || pair >= share.pairs) return;
+  if (!finishes) return;
   Pair total{};
 #pragma unroll
   for (int warp = 0; warp < T.warps(); ++warp) {
     const Pair part = reinterpret_cast<const Pair*>(rooms[warp])[threadIdx.x];
     total = {total.x + part.x, total.y + part.y};
   }
-  store_pair(share, terms, token, pair, static_cast<float>(total.x), static_cast<float>(total.y));
+  store_pair(share, terms, token, pair, static_cast<float>(total.x), static_cast<float>(total.y), addends);
 }
 
 }  // namespace gemmsmith::cuda::direct

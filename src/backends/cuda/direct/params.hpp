@@ -32,7 +32,7 @@ struct Params {
   bool early_weights = false;           ///< B may be read before the previous kernel has finished.
   bool early_scales = false;            ///< So may its MXFP4 scales.
   bool has_terms = false;               ///< There is an alpha, a bias or a scale to apply to the sums.
-  bool simple = false;                  ///< Nothing else but SwiGLU stands between them and a 16-bit D.
+  bool simple = false;  ///< Nothing else but SwiGLU or a 16-bit C stands between them and a 16-bit D.
   stages::Formula<float> formula;
 };
 

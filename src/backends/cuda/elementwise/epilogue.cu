@@ -69,28 +69,17 @@ struct Patch {
     for_each([&](int i, int j) {
       values[i][j] = std::fma(static_cast<Real>(loaded[i].elements[j]) * factors[i], scales[j], biases[j]);
     });
+    if (!formula.c_is_last) add_c(values, first);
+  }
+
+  GEMMSMITH_DEVICE void add_c(Values& values, std::int64_t first) const {
     if (formula.c.data == nullptr) return;
-    for_each([&](int i, int j) {
-      values[i][j] =
-          std::fma(formula.beta, formula.c.template at<Real>(batch, row(i), first + j), values[i][j]);
-    });
+    for_each([&](int i, int j) { values[i][j] = formula.plus_c(values[i][j], batch, row(i), first + j); });
   }
 
   GEMMSMITH_DEVICE void activate(Values& values) const {
-    const auto apply = [&](Activation known) {
-      stages::Formula<Real> fixed = formula;
-      fixed.activation = known;
-      for_each([&](int i, int j) { values[i][j] = fixed.activate(values[i][j]); });
-    };
-    switch (formula.activation) {
-      case Activation::none: return;
-      case Activation::relu: return apply(Activation::relu);
-      case Activation::gelu: return apply(Activation::gelu);
-      case Activation::clamp: return apply(Activation::clamp);
-      case Activation::sigmoid: return apply(Activation::sigmoid);
-      case Activation::swish:
-      case Activation::swiglu: return apply(Activation::swish);
-    }
+    formula.with_activation(
+        [&](auto function) { for_each([&](int i, int j) { values[i][j] = function(values[i][j]); }); });
   }
 
   template <DType kType>
@@ -137,6 +126,7 @@ __global__ void __launch_bounds__(kThreads, sizeof(Real) == 4 ? 3 : 2)
     patch.load(up, patch.column + formula.d.columns);
     patch.for_each([&](int i, int j) { values[i][j] *= up[i][j]; });
   }
+  if (formula.c_is_last) patch.add_c(values, patch.column);
   if (formula.d_scale != nullptr) patch.for_each([&](int i, int j) { values[i][j] *= *formula.d_scale; });
   patch.store(values);
 }

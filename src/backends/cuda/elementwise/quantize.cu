@@ -1,8 +1,9 @@
-// A team of threads takes each block of the quantiser: part of a warp, a warp, or for whole lines a thread
-// block.
+// The quantiser for what the quick kernel does not take. A team of threads takes each block of the quantiser:
+// part of a warp, a warp, or for whole lines a thread block.
 #include <algorithm>
 
 #include "backends/cuda/elementwise/quantize.hpp"
+#include "backends/cuda/elementwise/rows.hpp"
 
 namespace gemmsmith::cuda {
 namespace {
@@ -64,6 +65,7 @@ __global__ void __launch_bounds__(kThreads, 1)
 
 void quantize(const Quantizer& quantizer, cudaStream_t stream) {
   constexpr std::int64_t kLargestGrid = 8192;
+  if (takes_rows(nullptr, &quantizer)) return launch_rows(nullptr, &quantizer, stream);
   // Eight elements of a line for each thread repay the work of finding its block and the scale.
   const int team = varies_along_k(quantizer.kind) ? scale_block_k(quantizer.kind) / 8 : kThreads;
   const std::int64_t blocks = quantizer.blocks();

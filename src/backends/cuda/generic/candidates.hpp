@@ -11,7 +11,7 @@
 
 namespace gemmsmith::cuda::generic {
 
-inline constexpr Features kFeatures = kDenseProduct;
+inline constexpr Features kFeatures = kDenseProduct.with(Feature::residual);
 
 /// They come in any order.
 std::vector<Candidate> candidates(const Problem& problem, const Device& device);

@@ -11,7 +11,9 @@
 
 #include "backends/cuda/backend.hpp"
 #include "backends/cuda/cublaslt/backend.hpp"
+#include "backends/cuda/elementwise/normalize.hpp"
 #include "backends/cuda/elementwise/quantize.hpp"
+#include "backends/cuda/elementwise/rows.hpp"
 #include "backends/cuda/elementwise/small_kernels.hpp"
 #include "backends/cuda/platform/counter_sets.hpp"
 #include "backends/cuda/platform/recording.hpp"
@@ -184,6 +186,22 @@ class CudaPlatform final : public Platform {
   void quantize(const Quantizer& quantizer, Stream stream) override {
     const DeviceGuard guard(device_.index, stream);
     cuda::quantize(quantizer, native(stream));
+  }
+
+  void normalize(const Normalizer& normalizer, Stream stream) override {
+    const DeviceGuard guard(device_.index, stream);
+    cuda::normalize(normalizer, native(stream));
+  }
+
+  [[nodiscard]] bool fuses(const Normalizer& normalizer, const Quantizer& quantizer) const override {
+    return takes_rows(&normalizer, &quantizer);
+  }
+
+  void normalize_and_quantize(const Normalizer& normalizer, const Quantizer& quantizer,
+                              Stream stream) override {
+    if (!fuses(normalizer, quantizer)) return Platform::normalize_and_quantize(normalizer, quantizer, stream);
+    const DeviceGuard guard(device_.index, stream);
+    launch_rows(&normalizer, &quantizer, native(stream));
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "backends/hip/kernels/instances.hpp"
+#include "backends/normalizer.hpp"
 #include "backends/quantizer.hpp"
 #include "gemmsmith/stages/common/formula.hpp"
 #include "gemmsmith/stages/common/schedule.hpp"
@@ -73,6 +74,11 @@ struct CopyParams {
 struct SiluParams {
   stages::InputView in;
   stages::OutputView out;
+  std::uint32_t blocks = 0;
+};
+
+struct NormalizeParams {
+  Normalizer normalizer;
   std::uint32_t blocks = 0;
 };
 

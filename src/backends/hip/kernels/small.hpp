@@ -53,6 +53,32 @@ struct SiluAndMul : SmallKernel<SiluParams> {
   }
 };
 
+/// A block takes a row.
+struct Normalize : SmallKernel<NormalizeParams> {
+  static void run(const Params& params, Chunk* lds) {
+    const int thread = thread_index();
+    const stages::OutputView& out = params.normalizer.out;
+    auto* const sums = reinterpret_cast<float*>(lds);
+    for (std::int64_t row = block_index(); row < out.rows; row += params.blocks) {
+      float squares = 0;
+      for (std::int64_t column = thread; column < out.columns; column += kThreads) {
+        const float value = reread(params).normalizer.gather(row, column);
+        squares = std::fma(value, value, squares);
+      }
+      sums[thread] = squares;
+      barrier();
+      for (int distance = kThreads / 2; distance > 0; distance /= 2) {
+        if (thread < distance) sums[thread] += sums[thread + distance];
+        barrier();
+      }
+      const float factor = params.normalizer.factor(sums[0]);
+      barrier();
+      for (std::int64_t column = thread; column < out.columns; column += kThreads)
+        reread(params).normalizer.finish(row, column, factor);
+    }
+  }
+};
+
 struct Quantize : SmallKernel<QuantizeParams> {
   static void run(const Params& params, Chunk* lds) {
     float* const tensor_scale = params.quantizer.tensor_scale;
@@ -106,6 +132,7 @@ struct Quantize : SmallKernel<QuantizeParams> {
 
 /// Calls X(symbol, kernel) for each.
 #define GEMMSMITH_HIP_SMALL_KERNELS(X) \
-  X(spacer, Spacer) X(copy_lines, CopyLines) X(silu_and_mul, SiluAndMul) X(quantize, Quantize)
+  X(spacer, Spacer)                    \
+  X(copy_lines, CopyLines) X(silu_and_mul, SiluAndMul) X(quantize, Quantize) X(normalize, Normalize)
 
 }  // namespace gemmsmith::hip

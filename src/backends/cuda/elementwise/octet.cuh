@@ -1,0 +1,127 @@
+// Eight neighbouring elements of a row, which is what a thread loads, quantises and stores at once.
+#pragma once
+
+#include <cstdint>
+
+#include "gemmsmith/stages/common/numbers.hpp"
+#include "gemmsmith/stages/ptx/convert.cuh"
+
+namespace gemmsmith::cuda {
+
+inline constexpr int kOctet = 8;
+using Floats = float[kOctet];
+
+/// `Type` is f32, f16 or bf16.
+template <DType Type>
+struct alignas(16) Octet {
+  static constexpr int kWords = kOctet * bits_of(Type) / 32;
+  std::uint32_t words[kWords];
+
+  GEMMSMITH_DEVICE void unpack(Floats& values) const {
+#pragma unroll
+    for (int i = 0; i < kOctet; ++i) {
+      if constexpr (Type == DType::f32) {
+        values[i] = __uint_as_float(words[i]);
+      } else if constexpr (Type == DType::bf16) {
+        values[i] = __uint_as_float(i % 2 == 0 ? words[i / 2] << 16 : words[i / 2] & 0xFFFF0000);
+      } else {
+        values[i] = stages::decode_f16(words[i / 2] >> i % 2 * 16);
+      }
+    }
+  }
+
+  GEMMSMITH_DEVICE void pack(const Floats& values) {
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) {
+      if constexpr (Type == DType::f32) {
+        words[i] = __float_as_uint(values[i]);
+      } else {
+        words[i] = Type == DType::bf16 ? stages::ptx::pack_bf16(values[2 * i], values[2 * i + 1])
+                                       : stages::ptx::pack_f16(values[2 * i], values[2 * i + 1]);
+      }
+    }
+  }
+
+  /// Returns the bits of the largest magnitude as a float. Their order as integers puts NaN on top.
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t largest() const {
+    std::uint32_t most = 0;
+#pragma unroll
+    for (const std::uint32_t word : words)
+      most =
+          Type == DType::f32 ? max(most, word & stages::kFloatMagnitude) : __vmaxu2(most, word & 0x7FFF7FFF);
+    if (Type == DType::f32) return most;
+    const std::uint32_t code = max(most >> 16, most & 0xFFFF);
+    return Type == DType::bf16 ? code << 16
+                               : __float_as_uint(stages::decode_f16(code)) & stages::kFloatMagnitude;
+  }
+};
+
+/// Gives the quotients of IEEE division, wherever they matter to a code, for a few multiplications each. The
+/// rounded reciprocal, and one correction by the exact remainder, round correctly as long as nothing
+/// overflows or underflows. So both numbers first lose the divisor's exponent.
+class Divider {
+ public:
+  GEMMSMITH_DEVICE explicit Divider(float divisor) {
+    unit_ = __uint_as_float((254 - max(1U, min(253U, __float_as_uint(divisor) >> 23))) << 23);
+    divisor_ = divisor * unit_;
+    reciprocal_ = __frcp_rn(divisor_);
+  }
+
+  [[nodiscard]] GEMMSMITH_DEVICE float operator()(float value) const {
+    float dividend = value * unit_;
+    // Beyond 2^20 every type saturates.
+    asm("min.NaN.f32 %0, %0, 0f49800000; max.NaN.f32 %0, %0, 0fC9800000;" : "+f"(dividend));
+    const float rough = __fmul_rn(dividend, reciprocal_);
+    // With the remainder negated, -0 keeps its sign.
+    return fmaf(-fmaf(rough, divisor_, -dividend), reciprocal_, rough);
+  }
+
+ private:
+  float unit_;
+  float divisor_;
+  float reciprocal_;
+};
+
+/// `type` is e4m3, e5m2 or i8.
+GEMMSMITH_DEVICE uint2 encode_bytes(DType type, const Floats& values) {
+  const auto encode_pairs = [&](auto encode) {
+    const auto word = [&](int i) {
+      return __byte_perm(encode(values[i], values[i + 1]), encode(values[i + 2], values[i + 3]), 0x5410);
+    };
+    return uint2{word(0), word(4)};
+  };
+  if (type == DType::i8) {
+    return encode_pairs([](float low, float high) {
+      std::uint32_t pair;
+      asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, 0;"
+          : "=r"(pair)
+          : "r"(__float2int_rn(high)), "r"(__float2int_rn(low)));
+      return pair;
+    });
+  }
+#if __CUDA_ARCH__ >= 890
+  if (type == DType::e4m3)
+    return encode_pairs([](float low, float high) { return stages::ptx::pack_e4m3(low, high); });
+  return encode_pairs([](float low, float high) { return stages::ptx::pack_e5m2(low, high); });
+#else
+  return encode_pairs([type](float low, float high) {
+    return stages::encode_fp8(type, low) | stages::encode_fp8(type, high) << 8;
+  });
+#endif
+}
+
+/// Adding 2^22 times a magnitude's binade rounds it to e2m1's steps there, and leaves their count in the
+/// lowest bits.
+GEMMSMITH_DEVICE std::uint32_t encode_nibbles(const Floats& values) {
+  std::uint32_t word = 0;
+#pragma unroll
+  for (int i = 0; i < kOctet; ++i) {
+    const float magnitude = fminf(fabsf(values[i]), 6);
+    const std::uint32_t binade = __float_as_uint(fmaxf(magnitude, 1)) & stages::kFloatInfinity;
+    const std::uint32_t steps = __float_as_uint(fmaf(__uint_as_float(binade), 0x1p22F, magnitude));
+    word |= ((steps + (binade >> 22) - 254) & 7 | __float_as_uint(values[i]) >> 28 & 8) << 4 * i;
+  }
+  return word;
+}
+
+}  // namespace gemmsmith::cuda

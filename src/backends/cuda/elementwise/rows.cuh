@@ -1,0 +1,253 @@
+#pragma once
+
+#include <cstdint>
+
+#include "backends/cuda/common/overlap.cuh"
+#include "backends/cuda/elementwise/squares.cuh"
+#include "backends/normalizer.hpp"
+#include "backends/quantizer.hpp"
+
+namespace gemmsmith::cuda {
+
+inline constexpr int kMostRowThreads = 512;
+
+enum class RowStep : std::uint8_t {
+  store,    ///< It writes the normalised values.
+  measure,  ///< It raises the tensor's scale, which starts at 0, to what the row needs.
+  encode,
+  measure_and_encode,  ///< Each block finds the tensor's scale for itself, since the tensor is small.
+};
+
+struct RowJob {
+  Normalizer normalizer;  ///< Without a norm it has only the values.
+  Quantizer quantizer;
+  std::uint32_t octets;  ///< A row has this many.
+  RowStep step;
+  bool gain_in_octets;  ///< The gain has the values' type, and is aligned.
+};
+
+/// The block at (x, y) takes stretch y of row x. Each thread holds `Count` octets of it.
+template <DType Type, int Count>
+class Row {
+ public:
+  GEMMSMITH_DEVICE explicit Row(const RowJob& job) : job_(job) {}
+
+  /// The gain comes from DRAM, and L2 is coherent, so this is safe even while the previous kernel writes it.
+  GEMMSMITH_DEVICE void prefetch_gain() const {
+    if (!job_.gain_in_octets || blockIdx.x != 0) return;
+    for_each([&](int i) {
+      if (has(i)) asm volatile("prefetch.global.L2 [%0];" ::"l"(octets_of(norm_.gain.data, 0) + index(i)));
+    });
+  }
+
+  GEMMSMITH_DEVICE void load() { load(octets_, norm_.values.data, blockIdx.x * norm_.values.row_stride); }
+
+  GEMMSMITH_DEVICE void normalize() {
+    constexpr bool kHasRoomForGain = sizeof octets_ <= 64;
+    Octets gains;
+    if (kHasRoomForGain && job_.gain_in_octets) load(gains, norm_.gain.data, 0);
+    if (norm_.residual.data != nullptr) add_residual();
+    const float factor = norm_.factor(sum_squares());
+    for_each([&](int i) {
+      if (!has(i)) return;
+      Floats values;
+      Floats gain;
+      octets_[i].unpack(values);
+      if (job_.gain_in_octets) {
+        Octet<Type>(kHasRoomForGain ? gains[i] : octets_of(norm_.gain.data, 0)[index(i)]).unpack(gain);
+      } else {
+        load_any_gain(kOctet * index(i), gain);
+      }
+#pragma unroll
+      for (int j = 0; j < kOctet; ++j) values[j] = norm_.apply(values[j], factor, gain[j]);
+      octets_[i].pack(values);
+    });
+  }
+
+  GEMMSMITH_DEVICE void store() const { store(norm_.out.data, blockIdx.x * norm_.out.ld); }
+
+  /// A scale grows with the largest magnitude, except that zeros alone get 1, which is left to `encode`.
+  GEMMSMITH_DEVICE void measure() const {
+    const std::uint32_t largest = largest_in_block(largest_held());
+    if (threadIdx.x != 0 || largest == 0) return;
+    atomicMax(reinterpret_cast<std::uint32_t*>(quantizer_.tensor_scale),
+              __float_as_uint(quantizer_.tensor_scale_for(largest)));
+  }
+
+  GEMMSMITH_DEVICE void encode() const {
+    const float global = tensor_scale();
+    const bool in_blocks = quantizer_.block_k < quantizer_.k || quantizer_.type == DType::e2m1;
+    float scale = global;
+    if (!in_blocks && quantizer_.kind != Scaling::tensor)
+      scale =
+          quantizer_.settle_scale(blockIdx.x, 0, largest_in_block(largest_held()), global, threadIdx.x == 0);
+    Divider divide(scale);
+    for_each([&](int i) {
+      if (in_blocks) divide = Divider(scale = block_scale(i, global));
+      if (!has(i)) return;
+      Floats values;
+      octets_[i].unpack(values);
+#pragma unroll
+      for (float& value : values) value = divide(value);
+      // A scale that is NaN, or that e4m3 rounded to 0, gives zeros.
+      const std::int64_t place = blockIdx.x * (quantizer_.line_stride / kOctet) + index(i);
+      if (quantizer_.type == DType::e2m1) {
+        reinterpret_cast<std::uint32_t*>(quantizer_.codes)[place] = scale > 0 ? encode_nibbles(values) : 0;
+      } else {
+        reinterpret_cast<uint2*>(quantizer_.codes)[place] =
+            scale > 0 ? encode_bytes(quantizer_.type, values) : uint2{};
+      }
+    });
+  }
+
+ private:
+  using Octets = Octet<Type>[Count];
+
+  template <typename Visit>
+  GEMMSMITH_DEVICE static void for_each(Visit visit) {
+#pragma unroll
+    for (int i = 0; i < Count; ++i) visit(i);
+  }
+  [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t index(int i) {
+    return (blockIdx.y * Count + i) * blockDim.x + threadIdx.x;
+  }
+  [[nodiscard]] GEMMSMITH_DEVICE bool has(int i) const { return index(i) < job_.octets; }
+  [[nodiscard]] GEMMSMITH_DEVICE static Octet<Type>* octets_of(const void* data, std::int64_t first) {
+    return static_cast<Octet<Type>*>(const_cast<void*>(data)) + static_cast<std::uint64_t>(first) / kOctet;
+  }
+
+  GEMMSMITH_DEVICE void load(Octets& octets, const void* data, std::int64_t first) const {
+    for_each([&](int i) {
+      octets[i] = {};
+      if (has(i)) octets[i] = octets_of(data, first)[index(i)];
+    });
+  }
+
+  GEMMSMITH_DEVICE void store(void* data, std::int64_t first) const {
+    for_each([&](int i) {
+      if (has(i)) octets_of(data, first)[index(i)] = octets_[i];
+    });
+  }
+
+  GEMMSMITH_DEVICE void load_any_gain(std::uint32_t first, Floats& gain) const {
+    const auto load_as = [&](DType type) {
+#pragma unroll
+      for (int j = 0; j < kOctet; ++j)
+        gain[j] = stages::load_float(norm_.gain.data, type, std::int64_t{first} + j);
+    };
+    if (norm_.gain.type == DType::f32) return load_as(DType::f32);
+    norm_.gain.type == DType::f16 ? load_as(DType::f16) : load_as(DType::bf16);
+  }
+
+  GEMMSMITH_DEVICE void add_residual() {
+    Octets residual;
+    load(residual, norm_.residual.data, blockIdx.x * norm_.residual.row_stride);
+    for_each([&](int i) {
+      Floats values;
+      Floats more;
+      octets_[i].unpack(values);
+      residual[i].unpack(more);
+#pragma unroll
+      for (int j = 0; j < kOctet; ++j) values[j] += more[j];
+      octets_[i].pack(values);
+    });
+    store(norm_.sum, blockIdx.x * norm_.out.columns);
+  }
+
+  [[nodiscard]] GEMMSMITH_DEVICE float sum_squares() const {
+    __shared__ float of_run[Count * kMostRowThreads / kWarp];
+    for_each([&](int i) {
+      Floats values;
+      octets_[i].unpack(values);
+      const float squares = squares_of_run(values);
+      if (threadIdx.x % kWarp == 0) of_run[index(i) / kWarp] = squares;
+    });
+    __syncthreads();
+    float strand = 0;
+#pragma unroll 1
+    for (std::uint32_t run = threadIdx.x % kWarp; run * kWarp < job_.octets; run += kWarp)
+      strand += of_run[run];
+    return sum_in_warp(strand);
+  }
+
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t largest_held() const {
+    std::uint32_t largest = 0;
+    for_each([&](int i) { largest = max(largest, octets_[i].largest()); });
+    return largest;
+  }
+
+  /// A kernel may call it only once.
+  [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t largest_in_block(std::uint32_t largest) {
+    __shared__ std::uint32_t of_warp[kMostRowThreads / kWarp];
+    const std::uint32_t lane = threadIdx.x % kWarp;
+    largest = __reduce_max_sync(~0U, largest);
+    if (lane == 0) of_warp[threadIdx.x / kWarp] = largest;
+    __syncthreads();
+    return __reduce_max_sync(~0U, lane * kWarp < blockDim.x ? of_warp[lane] : 0);
+  }
+
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t largest_in_tensor() const {
+    constexpr int kInFlight = 4;
+    std::uint32_t largest = 0;
+    if (gridDim.x * gridDim.y == 1) return largest_in_block(largest_held());
+    const Octet<Type>* const all = octets_of(norm_.values.data, 0);
+    const std::uint32_t count = gridDim.x * job_.octets;
+#pragma unroll 2
+    for (std::uint32_t first = threadIdx.x; first < count; first += kInFlight * blockDim.x) {
+      Octet<Type> loaded[kInFlight];
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) loaded[i] = all[min(first + i * blockDim.x, count - 1)];
+#pragma unroll
+      for (const Octet<Type>& octet : loaded) largest = max(largest, octet.largest());
+    }
+    return largest_in_block(largest);
+  }
+
+  [[nodiscard]] GEMMSMITH_DEVICE float tensor_scale() const {
+    float* const kept = quantizer_.tensor_scale;
+    if (kept == nullptr) return 1;
+    const bool is_first = (blockIdx.x | blockIdx.y | threadIdx.x) == 0;
+    if (job_.step == RowStep::measure_and_encode) {
+      const float scale = quantizer_.tensor_scale_for(largest_in_tensor());
+      if (is_first) *kept = scale;
+      return scale;
+    }
+    const float scale = *kept;
+    if (scale != 0 || quantizer_.tensor_scale_is_given) return scale;
+    // The others get 1 whether they read it before this or after.
+    if (is_first) *kept = 1;
+    return 1;
+  }
+
+  /// The octets of a block lie in neighbouring lanes.
+  [[nodiscard]] GEMMSMITH_DEVICE float block_scale(int i, float global) const {
+    const std::uint32_t lanes = static_cast<std::uint32_t>(quantizer_.block_k) / kOctet;
+    std::uint32_t largest = octets_[i].largest();
+#pragma unroll
+    for (std::uint32_t distance = 1; distance < kWarp / 2; distance *= 2) {
+      if (distance < lanes) largest = max(largest, __shfl_xor_sync(~0U, largest, distance));
+    }
+    return quantizer_.settle_scale(blockIdx.x, index(i) >> (__ffs(lanes) - 1), largest, global,
+                                   has(i) && (threadIdx.x & (lanes - 1)) == 0);
+  }
+
+  const RowJob& job_;
+  const Normalizer& norm_ = job_.normalizer;
+  const Quantizer& quantizer_ = job_.quantizer;
+  Octets octets_;
+};
+
+template <DType Type, int Count, bool Normalizes>
+__global__ void __launch_bounds__(kMostRowThreads,
+                                  sizeof(Octet<Type>) * Count <= (Normalizes ? 32 : 64) ? 2 : 1)
+    process_rows(const __grid_constant__ RowJob job) {
+  Row<Type, Count> row(job);
+  if (Normalizes) row.prefetch_gain();
+  admit_next_and_await_previous();
+  row.load();
+  if (Normalizes) row.normalize();
+  if (Normalizes && job.step == RowStep::store) return row.store();
+  job.step == RowStep::measure ? row.measure() : row.encode();
+}
+
+}  // namespace gemmsmith::cuda

@@ -1,0 +1,116 @@
+#include "runtime/composition.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "backends/normalizer.hpp"
+#include "core/operands.hpp"
+#include "core/prologue.hpp"
+#include "runtime/quantizer_setup.hpp"
+
+namespace gemmsmith {
+namespace {
+
+class ComposedLauncher final : public Launcher {
+ public:
+  ComposedLauncher(Platform& platform, const Problem& problem, std::unique_ptr<const Launcher> product)
+      : platform_(platform),
+        prologue_(problem.prologue),
+        product_(std::move(product)),
+        bytes_(std::max(product_->workspace_bytes(), kWorkspaceCounterBytes)) {
+    const Problem rest = after_prologue(problem);
+    tokens_ = reserve(bytes_of(rest.a.type, rest.m * rest.a.ld));
+    // The least aligned address that the problem allows stands in for A's.
+    const auto* const a = reinterpret_cast<const void*>(static_cast<std::uintptr_t>(problem.a.alignment));
+    const Matrix normalized =
+        prologue_.quantizes() ? Matrix{.type = problem.a.type, .ld = problem.k} : rest.a;
+    normalizer_ = {.values = stages::make_input_view(a, problem.a),
+                   .gain = {.type = prologue_.gain_type},
+                   .out = {nullptr, normalized.type, problem.m, problem.k, normalized.ld}};
+    if (!prologue_.quantizes()) return;
+    scales_ = reserve(extent_of(rest, Operand::a_scales).bytes());
+    global_scale_ = reserve(sizeof(float));
+    quantizer_ = make_quantizer(rest, Input::a, nullptr, prologue_.normalizes ? normalized : problem.a, {});
+    if (prologue_.normalizes && !platform.fuses(normalizer_, quantizer_))
+      normalized_ = reserve(bytes_of(normalized.type, problem.m * problem.k));
+  }
+
+  [[nodiscard]] std::size_t workspace_bytes() const override { return bytes_; }
+  [[nodiscard]] bool uses_counters() const override { return product_->uses_counters(); }
+
+  void launch(const Operands& operands, const Scalars& scalars, Workspace workspace,
+              Stream stream) const override {
+    Operands staged = operands;
+    staged.a = workspace.start + tokens_;
+    Normalizer normalizer = normalizer_;
+    normalizer.values.data = operands.a;
+    normalizer.gain.data = operands.gain;
+    normalizer.eps = scalars.norm_eps;
+    normalizer.gain_offset = scalars.gain_offset;
+    normalizer.out.data = workspace.start + (prologue_.quantizes() ? normalized_ : tokens_);
+    if (prologue_.quantizes()) {
+      const Quantized out = quantized(operands, workspace);
+      staged.a_scales = out.scales;
+      staged.a_global_scale = out.global_scale;
+      prologue_.normalizes ? platform_.normalize_and_quantize(
+                                 normalizer, with_addresses(quantizer_, normalizer.out.data, out), stream)
+                           : platform_.quantize(with_addresses(quantizer_, operands.a, out), stream);
+    } else {
+      platform_.normalize(normalizer, stream);
+    }
+    product_->launch(staged, scalars, workspace, stream);
+  }
+
+ private:
+  /// Returns the offset of that much more workspace.
+  std::size_t reserve(std::int64_t bytes) {
+    const std::size_t offset = stages::round_up(bytes_, kWorkspaceAlignment);
+    bytes_ = offset + stages::round_up<std::size_t>(bytes, kWorkspaceAlignment);
+    return offset;
+  }
+
+  [[nodiscard]] Quantized quantized(const Operands& operands, Workspace workspace) const {
+    // A static scale is only read.
+    float* const whole = prologue_.static_scale ? const_cast<float*>(operands.static_scale)
+                                                : reinterpret_cast<float*>(workspace.start + global_scale_);
+    const bool is_only_scale = prologue_.quantize_to.scaling == Scaling::tensor;
+    return {workspace.start + tokens_, is_only_scale ? static_cast<void*>(whole) : workspace.start + scales_,
+            whole, prologue_.static_scale};
+  }
+
+  Platform& platform_;
+  Prologue prologue_;
+  std::unique_ptr<const Launcher> product_;
+  Normalizer normalizer_;
+  Quantizer quantizer_;
+  std::size_t bytes_;
+  // These are offsets in the workspace.
+  std::size_t tokens_ = 0;
+  std::size_t scales_ = 0;
+  std::size_t global_scale_ = 0;
+  std::size_t normalized_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<const Launcher> with_prologue(Platform& platform, const Problem& problem,
+                                              std::unique_ptr<const Launcher> product) {
+  return std::make_unique<ComposedLauncher>(platform, problem, std::move(product));
+}
+
+void add_prologue_time(const Problem& problem, const Device& device, std::vector<Candidate>& candidates) {
+  constexpr double kLaunchUs = 1.5;
+  constexpr double kBytesPerUsAtOneGbps = 0.8e3;
+  if (problem.prologue.empty()) return;
+  const double bytes = static_cast<double>(problem.m) * static_cast<double>(problem.k) *
+                       (bits_of(problem.a.type) + bits_of(after_prologue(problem).a.type)) / 8;
+  const double us = kLaunchUs + bytes / (kBytesPerUsAtOneGbps * std::max(device.memory_gbps, 1.0));
+  for (Candidate& candidate : candidates) {
+    // The vendor's kernels have no prediction.
+    if (candidate.predicted_us == 0) continue;
+    candidate.predicted_us += us;
+    candidate.parts.prepass += us;
+  }
+}
+
+}  // namespace gemmsmith
