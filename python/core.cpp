@@ -87,11 +87,19 @@ void construct_scale_shape(ScaleShape* shape, Name type, Size rows, Size columns
   new (shape) ScaleShape{parse_dtype(type), rows, columns, row_stride, column_stride};
 }
 
+/// A static scale stands in for those of the rows.
+Encoding tokens_of(Name scheme, bool static_scale) {
+  Encoding tokens = scheme_of(parse_precision(scheme)).tokens;
+  if (static_scale && tokens.scaling == Scaling::rowwise) tokens.scaling = Scaling::tensor;
+  return tokens;
+}
+
 void construct_problem(Problem* result, Size m, Size n, Size k, const Matrix& a, const Matrix& b,
                        const Matrix& d, Size batch, const std::optional<Matrix>& c,
                        const std::optional<ScaleShape>& a_scales, const std::optional<ScaleShape>& b_scales,
                        std::optional<Name> bias_type, Name activation, bool fast_accum, bool tf32,
-                       bool batch_invariant, bool constant_weights) {
+                       bool batch_invariant, bool constant_weights, bool c_is_residual,
+                       std::optional<Name> gain_type, std::optional<Name> quantize_x, bool static_scale) {
   Problem problem =
       with_scales({.m = m,
                    .n = n,
@@ -104,9 +112,14 @@ void construct_problem(Problem* result, Size m, Size n, Size k, const Matrix& a,
                    .epilogue = {.reads_c = c.has_value(),
                                 .has_bias = bias_type.has_value(),
                                 .bias_type = parse_dtype(bias_type.value_or("f32")),
-                                .activation = parse_activation(activation)},
+                                .activation = parse_activation(activation),
+                                .c_is_residual = c_is_residual},
                    .numerics = {.fast_accum = fast_accum, .tf32 = tf32, .batch_invariant = batch_invariant},
-                   .constant_weights = constant_weights},
+                   .constant_weights = constant_weights,
+                   .prologue = {.normalizes = gain_type.has_value(),
+                                .gain_type = parse_dtype(gain_type.value_or("f32")),
+                                .quantize_to = quantize_x ? tokens_of(*quantize_x, static_scale) : Encoding{},
+                                .static_scale = static_scale}},
                   a_scales, b_scales);
   // One token's scale has the shape of a tensor's. Tables list it with the other values of M.
   if (m == 1 && problem.a_scales.kind == Scaling::tensor && problem.b_scales.kind == Scaling::rowwise) {
@@ -124,10 +137,16 @@ void bind_problems(nb::module_& module) {
       .def("__init__", &construct_problem, "m"_a, "n"_a, "k"_a, "a"_a, "b"_a, "d"_a, "batch"_a = 1,
            "c"_a = nb::none(), "a_scales"_a = nb::none(), "b_scales"_a = nb::none(),
            "bias_type"_a = nb::none(), "activation"_a = "none", "fast_accum"_a = false, "tf32"_a = false,
-           "batch_invariant"_a = false, "constant_weights"_a = false);
-  module.def("make_problem", [](Size m, Size n, Size k, Name precision) {
-    return make_problem(m, n, k, parse_precision(precision));
-  });
+           "batch_invariant"_a = false, "constant_weights"_a = false, "c_is_residual"_a = false,
+           "gain_type"_a = nb::none(), "quantize_x"_a = nb::none(), "static_scale"_a = false);
+  module.def(
+      "make_problem",
+      [](Size m, Size n, Size k, Name precision, bool static_scale) {
+        Problem problem = make_problem(m, n, k, parse_precision(precision));
+        if (static_scale) problem.a_scales.kind = problem.b_scales.kind = tokens_of(precision, true).scaling;
+        return problem;
+      },
+      "m"_a, "n"_a, "k"_a, "precision"_a, "static_scale"_a = false);
 }
 
 void bind_schemes(nb::module_& module) {
@@ -158,7 +177,8 @@ void construct_plan(Plan* plan, const Problem& problem, const Device& device, co
 /// A Plan that takes its operands' addresses as a list, in an order that is named once.
 class Launch {
  public:
-  Launch(Plan plan, const std::vector<Name>& operands) : plan_(std::move(plan)) {
+  Launch(Plan plan, const std::vector<Name>& operands, float norm_eps, float gain_offset)
+      : plan_(std::move(plan)), norm_eps_(norm_eps), gain_offset_(gain_offset) {
     for (const Name name : operands) offsets_.push_back(offset_of_operand(name));
   }
 
@@ -167,11 +187,15 @@ class Launch {
     Operands operands;
     for (std::size_t i = 0; i < offsets_.size(); ++i)
       std::memcpy(reinterpret_cast<std::byte*>(&operands) + offsets_[i], &addresses.at(i), sizeof(Address));
-    plan_.launch_on_scratch(operands, {.alpha = alpha, .beta = beta}, at(scratch), at(stream));
+    plan_.launch_on_scratch(
+        operands, {.alpha = alpha, .beta = beta, .norm_eps = norm_eps_, .gain_offset = gain_offset_},
+        at(scratch), at(stream));
   }
 
  private:
   Plan plan_;
+  float norm_eps_;
+  float gain_offset_;
   std::vector<std::size_t> offsets_;
 };
 
@@ -181,7 +205,7 @@ void bind_kernels(nb::module_& module) {
       .def_prop_ro("workspace_bytes", &Plan::workspace_bytes)
       .def_prop_ro("solution", [](const Plan& plan) { return plan.solution().name(); });
   nb::class_<Launch>(module, "Launch")
-      .def(nb::init<Plan, const std::vector<Name>&>())
+      .def(nb::init<Plan, const std::vector<Name>&, float, float>())
       .def("run", &Launch::run, WithoutGil());
   module.attr("PACKED_LAYOUT_VERSION") = kPackedLayoutVersion;
   module.def("packed_bytes", &packed_bytes);
@@ -213,6 +237,36 @@ void bind_kernels(nb::module_& module) {
         silu_and_mul(parse_dtype(type), rows, columns, at(in), in_ld, at(out), out_ld, device, at(stream));
       },
       WithoutGil());
+}
+
+void construct_norm(RmsNorm* norm, Size rows, Size columns, Name type, Size x_ld, Size residual_ld,
+                    Name gain_type, float eps, float gain_offset, std::optional<Name> quantize,
+                    bool static_scale) {
+  new (norm) RmsNorm{.rows = rows,
+                     .columns = columns,
+                     .type = parse_dtype(type),
+                     .x_ld = x_ld,
+                     .gain_type = parse_dtype(gain_type),
+                     .eps = eps,
+                     .gain_offset = gain_offset,
+                     .residual_ld = residual_ld,
+                     .quantize_to = quantize ? tokens_of(*quantize, static_scale) : Encoding{}};
+}
+
+void run_norm(RmsNorm norm, Address x, Address gain, Address residual, Address sum, Address data,
+              Address scales, Address global_scale, bool is_given, const Device& device, Address stream) {
+  norm.x = at(x);
+  norm.gain = at(gain);
+  norm.residual = at(residual);
+  norm.sum = at(sum);
+  rms_norm(norm, {at(data), at(scales), float_at(global_scale), is_given}, device, at(stream));
+}
+
+void bind_norm(nb::module_& module) {
+  nb::class_<RmsNorm>(module, "RmsNorm")
+      .def("__init__", &construct_norm, "rows"_a, "columns"_a, "type"_a, "x_ld"_a, "residual_ld"_a,
+           "gain_type"_a, "eps"_a, "gain_offset"_a, "quantize"_a.none(), "static_scale"_a)
+      .def("run", &run_norm, WithoutGil());
 }
 
 using Imported = nb::ndarray<nb::ro>;
@@ -263,5 +317,6 @@ NB_MODULE(_core, module) {
   gemmsmith::bind_problems(module);
   gemmsmith::bind_schemes(module);
   gemmsmith::bind_kernels(module);
+  gemmsmith::bind_norm(module);
   gemmsmith::bind_dlpack(module);
 }

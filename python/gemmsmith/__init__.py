@@ -21,7 +21,7 @@ from ._core import (
     find_device,
     table_counts,
 )
-from ._functions import linear, matmul, quantize, swiglu
+from ._functions import linear, matmul, quantize, rms_norm, swiglu
 from ._launch.planning import use_table
 from ._packing import Packed, pack, unpack
 from ._tuning import Tuning, explain, tune
@@ -71,6 +71,7 @@ __all__ = [
     "matmul_preamble",
     "pack",
     "quantize",
+    "rms_norm",
     "shuffle_scale",
     "shuffle_weight",
     "silu_and_mul",

@@ -96,9 +96,13 @@ class Problem:
         tf32: bool = False,
         batch_invariant: bool = False,
         constant_weights: bool = False,
+        c_is_residual: bool = False,
+        gain_type: str | None = None,
+        quantize_x: str | None = None,
+        static_scale: bool = False,
     ) -> None: ...
 
-def make_problem(m: int, n: int, k: int, precision: str, /) -> Problem: ...
+def make_problem(m: int, n: int, k: int, precision: str, static_scale: bool = False) -> Problem: ...
 
 class Plan:
     def __init__(
@@ -110,7 +114,9 @@ class Plan:
     def solution(self) -> str: ...
 
 class Launch:
-    def __init__(self, plan: Plan, operands: Sequence[str], /) -> None: ...
+    def __init__(
+        self, plan: Plan, operands: Sequence[str], norm_eps: float, gain_offset: float, /
+    ) -> None: ...
     def run(
         self, addresses: Sequence[int], alpha: float, beta: float, scratch: int, stream: int, /
     ) -> None: ...
@@ -143,6 +149,35 @@ def silu_and_mul(
     stream: int,
     /,
 ) -> None: ...
+
+class RmsNorm:
+    def __init__(
+        self,
+        rows: int,
+        columns: int,
+        type: str,
+        x_ld: int,
+        residual_ld: int,
+        gain_type: str,
+        eps: float,
+        gain_offset: float,
+        quantize: str | None,
+        static_scale: bool,
+    ) -> None: ...
+    def run(
+        self,
+        x: int,
+        gain: int,
+        residual: int,
+        sum: int,
+        data: int,
+        scales: int,
+        global_scale: int,
+        is_given: bool,
+        device: Device,
+        stream: int,
+        /,
+    ) -> None: ...
 
 class View:
     def __init__(self, capsule: object, /) -> None: ...

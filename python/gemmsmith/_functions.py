@@ -2,6 +2,7 @@
 
 from ._core import InputError
 from ._launch.activation import swiglu_directly
+from ._launch.norm import NormOptions, normalize_directly
 from ._launch.planning import Options
 from ._launch.products import multiply
 from ._launch.quantization import quantize_directly
@@ -69,12 +70,17 @@ def linear(
     quantize_x: str | None = None,
     x_global_scale: Tensor | None = None,
     w_global_scale: Tensor | None = None,
+    norm: Tensor | None = None,
+    norm_eps: float = 1e-6,
+    norm_offset: float = 0.0,
+    residual: Tensor | None = None,
 ) -> Tensor:
-    """activation(alpha * x @ weight.T + bias), for x [..., K] and weights that are [N, K] or packed.
+    """activation(alpha * x @ weight.T + bias) + residual, for x [..., K] and weights [N, K] or packed.
 
-    The scaling follows from the scales' shapes and types. `quantize_x` names a scheme by which `x` is
-    quantised first. `constant_weights` promises that no kernel which may still be running writes the weights
-    or their scales.
+    The scaling follows from the scales' shapes and types. With a gain `norm`, `x` first goes through
+    `rms_norm`. `quantize_x` names a scheme by which it is then quantised, and `x_scale` may give that a
+    static scale. `residual` may be `out`. `constant_weights` promises that no kernel which may still be
+    running writes the weights or their scales.
     """
     data: Tensor = weight
     packing = None
@@ -84,8 +90,6 @@ def linear(
             w_scale, constant_weights = own_scale, constant_weights or own_scale is not None
         elif own_scale is not None:
             raise InputError("w_scale is given, but the packed weights have scales of their own")
-    if quantize_x is not None and x_scale is not None:
-        raise InputError("x_scale is given, but quantize_x would make the scales")
     tensors = {"x": x, "weight": data}
     if bias is not None:
         tensors["bias"] = bias
@@ -97,6 +101,11 @@ def linear(
         tensors["x_global_scale"] = x_global_scale
     if w_global_scale is not None:
         tensors["w_global_scale"] = w_global_scale
+    if norm is not None:
+        tensors["norm"] = norm
+    beta = 0.0
+    if residual is not None:
+        tensors["residual"], beta = residual, 1.0
     if out is not None:
         tensors["out"] = out
     options = Options(
@@ -108,27 +117,80 @@ def linear(
         constant_weights=constant_weights,
         packing=packing,
         quantize_x=quantize_x,
+        norm_eps=norm_eps,
+        norm_offset=norm_offset,
     )
     if needs_operator(x, tensors.values(), or_autocast=True):
         from ._operators import calls
 
-        return calls.product(tensors, options, alpha, 0.0)
-    return multiply(tensors, options, alpha, 0.0)
+        return calls.product(tensors, options, alpha, beta)
+    return multiply(tensors, options, alpha, beta)
+
+
+def _one_scale(global_scale: Tensor | None, static_scale: Tensor | None) -> Tensor | None:
+    if global_scale is not None and static_scale is not None:
+        raise InputError(
+            "global_scale and static_scale are both given, but the scale is either written or read"
+        )
+    return global_scale if static_scale is None else static_scale
 
 
 def quantize(
-    tensor: Tensor, scheme: str, *, weight: bool = False, global_scale: Tensor | None = None
+    tensor: Tensor,
+    scheme: str,
+    *,
+    weight: bool = False,
+    global_scale: Tensor | None = None,
+    static_scale: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The codes and scales of tokens [..., K], or of weights [N, K].
 
     With "nvfp4", `global_scale` is one float32 that receives the tensor's scale. Without it, values that
-    the block scales alone cannot carry are refused.
+    the block scales alone cannot carry are refused. `static_scale` is one float32 that is taken as the
+    tensor's scale, and values beyond its range saturate.
     """
-    if needs_operator(tensor, (tensor, global_scale)):
+    scalar, is_static = _one_scale(global_scale, static_scale), static_scale is not None
+    if needs_operator(tensor, (tensor, scalar)):
         from ._operators import calls
 
-        return calls.quantize(tensor, scheme, weight, global_scale)
-    return quantize_directly(tensor, scheme, weight, global_scale)
+        return calls.quantize(tensor, scheme, weight, global_scale, static_scale)
+    return quantize_directly(tensor, scheme, weight, scalar, is_static)
+
+
+def rms_norm(
+    x: Tensor,
+    gain: Tensor,
+    *,
+    eps: float = 1e-6,
+    offset: float = 0.0,
+    residual: Tensor | None = None,
+    quantize: str | None = None,
+    global_scale: Tensor | None = None,
+    static_scale: Tensor | None = None,
+) -> Tensor | tuple[Tensor, ...]:
+    """x / sqrt(mean(x**2) + eps) * (gain + offset) along the last axis, computed in float32.
+
+    With a scheme to `quantize` by, the codes and the scales take the result's place. With a `residual`,
+    x + residual is normalised, and that sum is returned last.
+    """
+    tensors = {"x": x, "gain": gain}
+    if residual is not None:
+        tensors["residual"] = residual
+    if (scalar := _one_scale(global_scale, static_scale)) is not None:
+        tensors["global_scale" if static_scale is None else "static_scale"] = scalar
+    options = NormOptions(eps=eps, offset=offset, quantize=quantize)
+    if needs_operator(x, tensors.values()):
+        from ._operators import calls
+
+        made = calls.rms_norm(tensors, options)
+    else:
+        made = normalize_directly(tensors, options)
+    results = [made["data"]]
+    if quantize is not None:
+        results.append(made.get("scales", static_scale))
+    if residual is not None:
+        results.append(made["sum"])
+    return tuple(results) if len(results) > 1 else results[0]
 
 
 def swiglu(input: Tensor, out: Tensor | None = None) -> Tensor:

@@ -11,6 +11,7 @@ from .layouts import Layout, Matrices, Shape, broadcast, common_device, readable
 from .libraries import device_of
 from .library import Library
 from .packing import Packing
+from .schemes import check_scalar, encoding_of
 from .types import FOUR_BIT, TYPES, DType, promoted, result_type, type_of
 
 # The members of the C++ `Operands`, by the names of the arguments.
@@ -19,11 +20,16 @@ _OPERANDS = {
     "weight": "b",
     "bias": "bias",
     "c": "c",
+    "residual": "c",
+    "norm": "gain",
     "x_scale": "a_scales",
     "w_scale": "b_scales",
     "x_global_scale": "a_global_scale",
     "w_global_scale": "b_global_scale",
 }
+
+# With `quantize_x`, these give the scale that is otherwise measured.
+_STATIC_SCALES = {"x_scale": "static_scale", "x_global_scale": "static_scale"}
 
 _table: Table | None = None
 
@@ -38,6 +44,8 @@ class Options(NamedTuple):
     constant_weights: bool = False
     packing: str | None = None
     quantize_x: str | None = None
+    norm_eps: float = 1e-6
+    norm_offset: float = 0.0
 
 
 class Call(NamedTuple):
@@ -144,15 +152,19 @@ class _Planner:
             return self._read("weight", self.batch, (self.k,), self.channels).native()
         return self._read("weight", (), self.channels, self.w.shape[1:]).native(transposed=True)
 
-    def _bias_type(self) -> str | None:
-        if "bias" not in self.layouts:
+    def _vector_type(self, name: str, length: int) -> str | None:
+        if name not in self.layouts:
             return None
-        bias, n = self.layouts["bias"], prod(self.channels)
-        if bias.shape[-1:] != (n,) or prod(bias.shape[:-1]) != 1:
-            raise InputError(f"bias has shape {list(bias.shape)}, but must be [{n}]")
-        return self._read("bias", (), bias.shape[:-1], (n,), by_rows=True).type
+        shape = self.layouts[name].shape
+        if shape[-1:] != (length,) or prod(shape[:-1]) != 1:
+            raise InputError(f"{name} has shape {list(shape)}, but must be [{length}]")
+        return self._read(name, (), shape[:-1], (length,), by_rows=True).type
 
-    def _addend(self) -> _core.Matrix | None:
+    def _addend(self, result: Shape) -> _core.Matrix | None:
+        if "residual" in self.layouts:
+            if (shape := self.layouts["residual"].shape) != result:
+                raise InputError(f"residual has shape {list(shape)}, but the result has {list(result)}")
+            return self._read("residual", (), result[:-1], result[-1:], by_rows=True).native()
         if "c" not in self.layouts:
             return None
         shape, full = self.layouts["c"].shape, self.batch + self.tokens + self.channels
@@ -176,8 +188,20 @@ class _Planner:
         strides = (matrices.ld, 1) if matrices.by_rows else (1, matrices.ld)
         return _core.ScaleShape("e8m0" if matrices.type == "u8" else matrices.type, height, width, *strides)
 
+    def _has_static_scale(self, scheme: str) -> bool:
+        own = "x_global_scale" if encoding_of(scheme, False).has_global_scale else "x_scale"
+        for name in _STATIC_SCALES.keys() & self.layouts.keys():
+            if name != own or prod(self.layouts[name].shape) != 1:
+                raise InputError(
+                    f"{name} is given, but quantize_x would make the scales; "
+                    f"{scheme} takes at most a static {own} of one float32"
+                )
+            check_scalar(name, self.layouts[name])
+            encoding_of(scheme, False, is_static=True)
+        return own in self.layouts
+
     def _check_global_scales(self) -> None:
-        for side in "xw":
+        for side in "w" if self.options.quantize_x else "xw":
             name, blocks = f"{side}_global_scale", self.layouts.get(f"{side}_scale")
             if name not in self.layouts:
                 continue
@@ -190,7 +214,11 @@ class _Planner:
     def _result(self, library: Library) -> tuple[Layout, Matrices, bool]:
         out, wanted = self.layouts.get("out"), self.options.out_dtype
         scaled = "x_scale" in self.layouts or "w_scale" in self.layouts
-        first = promoted(self.x.type, self.w.type) if library.promotes else self.x.type
+        first = (
+            promoted(self.x.type, self.w.type)
+            if library.promotes and not self.options.quantize_x
+            else self.x.type
+        )
         usual = out.type if out else result_type(first, scaled, library.quantized_result)
         columns = tuple(n // 2 for n in self.channels) if self.gated else self.channels
         result = self.x.dense(
@@ -207,6 +235,8 @@ class _Planner:
         return result, readable(result, self.batch, self.tokens, columns)[0], False
 
     def plan(self, library: Library, tf32: bool) -> Call:
+        scheme = self.options.quantize_x
+        static_scale = scheme is not None and self._has_static_scale(scheme)
         self._check_global_scales()
         result, d, writes_out = self._result(library)
         b, b_scales = self._weights(), self._scales("w_scale", self.channels)
@@ -220,17 +250,23 @@ class _Planner:
             b=b,
             d=d.native(),
             batch=prod(self.batch),
-            c=self._addend(),
-            a_scales=self._scales("x_scale", self.tokens),
+            c=self._addend(result.shape),
+            a_scales=None if scheme else self._scales("x_scale", self.tokens),
             b_scales=b_scales,
-            bias_type=self._bias_type(),
+            bias_type=self._vector_type("bias", prod(self.channels)),
             activation=self.activation,
             fast_accum=self.options.fast_accum,
             tf32=tf32,
             batch_invariant=self.options.batch_invariant,
             constant_weights=constant_weights,
+            c_is_residual="residual" in self.layouts and self.activation != "none",
+            gain_type=self._vector_type("norm", self.k),
+            quantize_x=scheme,
+            static_scale=static_scale,
         )
         plan = make_plan(problem, self.device, self.options.stream_k)
-        launch = _core.Launch(plan, [*(_OPERANDS[name] for name in self.layouts if name != "out"), "d"])
+        operands = _OPERANDS | _STATIC_SCALES if static_scale else _OPERANDS
+        inputs = [operands[name] for name in self.layouts if name != "out"]
+        launch = _core.Launch(plan, [*inputs, "d"], self.options.norm_eps, self.options.norm_offset)
         spans = [layout.span() for layout in self.layouts.values()]
         return Call(launch, plan.workspace_bytes, result.shape, result.type, self.copies, writes_out, spans)

@@ -1,17 +1,12 @@
 """Launches a product."""
 
-from .._core import InputError
 from .layouts import RawLayout
 from .libraries import LIBRARIES, describe_all
 from .planning import Call, Options, plan_call
-from .quantization import quantize_directly
-from .schemes import encoding_of
 from .types import Tensor, Tensors
 
 
 def multiply(tensors: Tensors, options: Options, alpha: float, beta: float) -> Tensor:
-    if options.quantize_x is not None:
-        tensors, options = _with_quantized_x(tensors, options, options.quantize_x)
     x, out = tensors["x"], tensors.get("out")
     library = LIBRARIES[type(x)]
     addresses, layouts = describe_all(library, tensors)
@@ -43,30 +38,10 @@ def multiply(tensors: Tensors, options: Options, alpha: float, beta: float) -> T
     return made if out is None else out
 
 
-def _with_quantized_x(tensors: Tensors, options: Options, scheme: str) -> tuple[Tensors, Options]:
-    x, global_scale = tensors["x"], tensors.get("x_global_scale")
-    library, is_given = LIBRARIES[type(x)], global_scale is not None
-    encoding = encoding_of(scheme, weight=False)
-    if options.batch_invariant and encoding.spans_rows and not is_given:
-        raise InputError(
-            f"batch_invariant is set, but quantize_x={scheme!r} would take one scale from all tokens; "
-            "use a scheme with scales for each token, or give the tensor's scale"
-        )
-    made = {}
-    if encoding.has_global_scale and not is_given:
-        made["x_global_scale"] = global_scale = library.empty(x, (1,), "f32")
-    codes, made["x_scale"] = quantize_directly(x, scheme, False, global_scale, is_given=is_given)
-    out_dtype = options.out_dtype
-    if out_dtype is None and "out" not in tensors:
-        out_dtype = library.describe(x)[1][2]
-    others = {name: tensor for name, tensor in tensors.items() if name != "x"}
-    return {"x": codes, **made, **others}, options._replace(quantize_x=None, out_dtype=out_dtype)
-
-
 def _overlaps_an_input(call: Call, tensors: Tensors, addresses: list[int], layouts: list[RawLayout]) -> bool:
     first, last = (addresses[-1] + offset for offset in call.spans[-1])
     for name, address, layout, (low, high) in zip(tensors, addresses, layouts, call.spans[:-1], strict=False):
-        is_in_place = name == "c" and address == addresses[-1] and layout == layouts[-1]
+        is_in_place = name in ("c", "residual") and address == addresses[-1] and layout == layouts[-1]
         if address + low < last and first < address + high and not is_in_place:
             return True
     return False

@@ -8,18 +8,24 @@ from .. import _core
 from .._core import InputError
 from .layouts import Layout, RawLayout, Shape, common_device, readable
 from .libraries import LIBRARIES, describe_all, device_of
-from .schemes import encoding_of
+from .schemes import Encoding, check_scalar, encoding_of
 from .types import TYPES, Tensor
 
 
-def quantized_shapes(shape: Shape, scheme: str, weight: bool) -> tuple[Shape, Shape]:
+def quantized_shapes(shape: Shape, scheme: str, weight: bool, is_static: bool) -> tuple[Shape, Shape]:
     """Returns those of the codes and of the scales."""
-    encoding = encoding_of(scheme, weight)
+    encoding = encoding_of(scheme, weight, is_static)
     if not shape or (weight and len(shape) != 2):
         raise InputError(
             f"the tensor has shape {list(shape)}, but must be {'[N, K]' if weight else '[..., K]'}"
         )
     return encoding.shapes(shape)
+
+
+def check_tensor_scale(encoding: Encoding, layout: Layout, is_static: bool) -> None:
+    if not is_static and not encoding.has_global_scale:
+        raise InputError("global_scale belongs to nvfp4")
+    check_scalar("static_scale" if is_static else "global_scale", layout)
 
 
 class _Job(NamedTuple):
@@ -31,52 +37,58 @@ class _Job(NamedTuple):
     scale_shape: Shape
     data_type: str
     scale_type: str
+    scalar_is_scale: bool  # A static scale is the only one, and no global scale beside others.
 
 
 @functools.lru_cache(maxsize=8192)
 def _plan(
-    scheme: str, weight: bool, threads: int, raw: RawLayout, global_scale: RawLayout | None = None
+    scheme: str, weight: bool, is_static: bool, threads: int, raw: RawLayout, scalar: RawLayout | None = None
 ) -> _Job:
     layout = Layout.of(raw)
-    shapes = quantized_shapes(layout.shape, scheme, weight)
+    shapes = quantized_shapes(layout.shape, scheme, weight, is_static)
     encoding = encoding_of(scheme, weight)
     if layout.type not in ("f32", "f16", "bf16"):
         raise InputError(f"the tensor is {TYPES[layout.type].name}, but must be float32, float16 or bfloat16")
-    if global_scale is not None:
-        scalar = Layout.of(global_scale)
-        common_device({"the tensor": layout, "global_scale": scalar})
-        if (
-            not encoding.has_global_scale
-            or scalar.type != "f32"
-            or prod(scalar.shape) != 1
-            or scalar.offset % 4
-        ):
-            raise InputError("global_scale belongs to nvfp4, and must be one float32 as it lies in memory")
+    if scalar is not None:
+        common_device(
+            {"the tensor": layout, "static_scale" if is_static else "global_scale": Layout.of(scalar)}
+        )
+        check_tensor_scale(encoding, Layout.of(scalar), is_static)
     matrices, copy = readable(layout, (), layout.shape[:-1], layout.shape[-1:])
     lines, k = prod(layout.shape[:-1]), layout.shape[-1]
-    problem = _core.make_problem(1, lines, k, scheme) if weight else _core.make_problem(lines, 1, k, scheme)
+    problem = _core.make_problem(*((1, lines) if weight else (lines, 1)), k, scheme, is_static)
     values, device = matrices.native(transposed=weight), device_of(layout.device, threads)
-    return _Job(problem, values, device, copy, *shapes, encoding.code_storage, encoding.scale_storage)
+    return _Job(
+        problem,
+        values,
+        device,
+        copy,
+        *shapes,
+        encoding.code_storage,
+        encoding.scale_storage,
+        is_static and not encoding.has_global_scale,
+    )
 
 
 def quantize_directly(
-    tensor: Tensor, scheme: str, weight: bool, global_scale: Tensor | None, *, is_given: bool = False
+    tensor: Tensor, scheme: str, weight: bool, tensor_scale: Tensor | None, is_static: bool
 ) -> tuple[Tensor, Tensor]:
-    """`global_scale` is read if it `is_given`, and otherwise written."""
+    """The scale of the whole tensor is read if it `is_static`, and otherwise written."""
     library = LIBRARIES[type(tensor)]
-    tensors = {"tensor": tensor} if global_scale is None else {"tensor": tensor, "global_scale": global_scale}
+    tensors = {"tensor": tensor} if tensor_scale is None else {"tensor": tensor, "the scale": tensor_scale}
     addresses, layouts = describe_all(library, tensors)
-    values, scalar = addresses[0], 0 if global_scale is None else addresses[1]
-    job = _plan(scheme, weight, library.threads(), *layouts)
-    if global_scale is not None and not is_given:
-        LIBRARIES[type(global_scale)].will_write(global_scale)
+    values, scalar = addresses[0], 0 if tensor_scale is None else addresses[1]
+    job = _plan(scheme, weight, is_static, library.threads(), *layouts)
+    if tensor_scale is not None and not is_static:
+        LIBRARIES[type(tensor_scale)].will_write(tensor_scale)
     if job.copy is not None:
         tensor = library.dense_copy(tensor, job.copy)
         values = library.address(tensor)
     data = library.empty(tensor, job.data_shape, job.data_type)
-    scale = library.empty(tensor, job.scale_shape, job.scale_type)
-    codes, scales, stream = library.address(data), library.address(scale), library.stream(tensor)
+    scale = None if job.scalar_is_scale else library.empty(tensor, job.scale_shape, job.scale_type)
+    codes, scales = library.address(data), scalar if scale is None else library.address(scale)
+    stream = library.stream(tensor)
     _core.quantize(
-        job.problem, weight, values, job.values, codes, scales, scalar, is_given, job.device, stream
+        job.problem, weight, values, job.values, codes, scales, scalar, is_static, job.device, stream
     )
-    return library.finish(tensor, data), library.finish(tensor, scale)
+    return library.finish(tensor, data), tensor_scale if scale is None else library.finish(tensor, scale)

@@ -1,10 +1,11 @@
 """The quantisation schemes, as the C++ library defines them."""
 
+from math import prod
 from typing import NamedTuple
 
 from .. import _core
 from .._core import InputError
-from .layouts import Shape
+from .layouts import Layout, Shape
 
 # Tensors of these types are plain bytes in most array libraries.
 _STORAGE = {"e2m1": "u8", "e8m0": "u8"}
@@ -26,11 +27,6 @@ class Encoding(NamedTuple):
     @property
     def scale_storage(self) -> str:
         return _STORAGE.get(self.scale_type, self.scale_type)
-
-    @property
-    def spans_rows(self) -> bool:
-        """Whether a scale depends on every row."""
-        return self.block_rows == 0 or self.has_global_scale
 
     def shapes(self, shape: Shape) -> tuple[Shape, Shape]:
         """Those of the codes and of the scales, for values of this shape."""
@@ -55,13 +51,23 @@ SCHEMES = {
 }
 
 
-def encoding_of(scheme: str, weight: bool) -> Encoding:
+def encoding_of(scheme: str, weight: bool, is_static: bool = False) -> Encoding:
+    """A static scale takes the place of the tensor's, or of those of the rows."""
     if scheme not in SCHEMES:
         raise InputError(f"unknown scheme {scheme!r}; expected one of {', '.join(SCHEMES)}")
     encoding = SCHEMES[scheme].weights if weight else SCHEMES[scheme].tokens
     if encoding is None:
         raise InputError(f"{scheme} leaves the tokens as they are; pass weight=True for the weights")
-    return encoding
+    if not is_static or encoding.has_global_scale:
+        return encoding
+    if encoding.block_k:
+        raise InputError(f"a static scale is given, but {scheme} measures one for each block")
+    return encoding._replace(block_rows=0)
+
+
+def check_scalar(name: str, layout: Layout) -> None:
+    if layout.type != "f32" or prod(layout.shape) != 1 or layout.offset % 4:
+        raise InputError(f"{name} must be one float32 as it lies in memory")
 
 
 def _blocks(size: int, block: int) -> int:

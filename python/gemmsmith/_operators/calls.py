@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from .._core import InputError
+from .._launch.norm import NormOptions, result_layouts
 from .._launch.planning import Options
 from .._launch.products import multiply
 from .._launch.pytorch import DTYPES
@@ -53,7 +54,40 @@ def _deliver(result: Tensor, out: Tensor | None) -> Tensor:
     return out.copy_(result)
 
 
+def _is_differentiated(tensors: Tensors) -> bool:
+    return is_transformed(torch) or (
+        torch.is_grad_enabled() and any(each.requires_grad for each in tensors.values())
+    )
+
+
+def _normalized(x: Tensor, gain: Tensor, eps: float, offset: float) -> Tensor:
+    if gain.shape != x.shape[-1:]:
+        raise InputError(f"the norm's gain has shape {list(gain.shape)}, but must be {list(x.shape[-1:])}")
+    wide = x.float()
+    return (wide * torch.rsqrt(wide.square().mean(-1, keepdim=True) + eps) * (gain.float() + offset)).to(
+        x.dtype
+    )
+
+
+def _plus(x: Tensor, residual: Tensor) -> Tensor:
+    if residual.shape != x.shape:
+        raise InputError(f"residual has shape {list(residual.shape)}, but must be {list(x.shape)}")
+    return (x + residual).to(x.dtype)
+
+
+def _product_in_steps(tensors: Tensors, options: Options, alpha: float) -> Tensor:
+    """PyTorch's own operators take the norm and the residual, and so give their gradients."""
+    inputs = {name: tensor for name, tensor in tensors.items() if name not in ("norm", "residual", "out")}
+    if "norm" in tensors:
+        inputs["x"] = _normalized(tensors["x"], tensors["norm"], options.norm_eps, options.norm_offset)
+    out = tensors.get("out")
+    result = product(inputs, options._replace(out_dtype=_dtype_for(options, out)), alpha, 0.0)
+    return _deliver(_plus(result, tensors["residual"]) if "residual" in tensors else result, out)
+
+
 def product(tensors: Tensors, options: Options, alpha: float, beta: float) -> Tensor:
+    if ("norm" in tensors or "residual" in tensors) and _is_differentiated(tensors):
+        return _product_in_steps(tensors, options, alpha)
     tensors, options = _autocast(tensors, options)
     x, weight, out = tensors["x"], tensors["weight"], tensors.get("out")
     if not needs_operator(x, tensors.values()):
@@ -92,15 +126,49 @@ def product(tensors: Tensors, options: Options, alpha: float, beta: float) -> Te
             fast_accum=options.fast_accum,
             batch_invariant=options.batch_invariant,
             constant_weights=options.constant_weights,
+            norm_eps=float(options.norm_eps),
+            norm_offset=float(options.norm_offset),
         )
     return _deliver(result, out)
 
 
-def quantize(tensor: Tensor, scheme: str, weight: bool, global_scale: Tensor | None) -> tuple[Tensor, Tensor]:
-    data, scale, scalar = definitions.quantize(tensor.detach(), scheme, weight, global_scale is not None)
+def quantize(
+    tensor: Tensor, scheme: str, weight: bool, global_scale: Tensor | None, static_scale: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    given = None if static_scale is None else static_scale.detach()
+    data, scale, scalar = definitions.quantize(
+        tensor.detach(), scheme, weight, global_scale is not None, given
+    )
     if global_scale is not None:
         _deliver(scalar.reshape(global_scale.shape), global_scale)
     return data, scale
+
+
+def rms_norm(tensors: Tensors, options: NormOptions) -> Tensors:
+    x, gain, residual = tensors["x"], tensors["gain"], tensors.get("residual")
+    global_scale, static_scale = tensors.get("global_scale"), tensors.get("static_scale")
+    if _is_differentiated(tensors):
+        made = {"sum": x if residual is None else _plus(x, residual)}
+        made["data"] = _normalized(made["sum"], gain, options.eps, options.offset)
+        if options.quantize is not None:
+            made["data"], made["scales"] = quantize(
+                made["data"], options.quantize, False, global_scale, static_scale
+            )
+        return made
+    results = definitions.rms_norm(
+        x,
+        gain,
+        residual,
+        static_scale,
+        eps=float(options.eps),
+        offset=float(options.offset),
+        quantize=options.quantize,
+        with_global_scale=global_scale is not None,
+    )
+    if global_scale is not None:
+        _deliver(results[-1].reshape(global_scale.shape), global_scale)
+    names = [*result_layouts(tuple(x.shape), type_of(x.dtype), options.quantize, static_scale is not None)]
+    return dict(zip(names if residual is None else [*names, "sum"], results, strict=False))
 
 
 def swiglu(input: Tensor, out: Tensor | None) -> Tensor:

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from .._core import InputError, Unsupported
 from .._launch.activation import swiglu_directly
+from .._launch.norm import NormOptions, normalize_directly, result_layouts
 from .._launch.packing import Packing
 from .._launch.planning import Options
 from .._launch.products import multiply
@@ -69,6 +70,10 @@ def linear(
     fast_accum: bool = False,
     batch_invariant: bool = False,
     constant_weights: bool = False,
+    norm: Tensor | None = None,
+    residual: Tensor | None = None,
+    norm_eps: float = 1e-6,
+    norm_offset: float = 0.0,
 ) -> Tensor:
     _refuse_tangents()
     options = Options(
@@ -80,6 +85,8 @@ def linear(
         constant_weights=constant_weights,
         packing=packing,
         quantize_x=quantize_x,
+        norm_eps=norm_eps,
+        norm_offset=norm_offset,
     )
     tensors = _given(
         x=x,
@@ -89,17 +96,41 @@ def linear(
         w_scale=w_scale,
         x_global_scale=x_global_scale,
         w_global_scale=w_global_scale,
+        norm=norm,
+        residual=residual,
     )
-    return multiply(tensors, options, alpha, 0.0)
+    return multiply(tensors, options, alpha, float(residual is not None))
 
 
 @torch.library.custom_op("gemmsmith::quantize", mutates_args=())
 def quantize(
-    tensor: Tensor, scheme: str, weight: bool, with_global_scale: bool
+    tensor: Tensor, scheme: str, weight: bool, with_global_scale: bool, static_scale: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The third result is empty unless `with_global_scale`."""
     scalar = tensor.new_empty(int(with_global_scale), dtype=torch.float32)
-    return *quantize_directly(tensor, scheme, weight, scalar if with_global_scale else None), scalar
+    given = scalar if with_global_scale else static_scale
+    codes, scales = quantize_directly(tensor, scheme, weight, given, static_scale is not None)
+    # A result may not be an input.
+    return codes, scales.reshape(1).clone() if scales is static_scale else scales, scalar
+
+
+@torch.library.custom_op("gemmsmith::rms_norm", mutates_args=())
+def rms_norm(
+    x: Tensor,
+    gain: Tensor,
+    residual: Tensor | None = None,
+    static_scale: Tensor | None = None,
+    eps: float = 1e-6,
+    offset: float = 0.0,
+    quantize: str | None = None,
+    with_global_scale: bool = False,
+) -> list[Tensor]:
+    """The results are those that exist of the values or codes, the scales, the sum and the global scale."""
+    _refuse_tangents()
+    written = _given(global_scale=x.new_empty(1, dtype=torch.float32) if with_global_scale else None)
+    tensors = _given(x=x, gain=gain, residual=residual, static_scale=static_scale) | written
+    made = normalize_directly(tensors, NormOptions(eps=eps, offset=offset, quantize=quantize))
+    return [*made.values(), *written.values()]
 
 
 @torch.library.custom_op("gemmsmith::swiglu", mutates_args=())
@@ -170,9 +201,10 @@ def _(
     quantize_x: str | None = None,
     activation: str | None = None,
     out_dtype: torch.dtype | None = None,
-    *_: object,
+    *rest: object,
 ) -> Tensor:
     _check_devices(x, weight, bias, x_scale, w_scale, x_global_scale, w_global_scale)
+    _check_devices(x, *(each for each in rest if isinstance(each, Tensor)))
     n = weight.shape[0] if packing is None else Packing.parse(packing).rows
     return _new_result(
         x, [*x.shape[:-1], n], x_scale is not None or w_scale is not None, activation, out_dtype
@@ -180,14 +212,35 @@ def _(
 
 
 @quantize.register_fake
-def _(tensor: Tensor, scheme: str, weight: bool, with_global_scale: bool) -> tuple[Tensor, Tensor, Tensor]:
-    data_shape, scale_shape = quantized_shapes(tuple(tensor.shape), scheme, weight)
+def _(
+    tensor: Tensor, scheme: str, weight: bool, with_global_scale: bool, static_scale: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    data_shape, scale_shape = quantized_shapes(tuple(tensor.shape), scheme, weight, static_scale is not None)
     encoding = encoding_of(scheme, weight)
     return (
         tensor.new_empty(data_shape, dtype=DTYPES[encoding.code_storage]),
         tensor.new_empty(scale_shape, dtype=DTYPES[encoding.scale_storage]),
         tensor.new_empty(int(with_global_scale), dtype=torch.float32),
     )
+
+
+@rms_norm.register_fake
+def _(
+    x: Tensor,
+    gain: Tensor,
+    residual: Tensor | None = None,
+    static_scale: Tensor | None = None,
+    eps: float = 1e-6,
+    offset: float = 0.0,
+    quantize: str | None = None,
+    with_global_scale: bool = False,
+) -> list[Tensor]:
+    _check_devices(x, gain, residual, static_scale)
+    layouts = result_layouts(tuple(x.shape), type_of(x.dtype), quantize, static_scale is not None)
+    results = [x.new_empty(shape, dtype=DTYPES[type]) for shape, type in layouts.values()]
+    if residual is not None:
+        results.append(x.new_empty(x.shape))
+    return [*results, x.new_empty(1, dtype=torch.float32)] if with_global_scale else results
 
 
 @swiglu.register_fake
