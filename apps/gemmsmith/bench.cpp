@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <iostream>
 
+#include "bench/layer.hpp"
 #include "bench/session.hpp"
 #include "bench/summary.hpp"
 #include "bench_problems.hpp"
 #include "core/files.hpp"
 #include "core/refuse.hpp"
+#include "io/messages.hpp"
 #include "runtime/prediction.hpp"
 
 namespace gemmsmith::cli {
@@ -37,6 +39,7 @@ class Bench final : public Command {
 
   Exit run() override {
     settle_options();
+    if (problems_.is_layer_suite()) return measure_layers();
     return replay_.empty() ? measure() : replay();
   }
 
@@ -79,6 +82,35 @@ class Bench final : public Command {
       bench::record(record_, sweep, bench::profile_for(sweep), options_.top);
     }
     return std::ranges::all_of(results, &bench::BenchResult::verified) ? Exit::done : Exit::failed;
+  }
+
+  [[nodiscard]] Exit measure_layers() const {
+    if (options_.solution || options_.sweep || budget_seconds_)
+      refuse("--suite layer times the model's picks, and takes no --solution, --sweep, --record or --budget");
+    const std::vector<std::int64_t> tokens = problems_.layer_tokens();
+    measure::Testbed testbed(find_device(device_));
+    io::Sheet layers;
+    bool passed = true;
+    for (const bench::LayerSizes& sizes : bench::kLayerModels) {
+      for (const std::int64_t m : tokens) {
+        const auto [record, faults] =
+            bench::bench_layer(testbed, sizes, m, problems_.precision(), options_.rounds);
+        for (const std::string& fault : faults) io::say(fault);
+        passed &= faults.empty();
+        layers.push_back(record);
+      }
+    }
+    const io::Sheet means = bench::summarize_layers(layers);
+    print(fmt::format("One layer on {}\n\n{}\n{}", testbed.device().name,
+                      io::to_text(layers, {"model", "dtype", "m", "limit_us", "plain_us", "plain_of_limit",
+                                           "packed_us", "packed_of_limit"}),
+                      io::to_text(means, {"m", "plain_of_limit", "packed_of_limit"})),
+          io::to_json({{"format", bench::kBenchFormat},
+                       {"version", std::int64_t{1}},
+                       {"device", testbed.device().name},
+                       {"verified", passed}},
+                      {{"layers", layers}, {"means", means}}));
+    return passed ? Exit::done : Exit::failed;
   }
 
   [[nodiscard]] Exit replay() const {

@@ -1,5 +1,6 @@
 #include "bench_problems.hpp"
 
+#include "bench/layer.hpp"
 #include "bench/suite.hpp"
 #include "core/refuse.hpp"
 #include "workload/band.hpp"
@@ -17,11 +18,11 @@ Options BenchProblems::options() {
   std::erase_if(of_workload, [](const Option& option) { return option.names == "--dtype"; });
   for (Option& option : of_workload) option.required = false;
   return flags_.options() + of_workload +
-         Options{
-             {"--suite", &suite_, "llm or selection. With a suite or INPUT, -m, -n and -k select problems"},
-             {"--band", &band_, "Only decode (M under 64), middle (under 1024) or prefill"},
-             {"--seed", &seed_, "Of the selection suite's random shapes (default 0)"},
-             {"--count", &count_, "Shapes in the selection suite (default 100)"}};
+         Options{{"--suite", &suite_,
+                  "llm, layer or selection. With a suite or INPUT, -m, -n and -k select problems"},
+                 {"--band", &band_, "Only decode (M under 64), middle (under 1024) or prefill"},
+                 {"--seed", &seed_, "Of the selection suite's random shapes (default 0)"},
+                 {"--count", &count_, "Shapes in the selection suite (default 100)"}};
 }
 
 std::vector<Problem> BenchProblems::list(const Device& device) {
@@ -52,7 +53,7 @@ std::vector<Problem> BenchProblems::list(const Device& device) {
 
 std::vector<Problem> BenchProblems::of_suite(ProblemFlags flags, const Device& device) const {
   if (suite_ != "llm" && !is_selection_suite())
-    refuse("there is no suite {}; the suites are: llm, selection", excerpt(suite_));
+    refuse("there is no suite {}; the suites are: llm, layer, selection", excerpt(suite_));
   const std::int64_t count = count_.value_or(kUsualShapes);
   if (count < 1 || count > kMostShapes)
     refuse("--count is {}, but must lie between 1 and {}", count, kMostShapes);
@@ -82,6 +83,25 @@ std::vector<Problem> BenchProblems::of_workload(const ProblemFlags& flags) {
   }
   left_out_ = reading.left_out();
   return problems;
+}
+
+Precision BenchProblems::precision() const {
+  return flags_.dtype.empty() ? workload_.assumed : parse_precision(flags_.dtype);
+}
+
+std::vector<std::int64_t> BenchProblems::layer_tokens() const {
+  ProblemFlags flags = flags_;
+  flags.dtype = name_of(precision());
+  if (flags.n || flags.k || seed_ || count_ || !workload_.inputs.empty() || workload_.tensor_parallel != 1 ||
+      !workload_.tokens.empty() || flags.problem(2, 2, 2) != make_problem(2, 2, 2, precision()))
+    refuse("--suite layer spells out its own problems; only --dtype, -m and --band apply to it");
+  std::vector<std::int64_t> tokens(bench::kLayerTokens.begin(), bench::kLayerTokens.end());
+  if (flags.m) tokens = {*flags.m};
+  std::erase_if(tokens, [&](std::int64_t m) {
+    return m == 0 || (!band_.empty() && workload::band_of(m) != workload::parse_band(band_));
+  });
+  if (tokens.empty()) refuse("there is nothing to do: every problem is empty or left out by the flags");
+  return tokens;
 }
 
 std::int64_t BenchProblems::calls_of(const Problem& problem) const {

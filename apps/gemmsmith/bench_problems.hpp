@@ -20,6 +20,9 @@ class BenchProblems {
   /// The type of problems for which neither a flag nor a file gives one.
   void assume(Precision precision) { workload_.assumed = precision; }
 
+  [[nodiscard]] bool is_layer_suite() const { return suite_ == "layer"; }
+  [[nodiscard]] Precision precision() const;
+  [[nodiscard]] std::vector<std::int64_t> layer_tokens() const;
   [[nodiscard]] bool is_selection_suite() const { return suite_ == "selection"; }
   /// Whether there is a suite, a workload or a size.
   [[nodiscard]] bool given() const {

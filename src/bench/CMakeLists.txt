@@ -1,7 +1,7 @@
 target_sources(gemmsmith_internal PRIVATE
   bench.cpp
   efficiency.cpp
-  json.cpp
+  json.cpp layer.cpp
   peer.cpp
   session.cpp
   suite.cpp

@@ -21,16 +21,6 @@ constexpr double kLongLaunchUs = 50'000;
 /// Beyond this a kernel hides the host's time anyway.
 constexpr double kLongestLaunchForHostTimeUs = 100;
 
-/// Uses the rates that kernels can reach, where the device's profile knows them, and else the peaks.
-double limit_us(const Device& device, const measure::Fixture& fixture) {
-  measure::Roofline roofline = measure::Roofline::of(device, fixture.problem());
-  if (const std::optional<model::Profile> profile = profile_named(device.name)) {
-    roofline.tflops *= profile->tiles.matrix_share;
-    roofline.memory_gbps *= profile->tiles.memory_share;
-  }
-  return roofline.limit_us(measure::flops_of(fixture.problem()), static_cast<double>(fixture.weight_bytes()));
-}
-
 class Bench {
  public:
   Bench(measure::Testbed& testbed, const BenchOptions& options, BenchResult& result)
@@ -268,6 +258,15 @@ class Bench {
 };
 
 }  // namespace
+
+double limit_us(const Device& device, const measure::Fixture& fixture) {
+  measure::Roofline roofline = measure::Roofline::of(device, fixture.problem());
+  if (const std::optional<model::Profile> profile = profile_named(device.name)) {
+    roofline.tflops *= profile->tiles.matrix_share;
+    roofline.memory_gbps *= profile->tiles.memory_share;
+  }
+  return roofline.limit_us(measure::flops_of(fixture.problem()), static_cast<double>(fixture.weight_bytes()));
+}
 
 std::string_view name_of(Column column) {
   constexpr std::array kNames{"tuned",       "untuned",   "top",    "no_stream_k",  "constant",

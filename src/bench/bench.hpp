@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "measure/arena.hpp"
+#include "measure/fixture.hpp"
 #include "workload/band.hpp"
 
 namespace gemmsmith::bench {
@@ -69,6 +70,9 @@ struct BenchResult {
   }
   [[nodiscard]] bool verified() const { return faults.empty() && columns.contains(Column::tuned); }
 };
+
+/// Uses the rates that kernels can reach, where the device's profile knows them, and else the peaks.
+double limit_us(const Device& device, const measure::Fixture& fixture);
 
 /// Whatever goes wrong with a valid problem becomes one of the result's faults.
 BenchResult bench(measure::Testbed& testbed, const Problem& problem, const BenchOptions& options = {});
