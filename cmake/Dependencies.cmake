@@ -35,7 +35,11 @@ function(gemmsmith_find_or_fetch package least_version)
   endif()
 endfunction()
 
-gemmsmith_find_or_fetch(fmt 9 fmtlib/fmt 9.1.0)
+if(GEMMSMITH_MANYLINUX)
+  include(${CMAKE_CURRENT_LIST_DIR}/Manylinux.cmake)
+else()
+  gemmsmith_find_or_fetch(fmt 9 fmtlib/fmt 9.1.0)
+endif()
 gemmsmith_find_or_fetch(nlohmann_json 3.10 nlohmann/json v3.11.2)
 gemmsmith_find_or_fetch(CLI11 2.1 CLIUtils/CLI11 v2.1.2)
 gemmsmith_find_or_fetch(hwy 1.0.3 google/highway 1.0.3

@@ -27,7 +27,11 @@ endif()
 # Our warnings are not for other people's code.
 get_directory_property(our_options COMPILE_OPTIONS)
 set_directory_properties(PROPERTIES COMPILE_OPTIONS -w)
-nanobind_add_module(gemmsmith-core NB_SUPPRESS_WARNINGS NB_DOMAIN gemmsmith core.cpp)
+# The stable ABI reaches Python's objects through more calls, so only a wheel that asks for it gets it.
+if(SKBUILD_SABI_COMPONENT)
+  set(abi STABLE_ABI)
+endif()
+nanobind_add_module(gemmsmith-core ${abi} NB_SUPPRESS_WARNINGS NB_DOMAIN gemmsmith core.cpp)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/gemmsmith)
 set_target_properties(gemmsmith-core PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}
                                                 BUILD_RPATH $ORIGIN/../../lib INSTALL_RPATH $ORIGIN/lib)

@@ -1,25 +1,26 @@
 #!/usr/bin/env bash
-# Usage: wheel.sh PYTHON BUILD
-# Makes a wheel from a finished build, and uses it outside the checkout, where there is no PyTorch.
+# Usage: wheel.sh PYTHON WHEEL
+# Uses a wheel of scripts/wheel outside the checkout, where there is no PyTorch and no other program on the PATH.
 set -euo pipefail
 python=$(realpath -s "$1")
-build=$(realpath "$2")
+wheel=$(realpath "$2")
 source=$(realpath "$(dirname "$0")/../..")
 folder=$(mktemp -d)
-# Packaging leaves its own settings in the cache.
-cp "$build/CMakeCache.txt" "$folder"
-trap 'cp "$folder/CMakeCache.txt" "$build"; rm -rf "$folder"' EXIT
+trap 'rm -rf "$folder"' EXIT
 cd "$folder"
 unset PYTHONPATH
 
-"$python" -m pip wheel --quiet --no-deps --no-build-isolation "$source" -C build-dir="$build" \
-  -C cmake.define.GEMMSMITH_TESTS=ON
 "$python" -m venv --without-pip env
-"$python" -m pip --python env/bin/python install --quiet --no-compile ./gemmsmith-*.whl pytest
+"$python" -m pip --python env/bin/python install --quiet --no-compile "$wheel" pytest
 
-if ldd env/lib/*/site-packages/gemmsmith/{_core*.so,bin/gemmsmith} | grep -E 'lib(fmt|gemmsmith)' | grep -v "$folder"; then
+libraries=$(ldd env/lib/python3.??/site-packages/gemmsmith/{_core.abi3.so,bin/*,lib/*} | grep '=>')
+if grep -vE "=> $folder/|lib(c|dl|gcc_s|m|pthread|rt)\.so" <<<"$libraries"; then
   echo "The wheel takes these libraries from elsewhere." >&2
   exit 1
 fi
-env/bin/gemmsmith explain -m 8 -n 4096 -k 4096 --device h100 --top 0
-env/bin/python -B -m pytest -q -rN "$source/tests/python/test_package.py"
+if ! grep -q 'libgomp\.so\.1 =>' <<<"$libraries"; then
+  echo "The wheel's OpenMP has another name than PyTorch's, so they would not share their threads." >&2
+  exit 1
+fi
+PATH=$folder/env/bin gemmsmith explain -m 8 -n 4096 -k 4096 --device h100 --top 0
+PATH=$folder/env/bin python -B -m pytest -q -rN "$source/tests/python/test_package.py"
