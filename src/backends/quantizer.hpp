@@ -69,17 +69,19 @@ struct Quantizer {
 
   /// Returns what a block's values are divided by, and `stores` its scale. `global` is the tensor's scale,
   /// or 1.
-  [[nodiscard]] GEMMSMITH_HD float settle_scale(std::int64_t line_block, std::int64_t k_block,
-                                                std::uint32_t largest, float global, bool stores) const {
-    if (kind == Scaling::tensor) return global;
+  /// `scaling` is `kind`, which a caller may know when it is compiled.
+  [[nodiscard]] GEMMSMITH_HD float settle_scale(Scaling scaling, std::int64_t line_block,
+                                                std::int64_t k_block, std::uint32_t largest, float global,
+                                                bool stores) const {
+    if (scaling == Scaling::tensor) return global;
     const auto keep = [&](auto scale) {
       if (stores)
         static_cast<decltype(scale)*>(scales)[line_block * scale_line_stride + k_block * scale_k_stride] =
             scale;
       return scale;
     };
-    if (kind == Scaling::mx) return stages::decode_e8m0(keep(mx_scale(largest)));
-    if (kind != Scaling::nv) return keep(float_scale(largest, largest_value()));
+    if (scaling == Scaling::mx) return stages::decode_e8m0(keep(mx_scale(largest)));
+    if (scaling != Scaling::nv) return keep(float_scale(largest, largest_value()));
     const float wanted =
         stages::float_from_bits(largest < stages::kFloatInfinity ? largest : stages::kFloatNan) /
         (6 * global);
@@ -89,7 +91,7 @@ struct Quantizer {
   /// `largest` is that of the whole block, and is not used with one scale for the tensor.
   GEMMSMITH_HD void encode(const Part& part, std::uint32_t largest) const {
     const float global = tensor_scale != nullptr ? *tensor_scale : 1.0F;
-    const float scale = settle_scale(part.block / blocks_along_k, part.block % blocks_along_k, largest,
+    const float scale = settle_scale(kind, part.block / blocks_along_k, part.block % blocks_along_k, largest,
                                      global, part.thread == 0);
     for_each_pair(part, [&](std::int64_t line, std::int64_t at, bool whole) {
       const std::int64_t index = line * line_stride + at * k_stride;

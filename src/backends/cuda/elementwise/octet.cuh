@@ -67,13 +67,24 @@ class Divider {
     reciprocal_ = __frcp_rn(divisor_);
   }
 
-  [[nodiscard]] GEMMSMITH_DEVICE float operator()(float value) const {
+  /// A quotient is `Bounded` if the divisor was measured for it.
+  template <bool Bounded>
+  [[nodiscard]] GEMMSMITH_DEVICE float divide(float value) const {
     float dividend = value * unit_;
     // Beyond 2^20 every type saturates.
-    asm("min.NaN.f32 %0, %0, 0f49800000; max.NaN.f32 %0, %0, 0fC9800000;" : "+f"(dividend));
+    if (!Bounded) asm("min.NaN.f32 %0, %0, 0f49800000; max.NaN.f32 %0, %0, 0fC9800000;" : "+f"(dividend));
     const float rough = __fmul_rn(dividend, reciprocal_);
     // With the remainder negated, -0 keeps its sign.
     return fmaf(-fmaf(rough, divisor_, -dividend), reciprocal_, rough);
+  }
+
+  /// Returns that of one lane in each group of `width`.
+  [[nodiscard]] GEMMSMITH_DEVICE Divider of_lane(int lane, int width) const {
+    Divider other = *this;
+    other.unit_ = __shfl_sync(~0U, unit_, lane, width);
+    other.divisor_ = __shfl_sync(~0U, divisor_, lane, width);
+    other.reciprocal_ = __shfl_sync(~0U, reciprocal_, lane, width);
+    return other;
   }
 
  private:

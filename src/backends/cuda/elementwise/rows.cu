@@ -11,6 +11,8 @@ constexpr std::int64_t kSmallTensor = 1 << 16;
 /// Up to this many, only latency counts, so each thread gets as little work as possible.
 constexpr std::int64_t kFewElements = 1 << 20;
 constexpr std::int64_t kMostStretches = 65535;
+/// It is about what the blocks that run at once hold, so the next wave finds its values in L2.
+constexpr std::int64_t kBytesAhead = 4'000'000;
 
 int most_octets_per_thread(DType type) { return type == DType::f32 ? 4 : 8; }
 
@@ -88,6 +90,8 @@ void launch_rows(const Normalizer* normalizer, const Quantizer* quantizer, cudaS
                     : Normalizer{.values = quantizer->values,
                                  .out = {.rows = quantizer->lines, .columns = quantizer->k}};
   job.octets = static_cast<std::uint32_t>(norm.out.columns / kOctet);
+  job.rows_ahead = static_cast<std::uint32_t>(
+      std::max<std::int64_t>(1, kBytesAhead / bytes_of(norm.values.type, norm.out.columns)));
   job.gain_in_octets = norm.gain.type == norm.values.type && lies_in_octets(norm.gain.data, 0);
   if (job.quantizer.measures_tensor()) {
     const bool is_dense = norm.values.row_stride == norm.out.columns;

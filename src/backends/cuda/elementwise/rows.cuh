@@ -21,7 +21,8 @@ enum class RowStep : std::uint8_t {
 struct RowJob {
   Normalizer normalizer;  ///< Without a norm it has only the values.
   Quantizer quantizer;
-  std::uint32_t octets;  ///< A row has this many.
+  std::uint32_t octets;      ///< A row has this many.
+  std::uint32_t rows_ahead;  ///< A block prefetches the row that is this far below its own.
   RowStep step;
   bool gain_in_octets;  ///< The gain has the values' type, and is aligned.
 };
@@ -38,6 +39,18 @@ class Row {
     for_each([&](int i) {
       if (has(i)) asm volatile("prefetch.global.L2 [%0];" ::"l"(octets_of(norm_.gain.data, 0) + index(i)));
     });
+  }
+
+  /// Blocks spend much of their life on arithmetic, so each draws a later block's values into L2.
+  GEMMSMITH_DEVICE void prefetch_ahead() const {
+#if __CUDA_ARCH__ >= 900
+    if (threadIdx.x != 0 || job_.rows_ahead >= gridDim.x - blockIdx.x) return;
+    const std::int64_t row = blockIdx.x + job_.rows_ahead;
+    const std::uint32_t bytes = sizeof(Octet<Type>) * min(job_.octets - index(0), Count * blockDim.x);
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(
+                     octets_of(norm_.values.data, row * norm_.values.row_stride) + index(0)),
+                 "r"(bytes));
+#endif
   }
 
   GEMMSMITH_DEVICE void load() { load(octets_, norm_.values.data, blockIdx.x * norm_.values.row_stride); }
@@ -76,28 +89,16 @@ class Row {
 
   GEMMSMITH_DEVICE void encode() const {
     const float global = tensor_scale();
-    const bool in_blocks = quantizer_.block_k < quantizer_.k || quantizer_.type == DType::e2m1;
-    float scale = global;
-    if (!in_blocks && quantizer_.kind != Scaling::tensor)
-      scale =
-          quantizer_.settle_scale(blockIdx.x, 0, largest_in_block(largest_held()), global, threadIdx.x == 0);
-    Divider divide(scale);
-    for_each([&](int i) {
-      if (in_blocks) divide = Divider(scale = block_scale(i, global));
-      if (!has(i)) return;
-      Floats values;
-      octets_[i].unpack(values);
-#pragma unroll
-      for (float& value : values) value = divide(value);
-      // A scale that is NaN, or that e4m3 rounded to 0, gives zeros.
-      const std::int64_t place = blockIdx.x * (quantizer_.line_stride / kOctet) + index(i);
-      if (quantizer_.type == DType::e2m1) {
-        reinterpret_cast<std::uint32_t*>(quantizer_.codes)[place] = scale > 0 ? encode_nibbles(values) : 0;
-      } else {
-        reinterpret_cast<uint2*>(quantizer_.codes)[place] =
-            scale > 0 ? encode_bytes(quantizer_.type, values) : uint2{};
-      }
-    });
+    switch (quantizer_.kind) {
+      case Scaling::none: return;
+      case Scaling::tensor: return encode_row<Scaling::tensor>(global);
+      case Scaling::rowwise:
+        return encode_row<Scaling::rowwise>(quantizer_.settle_scale(
+            Scaling::rowwise, blockIdx.x, 0, largest_in_block(largest_held()), 1, threadIdx.x == 0));
+      case Scaling::block: return encode_blocks<Scaling::block>(1);
+      case Scaling::mx: return encode_blocks<Scaling::mx>(1);
+      case Scaling::nv: return encode_blocks<Scaling::nv>(global);
+    }
   }
 
  private:
@@ -219,16 +220,64 @@ class Row {
     return 1;
   }
 
-  /// The octets of a block lie in neighbouring lanes.
-  [[nodiscard]] GEMMSMITH_DEVICE float block_scale(int i, float global) const {
-    const std::uint32_t lanes = static_cast<std::uint32_t>(quantizer_.block_k) / kOctet;
-    std::uint32_t largest = octets_[i].largest();
+  template <Scaling Kind>
+  GEMMSMITH_DEVICE void encode_octet(int i, float scale, const Divider& divider) const {
+    constexpr bool kBounded = Kind == Scaling::rowwise || Kind == Scaling::block;
+    if (!has(i)) return;
+    Floats values;
+    octets_[i].unpack(values);
 #pragma unroll
-    for (std::uint32_t distance = 1; distance < kWarp / 2; distance *= 2) {
-      if (distance < lanes) largest = max(largest, __shfl_xor_sync(~0U, largest, distance));
+    for (float& value : values) {
+      // A power of two has an exact reciprocal.
+      value = Kind == Scaling::mx
+                  ? value * __uint_as_float((254 << 23) - (__float_as_uint(scale) & stages::kFloatInfinity))
+                  : divider.template divide<kBounded>(value);
     }
-    return quantizer_.settle_scale(blockIdx.x, index(i) >> (__ffs(lanes) - 1), largest, global,
-                                   has(i) && (threadIdx.x & (lanes - 1)) == 0);
+    // A scale that is NaN, or that e4m3 rounded to 0, gives zeros.
+    const std::uint64_t place =
+        blockIdx.x * (static_cast<std::uint64_t>(quantizer_.line_stride) / kOctet) + index(i);
+    if constexpr (Kind == Scaling::mx || Kind == Scaling::nv) {
+      reinterpret_cast<std::uint32_t*>(quantizer_.codes)[place] =
+          encode_nibbles(values) & (scale > 0 ? ~0U : 0);
+    } else {
+      reinterpret_cast<uint2*>(quantizer_.codes)[place] =
+          scale > 0 ? encode_bytes(quantizer_.type, values) : uint2{};
+    }
+  }
+
+  template <Scaling Kind>
+  GEMMSMITH_DEVICE void encode_row(float scale) const {
+    const Divider divider(scale);
+    for_each([&](int i) { encode_octet<Kind>(i, scale, divider); });
+  }
+
+  /// The octets of a block lie in neighbouring lanes. Those take turns to settle the scales of their blocks,
+  /// since that costs more than encoding an octet.
+  template <Scaling Kind>
+  GEMMSMITH_DEVICE void encode_blocks(float global) const {
+    constexpr int kLanes = scale_block_k(Kind) / kOctet;
+    constexpr int kTurns = kLanes < Count ? kLanes : Count;
+    const int lane = threadIdx.x % kLanes;
+#pragma unroll
+    for (int first = 0; first < Count; first += kTurns) {
+      std::uint32_t own = 0;
+#pragma unroll
+      for (int turn = 0; turn < kTurns; ++turn) {
+        std::uint32_t largest = octets_[first + turn].largest();
+#pragma unroll
+        for (int distance = 1; distance < kLanes; distance *= 2)
+          largest = max(largest, __shfl_xor_sync(~0U, largest, distance));
+        if (turn == 0 || lane == turn) own = largest;
+      }
+      const std::uint32_t block = index(first + lane) / kLanes;
+      const float scale = quantizer_.settle_scale(Kind, blockIdx.x, block, own, global,
+                                                  lane < kTurns && block * kLanes < job_.octets);
+      const Divider divider(scale);
+#pragma unroll
+      for (int turn = 0; turn < kTurns; ++turn)
+        encode_octet<Kind>(first + turn, __shfl_sync(~0U, scale, turn, kLanes),
+                           Kind == Scaling::mx ? divider : divider.of_lane(turn, kLanes));
+    }
   }
 
   const RowJob& job_;
@@ -245,6 +294,7 @@ __global__ void __launch_bounds__(kMostRowThreads,
   if (Normalizes) row.prefetch_gain();
   admit_next_and_await_previous();
   row.load();
+  row.prefetch_ahead();
   if (Normalizes) row.normalize();
   if (Normalizes && job.step == RowStep::store) return row.store();
   job.step == RowStep::measure ? row.measure() : row.encode();
