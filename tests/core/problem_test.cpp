@@ -50,7 +50,7 @@ TEST(Validate, NamesTheArgumentItsValueAndTheRule) {
       {kBf16 + "reads_c=1 c=i8", "c.type is i8"},
       {kBf16 + "has_bias=1 bias=e4m3", "epilogue.bias_type is e4m3"},
       {kBf16 + "a_scales=rowwise", "a_scales.kind is rowwise, but must be none when a.type is bf16"},
-      {"a=i8 b=i8 d=bf16 a_scales=block b_scales=block", "must be none, tensor or rowwise"},
+      {"a=i8 b=i8 d=bf16 a_scales=block b_scales=block", "must be none or tensor or rowwise"},
       {"a=e4m3 b=e4m3 d=bf16 a_scales=rowwise b_scales=block", "both must be block if one is"},
       {"a=bf16 b=e2m1 d=bf16", "must be mx (an e8m0 scale for 32 elements) or nv"},
       {kBlock + "a_scales_ld=1",

@@ -97,8 +97,8 @@ TEST_P(CpuPeer, IsTimedByBenchButNeverACandidate) {
   ASSERT_NE(timed, nullptr);
   EXPECT_EQ(timed->solution.backend, GetParam());
   EXPECT_LE(result.columns.at(bench::Column::peer_best).timing.us, timed->timing.us);
-  EXPECT_TRUE(
-      test::refuses<Unsupported>([&] { (void)plan_for(problem, timed->solution); }, "only plain f32"));
+  EXPECT_TRUE(test::refuses<Unsupported>([&] { (void)plan_for(problem, timed->solution); },
+                                         "it does not support inputs of i8"));
   for (const Candidate& candidate : candidates(make_problem(2, 64, 64, Precision::f32), testbed_.device()))
     EXPECT_EQ(candidate.solution.backend, "cpu");
 }

@@ -192,7 +192,7 @@ TEST_P(Converting, WidensEveryCodeExactly) {
     const Lines from =
         make_lines(test.from, test.layout, {.count = 67, .length = test.length, .batches = 2}, 2);
     const Lines to = make_lines(test.to, Layout::k_major, from, 8);
-    const int block = scale_block_k(test.scaling);
+    const std::int64_t block = varies_along_k(test.scaling) ? scale_block_k(test.scaling) : from.length;
     const Lines scales =
         make_lines(scale_type(test.scaling), Layout::line_major,
                    {.count = from.count, .length = from.length / block + 1, .batches = 2}, 1);

@@ -70,7 +70,7 @@ TEST(Cublaslt, IsNotAskedForWhatItWouldMisread) {
   EXPECT_EQ(obstacle(blocks), std::nullopt);
 
   Problem batch = make_problem(48, 36, 64, Precision::bf16);
-  EXPECT_TRUE(objects(with_packed_weights(batch), "packed"));
+  EXPECT_TRUE(objects(with_packed_weights(batch), "features"));
   batch.batch = 2;
   batch.epilogue = {.has_bias = true, .bias_type = DType::bf16};
   EXPECT_TRUE(objects(with_dense_strides(batch), "every bias"));

@@ -7,6 +7,7 @@
 #include "backends/cuda/generic/candidates.hpp"
 #include "backends/cuda/prepass/staging.hpp"
 #include "conformance/cases.hpp"
+#include "core/prologue.hpp"
 #include "cuda/emulation.hpp"
 #include "gemmsmith/pack.hpp"
 #include "support.hpp"
@@ -56,7 +57,8 @@ class EmulatedGeneric : public testing::Test {
 TEST_F(EmulatedGeneric, RandomProblemsMatchTheOracle) {
   conformance::CaseMaker cases(GTEST_FLAG_GET(random_seed));
   for (std::size_t i = 0; i < 90 && !HasFailure(); ++i) {
-    const Case test = i % 3 == 0 ? cases.aligned({40, 80, 300}) : cases.ragged({40, 80, 300});
+    Case test = i % 3 == 0 ? cases.aligned({40, 80, 300}) : cases.ragged({40, 80, 300});
+    test.problem = after_prologue(test.problem);
     const std::vector<Candidate> all = generic::candidates(test.problem, small_gpu());
     run(test, *to_config(all.at(all.size() - 1 - i % std::min<std::size_t>(all.size(), 5)).solution));
   }
