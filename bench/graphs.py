@@ -23,7 +23,7 @@ def times_us(replays: Sequence[Callable[[], None]], rounds: int = 9) -> list[flo
     samples: list[list[float]] = [[] for _ in replays]
     for _ in range(rounds):
         for replay, times in zip(replays, samples, strict=True):
-            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call]
+            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
             # The first replay keeps the card busy while the host queues the second.
             replay()
             start.record()

@@ -113,8 +113,9 @@ def main() -> None:
             # The two round at different places, and FP8 has three bits.
             if not (found - expected).norm() < (0.1 if scheme else 0.02) * expected.norm():
                 raise SystemExit(f"{model}, M = {m}: the results differ")
-            stacks = [(partial(ours, scheme), packed_layers), (compiled, layers)]
-            our_us, their_us = times_us([captured(partial(run_stack, *stack, *inputs)) for stack in stacks])
+            our_graph = captured(partial(run_stack, partial(ours, scheme), packed_layers, *inputs))
+            their_graph = captured(partial(run_stack, compiled, layers, *inputs))
+            our_us, their_us = times_us([our_graph, their_graph])
             speeds[m].append(their_us / our_us)
             print(
                 f"{model:12} M = {m:<5} ours {our_us / LAYERS:7.1f}  Inductor {their_us / LAYERS:7.1f}",
