@@ -182,11 +182,16 @@ class Launch {
     for (const Name name : operands) offsets_.push_back(offset_of_operand(name));
   }
 
-  void run(const std::vector<Address>& addresses, double alpha, double beta, Address scratch,
-           Address stream) const {
+  /// It reads the list in place, since making a vector of it takes a third of a microsecond.
+  void run(const nb::list& addresses, double alpha, double beta, Address scratch, Address stream) const {
+    if (addresses.size() != offsets_.size())
+      throw nb::index_error("there must be an address for each operand");
     Operands operands;
-    for (std::size_t i = 0; i < offsets_.size(); ++i)
-      std::memcpy(reinterpret_cast<std::byte*>(&operands) + offsets_[i], &addresses.at(i), sizeof(Address));
+    for (std::size_t i = 0; i < offsets_.size(); ++i) {
+      const auto address = nb::cast<Address>(addresses[i]);
+      std::memcpy(reinterpret_cast<std::byte*>(&operands) + offsets_[i], &address, sizeof address);
+    }
+    const nb::gil_scoped_release without_gil;
     plan_.launch_on_scratch(
         operands, {.alpha = alpha, .beta = beta, .norm_eps = norm_eps_, .gain_offset = gain_offset_},
         at(scratch), at(stream));
@@ -206,7 +211,7 @@ void bind_kernels(nb::module_& module) {
       .def_prop_ro("solution", [](const Plan& plan) { return plan.solution().name(); });
   nb::class_<Launch>(module, "Launch")
       .def(nb::init<Plan, const std::vector<Name>&, float, float>())
-      .def("run", &Launch::run, WithoutGil());
+      .def("run", &Launch::run);
   module.attr("PACKED_LAYOUT_VERSION") = kPackedLayoutVersion;
   module.def("packed_bytes", &packed_bytes);
   module.def(

@@ -28,9 +28,10 @@ def needs_operator(first: Tensor, tensors: Iterable[Tensor], or_autocast: bool =
     native, plain = torch._C, torch.Tensor
     if torch.compiler.is_compiling() or native._len_torch_dispatch_stack() or native._is_tracing():
         return True
+    records_gradients = torch.is_grad_enabled()
     for tensor in tensors:
         if type(tensor) is plain or type(tensor) is torch.nn.Parameter:
-            if tensor.requires_grad and torch.is_grad_enabled():
+            if records_gradients and tensor.requires_grad:
                 return True
         elif isinstance(tensor, plain):
             return True
