@@ -53,7 +53,10 @@ def test_the_report_says_what_was_left(capsys: pytest.CaptureFixture[str]) -> No
     )
     assert second.mlp.up_proj.weight.data_ptr() == second.mlp.gate_proj.weight.data_ptr()
     assert type(second.self_attn.q_proj) is type(first.mlp.down_proj) is torch.nn.Linear
-    assert [name for name in report.fused if "norm" not in name] == ["model.layers.0.self_attn"]
+    assert [name for name in report.fused if "norm" not in name] == [
+        "model.layers.0",
+        "model.layers.0.self_attn",
+    ]
     share = (512 + 256) * 129 / model.num_parameters()
     assert report.quantized_share == pytest.approx(share) and report.unmatched == ("nowhere",)
     printed = capsys.readouterr().err
@@ -67,7 +70,7 @@ def test_the_report_counts_what_is_no_linear_layer() -> None:
     text = str(optimized(build(transformers.GPT2LMHeadModel, config, "cpu"), "fp8").gemmsmith_report)
     assert "91.9%  left: Conv1D is no torch.nn.Linear" in text
     text = str(optimized(decoder(family="Mixtral"), "fp8").gemmsmith_report)
-    assert "86.3%  left: experts" in text and "fused: *.self_attn" in text
+    assert "86.3%  left: experts" in text and "fused: model.layers.*, *.self_attn" in text
 
 
 def test_products_stay_pytorchs_where_it_has_a_matrix_unit(monkeypatch: pytest.MonkeyPatch) -> None:

@@ -10,7 +10,10 @@ _CLASSES: dict[tuple[type, type], type[torch.nn.Module]] = {}
 class Mixin(torch.nn.Module):
     plain_class: ClassVar[type[torch.nn.Module]]
     plain_forward: ClassVar[object]
-    """The `forward` that the class had, to tell whether someone has patched it since."""
+
+    def is_unpatched(self) -> bool:
+        """Whether the plain class still has the `forward` that it had."""
+        return self.plain_class.forward is type(self).plain_forward
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         """Pickle cannot find the class by its name."""

@@ -1,41 +1,18 @@
 """Fused forms of transformers' modules. At each call they check that the plain form would do the same."""
 
-import re
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn import Module, Parameter
-from torch.nn.modules import module as every_module
 
 from ._classes import Mixin
 from ._joining import are_joined, join, multiply_joined
 from ._linear import Linear, Projected
+from ._stack import NO_NORM, Norm
+from ._touches import has_global_hooks, is_untouched
 from ._weights import PackedWeight
-
-# The families whose `forward`s are known. Matching names saves importing transformers.
-_FAMILIES = "(Llama|Mistral|Mixtral|Qwen2|Qwen3|Qwen3Moe)"
-
-
-def _is_untouched(module: Module) -> bool:
-    """Whether calling the module would run its class's `forward`, and nothing else."""
-    return not (
-        module._forward_hooks
-        or module._forward_pre_hooks
-        or module._backward_hooks
-        or module._backward_pre_hooks
-        or "forward" in module.__dict__
-    )
-
-
-def _has_global_hooks() -> bool:
-    return bool(
-        every_module._global_forward_hooks
-        or every_module._global_forward_pre_hooks
-        or every_module._global_backward_hooks
-        or every_module._global_backward_pre_hooks
-    )
 
 
 class Joining(Mixin):
@@ -77,15 +54,15 @@ class Joining(Mixin):
         super().__setstate__(state)  # type: ignore[no-untyped-call]
         self.join()
 
-    def _multiply(self, input: Tensor, activation: str | None) -> Tensor | None:
+    def _multiply(self, input: Tensor, activation: str | None, norm: Norm) -> Tensor | None:
         """The members' results side by side, or None if each has to be called."""
-        if self.plain_class.forward is not type(self).plain_forward or _has_global_hooks():
+        if not self.is_unpatched() or has_global_hooks():
             return None
         weights: list[Tensor] = []
         biases: list[Tensor] = []
         for name in self.members:
             layer: Any = self._modules.get(name)
-            if type(layer) is not Linear or layer.activation or not _is_untouched(layer):
+            if type(layer) is not Linear or layer.activation or not is_untouched(layer):
                 return None
             parameters = layer._parameters
             weight = parameters.get("weight")
@@ -104,9 +81,12 @@ class Joining(Mixin):
         x = layer.input_for_kernels(input, weight)
         if x is None or len(biases) not in (0, len(weights)):
             return None
+        # Autocast casts what the norm gives, and not what it takes.
+        if norm.gain is not None and x.dtype is not input.dtype:
+            return None
         if torch.is_grad_enabled() and any(each.requires_grad for each in (x, *weights, *biases)):
             return None
-        return multiply_joined(x, weights, biases, activation)
+        return multiply_joined(x, weights, biases, activation, norm)
 
 
 def _are_alike(parts: list[Any]) -> bool:
@@ -121,12 +101,20 @@ class Attention(Joining):
 
     members = ("q_proj", "k_proj", "v_proj")
 
-    def forward(self, hidden_states: Tensor, *args: object, **kwargs: object) -> object:
-        whole = self._multiply(hidden_states, None)
+    def project(self, input: Tensor, norm: Norm = NO_NORM) -> tuple[Tensor, ...] | None:
+        """q, k and v, or None if each layer has to be called."""
+        whole = self._multiply(input, None, norm)
         if whole is None:
+            return None
+        modules: Any = self._modules
+        heights = [modules[name]._parameters["weight"].shape[0] for name in self.members]
+        return whole.split_with_sizes(heights, -1)
+
+    def forward(self, hidden_states: Tensor, *args: object, **kwargs: object) -> object:
+        results = self.project(hidden_states)
+        if results is None:
             return super().forward(hidden_states, *args, **kwargs)
         layers: Any = [self._modules[name] for name in self.members]
-        results = whole.split_with_sizes([layer._parameters["weight"].shape[0] for layer in layers], -1)
         # The results travel as the argument, so they belong to this call alone. The plain `forward` only
         # reads the argument's shape, and hands it to the three layers.
         return super().forward(Projected(hidden_states, layers, results), *args, **kwargs)
@@ -143,35 +131,29 @@ class GatedMLP(Joining):
     def _has_silu(self) -> bool:
         return type(self._modules.get("act_fn")).__name__ in ("SiLU", "SiLUActivation")
 
+    def gated(self, input: Tensor, norm: Norm = NO_NORM) -> Tensor | None:
+        """The input of `down_proj`, or None if each step has to be called."""
+        modules: Any = self._modules
+        is_known = self._has_silu() and is_untouched(modules["act_fn"])
+        return self._multiply(input, "swiglu", norm) if is_known else None
+
     def forward(self, x: Tensor) -> Tensor:
         modules: Any = self._modules
-        gated = self._multiply(x, "swiglu") if self._has_silu() and _is_untouched(modules["act_fn"]) else None
+        gated = self.gated(x)
         return super().forward(x) if gated is None else modules["down_proj"](gated)
 
 
 class RMSNorm(Mixin):
-    """One kernel of PyTorch's, in place of eight."""
+    """One kernel of PyTorch's, in place of eight. Unlike ours, a compiler can fuse it with what follows."""
 
     variance_epsilon: float
 
     def forward(self, hidden_states: Tensor) -> Tensor:
         weight, dtype = self._parameters.get("weight"), hidden_states.dtype
-        if type(weight) is not Parameter or self.plain_class.forward is not type(self).plain_forward:
+        if type(weight) is not Parameter or not self.is_unpatched():
             return super().forward(hidden_states)
         if weight.dtype != dtype:
             return weight * torch.rms_norm(hidden_states, weight.shape, None, self.variance_epsilon).to(dtype)
         result = torch.rms_norm(hidden_states, weight.shape, weight, self.variance_epsilon)
         # Under autocast the kernel may give float32.
         return result if result.dtype is dtype else result.to(dtype)
-
-
-def fused_form(module: Module) -> type[Mixin] | None:
-    """The mixin for a module of a known class, unless another library has replaced its `forward`."""
-    kind = module.plain_class if isinstance(module, Mixin) else type(module)
-    found = re.fullmatch(_FAMILIES + "(Attention|MLP|RMSNorm)", kind.__name__)
-    home = getattr(kind.forward, "__module__", None)
-    if not found or home != kind.__module__ or not home.startswith("transformers."):
-        return None
-    if "forward" in vars(module):
-        return None
-    return {"Attention": Attention, "MLP": GatedMLP, "RMSNorm": RMSNorm}[found[2]]

@@ -11,7 +11,7 @@ from .._functions import linear
 from .._launch.packing import Packing
 from .._operators.activations import activate
 from .._watching import needs_operator
-from ._stack import Encoded, Rows, Stack, keeps_scales_apart, multiply
+from ._stack import Encoded, Norm, Rows, Stack, keeps_scales_apart, multiply
 from ._weights import PackedWeight
 
 
@@ -95,7 +95,7 @@ def are_joined(parts: Sequence[Any]) -> bool:
 
 
 def multiply_joined(
-    x: Tensor, weights: list[Tensor], biases: list[Tensor], activation: str | None
+    x: Tensor, weights: list[Tensor], biases: list[Tensor], activation: str | None, norm: Norm
 ) -> Tensor | None:
     """The product with all the weights, or None if they have parted. It has no gradient."""
     scale = scheme = layout = None
@@ -106,13 +106,13 @@ def multiply_joined(
             return None
         weights, scale, scheme, layout = [stack.data], stack.scale, stack.scheme, stack.layout
     if needs_operator(x, (x,)):
-        return torch.ops.gemmsmith.joined_linear(x, weights, biases, scale, scheme, layout, activation)
+        return torch.ops.gemmsmith.joined_linear(x, weights, biases, scale, scheme, layout, activation, *norm)
     if not (is_packed or are_adjacent(weights)) or (biases and not are_adjacent(biases)):
         return None
     bias = _span(biases) if biases else None
     if is_packed:
-        return multiply(x, weights[0], scale, bias, scheme, layout, activation)
-    return linear(x, _span(weights), bias, activation=activation)
+        return multiply(x, weights[0], scale, bias, scheme, layout, activation, norm)
+    return linear(x, _span(weights), bias, activation=activation, norm=norm.gain, norm_eps=norm.eps)
 
 
 def _span(parts: Sequence[Tensor]) -> Tensor:
@@ -128,8 +128,8 @@ def _span(parts: Sequence[Tensor]) -> Tensor:
 # A compiler neither sees addresses nor notices `weight.data = ...`, so this operator looks at each call.
 torch.library.define(
     "gemmsmith::joined_linear",
-    "(Tensor x, Tensor[] weights, Tensor[] biases, Tensor? scale, str? scheme, str? layout, str? activation)"
-    " -> Tensor",
+    "(Tensor x, Tensor[] weights, Tensor[] biases, Tensor? scale, str? scheme, str? layout, str? activation,"
+    " Tensor? gain, float eps) -> Tensor",
 )
 
 
@@ -141,13 +141,17 @@ def _joined_linear(
     scheme: str | None,
     layout: str | None,
     activation: str | None,
+    gain: Tensor | None,
+    eps: float,
 ) -> Tensor:
     bias = None if not biases else _span(biases) if are_adjacent(biases) else torch.cat(biases)
     if scheme or layout:
-        return multiply(x, weights[0], scale, bias, scheme, layout, activation)
+        return multiply(x, weights[0], scale, bias, scheme, layout, activation, Norm(gain, eps))
     if are_adjacent(weights):
-        return linear(x, _span(weights), bias, activation=activation)
-    products = [linear(x, weight, bias) for weight, bias in zip_longest(weights, biases)]
+        return linear(x, _span(weights), bias, activation=activation, norm=gain, norm_eps=eps)
+    products = [
+        linear(x, weight, bias, norm=gain, norm_eps=eps) for weight, bias in zip_longest(weights, biases)
+    ]
     return activate(torch.cat(products, dim=-1), activation)
 
 
@@ -159,6 +163,8 @@ def _new_result(
     scheme: str | None,
     layout: str | None,
     activation: str | None,
+    gain: Tensor | None,
+    eps: float,
 ) -> Tensor:
     height = sum(weight.shape[0] for weight in weights) if layout is None else Packing.parse(layout).rows
     return x.new_empty([*x.shape[:-1], height // 2 if activation == "swiglu" else height])

@@ -127,6 +127,24 @@ class Linear(torch.nn.Linear):
             return weight.rows.multiply(x, parameters["bias"], self.activation)
         return linear(x, weight, parameters["bias"], activation=self.activation)
 
+    def added_to(self, residual: Tensor, input: Tensor) -> Tensor | None:
+        """`residual + self.forward(input)` in one call, or None if that takes a cast or a gradient."""
+        parameters = self._parameters
+        weight: Any = parameters.get("weight")
+        x = self.input_for_kernels(input, weight)
+        if x is None or "bias" not in parameters or self.activation:
+            return None
+        if x.dtype is not residual.dtype or weight.shape[0] != residual.shape[-1]:
+            return None
+        bias = parameters["bias"]
+        if torch.is_grad_enabled() and any(
+            each is not None and each.requires_grad for each in (x, weight, bias, residual)
+        ):
+            return None
+        if type(weight) is PackedWeight:
+            return weight.rows.added_to(residual, x, bias)
+        return linear(x, weight, bias, residual=residual)
+
     def input_for_kernels(self, input: Tensor, weight: Tensor | None) -> Tensor | None:
         """The input in the type of the product, or None if PyTorch has to see that product."""
         if type(input) is not Tensor or input.is_nested or input.layout is not torch.strided:

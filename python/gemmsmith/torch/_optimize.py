@@ -12,7 +12,9 @@ from torch.nn import Module, Parameter
 
 from ._checkpoint import Saving, is_pretrained
 from ._classes import mix_in
-from ._fusion import Joining, RMSNorm, fused_form
+from ._decoder import DecoderLayer
+from ._families import fused_form
+from ._fusion import Joining
 from ._linear import DTYPES, Linear
 from ._report import Entry, Report
 from ._stack import scheme_of
@@ -32,10 +34,10 @@ def optimize(
 ) -> Model:
     """Puts a model's linear layers on our kernels, in place. Returns the model.
 
-    In Llama, Mistral and Qwen models it also fuses q, k and v; gate, up and SiLU; and the steps of each
-    RMSNorm. `quantization` is that of `Linear`, and spares the output head. Modules whose names match a
-    pattern of `skip` are left as they are, with all that is inside them. `force_kernels` runs unquantised
-    products on our kernels even where PyTorch's are likely to be faster.
+    In Llama, Mistral and Qwen models it also fuses q, k and v; gate, up and SiLU; and, with `fuse_norms`,
+    the norms and residuals around them. `quantization` is that of `Linear`, and spares the output head.
+    Modules whose names match a pattern of `skip` are left as they are, with all that is inside them.
+    `force_kernels` runs unquantised products on our kernels even where PyTorch's are likely to be faster.
 
     What was converted, what was left and why is printed unless `quiet`, and kept as `model.gemmsmith_report`.
     """
@@ -47,7 +49,8 @@ def optimize(
             reasons[module] = survey.reason_to_leave(module)
             if reasons[module] is None:
                 reasons[module] = _convert(module, name, scheme, force_kernels, survey)
-    fused = [name for name, module in model.named_modules() if _fuse(module, fuse_norms, survey)]
+    mixed = [(name, module) for name, module in model.named_modules() if _fuse(module, fuse_norms, survey)]
+    fused = [name for name, module in mixed if _runs_fused(module)]
     for module in model.modules():
         if is_pretrained(module) and any(packed_weight(each) is not None for each in module.modules()):
             mix_in(module, Saving)
@@ -146,7 +149,7 @@ def _convert(layer: Any, name: str, scheme: str | None, force_kernels: bool, sur
 
 
 def _fuse(module: Module, fuse_norms: bool, survey: _Survey) -> bool:
-    """Returns whether the module now runs in a fused form."""
+    """Returns whether the module now has a fused form."""
     form = fused_form(module)
     if form is None or module in survey.skipped:
         return False
@@ -155,12 +158,18 @@ def _fuse(module: Module, fuse_norms: bool, survey: _Survey) -> bool:
         if any(member in survey.skipped or member in survey.tied for member in members):
             return False
     elif not fuse_norms:
-        return isinstance(module, RMSNorm)
+        return isinstance(module, form)
     mix_in(module, form)
     if isinstance(module, Joining):
         module.join()
-        return module.is_joined()
     return True
+
+
+def _runs_fused(module: Module) -> bool:
+    """Whether a fused form has what it needs from the modules inside it."""
+    if isinstance(module, DecoderLayer):
+        return module.folds_a_norm()
+    return not isinstance(module, Joining) or module.is_joined()
 
 
 def _entries(model: Module, reasons: dict[torch.nn.Linear, str | None]) -> Iterable[Entry]:

@@ -59,5 +59,6 @@ class Report:
 
 def _examples(names: list[str], count: int = _EXAMPLES) -> str:
     """The first few kinds of name, with a star for a number."""
-    kinds = list(dict.fromkeys(re.sub(r"^.*\.\d+(?=\.)", "*", name) or "the model" for name in names))
+    starred = (re.sub(r"^.*\.\d+(?=\.)|(?<=\.)\d+$", "*", name) for name in names)
+    kinds = list(dict.fromkeys(name or "the model" for name in starred))
     return ", ".join(kinds[:count]) + (f" and {len(kinds) - count} more" if len(kinds) > count else "")

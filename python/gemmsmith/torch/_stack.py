@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import Parameter
 
 from .._core import InputError
-from .._functions import linear, quantize
+from .._functions import linear, quantize, rms_norm
 from .._launch.schemes import SCHEMES
 from .._operators.activations import activate
 from .._operators.definitions import real_values
@@ -54,6 +54,16 @@ def encode(values: Tensor, scheme: str | None) -> Encoded:
         return Encoded(*quantize(source, scheme, weight=True))
 
 
+class Norm(NamedTuple):
+    """The RMSNorm that a product applies to its input, if there is a gain."""
+
+    gain: Tensor | None = None
+    eps: float = 1e-6
+
+
+NO_NORM = Norm()
+
+
 def multiply(
     x: Tensor,
     data: Tensor,
@@ -62,12 +72,15 @@ def multiply(
     scheme: str | None,
     layout: str | None,
     activation: str | None,
+    norm: Norm = NO_NORM,
+    residual: Tensor | None = None,
 ) -> Tensor:
     """The product with a stack's tensors, in the type of x."""
-    dtype = x.dtype
+    dtype, (gain, eps) = x.dtype, norm
     if dtype == torch.float64 and scheme is not None:
         bias = None if bias is None else bias.float()
-        return multiply(x.float(), data, scale, bias, scheme, layout, activation).double()
+        result = multiply(x.float(), data, scale, bias, scheme, layout, activation, norm).double()
+        return result if residual is None else residual + result
     if layout is None:
         return linear(
             x,
@@ -78,12 +91,19 @@ def multiply(
             out_dtype=dtype,
             constant_weights=True,
             quantize_x=scheme,
+            norm=gain,
+            norm_eps=eps,
+            residual=residual,
         )
     if dtype == torch.float32 and scheme is not None:
-        x = x.bfloat16()
+        # Rounding before the norm would add a rounding.
+        normalized: Any = x if gain is None else rms_norm(x, gain, eps=eps)
+        x, gain = normalized.bfloat16(), None
     # Every back end lays gated weights out like any others, so one packing serves both products.
     packed = Packed(data, scale, layout + " gated" if activation == "swiglu" else layout)
-    return linear(x, packed, bias, activation=activation, out_dtype=dtype)
+    return linear(
+        x, packed, bias, activation=activation, out_dtype=dtype, norm=gain, norm_eps=eps, residual=residual
+    )
 
 
 @dataclass(eq=False)
@@ -182,6 +202,13 @@ class Rows(NamedTuple):
             if stack.layout is not None:
                 _copy((stack.data, stack.scale), pack(*whole)[:2])
         _wait_for(stack.data)
+
+    def added_to(self, residual: Tensor, x: Tensor, bias: Tensor | None) -> Tensor | None:
+        """The residual plus the product, or None if the stack has other rows too."""
+        stack, start, stop, _ = self
+        if stop - start != stack.height:
+            return None
+        return multiply(x, stack.data, stack.scale, bias, stack.scheme, stack.layout, None, NO_NORM, residual)
 
     def multiply(self, x: Tensor, bias: Tensor | None, activation: str | None) -> Tensor:
         stack, start, stop, _ = self
