@@ -108,17 +108,19 @@ def linear(
         tensors["residual"], beta = residual, 1.0
     if out is not None:
         tensors["out"] = out
+    # With keywords, this would cost every call another third of a microsecond.
     options = Options(
-        activation=activation,
-        out_dtype=out_dtype,
-        batch_invariant=batch_invariant,
-        stream_k=enable_streamk,
-        fast_accum=fast_accum,
-        constant_weights=constant_weights,
-        packing=packing,
-        quantize_x=quantize_x,
-        norm_eps=norm_eps,
-        norm_offset=norm_offset,
+        False,
+        activation,
+        out_dtype,
+        batch_invariant,
+        enable_streamk,
+        fast_accum,
+        constant_weights,
+        packing,
+        quantize_x,
+        norm_eps,
+        norm_offset,
     )
     if needs_operator(x, tensors.values(), or_autocast=True):
         from ._operators import calls

@@ -74,4 +74,5 @@ class PyTorch(Library):
 
     def stream(self, like: torch.Tensor) -> int:
         # torch.cuda.current_stream takes about as long as a launch.
-        return torch._C._cuda_getCurrentRawStream(like.get_device()) if like.is_cuda else 0
+        index = like.get_device()
+        return torch._C._cuda_getCurrentRawStream(index) if index >= 0 else 0
