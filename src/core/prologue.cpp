@@ -14,6 +14,10 @@ Problem after_prologue(Problem problem) {
   problem.a.ld = saturating_fma(1, problem.k, (aligned - problem.k % aligned) % aligned);
   problem.a_scales = {.kind = prologue.quantize_to.scaling};
   problem.a_scales = with_dense_strides(problem).a_scales;
+  if (problem.a_scales.kind == Scaling::block) {
+    // Kernels fetch the scales of one block of K for many tokens at once.
+    problem.a_scales = {Scaling::block, Order::col_major, saturating_fma(1, problem.m, -problem.m & 31)};
+  }
   return problem;
 }
 
