@@ -13,8 +13,10 @@
 
 #include "backends/cuda/sm90/candidates.hpp"
 #include "bench/sweep_file.hpp"
+#include "core/prologue.hpp"
 #include "gemmsmith/error.hpp"
 #include "model/hopper/direct_cost.hpp"
+#include "runtime/composition.hpp"
 #include "runtime/prediction.hpp"
 
 namespace gemmsmith {
@@ -30,16 +32,25 @@ struct Race {
   Problem problem;
   Device device;
   std::vector<std::variant<Config, DirectTile>> configs{};
-  std::vector<double> log_us{};
+  std::vector<double> log_us{};  ///< They include the rest.
+
+  /// A microsecond costs a layer the same in any product, so the short ones must not weigh the most.
+  [[nodiscard]] double rest_us() const { return model::hopper::FigureSets::is_in_layer(problem) ? 10 : 0; }
 };
 
-void add_races(const std::string& path, std::vector<Race>& races) {
+struct Races {
+  std::vector<Race> alone;
+  std::vector<Race> in_layer;
+};
+
+void add_races(const std::string& path, Races& races) {
   std::ifstream file(path);
   const bench::Sweep sweep = bench::read_sweep(file, path);
   const std::optional<model::Profile> profile = profile_named(sweep.device);
   if (!profile) throw InputError(path + ": there is no profile of " + sweep.device);
   for (const bench::SweptProblem& swept : sweep.problems) {
-    Race race{swept.problem, profile->device};
+    Race race{after_prologue(swept.problem), profile->device};
+    const double prologue_us = predict_prologue_us(swept.problem, race.device);
     for (const auto& [solution, us] : swept.times_us) {
       const std::optional<Config> config = model::hopper::to_config(solution);
       if (const std::optional<std::size_t> instance = model::hopper::direct_instance(solution)) {
@@ -50,9 +61,11 @@ void add_races(const std::string& path, std::vector<Race>& races) {
       } else {
         continue;
       }
-      race.log_us.push_back(std::log(us));
+      race.log_us.push_back(std::log(us - prologue_us + race.rest_us()));
     }
-    if (!race.configs.empty()) races.push_back(std::move(race));
+    if (race.configs.empty()) continue;
+    (model::hopper::FigureSets::is_in_layer(race.problem) ? races.in_layer : races.alone)
+        .push_back(std::move(race));
   }
 }
 
@@ -73,7 +86,7 @@ double loss_of(const Race& race, const Figures& figures) {
   double weights = 0;
   double error = 0;
   for (std::size_t i = 0; i < race.configs.size(); ++i) {
-    const double predicted = std::log(predicted_us(race, i, figures));
+    const double predicted = std::log(predicted_us(race, i, figures) + race.rest_us());
     const double odd = std::exp(std::clamp((best - predicted) / kIndecision, -600.0, 600.0));
     const double weight = std::exp((best - race.log_us[i]) / kContention);
     odds += odd;
@@ -84,6 +97,13 @@ double loss_of(const Race& race, const Figures& figures) {
   return regret / odds + kErrorWeight * error / weights;
 }
 
+/// DRAM cannot beat its peak, and the model's bounds rely on an early start being no loss.
+bool is_possible(const Figures& figures) {
+  return figures.memory_share <= 1 && figures.overlapped_launch + figures.moved_launch <= figures.launch &&
+         std::min(figures.head_start, figures.fixed_head_start) >= figures.late_head_start &&
+         figures.fixed_weights_pause <= figures.memory_pause;
+}
+
 /// A figure that the sweeps say little about stays near where it was.
 double loss_of(const std::vector<Race>& races, const Values& values, const Values& start) {
   constexpr double kInertia = 2e-4;
@@ -92,12 +112,13 @@ double loss_of(const std::vector<Race>& races, const Values& values, const Value
     loss += loss_of(race, std::bit_cast<Figures>(values)) / static_cast<double>(races.size());
   for (std::size_t i = 0; i < values.size(); ++i)
     loss += kInertia * std::pow(std::log(values[i] / start[i]), 2);
-  // DRAM cannot beat its peak.
-  return std::bit_cast<Figures>(values).memory_share > 1 ? HUGE_VAL : loss;
+  return is_possible(std::bit_cast<Figures>(values)) ? loss : HUGE_VAL;
 }
 
 /// One figure at a time, in steps that grow while they help.
-Values fit(const std::vector<Race>& races, const Values& start, int passes) {
+void fit(const std::vector<Race>& races, Figures& figures, int passes) {
+  if (races.empty()) return;
+  const auto start = std::bit_cast<Values>(figures);
   Values values = start;
   Values steps;
   steps.fill(0.15);
@@ -114,7 +135,7 @@ Values fit(const std::vector<Race>& races, const Values& start, int passes) {
     }
   }
   fmt::print(stderr, "loss {:.4f} on {} problems\n", least, races.size());
-  return values;
+  figures = std::bit_cast<Figures>(values);
 }
 
 }  // namespace
@@ -123,11 +144,11 @@ Values fit(const std::vector<Race>& races, const Values& start, int passes) {
 int main(int argc, char** argv) try {
   using namespace gemmsmith;
   if (argc < 4) throw InputError("usage: gemmsmith-hopper-fit PROFILE PASSES FILE.sweep...");
-  std::vector<Race> races;
+  Races races;
   for (const char* path : std::span(argv + 3, argv + argc)) add_races(path, races);
   model::Profile profile = model::load_profile(argv[1]);
-  profile.hopper =
-      std::bit_cast<Figures>(fit(races, std::bit_cast<Values>(profile.hopper), std::stoi(argv[2])));
+  fit(races.alone, profile.hopper.alone, std::stoi(argv[2]));
+  fit(races.in_layer, profile.hopper.in_layer, std::stoi(argv[2]));
   for (const auto& [name, value] : named(profile.hopper)) {
     *value = std::stod(fmt::format("{:.4g}", *value));
     profile.origins[name] = model::Origin::fitted;

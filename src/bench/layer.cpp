@@ -73,12 +73,14 @@ std::vector<std::string> LayerStack::check(std::span<const Plan> plans) {
   return faults;
 }
 
-std::unique_ptr<Recording> LayerStack::record(std::span<const Plan> plans) {
+std::unique_ptr<Recording> LayerStack::record(std::span<const Plan> plans,
+                                              std::optional<std::size_t> left_out) {
   const std::size_t bytes = std::ranges::max(plans, {}, &Plan::workspace_bytes).workspace_bytes();
   void* const workspace = testbed_.workspace(bytes);
-  return testbed_.platform().record([this, plans, workspace](Stream stream) {
+  return testbed_.platform().record([this, plans, left_out, workspace](Stream stream) {
     for (std::size_t call = 0; call < kLayers * plans.size(); ++call) {
       const std::size_t i = call % plans.size();
+      if (i == left_out) continue;
       const Operands weights = fixtures_[i].operands(call / plans.size());
       Operands operands = fixtures_[i].operands();
       operands.b = weights.b;

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -40,8 +41,8 @@ class LayerStack {
 
   /// Checks each plan on inputs of its own. Returns the faults.
   std::vector<std::string> check(std::span<const Plan> plans);
-  /// The recording runs all layers. It must not outlive the plans or the stack.
-  std::unique_ptr<Recording> record(std::span<const Plan> plans);
+  /// The recording runs all layers, but for the call `left_out`. It must not outlive the plans or the stack.
+  std::unique_ptr<Recording> record(std::span<const Plan> plans, std::optional<std::size_t> left_out = {});
   [[nodiscard]] double limit_us() const;
 
  private:

@@ -25,7 +25,7 @@ Device as_calibrated(Device device) {
   return device;
 }
 
-const hopper::Figures& hopper_figures(const Device& device) {
+const hopper::FigureSets& hopper_figures(const Device& device) {
   const Profile* const profile = users_profile(device);
   return profile != nullptr ? profile->hopper : default_hopper_figures();
 }

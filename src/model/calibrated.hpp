@@ -11,6 +11,6 @@ const Profile* users_profile(const Device& device);
 /// Returns the device with the profile's rates. Its sizes stay its own, since kernels must fit them.
 Device as_calibrated(Device device);
 
-const hopper::Figures& hopper_figures(const Device& device);
+const hopper::FigureSets& hopper_figures(const Device& device);
 
 }  // namespace gemmsmith::model

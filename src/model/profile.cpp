@@ -34,7 +34,7 @@ constexpr BuiltIn kBuiltIn[] = {
 };
 
 struct Figure {
-  const char* name;
+  std::string name;
   std::variant<int*, std::int64_t*, double*> value;
   bool required = false;
   double most = 1e6;
@@ -115,7 +115,7 @@ void read_figure(Profile& profile, const std::vector<Figure>& figures, const std
   std::visit([&]<typename Value>(Value* value) { *value = static_cast<Value>(number); }, figure->value);
 }
 
-Profile read_profile(const Json& root, const hopper::Figures& defaults) {
+Profile read_profile(const Json& root, const hopper::FigureSets& defaults) {
   if (!root.contains("format") || root["format"] != kFormat) {
     refuse(R"(is not a device profile: it lacks "format": "{}")", kFormat);
   }
@@ -147,8 +147,8 @@ Profile read_profile(const Json& root, const hopper::Figures& defaults) {
 
 }  // namespace
 
-const hopper::Figures& default_hopper_figures() {
-  static const hopper::Figures figures =
+const hopper::FigureSets& default_hopper_figures() {
+  static const hopper::FigureSets figures =
       read_profile(parse_json(std::ranges::find(kBuiltIn, "h100", &BuiltIn::id)->text), {}).hopper;
   return figures;
 }

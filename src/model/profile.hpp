@@ -23,12 +23,12 @@ enum class Origin : std::uint8_t {
 };
 
 /// These are the built-in H100 profile's.
-const hopper::Figures& default_hopper_figures();
+const hopper::FigureSets& default_hopper_figures();
 
 struct Profile {
   Device device;
   TileFigures tiles;
-  hopper::Figures hopper = default_hopper_figures();
+  hopper::FigureSets hopper = default_hopper_figures();
   std::map<std::string, Origin> origins;  ///< By figure. One that is left out keeps its default.
   std::string notes;
 };

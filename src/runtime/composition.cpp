@@ -98,13 +98,17 @@ std::unique_ptr<const Launcher> with_prologue(Platform& platform, const Problem&
   return std::make_unique<ComposedLauncher>(platform, problem, std::move(product));
 }
 
-void add_prologue_time(const Problem& problem, const Device& device, std::vector<Candidate>& candidates) {
+double predict_prologue_us(const Problem& problem, const Device& device) {
   constexpr double kLaunchUs = 1.5;
   constexpr double kBytesPerUsAtOneGbps = 0.8e3;
-  if (problem.prologue.empty()) return;
+  if (problem.prologue.empty()) return 0;
   const double bytes = static_cast<double>(problem.m) * static_cast<double>(problem.k) *
                        (bits_of(problem.a.type) + bits_of(after_prologue(problem).a.type)) / 8;
-  const double us = kLaunchUs + bytes / (kBytesPerUsAtOneGbps * std::max(device.memory_gbps, 1.0));
+  return kLaunchUs + bytes / (kBytesPerUsAtOneGbps * std::max(device.memory_gbps, 1.0));
+}
+
+void add_prologue_time(const Problem& problem, const Device& device, std::vector<Candidate>& candidates) {
+  const double us = predict_prologue_us(problem, device);
   for (Candidate& candidate : candidates) {
     // The vendor's kernels have no prediction.
     if (candidate.predicted_us == 0) continue;

@@ -13,6 +13,9 @@ namespace gemmsmith {
 std::unique_ptr<const Launcher> with_prologue(Platform& platform, const Problem& problem,
                                               std::unique_ptr<const Launcher> product);
 
+/// It is 0 if there is none.
+double predict_prologue_us(const Problem& problem, const Device& device);
+
 /// Adds the prologue's time to the predictions for the product.
 void add_prologue_time(const Problem& problem, const Device& device, std::vector<Candidate>& candidates);
 

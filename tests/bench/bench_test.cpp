@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "bench/layer.hpp"
 #include "bench/suite.hpp"
 #include "bench/summary.hpp"
 #include "measure/testbed.hpp"
@@ -66,6 +67,25 @@ TEST(Bench, GpuColumnsStandBesideTheVendors) {
          {Column::constant, Column::packed, Column::spaced, Column::peer_best, Column::peer_spaced})
       EXPECT_TRUE(result.columns.contains(column)) << name_of(column) << " of " << to_string(problem);
   }
+}
+
+TEST(Bench, ALayerIsCheckedAndTimedOnPlainAndPackedWeights) {
+  measure::Testbed testbed(find_device("cpu"));
+  for (const Precision precision : {Precision::bf16, Precision::fp8_block, Precision::mxfp4_weight}) {
+    const auto [record, faults] = bench_layer(testbed, {"tiny", 128, 256, 384, 128}, 3, precision, 2);
+    EXPECT_THAT(faults, IsEmpty());
+    for (const char* name : {"limit_us", "plain_us", "packed_us"})
+      EXPECT_THAT(record, Contains(testing::Pair(name, testing::VariantWith<double>(testing::Gt(0)))));
+  }
+}
+
+TEST(BenchReport, LayersHaveOneMeanForDecodeAndOneForEachLargerBatch) {
+  const auto layer = [](std::int64_t m, double share) {
+    return io::Record{{"m", m}, {"plain_of_limit", share / 2}, {"packed_of_limit", share}};
+  };
+  const std::string text = io::to_text(summarize_layers({layer(1, 0.9), layer(128, 0.5), layer(32, 0.4)}),
+                                       {"m", "plain_of_limit", "packed_of_limit"});
+  EXPECT_THAT(text, ContainsRegex("decode +0.300 +0.600\n128 +0.250 +0.500"));
 }
 
 TEST(BenchReport, GivesEachBandsGeometricMeanAndWorstCase) {

@@ -20,7 +20,7 @@
 namespace gemmsmith::model::hopper {
 namespace {
 
-const Figures& figures() { return default_hopper_figures(); }
+const Figures& figures(const Problem& problem) { return default_hopper_figures().of(problem); }
 
 const Device& h100() {
   static const Device device = load_profile("h100").device;
@@ -46,6 +46,7 @@ std::vector<Problem> random_problems(int count) {
     if (i % 4 == 0) problem.epilogue.activation = Activation::swiglu;
     problem.numerics.fast_accum = precision == Precision::fp8_tensor && i % 2 == 0;
     problem.numerics.batch_invariant = i % 11 == 0;
+    problem.constant_weights = i % 13 < 5;
     problems.push_back(with_dense_strides(problem));
   }
   return problems;
@@ -58,7 +59,7 @@ TEST(Hopper, EveryProblemHasConfigurationsAndEveryKernelIsOffered) {
     ASSERT_FALSE(configs.empty()) << to_string(problem);
     for (const Config& config : configs) {
       offered.insert(config.instance);
-      const double us = predict(problem, config, h100(), figures()).us;
+      const double us = predict(problem, config, h100(), figures(problem)).us;
       ASSERT_TRUE(std::isfinite(us) && us > 0) << to_string(problem) << ' ' << to_solution(config).name();
     }
   }
@@ -93,8 +94,8 @@ TEST(Hopper, SchedulesCoverEachStepOnceHoweverFewClustersFit) {
 TEST(Hopper, TheBestIsTheFirstCandidate) {
   for (Problem problem : random_problems(300)) {
     if (problem.m % 3 == 0 && problem.b.order != Order::packed) problem.b.alignment = 8;
-    EXPECT_EQ(cuda::own_best(problem, h100(), figures()),
-              cuda::own_candidates(problem, h100(), figures()).at(0).solution)
+    EXPECT_EQ(cuda::own_best(problem, h100(), default_hopper_figures()),
+              cuda::own_candidates(problem, h100(), default_hopper_figures()).at(0).solution)
         << to_string(problem);
   }
 }
@@ -111,7 +112,7 @@ TEST(Hopper, TmaStoresOnlyRowsThatEndOnSixteenBytes) {
 
 TEST(Hopper, NamesParseBack) {
   for (const Problem& problem : random_problems(30)) {
-    const std::vector<Candidate> all = cuda::own_candidates(problem, h100(), figures());
+    const std::vector<Candidate> all = cuda::own_candidates(problem, h100(), default_hopper_figures());
     std::set<std::string> names;
     for (const Candidate& candidate : all) {
       const std::string name = candidate.solution.name();
@@ -131,14 +132,14 @@ TEST(Hopper, NoBoundExceedsAPrediction) {
   for (const Device& device : {h100(), small}) {
     for (const Problem& problem : random_problems(300)) {
       for (const std::size_t instance : suitable_kernels(problem)) {
-        const KernelCost kernel(ProblemCost(problem, device, figures()), instance);
+        const KernelCost kernel(ProblemCost(problem, device, figures(problem)), instance);
         Divider(problem, device).for_each(instance, [&](const Division& division) {
           const DivisionBound bound(kernel, division);
           Pipelines(problem, device, instance).for_each(division, [&](const Pipeline& pipeline) {
             const Config config = complete(division, pipeline);
             if (!is_legal(problem, device, config)) return;
             const double clocks =
-                predict(problem, config, device, figures()).us * kernel.clocks_per_us * (1 + 1e-12);
+                predict(problem, config, device, figures(problem)).us * kernel.clocks_per_us * (1 + 1e-12);
             EXPECT_TRUE(least_clocks(kernel) + bound.overhead() <= clocks &&
                         bound.may_take_at_most(pipeline, clocks))
                 << to_string(problem) << ' ' << to_solution(config).name();

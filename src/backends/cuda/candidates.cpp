@@ -40,25 +40,25 @@ constexpr auto kFamilies = std::to_array<Family>({{direct::kFeatures, direct::ca
 }  // namespace
 
 std::vector<Candidate> own_candidates(const Problem& problem, const Device& device,
-                                      const model::hopper::Figures& figures) {
+                                      const model::hopper::FigureSets& figures) {
   std::vector<Candidate> all;
   const Features needed = features_of(problem);
   for (const Family& family : kFamilies) {
     if (!family.features.covers(needed)) continue;
-    std::ranges::move(family.candidates(problem, device, figures), std::back_inserter(all));
+    std::ranges::move(family.candidates(problem, device, figures.of(problem)), std::back_inserter(all));
     if (problem.numerics.batch_invariant && !all.empty()) break;
   }
   std::ranges::stable_sort(all, {}, &Candidate::predicted_us);
   return all;
 }
 
-Solution own_best(const Problem& problem, const Device& device, const model::hopper::Figures& figures) {
+Solution own_best(const Problem& problem, const Device& device, const model::hopper::FigureSets& figures) {
   std::optional<Candidate> best;
   const Features needed = features_of(problem);
   for (const Family& family : kFamilies) {
     if (!family.features.covers(needed)) continue;
     const double limit_us = best ? best->predicted_us : std::numeric_limits<double>::infinity();
-    std::optional<Candidate> offer = family.best(problem, device, figures, limit_us);
+    std::optional<Candidate> offer = family.best(problem, device, figures.of(problem), limit_us);
     if (offer && (!best || offer->predicted_us < limit_us)) best = std::move(offer);
     if (problem.numerics.batch_invariant && best) break;
   }

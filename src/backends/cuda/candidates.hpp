@@ -10,9 +10,9 @@ namespace gemmsmith::cuda {
 
 /// The fastest comes first.
 std::vector<Candidate> own_candidates(const Problem& problem, const Device& device,
-                                      const model::hopper::Figures& figures);
+                                      const model::hopper::FigureSets& figures);
 
 /// The first of them. Throws Unsupported if there is none.
-Solution own_best(const Problem& problem, const Device& device, const model::hopper::Figures& figures);
+Solution own_best(const Problem& problem, const Device& device, const model::hopper::FigureSets& figures);
 
 }  // namespace gemmsmith::cuda

@@ -74,8 +74,11 @@ class Estimate {
   [[nodiscard]] double memory_traffic() const {
     const double idle =
         std::max(0.0, 1 - 1.0 * schedule_.workers * tuning_.cluster_blocks() / kernel_.device.compute_units);
-    const double waste = figures_.idle_units * idle * idle +
-                         (schedule_.workers > active_clusters_ ? figures_.crowded_memory : 0);
+    const double sharing = schedule_.workers > active_clusters_
+                               ? figures_.crowded_memory
+                               : figures_.paired_memory * (placement_.unit_blocks - 1);
+    const double waste = (figures_.first_idle_units + figures_.idle_units * idle) * idle + sharing +
+                         (tuning_.cluster_blocks() > 2 ? figures_.clustered_memory : 0);
     const double all = memory_time(kernel_, tuning_, tuning_.panels, waste);
     if (waves_ < 2) return all;
     // A last wave that is too thin cannot keep DRAM busy.

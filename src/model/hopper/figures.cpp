@@ -1,11 +1,16 @@
 #include "model/hopper/figures.hpp"
 
+#include <algorithm>
+#include <array>
+#include <iterator>
+
 namespace gemmsmith::model::hopper {
+namespace {
 
 #define FIGURE(member) \
-  NamedFigure { "hopper." #member, &figures.member }
+  NamedFigure { prefix + #member, &figures.member }
 
-std::array<NamedFigure, kFigureCount> named(Figures& figures) {
+std::array<NamedFigure, kFigureCount> named(Figures& figures, const std::string& prefix) {
   // clang-format off
   return std::array{
       FIGURE(direct.warp_start), FIGURE(direct.scaled_warp_start), FIGURE(direct.fp8_slab),
@@ -29,9 +34,19 @@ std::array<NamedFigure, kFigureCount> named(Figures& figures) {
       FIGURE(workspace_sum), FIGURE(workspace_sum_byte), FIGURE(launch), FIGURE(overlapped_launch),
       FIGURE(moved_launch), FIGURE(block_launch), FIGURE(scaled_launch), FIGURE(cluster_launch),
       FIGURE(memory_pause), FIGURE(overlapped_pause), FIGURE(fixed_weights_pause), FIGURE(head_start),
-      FIGURE(fixed_head_start), FIGURE(late_head_start), FIGURE(last_step),
+      FIGURE(fixed_head_start), FIGURE(late_head_start), FIGURE(last_step), FIGURE(sparse_pairing),
+      FIGURE(clustered_memory), FIGURE(first_idle_units), FIGURE(paired_memory),
   };
   // clang-format on
+}
+
+}  // namespace
+
+std::vector<NamedFigure> named(FigureSets& sets) {
+  std::vector<NamedFigure> all;
+  std::ranges::move(named(sets.alone, "hopper."), std::back_inserter(all));
+  std::ranges::move(named(sets.in_layer, "hopper.layer."), std::back_inserter(all));
+  return all;
 }
 
 }  // namespace gemmsmith::model::hopper

@@ -2,8 +2,12 @@
 // profile: `gemmsmith-hopper-fit` fits them all together to sweeps of random shapes.
 #pragma once
 
-#include <array>
 #include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "gemmsmith/problem.hpp"
 
 namespace gemmsmith::model::hopper {
 
@@ -57,7 +61,10 @@ struct Figures {
   double short_runs;          ///< Lost when each line is read only 128 bytes at a time.
   double kept_weights;        ///< Lost when weights push tokens and outputs out of L2.
   double crowded_memory;      ///< Lost with two blocks a multiprocessor.
-  double idle_units;          ///< Lost, times the square of the share of multiprocessors that are idle.
+  double paired_memory;       ///< Lost by blocks that pair up, and leave other multiprocessors idle.
+  double clustered_memory;    ///< Lost with clusters of three or more, which crowd into some of the GPCs.
+  double first_idle_units;    ///< Lost, times the share of multiprocessors that are idle,
+  double idle_units;          ///< and times its square.
   double out_of_step_misses;  ///< Cost of what Stream-K reads twice.
 
   // L2. Costs are relative to a request from a cluster that others ask for too.
@@ -80,7 +87,8 @@ struct Figures {
   double loader_step;
   double loader_box;
   double gathered_scale;  ///< For each token, if threads copy its block scales.
-  double pairing;         ///< The extra load that a block of half size must expect beside it.
+  double pairing;         ///< The extra load that a block of half size must expect beside it,
+  double sparse_pairing;  ///< and that where there are units to spare.
 
   // The consumers.
   double drain;         ///< Waiting for wgmma with nothing else in flight.
@@ -117,12 +125,28 @@ struct Figures {
   double last_step;  ///< Steps that are still to be multiplied when the last byte has come.
 };
 
+/// Neighbours cost a short kernel as much as the choice of its tile gains, and other kernels win beside them.
+struct FigureSets {
+  Figures alone;     ///< These are fitted to one product that follows itself,
+  Figures in_layer;  ///< and these to what a product adds to a decoder layer.
+
+  static constexpr std::int64_t kMostLayerTokens = 256;
+
+  /// Weights that are packed or constant are those of a model that is being served.
+  [[nodiscard]] static bool is_in_layer(const Problem& problem) {
+    return problem.weights_are_fixed() && problem.m <= kMostLayerTokens;
+  }
+  [[nodiscard]] const Figures& of(const Problem& problem) const {
+    return is_in_layer(problem) ? in_layer : alone;
+  }
+};
+
 struct NamedFigure {
-  const char* name;  ///< A profile lists it under this name.
+  std::string name;  ///< A profile lists it under this name.
   double* value;
 };
 
 inline constexpr std::size_t kFigureCount = sizeof(Figures) / sizeof(double);
-std::array<NamedFigure, kFigureCount> named(Figures& figures);
+std::vector<NamedFigure> named(FigureSets& sets);
 
 }  // namespace gemmsmith::model::hopper

@@ -81,8 +81,8 @@ inline Placement place(const KernelCost& kernel, std::uint32_t workers, std::uin
   const bool half_size = pipeline_panels <= kernel.half_pipeline;
   const double early = std::clamp((half_size ? 2.0 : 1.0) * (1.0 * active_clusters / workers) - 1, 0.0, 1.0);
   // Blocks of half size may land beside their own kind while other units stay empty.
-  const double pairing =
-      half_size ? figures.pairing * std::clamp(4.0 * workers / active_clusters - 2, 0.0, 1.0) : 0;
+  const double crowding = std::clamp(4.0 * workers / active_clusters - 2, 0.0, 1.0);
+  const double pairing = half_size ? mix(figures.sparse_pairing, figures.pairing, crowding) : 0;
   return {.early = early,
           .unit_blocks = workers > active_clusters ? stages::ceil_div(workers, active_clusters) : 1 + pairing,
           .launch = (early == 1 ? figures.overlapped_launch + (half_size ? 0 : figures.moved_launch)
