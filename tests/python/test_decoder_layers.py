@@ -98,8 +98,13 @@ def test_folding_loses_no_accuracy(device: str, quantization: str | None, dtype:
     plain = decoder(device, dtype, num_hidden_layers=2)
     model, apart = optimized(plain, quantization), optimized(plain, quantization, fuse_norms=False)
     assert calls_in(model) == 2 * FOLDED and calls_in(apart) == 2 * APART
-    expected = logits_of(copy.deepcopy(apart).float())
-    assert distance(logits_of(model), expected) < 1.25 * distance(logits_of(apart), expected)
+    # Quantised tokens err by whole codes that flip, so it takes many tokens to average that out.
+    tokens = torch.randint(plain.config.vocab_size, (32, 12), generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        folded, unfolded, expected = (
+            each(tokens.to(device)).logits for each in (model, apart, copy.deepcopy(apart).float())
+        )
+    assert distance(folded, expected) < 1.25 * distance(unfolded, expected)
 
 
 def test_nothing_else_runs_between_the_calls(device: str) -> None:

@@ -1,5 +1,7 @@
 #include "runtime/selection.hpp"
 
+#include <gmock/gmock.h>
+
 #include <algorithm>
 #include <array>
 
