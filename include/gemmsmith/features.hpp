@@ -20,7 +20,9 @@ enum class Feature : std::uint8_t {
   batch_invariant,
   residual,
   norm,
-  quantization
+  quantization,
+  groups,
+  experts
 };
 
 /// A set of Features, input types, Scalings and Activations.
@@ -63,7 +65,7 @@ class Features {
 /// The bindings name every field, so a new one does not compile until it has been considered here.
 constexpr Features features_of(const Problem& problem) {
   [[maybe_unused]] const auto& [m, n, k, batch, a, b, c, d, a_scales, b_scales, epilogue, numerics,
-                                constant_weights, prologue] = problem;
+                                constant_weights, prologue, grouping, experts] = problem;
   [[maybe_unused]] const auto& [type, order, ld, batch_stride, alignment] = b;
   [[maybe_unused]] const auto& [scaling, scale_order, scale_ld, scale_batch_stride] = b_scales;
   [[maybe_unused]] const auto& [reads_c, has_bias, bias_type, bias_batch_stride, activation, scales_d,
@@ -71,6 +73,9 @@ constexpr Features features_of(const Problem& problem) {
   // The first two, like `constant_weights`, only give a kernel leave to do something.
   [[maybe_unused]] const auto& [fast_accum, tf32, batch_invariant] = numerics;
   [[maybe_unused]] const auto& [normalizes, gain_type, quantize_to, static_scale] = prologue;
+  // Whoever declares `Feature::experts` takes all of these.
+  [[maybe_unused]] const auto& [top, mapped_ids, wide_ids, router_type, weight_on_input, expert_activation,
+                                interleaved, down, down_scales, has_down_bias, static_hidden_scale] = experts;
   Features features(a.type, type, a_scales.kind, scaling, activation);
   features.add(Feature::batch, batch > 1);
   features.add(Feature::packed_weights, order == Order::packed);
@@ -81,6 +86,7 @@ constexpr Features features_of(const Problem& problem) {
   features.add(Feature::residual, problem.adds_c_last());
   features.add(Feature::norm, normalizes);
   features.add(Feature::quantization, prologue.quantizes());
+  features.add(problem.routed() ? Feature::experts : Feature::groups, problem.grouped());
   return features;
 }
 

@@ -144,7 +144,14 @@ typedef struct gemmsmith_operands {
   const float* d_scale;
   const void* gain;
   const float* static_scale;
-  const void* reserved[20];
+  const void* groups;
+  const void* router_weights;
+  const int32_t* expert_map;
+  const void* down;
+  const void* down_scales;
+  const void* down_bias;
+  const float* hidden_scale;
+  const void* reserved[13];
 } gemmsmith_operands;
 
 /** In its place, NULL means alpha = 1, beta = 0, a clamp from 0 to infinity and norm_eps = 1e-6. */

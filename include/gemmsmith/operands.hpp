@@ -26,6 +26,13 @@ struct Operands {
   const float* d_scale = nullptr;
   const void* gain = nullptr;  ///< It has K elements.
   const float* static_scale = nullptr;
+  const void* groups = nullptr;          ///< See `Grouping`.
+  const void* router_weights = nullptr;  ///< Like the ids, they are a dense [M, top].
+  const std::int32_t* expert_map = nullptr;
+  const void* down = nullptr;
+  const void* down_scales = nullptr;
+  const void* down_bias = nullptr;
+  const float* hidden_scale = nullptr;
 };
 
 /// For bindings that take operands by name: where the member of this name lies in `Operands`, in bytes.
@@ -38,6 +45,11 @@ struct Scalars {
   float clamp_max = std::numeric_limits<float>::infinity();
   float norm_eps = 1e-6F;
   float gain_offset = 0;  ///< Gemma's norm has 1.
+  /// Experts' SwiGLU gives g * sigmoid(gate_slope * g) * (u + up_offset), where g is the gate but at most
+  /// `gate_limit`, and u the up projection within that limit on both sides. gpt-oss has 1.702, 7 and 1.
+  float gate_slope = 1;
+  float gate_limit = std::numeric_limits<float>::infinity();
+  float up_offset = 0;
 };
 
 }  // namespace gemmsmith

@@ -23,7 +23,7 @@ GEMMSMITH_API void pack(const Problem& problem, const void* plain, void* packed,
 GEMMSMITH_API void unpack(const Problem& problem, const void* packed, void* plain, const Device& device,
                           Stream stream = nullptr);
 
-/// The same product, with B as `pack` leaves it.
+/// The same product, with B, and a layer's `down`, as `pack` leaves them.
 GEMMSMITH_API Problem with_packed_weights(Problem problem);
 
 }  // namespace gemmsmith

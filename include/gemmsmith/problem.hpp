@@ -69,6 +69,60 @@ struct Epilogue {
   auto operator<=>(const Epilogue&) const = default;
 };
 
+/// Which rows of A meet which weights of the batch, as `Operands::groups` says in the device's memory.
+/// Whatever that holds, no access leaves the operands. A row of D that is in no group is left as it is.
+enum class Grouping : std::uint8_t {
+  none,
+  /// A and D are one matrix each, and `batch` int32 give each group's end row, as in `torch._grouped_mm`. An
+  /// end counts as at least the one before, and as at most M.
+  offsets,
+  /// A and D are one matrix each, and M int32 give each row's group, as in DeepGEMM's contiguous layout. It
+  /// is quick if a group's rows are adjacent.
+  row_ids,
+  /// A and D are batches, and `batch` int32 give the rows in use of each, as in DeepGEMM's masked layout.
+  counts,
+  /// The whole layer of `Experts`, with [M, top] ids.
+  routed,
+};
+
+/// The first three are gated. GELU has the tanh form, unless the name says erf.
+enum class ExpertActivation : std::uint8_t { swiglu, geglu, geglu_erf, swish, gelu, gelu_erf, relu, relu2 };
+
+/// A mixture of `batch` experts. For each of a token's `top` slots, with its expert e and its router's weight
+/// r:
+///
+///     hidden = activation(A[token] * B[e] + bias[e])
+///     D[token] += r * (hidden * down[e] + down_bias[e])
+///
+/// D is [M,K], and starts at zero. Slots are added in their order, and one whose id names no expert adds
+/// nothing. The hidden values are rounded to D's type, and then quantised like A. Where A has one scale for
+/// the tensor, they get one for each slot, unless theirs is static. A slot's result may be rounded to D's
+/// type before r applies.
+struct Experts {
+  std::int64_t top = 0;
+  /// Unless it is 0, ids below this go through `Operands::expert_map`, and all others name no expert.
+  std::int64_t mapped_ids = 0;
+  bool wide_ids = false;  ///< The ids are int64, not int32.
+  DType router_type = DType::f32;
+  bool weight_on_input = false;  ///< r multiplies A[token] * B[e] instead, as in Llama 4.
+  ExpertActivation activation = ExpertActivation::swiglu;
+  /// Even columns of B are the gate, and odd ones the up projection. Otherwise each is one half of B, and has
+  /// its own blocks of scales.
+  bool interleaved = false;
+  Matrix down{};  ///< It is [hidden columns, K], with B's type and scaling.
+  Scales down_scales{};
+  bool has_down_bias = false;  ///< It is a dense [batch, K] of `Epilogue::bias_type`.
+  bool static_scale = false;   ///< `Operands::hidden_scale` is the one scale of the hidden values.
+
+  [[nodiscard]] constexpr bool gated() const { return activation <= ExpertActivation::geglu_erf; }
+
+  auto operator<=>(const Experts&) const = default;
+};
+
+/// A grouped problem has at most this many groups, and a token this many slots.
+inline constexpr std::int64_t kMostGroups = 4096;
+inline constexpr std::int64_t kMostSlots = 256;
+
 struct Numerics {
   bool fast_accum = false;       ///< FP8 sums may stay in the matrix unit's narrower accumulator.
   bool tf32 = false;             ///< f32 inputs may be cut to 10 fraction bits.
@@ -94,9 +148,21 @@ struct Problem {
   Numerics numerics{};
   bool constant_weights = false;  ///< No kernel that may still be running writes B or its scales.
   Prologue prologue{};
+  Grouping grouping = Grouping::none;
+  Experts experts{};  ///< Ignored unless the grouping is `routed`.
 
+  [[nodiscard]] constexpr bool grouped() const { return grouping != Grouping::none; }
+  [[nodiscard]] constexpr bool routed() const { return grouping == Grouping::routed; }
+  /// A, its scales and D have this many matrices.
+  [[nodiscard]] constexpr std::int64_t token_batch() const {
+    return grouped() && grouping != Grouping::counts ? 1 : batch;
+  }
+  [[nodiscard]] constexpr std::int64_t hidden_columns() const { return experts.gated() ? n / 2 : n; }
   [[nodiscard]] constexpr bool gated() const { return epilogue.activation == Activation::swiglu; }
-  [[nodiscard]] constexpr std::int64_t output_columns() const { return gated() ? n / 2 : n; }
+  [[nodiscard]] constexpr std::int64_t output_columns() const {
+    if (routed()) return k;
+    return gated() ? n / 2 : n;
+  }
   /// Without an activation, a residual is a C like any other.
   [[nodiscard]] constexpr bool adds_c_last() const {
     return epilogue.reads_c && epilogue.c_is_residual && epilogue.activation != Activation::none;
@@ -104,19 +170,40 @@ struct Problem {
   [[nodiscard]] constexpr bool weights_are_fixed() const {
     return constant_weights || b.order == Order::packed;
   }
-  [[nodiscard]] constexpr bool empty() const { return m == 0 || n == 0 || batch == 0; }
+  [[nodiscard]] constexpr bool empty() const { return m == 0 || output_columns() == 0 || token_batch() == 0; }
 
   auto operator<=>(const Problem&) const = default;
 };
 
 GEMMSMITH_API std::string_view name_of(Activation activation);
 GEMMSMITH_API Activation parse_activation(std::string_view name);
+GEMMSMITH_API std::string_view name_of(ExpertActivation activation);
+GEMMSMITH_API ExpertActivation parse_expert_activation(std::string_view name);
+GEMMSMITH_API std::string_view name_of(Grouping grouping);
+GEMMSMITH_API Grouping parse_grouping(std::string_view name);
 GEMMSMITH_API std::string_view name_of(Order order);
 GEMMSMITH_API Order parse_order(std::string_view name);
 
 /// A product without padding, bias or activation. By default the weights are stored [N,K].
 GEMMSMITH_API Problem make_problem(std::int64_t m, std::int64_t n, std::int64_t k, Precision precision,
                                    Order weight_order = Order::col_major);
+
+struct ExpertSizes {
+  std::int64_t experts = 0;
+  std::int64_t top = 0;
+  std::int64_t hidden = 0;        ///< A token's width.
+  std::int64_t intermediate = 0;  ///< The width between an expert's two products.
+};
+
+/// A layer without padding or biases, whose weights are stored [E,2I,H] (or [E,I,H] without a gate) and
+/// [E,H,I]. It takes tokens in the result's type, and quantises them if the precision asks for that.
+GEMMSMITH_API Problem make_experts(std::int64_t tokens, const ExpertSizes& sizes, Precision precision,
+                                   ExpertActivation activation = ExpertActivation::swiglu);
+
+/// A layer's two products, as ungrouped batches of M tokens. They describe B and `Experts::down` to `pack`.
+/// The first has SwiGLU if gate and up are halves of B.
+GEMMSMITH_API Problem up_product(const Problem& layer);
+GEMMSMITH_API Problem down_product(const Problem& layer);
 
 /// `problem` with every stride set to the least that its sizes, orders and epilogue allow. Each product of a
 /// batch gets operands of its own; with a batch of one, the batch strides are 0.

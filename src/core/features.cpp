@@ -20,6 +20,8 @@ std::string_view name_of(Feature feature) {
     case Feature::residual: return "a residual after an activation";
     case Feature::norm: return "a norm";
     case Feature::quantization: return "quantising the tokens";
+    case Feature::groups: return "groups of rows";
+    case Feature::experts: return "a layer of experts";
   }
   return {};
 }

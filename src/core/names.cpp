@@ -20,6 +20,10 @@ constexpr auto kTypes = std::to_array<std::string_view>(
     {"f64", "f32", "f16", "bf16", "e4m3", "e5m2", "e4m3_fnuz", "e5m2_fnuz", "i8", "i32", "e2m1", "e8m0"});
 constexpr auto kActivations =
     std::to_array<std::string_view>({"none", "relu", "gelu", "swish", "clamp", "sigmoid", "swiglu"});
+constexpr auto kExpertActivations = std::to_array<std::string_view>(
+    {"swiglu", "geglu", "geglu_erf", "swish", "gelu", "gelu_erf", "relu", "relu2"});
+constexpr auto kGroupings =
+    std::to_array<std::string_view>({"none", "offsets", "row_ids", "counts", "routed"});
 constexpr auto kOrders = std::to_array<std::string_view>({"row_major", "col_major", "packed"});
 
 template <typename Row, std::size_t Size, typename Enum>
@@ -87,6 +91,8 @@ std::size_t index_in(Names names, std::string_view name, std::string_view what) 
 std::string_view name_of(DType type) { return name_in(kTypes, type); }
 std::string_view name_of(Precision precision) { return name_in(kPrecisions, precision); }
 std::string_view name_of(Activation activation) { return name_in(kActivations, activation); }
+std::string_view name_of(ExpertActivation activation) { return name_in(kExpertActivations, activation); }
+std::string_view name_of(Grouping grouping) { return name_in(kGroupings, grouping); }
 std::string_view name_of(Order order) { return name_in(kOrders, order); }
 std::string_view name_of(Scaling scaling) { return name_in(kScalings, scaling); }
 
@@ -102,6 +108,14 @@ Precision parse_precision(std::string_view name) {
 
 Activation parse_activation(std::string_view name) {
   return static_cast<Activation>(index_in(kActivations, name, "activation"));
+}
+
+ExpertActivation parse_expert_activation(std::string_view name) {
+  return static_cast<ExpertActivation>(index_in(kExpertActivations, name, "activation of experts"));
+}
+
+Grouping parse_grouping(std::string_view name) {
+  return static_cast<Grouping>(index_in(kGroupings, name, "grouping"));
 }
 
 Order parse_order(std::string_view name) {

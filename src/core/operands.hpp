@@ -24,7 +24,14 @@ enum class Operand : std::uint8_t {
   b_global_scale,
   d_scale,
   gain,
-  static_scale
+  static_scale,
+  groups,
+  router_weights,
+  expert_map,
+  down,
+  down_scales,
+  down_bias,
+  hidden_scale
 };
 
 /// When an operand that the problem uses must have a pointer.
@@ -36,10 +43,16 @@ struct OperandInfo {
   std::size_t offset;  ///< Its pointer lies here in `Operands`.
   bool (*is_used)(const Problem&);
   Extent (*extent)(const Problem&);
-  Matrix Problem::* matrix = nullptr;  ///< At most one of these two describes its layout.
-  Scales Problem::* scales = nullptr;
+  Matrix& (*matrix)(Problem&) = nullptr;  ///< At most one of these two describes its layout.
+  Scales& (*scales)(Problem&) = nullptr;
   Need need = Need::always;
 
+  [[nodiscard]] const Matrix& matrix_in(const Problem& problem) const {
+    return matrix(const_cast<Problem&>(problem));
+  }
+  [[nodiscard]] const Scales& scales_in(const Problem& problem) const {
+    return scales(const_cast<Problem&>(problem));
+  }
   [[nodiscard]] const void* pointer_in(const Operands& operands) const {
     const void* pointer = nullptr;
     std::memcpy(static_cast<void*>(&pointer), reinterpret_cast<const std::byte*>(&operands) + offset,
@@ -59,7 +72,8 @@ extern const std::array<OperandInfo, kOperandCount> kOperands;
 inline const OperandInfo& info_of(Operand operand) { return kOperands[static_cast<std::size_t>(operand)]; }
 
 /// A is [M,K], B [K,N], C [M,N], D and a residual [M, output columns], the bias [1,N] and the gain [1,K].
-/// Scales are [blocks of tokens or of output channels, blocks of K]. An operand that is not in use is [0,0].
+/// Scales are [blocks of tokens or of output channels, blocks of K]. An id of 64 bits counts as two i32. An
+/// operand that is not in use is [0,0].
 Extent extent_of(const Problem& problem, Operand operand);
 
 }  // namespace gemmsmith

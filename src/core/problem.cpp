@@ -1,6 +1,7 @@
 #include "gemmsmith/problem.hpp"
 
 #include "core/operands.hpp"
+#include "core/prologue.hpp"
 
 namespace gemmsmith {
 namespace {
@@ -32,16 +33,62 @@ Problem make_problem(std::int64_t m, std::int64_t n, std::int64_t k, Precision p
                              .b_scales = {.kind = scheme.weights.scaling}});
 }
 
+Problem make_experts(std::int64_t tokens, const ExpertSizes& sizes, Precision precision,
+                     ExpertActivation activation) {
+  Problem layer = make_problem(tokens, 0, sizes.hidden, precision);
+  layer.batch = sizes.experts;
+  layer.grouping = Grouping::routed;
+  layer.experts = {
+      .top = sizes.top, .activation = activation, .down = layer.b, .down_scales = layer.b_scales};
+  layer.n = saturating_fma(layer.experts.gated() ? 2 : 1, sizes.intermediate);
+  if (layer.a_scales.kind != Scaling::none) layer = with_quantizing_prologue(layer, layer.d.type);
+  return with_dense_strides(layer);
+}
+
+Problem up_product(const Problem& layer) {
+  const Problem source = after_prologue(layer);
+  const bool has_halves = layer.experts.gated() && !layer.experts.interleaved;
+  Problem product =
+      with_dense_strides({.m = layer.m,
+                          .n = layer.n,
+                          .k = layer.k,
+                          .batch = layer.batch,
+                          .a = {.type = source.a.type},
+                          .c = {.type = layer.d.type},
+                          .d = {.type = layer.d.type},
+                          .a_scales = {.kind = source.a_scales.kind},
+                          .epilogue = {.activation = has_halves ? Activation::swiglu : Activation::none},
+                          .numerics = layer.numerics});
+  product.b = layer.b;
+  product.b_scales = layer.b_scales;
+  return product;
+}
+
+Problem down_product(const Problem& layer) {
+  Problem product = up_product(layer);
+  product.n = layer.k;
+  product.k = layer.hidden_columns();
+  product.epilogue = {};
+  if (product.a_scales.kind == Scaling::none) product.a.type = layer.d.type;
+  if (product.a_scales.kind == Scaling::tensor && !layer.experts.static_scale)
+    product.a_scales.kind = Scaling::rowwise;
+  product = with_dense_strides(product);
+  product.b = layer.experts.down;
+  product.b_scales = layer.experts.down_scales;
+  return product;
+}
+
 Problem with_dense_strides(Problem problem) {
   for (const OperandInfo& info : kOperands) {
     if (info.matrix != nullptr) {
       // C gets its strides even when it is not read, so that setting `reads_c` is enough to use it.
+      if (info.operand != Operand::c && !info.is_used(problem)) continue;
       const Extent extent = info.extent(problem);
-      (problem.*info.matrix).ld = dense_ld(extent);
-      (problem.*info.matrix).batch_stride = dense_batch_stride(extent);
+      info.matrix(problem).ld = dense_ld(extent);
+      info.matrix(problem).batch_stride = dense_batch_stride(extent);
     } else if (info.scales != nullptr) {
       const Extent extent = extent_of(problem, info.operand);
-      Scales& scales = problem.*info.scales;
+      Scales& scales = info.scales(problem);
       scales.ld = varies_along_k(scales.kind) ? dense_ld(extent) : 0;
       scales.batch_stride = dense_batch_stride(extent);
     }

@@ -19,7 +19,9 @@ enum class Role : std::uint8_t { required, optional, stride };
 
 struct Field {
   std::string_view key;
-  std::variant<std::int64_t*, int*, bool*, DType*, Order*, Scaling*, Activation*> value;
+  std::variant<std::int64_t*, int*, bool*, DType*, Order*, Scaling*, Activation*, Grouping*,
+               ExpertActivation*>
+      value;
   Role role = Role::optional;
 };
 
@@ -73,6 +75,25 @@ auto fields_of(Problem& p) {
       {"quantize", &p.prologue.quantize_to.type},
       {"quantize_scales", &p.prologue.quantize_to.scaling},
       {"static_scale", &p.prologue.static_scale},
+      {"grouping", &p.grouping},
+      {"top", &p.experts.top},
+      {"mapped_ids", &p.experts.mapped_ids},
+      {"wide_ids", &p.experts.wide_ids},
+      {"router", &p.experts.router_type},
+      {"weight_on_input", &p.experts.weight_on_input},
+      {"expert_activation", &p.experts.activation},
+      {"interleaved", &p.experts.interleaved},
+      {"down", &p.experts.down.type},
+      {"down_order", &p.experts.down.order},
+      {"down_ld", &p.experts.down.ld, Role::stride},
+      {"down_batch_stride", &p.experts.down.batch_stride, Role::stride},
+      {"down_alignment", &p.experts.down.alignment},
+      {"down_scales", &p.experts.down_scales.kind},
+      {"down_scales_order", &p.experts.down_scales.order},
+      {"down_scales_ld", &p.experts.down_scales.ld, Role::stride},
+      {"down_scales_batch_stride", &p.experts.down_scales.batch_stride, Role::stride},
+      {"has_down_bias", &p.experts.has_down_bias},
+      {"static_hidden_scale", &p.experts.static_scale},
   });
 }
 
@@ -96,6 +117,8 @@ void read(std::string_view text, DType& value) { value = parse_dtype(text); }
 void read(std::string_view text, Order& value) { value = parse_order(text); }
 void read(std::string_view text, Scaling& value) { value = parse_scaling(text); }
 void read(std::string_view text, Activation& value) { value = parse_activation(text); }
+void read(std::string_view text, Grouping& value) { value = parse_grouping(text); }
+void read(std::string_view text, ExpertActivation& value) { value = parse_expert_activation(text); }
 
 void read(std::string_view text, bool& value) {
   if (text != "0" && text != "1") refuse("{} is neither 0 nor 1", excerpt(text));
@@ -177,8 +200,9 @@ Problem parse_problem(std::string_view text) {
 std::string table_key(const Problem& problem) {
   Problem key = problem;
   key.m = 1;
+  if (!key.routed()) key.experts = {};
   for (const OperandInfo& info : kOperands) {
-    if (info.matrix != nullptr) (key.*info.matrix).alignment = alignment_class(key.*info.matrix, key.batch);
+    if (info.matrix != nullptr) info.matrix(key).alignment = alignment_class(info.matrix(key), key.batch);
   }
   if (!key.epilogue.reads_c) key.c = {.type = key.d.type};
   key.epilogue.c_is_residual = key.adds_c_last();

@@ -169,7 +169,7 @@ void check_prologue(const Problem& problem) {
     refuse("a.type is {} with the scaling {}, but a prologue takes f32, f16 or bf16 without scales",
            name_of(problem.a.type), name_of(problem.a_scales.kind));
   }
-  if (problem.batch > 1) refuse("batch is {}, but must be 1 with a prologue", problem.batch);
+  if (problem.token_batch() > 1) refuse("batch is {}, but must be 1 with a prologue", problem.batch);
   if (normalizes && !is_f32_or_16bit(gain_type))
     refuse("prologue.gain_type is {}, but must be f32, f16 or bf16", name_of(gain_type));
   if (problem.prologue.quantizes()) validate_encoding("prologue.quantize_to", quantize_to);
@@ -228,9 +228,9 @@ void validate(const Problem& problem) {
   check_orders(problem);
   for (const OperandInfo& info : kOperands) {
     if (info.matrix != nullptr && info.is_used(problem))
-      check_matrix(std::string(info.name) + '.', problem.*info.matrix, info.extent(problem));
+      check_matrix(std::string(info.name) + '.', info.matrix_in(problem), info.extent(problem));
     if (info.scales != nullptr)
-      check_scales(std::string(info.name) + '.', problem.*info.scales, extent_of(problem, info.operand));
+      check_scales(std::string(info.name) + '.', info.scales_in(problem), extent_of(problem, info.operand));
   }
   check_results_are_apart(extent_of(problem, Operand::d));
   validate_strides("epilogue.bias_", extent_of(problem, Operand::bias));

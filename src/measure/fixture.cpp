@@ -56,7 +56,7 @@ Fixture::Fixture(Testbed& testbed, const Problem& problem, const FixtureOptions&
     const std::size_t its_copies = operand == Operand::b_scales || operand == Operand::gain ? copies()
                                    : info.matrix != nullptr                                 ? d_.copies()
                                                                                             : 1;
-    add_input(operand, offset_for(info.matrix != nullptr ? (problem.*info.matrix).alignment : 16),
+    add_input(operand, offset_for(info.matrix != nullptr ? info.matrix_in(problem).alignment : 16),
               its_copies);
   }
 }

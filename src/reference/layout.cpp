@@ -20,7 +20,7 @@ Layout layout_of(const Problem& problem, Operand operand) {
   const OperandInfo& info = info_of(operand);
   if (!info.is_used(problem)) return {};
   const auto [type, order, rows, columns, ld, batch, batch_stride] = info.extent(problem);
-  if (info.scales != nullptr && !varies_along_k((problem.*info.scales).kind))
+  if (info.scales != nullptr && !varies_along_k(info.scales_in(problem).kind))
     return layout_of({.type = type, .ld = rows, .batch_stride = batch_stride}, 1, rows, batch);
   return layout_of({type, order, ld, batch_stride}, rows, columns, batch);
 }

@@ -30,7 +30,7 @@ void fit_alignment(Matrix& matrix, const void* pointer) {
 
 Problem with_alignments_of(Problem problem, const Operands& operands) {
   for (const OperandInfo& info : kOperands) {
-    if (info.matrix != nullptr) fit_alignment(problem.*info.matrix, info.pointer_in(operands));
+    if (info.matrix != nullptr) fit_alignment(info.matrix(problem), info.pointer_in(operands));
   }
   return problem;
 }
@@ -54,7 +54,7 @@ OperandCheck::OperandCheck(const Problem& problem)
     const OperandInfo& info = kOperands[index];
     const Extent extent = extent_of(problem, info.operand);
     if (extent.rows == 0 || extent.columns == 0) continue;
-    const int declared = info.matrix != nullptr ? (problem.*info.matrix).alignment : 1;
+    const int declared = info.matrix != nullptr ? info.matrix_in(problem).alignment : 1;
     alignments_[index] =
         static_cast<std::uint8_t>(std::max<std::int64_t>(declared, bytes_of(extent.type, 1)));
   }

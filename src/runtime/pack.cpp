@@ -27,8 +27,12 @@ bool check_weights(const Problem& problem, const void* plain, const void* packed
 }  // namespace
 
 Problem with_packed_weights(Problem problem) {
-  const bool one_each = problem.batch > 1 && problem.b.batch_stride != 0;
-  problem.b = {.type = problem.b.type, .order = Order::packed, .batch_stride = one_each ? 1 : 0};
+  const auto mark = [&](Matrix& weights) {
+    const bool one_each = problem.batch > 1 && weights.batch_stride != 0;
+    weights = {.type = weights.type, .order = Order::packed, .batch_stride = one_each ? 1 : 0};
+  };
+  mark(problem.b);
+  if (problem.routed()) mark(problem.experts.down);
   return problem;
 }
 
