@@ -1,0 +1,77 @@
+// What every back end's layer of experts shares: where a slot goes, and the activation.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "gemmsmith/stages/common/formula.hpp"
+
+namespace gemmsmith::stages {
+
+/// The router's choices. Slot `token * top + i` is a token's i-th.
+struct Routing {
+  const void* ids = nullptr;
+  const void* weights = nullptr;
+  const std::int32_t* map = nullptr;
+  std::int64_t mapped_ids = 0;
+  std::int32_t experts = 0;
+  DType weight_type = DType::f32;
+  bool wide_ids = false;
+
+  /// Returns -1 for a slot that adds nothing.
+  [[nodiscard]] GEMMSMITH_HD std::int32_t expert_of(std::int64_t slot) const {
+    std::int64_t id =
+        wide_ids ? static_cast<const std::int64_t*>(ids)[slot] : static_cast<const std::int32_t*>(ids)[slot];
+    if (mapped_ids != 0) id = id >= 0 && id < mapped_ids ? map[id] : -1;
+    return id >= 0 && id < experts ? static_cast<std::int32_t>(id) : -1;
+  }
+
+  [[nodiscard]] GEMMSMITH_HD float weight_of(std::int64_t slot) const {
+    return load_float(weights, weight_type, slot);
+  }
+};
+
+inline Routing make_routing(const Problem& layer, const Operands& operands) {
+  return {.ids = operands.groups,
+          .weights = operands.router_weights,
+          .map = operands.expert_map,
+          .mapped_ids = layer.experts.mapped_ids,
+          .experts = static_cast<std::int32_t>(layer.batch),
+          .weight_type = layer.experts.router_type,
+          .wide_ids = layer.experts.wide_ids};
+}
+
+GEMMSMITH_HD float gelu_erf(float x) { return 0.5F * x * erfcf(-0.70710678F * x); }
+
+struct HiddenFormula {
+  ExpertActivation activation = ExpertActivation::swiglu;
+  float gate_slope = 1;
+  float gate_limit = 0;
+  float up_offset = 0;
+
+  [[nodiscard]] GEMMSMITH_HD float swiglu(float gate, float up) const {
+    const float capped = gate > gate_limit ? gate_limit : gate;
+    return capped * sigmoid(gate_slope * capped) * (clamp(up, -gate_limit, gate_limit) + up_offset);
+  }
+
+  /// An activation without a gate ignores `up`.
+  [[nodiscard]] GEMMSMITH_HD float operator()(float x, float up) const {
+    switch (activation) {
+      case ExpertActivation::swiglu: return swiglu(x, up);
+      case ExpertActivation::geglu: return gelu(x) * up;
+      case ExpertActivation::geglu_erf: return gelu_erf(x) * up;
+      case ExpertActivation::swish: return swish(x);
+      case ExpertActivation::gelu: return gelu(x);
+      case ExpertActivation::gelu_erf: return gelu_erf(x);
+      case ExpertActivation::relu: return x < 0 ? 0 : x;
+      case ExpertActivation::relu2: break;
+    }
+    return x < 0 ? 0 : x * x;
+  }
+};
+
+inline HiddenFormula make_hidden_formula(const Problem& layer, const Scalars& scalars) {
+  return {layer.experts.activation, scalars.gate_slope, scalars.gate_limit, scalars.up_offset};
+}
+
+}  // namespace gemmsmith::stages
