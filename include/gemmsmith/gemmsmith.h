@@ -67,6 +67,27 @@ enum {
   GEMMSMITH_SWIGLU
 };
 
+typedef uint8_t gemmsmith_grouping;
+enum {
+  GEMMSMITH_GROUPING_NONE,
+  GEMMSMITH_GROUPING_OFFSETS,
+  GEMMSMITH_GROUPING_ROW_IDS,
+  GEMMSMITH_GROUPING_COUNTS,
+  GEMMSMITH_GROUPING_ROUTED
+};
+
+typedef uint8_t gemmsmith_expert_activation;
+enum {
+  GEMMSMITH_EXPERT_SWIGLU,
+  GEMMSMITH_EXPERT_GEGLU,
+  GEMMSMITH_EXPERT_GEGLU_ERF,
+  GEMMSMITH_EXPERT_SWISH,
+  GEMMSMITH_EXPERT_GELU,
+  GEMMSMITH_EXPERT_GELU_ERF,
+  GEMMSMITH_EXPERT_RELU,
+  GEMMSMITH_EXPERT_RELU2
+};
+
 typedef uint8_t gemmsmith_input;
 enum { GEMMSMITH_INPUT_A, GEMMSMITH_INPUT_B };
 
@@ -119,6 +140,25 @@ typedef struct gemmsmith_numerics {
   bool batch_invariant;
 } gemmsmith_numerics;
 
+/** Start from `gemmsmith_make_experts`. */
+typedef struct gemmsmith_experts {
+  int64_t top;
+  int64_t mapped_ids;
+  bool wide_ids;
+  gemmsmith_dtype router_type;
+  bool weight_on_input;
+  gemmsmith_expert_activation activation;
+  bool interleaved;
+  bool has_down_bias;
+  bool static_scale;
+  gemmsmith_matrix down;
+  gemmsmith_scales down_scales;
+} gemmsmith_experts;
+
+typedef struct gemmsmith_expert_sizes {
+  int64_t experts, top, hidden, intermediate;
+} gemmsmith_expert_sizes;
+
 /** D[M,N] = act(alpha * A[M,K] * B[K,N] + beta * C + bias[N]). Start from `gemmsmith_make_problem`. */
 typedef struct gemmsmith_problem {
   int64_t m, n, k, batch;
@@ -128,7 +168,9 @@ typedef struct gemmsmith_problem {
   gemmsmith_numerics numerics;
   bool constant_weights;
   gemmsmith_prologue prologue;
-  uint64_t reserved[33];
+  gemmsmith_experts experts; /**< It comes first, so that `grouping` lies in no older release's padding. */
+  gemmsmith_grouping grouping;
+  uint64_t reserved[22];
 } gemmsmith_problem;
 
 typedef struct gemmsmith_operands {
@@ -154,12 +196,16 @@ typedef struct gemmsmith_operands {
   const void* reserved[13];
 } gemmsmith_operands;
 
-/** In its place, NULL means alpha = 1, beta = 0, a clamp from 0 to infinity and norm_eps = 1e-6. */
+/**
+ * In its place, NULL means alpha = 1, beta = 0, a clamp from 0 to infinity and norm_eps = 1e-6. A
+ * `gate_slope` of 0 means 1, and a `gate_limit` of 0 means none.
+ */
 typedef struct gemmsmith_scalars {
   double alpha, beta;
   float clamp_min, clamp_max;
   float norm_eps, gain_offset;
-  uint32_t reserved[8];
+  float gate_slope, gate_limit, up_offset;
+  uint32_t reserved[5];
 } gemmsmith_scalars;
 
 /** It holds C++'s `RmsNorm`, and then its `Quantized`. The strides and `eps` have no defaults here. */
@@ -233,6 +279,14 @@ GEMMSMITH_API gemmsmith_status gemmsmith_buffer_copy_to(const gemmsmith_buffer* 
 GEMMSMITH_API gemmsmith_status gemmsmith_make_problem(int64_t m, int64_t n, int64_t k, const char* precision,
                                                       gemmsmith_order weight_order,
                                                       gemmsmith_problem* problem);
+GEMMSMITH_API gemmsmith_status gemmsmith_make_experts(int64_t tokens, const gemmsmith_expert_sizes* sizes,
+                                                      const char* precision,
+                                                      gemmsmith_expert_activation activation,
+                                                      gemmsmith_problem* layer);
+GEMMSMITH_API gemmsmith_status gemmsmith_up_product(const gemmsmith_problem* layer,
+                                                    gemmsmith_problem* product);
+GEMMSMITH_API gemmsmith_status gemmsmith_down_product(const gemmsmith_problem* layer,
+                                                      gemmsmith_problem* product);
 GEMMSMITH_API gemmsmith_status gemmsmith_set_dense_strides(gemmsmith_problem* problem);
 GEMMSMITH_API gemmsmith_status gemmsmith_set_packed_weights(gemmsmith_problem* problem);
 GEMMSMITH_API gemmsmith_status gemmsmith_set_quantizing_prologue(gemmsmith_problem* problem,

@@ -2,6 +2,7 @@
 
 #include "core/operands.hpp"
 #include "core/prologue.hpp"
+#include "core/refuse.hpp"
 
 namespace gemmsmith {
 namespace {
@@ -46,6 +47,8 @@ Problem make_experts(std::int64_t tokens, const ExpertSizes& sizes, Precision pr
 }
 
 Problem up_product(const Problem& layer) {
+  if (!layer.routed())
+    refuse("the grouping is {}, but a layer of experts has routed", name_of(layer.grouping));
   const Problem source = after_prologue(layer);
   const bool has_halves = layer.experts.gated() && !layer.experts.interleaved;
   Problem product =

@@ -208,11 +208,11 @@ std::string table_key(const Problem& problem) {
   key.epilogue.c_is_residual = key.adds_c_last();
   if (!key.prologue.normalizes) key.prologue.gain_type = Prologue{}.gain_type;
   if (!key.prologue.quantizes()) key.prologue.quantize_to = {};
-  if (!key.epilogue.has_bias) key.epilogue.bias_type = Epilogue{}.bias_type;
-  for (Scales* scales : {&key.a_scales, &key.b_scales}) {
+  if (!key.epilogue.has_bias && !key.experts.has_down_bias) key.epilogue.bias_type = Epilogue{}.bias_type;
+  for (Scales* scales : {&key.a_scales, &key.b_scales, &key.experts.down_scales}) {
     if (!varies_along_k(scales->kind)) scales->order = Order::row_major;
   }
-  key.numerics.fast_accum &= is_fp8(key.a.type);
+  key.numerics.fast_accum &= is_fp8(key.grouped() ? key.b.type : key.a.type);
   key.numerics.tf32 &= key.a.type == DType::f32 || key.b.type == DType::f32;
   key.constant_weights &= key.b.order != Order::packed;
   key = with_dense_strides(key);

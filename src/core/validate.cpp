@@ -14,7 +14,6 @@ namespace {
 
 /// Far beyond any memory, and small enough that offsets in bits fit 64.
 constexpr std::int64_t kLargestCount = std::int64_t{1} << 56;
-constexpr std::int64_t kLongestInt8Sum = INT32_MAX / (128 * 128);
 
 void check_count(std::string_view owner, std::string_view field, std::int64_t value) {
   if (value < 0 || value > kLargestCount)
@@ -137,10 +136,11 @@ void check_matrix(std::string_view name, const Matrix& matrix, const Extent& ext
   }
   validate_strides(name, extent);
   if (packed) {
-    if (matrix.ld != 0) refuse("b.ld is {}, but must be 0 for packed weights", matrix.ld);
+    if (matrix.ld != 0) refuse("{}ld is {}, but must be 0 for packed weights", name, matrix.ld);
     const std::int64_t copies = matrix.batch_stride != 0 ? extent.batch : 1;
     if (saturating_fma(saturating_fma(extent.rows, extent.columns), copies) > kLargestCount) {
-      refuse("b holds more than 2^56 elements: {} of [{}, {}]", copies, extent.rows, extent.columns);
+      refuse("{} holds more than 2^56 elements: {} of [{}, {}]", name.substr(0, name.size() - 1), copies,
+             extent.rows, extent.columns);
     }
   } else if (matrix.type == DType::e2m1 && (matrix.ld % 2 != 0 || matrix.batch_stride % 2 != 0)) {
     refuse("{0}ld is {1} and {0}batch_stride is {2}, but both must be even, since a byte holds two e2m1",
@@ -217,6 +217,7 @@ void validate_strides(std::string_view name, const Extent& extent) {
 void validate(const Problem& problem) {
   check_sizes(problem);
   check_static_scale(problem.prologue);
+  if (problem.grouped()) validate_groups(problem);
   if (!problem.prologue.empty()) {
     check_prologue(problem);
     return validate(after_prologue(problem));
@@ -229,7 +230,7 @@ void validate(const Problem& problem) {
   for (const OperandInfo& info : kOperands) {
     if (info.matrix != nullptr && info.is_used(problem))
       check_matrix(std::string(info.name) + '.', info.matrix_in(problem), info.extent(problem));
-    if (info.scales != nullptr)
+    if (info.scales != nullptr && (info.operand != Operand::down_scales || problem.routed()))
       check_scales(std::string(info.name) + '.', info.scales_in(problem), extent_of(problem, info.operand));
   }
   check_results_are_apart(extent_of(problem, Operand::d));

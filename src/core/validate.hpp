@@ -7,6 +7,8 @@
 
 namespace gemmsmith {
 
+inline constexpr std::int64_t kLongestInt8Sum = INT32_MAX / (128 * 128);
+
 /// Whether the kernels apply such scales to codes of this type.
 constexpr bool takes_scaling(DType type, Scaling kind) {
   switch (kind) {
@@ -19,6 +21,9 @@ constexpr bool takes_scaling(DType type, Scaling kind) {
   }
   return false;
 }
+
+/// The sizes must have been checked.
+void validate_groups(const Problem& problem);
 
 void validate_encoding(std::string_view name, Encoding encoding);
 

@@ -69,6 +69,13 @@ Distribution Fixture::distribution_of(Operand operand) const {
     case Operand::a: return {options_.values, deviation_of(problem_.a.type), operand};
     case Operand::b: return {options_.values, weights, operand};
     case Operand::c: return {scalars_.beta == 0 ? Values::poison : Values::normal, addends, operand};
+    case Operand::groups:
+    case Operand::router_weights:
+    case Operand::expert_map:
+    case Operand::down:
+    case Operand::down_scales:
+    case Operand::down_bias:
+    case Operand::hidden_scale:
     case Operand::d: break;
     case Operand::bias: return {Values::normal, addends, operand};
     case Operand::gain: return {Values::normal, 1, operand};

@@ -132,6 +132,25 @@ gemmsmith_status gemmsmith_make_problem(int64_t m, int64_t n, int64_t k, const c
   });
 }
 
+gemmsmith_status gemmsmith_make_experts(int64_t tokens, const gemmsmith_expert_sizes* sizes,
+                                        const char* precision, gemmsmith_expert_activation activation,
+                                        gemmsmith_problem* layer) {
+  return attempt([&] {
+    const auto [experts, top, hidden, intermediate] = *required(sizes, "sizes");
+    store(make_experts(tokens, {experts, top, hidden, intermediate},
+                       parse_precision(required(precision, "precision")), ExpertActivation{activation}),
+          layer);
+  });
+}
+
+gemmsmith_status gemmsmith_up_product(const gemmsmith_problem* layer, gemmsmith_problem* product) {
+  return attempt([&] { store(up_product(to_cpp(layer)), product); });
+}
+
+gemmsmith_status gemmsmith_down_product(const gemmsmith_problem* layer, gemmsmith_problem* product) {
+  return attempt([&] { store(down_product(to_cpp(layer)), product); });
+}
+
 gemmsmith_status gemmsmith_set_dense_strides(gemmsmith_problem* problem) {
   return attempt([&] { store(with_dense_strides(to_cpp(problem)), problem); });
 }

@@ -28,7 +28,14 @@ auto problem_fields(auto& p) {
                e.c_is_residual),
       std::tie(p.numerics.fast_accum, p.numerics.tf32, p.numerics.batch_invariant, p.constant_weights),
       std::tie(p.prologue.normalizes, p.prologue.gain_type, p.prologue.quantize_to.type,
-               p.prologue.quantize_to.scaling, p.prologue.static_scale));
+               p.prologue.quantize_to.scaling, p.prologue.static_scale),
+      std::tie(p.grouping));
+}
+
+auto experts_fields(auto& x) {
+  return std::tuple_cat(std::tie(x.top, x.mapped_ids, x.wide_ids, x.router_type, x.weight_on_input,
+                                 x.activation, x.interleaved, x.has_down_bias, x.static_scale),
+                        matrix_fields(x.down), scales_fields(x.down_scales));
 }
 
 template <typename... To>
@@ -50,6 +57,8 @@ Problem from_c(const gemmsmith_problem& problem) {
   refuse_later_fields("problem", problem.reserved);
   Problem ours;
   copy_fields(problem_fields(problem), problem_fields(ours));
+  // Zeros are not the defaults of `Experts`, and must not make an older program's problem a different one.
+  if (ours.routed()) copy_fields(experts_fields(problem.experts), experts_fields(ours.experts));
   return ours;
 }
 
@@ -68,8 +77,12 @@ Operands from_c(const gemmsmith_operands& operands) {
 }
 
 Scalars from_c(const gemmsmith_scalars& scalars) {
-  return {scalars.alpha,     scalars.beta,     scalars.clamp_min,
-          scalars.clamp_max, scalars.norm_eps, scalars.gain_offset};
+  Scalars ours{scalars.alpha,     scalars.beta,     scalars.clamp_min,
+               scalars.clamp_max, scalars.norm_eps, scalars.gain_offset};
+  if (scalars.gate_slope != 0) ours.gate_slope = scalars.gate_slope;
+  if (scalars.gate_limit != 0) ours.gate_limit = scalars.gate_limit;
+  ours.up_offset = scalars.up_offset;
+  return ours;
 }
 
 RmsNorm from_c(const gemmsmith_norm& norm) {
@@ -86,6 +99,7 @@ RmsNorm from_c(const gemmsmith_norm& norm) {
 gemmsmith_problem to_c(const Problem& problem) {
   gemmsmith_problem theirs{};
   copy_fields(problem_fields(problem), problem_fields(theirs));
+  if (problem.routed()) copy_fields(experts_fields(problem.experts), experts_fields(theirs.experts));
   return theirs;
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "core/operands.hpp"
 #include "gemmsmith/operands.hpp"
@@ -23,6 +24,7 @@ class OperandCheck {
   bool c_fits_d_;
   bool clamps_;
   bool normalizes_;
+  std::optional<ExpertActivation> expert_activation_;  ///< Only a layer of experts has one.
 };
 
 /// `problem` with its alignments lowered to those of the pointers.

@@ -8,6 +8,8 @@ namespace gemmsmith {
 namespace {
 
 void validate_plain(const Problem& problem) {
+  if (problem.routed())
+    refuse("a layer of experts has two sets of weights: pack its up_product and its down_product");
   validate(problem);
   if (problem.b.order == Order::packed) {
     refuse("b.order is packed, but must describe the plain weights here: row_major or col_major");

@@ -68,6 +68,11 @@ void check_block_scales_suffice(Platform& platform, Quantizer trial, std::size_t
 
 void quantize(const Problem& problem, Input input, const void* values, const Matrix& layout,
               const Quantized& out, const Device& device, Stream stream) {
+  if (problem.routed()) {
+    refuse(
+        "a layer of experts has many matrices: quantise one at a time, as a batch of 1 of its up_product or "
+        "down_product, and with block scales the gate and the up projection apart");
+  }
   validate(problem);
   const bool weights = input == Input::b;
   const Matrix& matrix = weights ? problem.b : problem.a;
@@ -76,7 +81,7 @@ void quantize(const Problem& problem, Input input, const void* values, const Mat
   const Extent scales = extent_of(problem, weights ? Operand::b_scales : Operand::a_scales);
   if (kind == Scaling::none)
     refuse("{}_scales.kind is none, so there is nothing to quantise", weights ? 'b' : 'a');
-  if (problem.batch != 1) refuse("batch is {}, but quantize takes one matrix at a time", problem.batch);
+  if (extent.batch != 1) refuse("batch is {}, but quantize takes one matrix at a time", problem.batch);
   if (matrix.order == Order::packed)
     refuse("b.order is packed, but weights are quantised first, then packed");
   check_layout(layout, extent);
