@@ -24,7 +24,7 @@ if(GEMMSMITH_CUDA)
   target_compile_definitions(gemmsmith_internal PUBLIC GEMMSMITH_WITH_CUDA)
 endif()
 
-foreach(layer core model reference backends/cpu backends/cuda backends/hip runtime
+foreach(layer core model reference backends runtime
               io workload intercept measure conformance calibrate bench explain report tune compat)
   add_subdirectory(src/${layer})
 endforeach()

@@ -4,7 +4,6 @@ target_sources(gemmsmith_internal PRIVATE
   c_structures.cpp
   composition.cpp
   norm.cpp
-  quantizer_setup.cpp
   call_record.cpp
   environment.cpp
   matmul.cpp

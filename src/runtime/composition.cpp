@@ -5,10 +5,10 @@
 
 #include "backends/cuda/prefetch/pattern.hpp"
 #include "backends/normalizer.hpp"
+#include "backends/quantizer_setup.hpp"
 #include "core/operands.hpp"
 #include "core/prologue.hpp"
 #include "runtime/environment.hpp"
-#include "runtime/quantizer_setup.hpp"
 
 namespace gemmsmith {
 namespace {

@@ -1,12 +1,12 @@
 #include "gemmsmith/norm.hpp"
 
 #include "backends/normalizer.hpp"
+#include "backends/quantizer_setup.hpp"
 #include "core/operands.hpp"
 #include "core/refuse.hpp"
 #include "core/validate.hpp"
 #include "runtime/operand_check.hpp"
 #include "runtime/platforms.hpp"
-#include "runtime/quantizer_setup.hpp"
 
 namespace gemmsmith {
 namespace {

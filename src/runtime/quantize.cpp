@@ -4,12 +4,12 @@
 #include <tuple>
 #include <vector>
 
+#include "backends/quantizer_setup.hpp"
 #include "core/operands.hpp"
 #include "core/refuse.hpp"
 #include "core/validate.hpp"
 #include "runtime/operand_check.hpp"
 #include "runtime/platforms.hpp"
-#include "runtime/quantizer_setup.hpp"
 
 namespace gemmsmith {
 namespace {

@@ -2,16 +2,19 @@ target_sources(gemmsmith_internal PRIVATE
   code_tables.cpp
   cpu_backend.cpp
   cpu_platform.cpp
+  grouped_launcher.cpp
   host.cpp
   input.cpp
   simd/kernels.cpp
   launcher.cpp
+  layer.cpp
   packing.cpp
   parallel.cpp
   peers.cpp
   normalize.cpp
   quantize.cpp
   scratch.cpp
+  tile.cpp
   tile_product.cpp
 )
 target_link_libraries(gemmsmith_internal PUBLIC OpenMP::OpenMP_CXX)

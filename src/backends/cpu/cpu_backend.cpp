@@ -8,8 +8,10 @@
 #include <string>
 
 #include "backends/cpu/launcher.hpp"
+#include "backends/cpu/layer.hpp"
 #include "gemmsmith/error.hpp"
 #include "model/cpu/search.hpp"
+#include "model/groups.hpp"
 
 namespace gemmsmith::cpu {
 namespace {
@@ -94,23 +96,32 @@ bool is_offered(const Problem& problem, const InstructionSet& isa) {
 double time_of(const RatedConfig& rated) { return rated.prediction.us; }
 
 std::pair<InstructionSet, RatedConfig> fastest(const Problem& problem, const Device& device) {
-  std::pair<InstructionSet, RatedConfig> best{{}, {.prediction = {std::numeric_limits<double>::infinity()}}};
+  std::pair<InstructionSet, RatedConfig> best{
+      {}, {.prediction = {.us = std::numeric_limits<double>::infinity()}}};
+  const Problem first = model::even_products(problem).first;
   for (const Kernels& kernels : supported_kernels()) {
-    if (!is_offered(problem, kernels.isa) || least_us(problem, device, kernels.isa) > time_of(best.second))
+    if (!is_offered(problem, kernels.isa) || least_us(first, device, kernels.isa) > time_of(best.second))
       continue;
-    for (const Path path : kPaths) {
-      for (const RatedConfig& rated : rate_configs(problem, device, kernels.isa, path)) {
-        if (time_of(rated) < time_of(best.second)) best = {kernels.isa, rated};
-      }
-    }
+    const RatedConfig rated = fastest_config(problem, device, kernels.isa);
+    if (time_of(rated) < time_of(best.second)) best = {kernels.isa, rated};
   }
   return best;
+}
+
+std::unique_ptr<const Launcher> launcher_for(const Problem& problem, const Kernels& kernels,
+                                             const Config& config, const Device& device) {
+  if (!problem.grouped()) return make_launcher(problem, kernels, config, device.compute_units);
+  const SizedConfig given{config, model::even_products(problem).first.m};
+  return problem.routed() ? make_layer_launcher(problem, kernels, given, device)
+                          : make_grouped_launcher({problem}, kernels, given, device);
 }
 
 class CpuBackend final : public Backend {
  public:
   [[nodiscard]] std::string_view name() const override { return "cpu"; }
-  [[nodiscard]] Features features() const override { return kDenseProduct.with(Feature::residual); }
+  [[nodiscard]] Features features() const override {
+    return kDenseProduct.with(Feature::residual, Feature::groups, Feature::experts);
+  }
 
   /// All settings of the paths that stand a chance, and the best one of each other kernel.
   [[nodiscard]] std::vector<Candidate> candidates(const Problem& problem,
@@ -150,7 +161,7 @@ class CpuBackend final : public Backend {
         if (kernel == solution.kernel) {
           const Config config = config_of(solution, path);
           check(problem, config, kernels.isa);
-          return make_launcher(problem, kernels, config, device.compute_units);
+          return launcher_for(problem, kernels, config, device);
         }
         known += " " + kernel;
       }

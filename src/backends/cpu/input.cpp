@@ -30,6 +30,15 @@ Input Input::b(const Problem& problem, const Operands& operands, std::int64_t ba
           batch,      kernels};
 }
 
+Input Input::from_seam(std::int64_t line) const {
+  if (line == 0) return *this;
+  Input rest = *this;
+  rest.data_ += bytes_of(type_, layout_.index(line, 0));
+  const auto blocks = stages::ceil_div<std::int64_t>(line, format_of(scaling_).block_channels);
+  rest.scales_.data = static_cast<const float*>(scales_.data) + scales_.index(0, blocks, 0);
+  return rest;
+}
+
 Block Input::block(Range lines, Range depth) const {
   Block block{.data = data_ + bytes_of(type_, layout_.index(lines.first, depth.first)),
               .stride = bytes_of(type_, layout_.ld),

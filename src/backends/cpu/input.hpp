@@ -15,6 +15,9 @@ class Input {
   static Input b(const Problem& problem, const Operands& operands, std::int64_t batch,
                  const Kernels& kernels);
 
+  /// The lines from one at which blocks of scales start anew. Only FP8 has one beside 0.
+  [[nodiscard]] Input from_seam(std::int64_t line) const;
+
   [[nodiscard]] const TypeKernels& kernels() const { return *kernels_; }
   [[nodiscard]] bool along_k() const { return layout_.along_k; }
 

@@ -14,6 +14,11 @@
 #include "gemmsmith/stages/common/formula.hpp"
 #include "model/cpu/config.hpp"
 
+namespace gemmsmith::experts {
+struct ActivateSums;
+struct CombineSlots;
+}  // namespace gemmsmith::experts
+
 namespace gemmsmith::cpu {
 
 inline constexpr int kCacheLine = 64;
@@ -126,6 +131,8 @@ struct Kernels {
   void (*finish)(const stages::Formula<float>& formula, const TileSums& tile) = nullptr;
   void (*finish_wide)(const stages::Formula<double>& formula, const TileSums& tile) = nullptr;
   void (*silu_and_mul)(DType type, const void* gate, const void* up, void* out, std::int64_t count) = nullptr;
+  void (*swiglu_slot)(const experts::ActivateSums& pass, std::int64_t slot) = nullptr;
+  void (*combine_slots)(const experts::CombineSlots& pass, std::int64_t token) = nullptr;
 };
 
 /// Those that this processor can run, best first.

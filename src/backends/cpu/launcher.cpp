@@ -1,9 +1,7 @@
 #include "backends/cpu/launcher.hpp"
 
-#include <string>
-
 #include "backends/cpu/parallel.hpp"
-#include "backends/cpu/tile_product.hpp"
+#include "backends/cpu/tile.hpp"
 #include "gemmsmith/error.hpp"
 #include "gemmsmith/stages/common/schedule.hpp"
 
@@ -29,10 +27,6 @@ class TiledLauncher final : public Launcher {
         grid_(make_grid(problem, config, available_threads)),
         schedule_(schedule_of(grid_)),
         scratch_(problem, config, grid_) {
-    if (scratch_.bytes() > kMaxScratchBytes) {
-      throw Unsupported("its tiles need " + std::to_string(scratch_.bytes()) +
-                        " bytes a thread, and the limit is " + std::to_string(kMaxScratchBytes));
-    }
     if (!schedule_.valid()) throw Unsupported("it cuts the problem into more than 2^31 tiles");
   }
 
@@ -48,33 +42,12 @@ class TiledLauncher final : public Launcher {
     parallel_for(problem_.batch * tiles, grid_.threads, [&](std::int64_t item, int thread) {
       const Scratch scratch = scratch_.at(memory + static_cast<std::size_t>(thread) * scratch_.bytes());
       const stages::Work work = schedule_.whole_tile(static_cast<std::uint32_t>(item % tiles));
-      const TileSums tile = sum(operands, item / tiles, work, scratch);
-      if (problem_.d.type == DType::f64 || problem_.d.type == DType::i32) {
-        kernels_.finish_wide(stages::make_formula<double>(problem_, operands, scalars), tile);
-      } else {
-        kernels_.finish(stages::make_formula<float>(problem_, operands, scalars), tile);
-      }
+      compute_tile(problem_, kernels_, config_, operands, scalars, scratch,
+                   {item / tiles, grid_.rows.part(work.tile_m), grid_.columns.part(work.tile_n)});
     });
   }
 
  private:
-  [[nodiscard]] TileSums sum(const Operands& operands, std::int64_t batch, const stages::Work& work,
-                             const Scratch& scratch) const {
-    const Input a = Input::a(problem_, operands, batch, kernels_);
-    const Input b = Input::b(problem_, operands, batch, kernels_);
-    const TileProduct product(problem_, config_, a, b, scratch);
-    TileSums tile{.input = problem_.a.type,
-                  .batch = batch,
-                  .rows = grid_.rows.part(work.tile_m),
-                  .columns = grid_.columns.part(work.tile_n)};
-    tile.sums = product.sum(tile.rows, tile.columns, scratch.sums);
-    if (problem_.gated()) {
-      const Range up{tile.columns.first + problem_.output_columns(), tile.columns.count};
-      tile.up_sums = product.sum(tile.rows, up, scratch.up_sums);
-    }
-    return tile;
-  }
-
   Problem problem_;
   Kernels kernels_;
   Config config_;

@@ -1,6 +1,9 @@
 #include "backends/cpu/scratch.hpp"
 
 #include <algorithm>
+#include <string>
+
+#include "gemmsmith/error.hpp"
 
 namespace gemmsmith::cpu {
 
@@ -27,6 +30,10 @@ ScratchLayout::ScratchLayout(const Problem& problem, const Config& config, const
                odd_stride(depth));
   b_ = reserve(dots ? 0 : panel_columns / kGroup, odd_stride(block_depth * kGroup));
   staging_ = reserve(kStrip / kGroup, odd_stride(std::max(depth, kMaxStep) * kGroup));
+  if (bytes() > kMaxScratchBytes) {
+    throw Unsupported("its tiles need " + std::to_string(bytes()) + " bytes a thread, and the limit is " +
+                      std::to_string(kMaxScratchBytes));
+  }
 }
 
 ScratchLayout::Area ScratchLayout::reserve(std::int64_t rows, std::int64_t stride) {

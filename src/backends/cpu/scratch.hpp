@@ -11,6 +11,8 @@ constexpr std::int64_t odd_stride(std::int64_t words) {
   return (stages::ceil_div(words, kGroup) | 1) * kGroup;
 }
 
+inline constexpr std::size_t kMaxScratchBytes = 32'000'000;  ///< Of one thread.
+
 /// One thread's buffers.
 struct Scratch {
   Words sums;
@@ -24,6 +26,7 @@ struct Scratch {
 /// Where the buffers lie in a thread's share of the workspace. Sizes follow from the tile alone.
 class ScratchLayout {
  public:
+  /// Throws Unsupported if the tiles are too large.
   ScratchLayout(const Problem& problem, const Config& config, const Grid& grid);
 
   [[nodiscard]] std::size_t bytes() const { return static_cast<std::size_t>(end_); }

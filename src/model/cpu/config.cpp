@@ -18,7 +18,7 @@ Cut cut(std::int64_t length, std::int64_t unit, std::int64_t limit) {
 }  // namespace
 
 Grid make_grid(const Problem& problem, const Config& config, int available_threads) {
-  const int threads = config.threads == 0 ? available_threads : std::min(config.threads, available_threads);
+  const int threads = threads_of(config, available_threads);
   Grid grid{cut(problem.m, config.path == Path::turned ? 2 * kGroup : config.mr, config.mc),
             cut(problem.output_columns(), kStrip, problem.gated() ? config.nc / 2 : config.nc)};
   Cut& preferred = config.split_m ? grid.rows : grid.columns;
@@ -34,6 +34,11 @@ Grid make_grid(const Problem& problem, const Config& config, int available_threa
   }
   grid.threads = static_cast<int>(std::clamp<std::int64_t>(tiles(), 1, threads));
   return grid;
+}
+
+Grid largest_tile(const Problem& problem, const Config& config) {
+  const Grid grid = make_grid(problem, config, 1);
+  return {{std::min(problem.m, std::max<std::int64_t>(config.mc, grid.rows.unit))}, {grid.columns.longest()}};
 }
 
 }  // namespace gemmsmith::cpu

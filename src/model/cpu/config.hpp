@@ -155,6 +155,13 @@ struct Grid {
   auto operator<=>(const Grid&) const = default;
 };
 
+constexpr int threads_of(const Config& config, int available) {
+  return config.threads == 0 ? available : std::min(config.threads, available);
+}
+
 Grid make_grid(const Problem& problem, const Config& config, int available_threads);
+
+/// One tile that holds any of `make_grid` for at most the problem's rows.
+Grid largest_tile(const Problem& problem, const Config& config);
 
 }  // namespace gemmsmith::cpu

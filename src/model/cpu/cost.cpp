@@ -247,7 +247,7 @@ void estimate_rates(Device& device, const InstructionSet& best, int cores) {
 
 Prediction predict(const Problem& problem, const Device& device, const InstructionSet& isa,
                    const Config& config) {
-  if (problem.empty()) return {kLaunchUs, {.launch = kLaunchUs}};
+  if (problem.empty()) return {{.launch = kLaunchUs}, kLaunchUs};
   const Grid grid = make_grid(problem, config, device.compute_units);
   const double waves =
       std::ceil(real(problem.batch) * real(grid.rows.parts) * real(grid.columns.parts) / grid.threads);
@@ -262,7 +262,7 @@ Prediction predict(const Problem& problem, const Device& device, const Instructi
   // length.
   const double core = std::max(parts.arithmetic, parts.shared_memory);
   const double overlapped = std::sqrt(core * core + parts.cache * parts.cache + parts.memory * parts.memory);
-  return {parts.launch + parts.prepass + overlapped + parts.output, parts};
+  return {parts, parts.launch + parts.prepass + overlapped + parts.output};
 }
 
 double least_us(const Problem& problem, const Device& device, const InstructionSet& isa) {

@@ -3,16 +3,14 @@
 
 #include "gemmsmith/plan.hpp"
 #include "model/cpu/config.hpp"
+#include "model/groups.hpp"
 
 namespace gemmsmith::cpu {
 
 /// Fills in `arch` and the rates of a device whose clock is known, for `cores` physical cores.
 void estimate_rates(Device& device, const InstructionSet& best, int cores);
 
-struct Prediction {
-  double us = 0;
-  TimeParts parts;
-};
+using Prediction = model::Estimate;
 
 Prediction predict(const Problem& problem, const Device& device, const InstructionSet& isa,
                    const Config& config);

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
+
+#include "model/groups.hpp"
 
 namespace gemmsmith::cpu {
 namespace {
@@ -162,7 +165,32 @@ class Search {
 std::vector<RatedConfig> rate_configs(const Problem& problem, const Device& device, const InstructionSet& isa,
                                       Path path) {
   if (!objection_to(problem, path).empty()) return {};
-  return Search(problem, device, isa).run(path);
+  const auto [first, second] = model::even_products(problem);
+  std::vector<RatedConfig> all = Search(first, device, isa).run(path);
+  if (!second) return all;
+  for (auto& [config, prediction] : all) {
+    prediction += predict(*second, device, isa, config_for_down(problem, config, device, isa));
+    prediction += model::estimate_passes(problem, device);
+  }
+  return all;
+}
+
+RatedConfig fastest_config(const Problem& problem, const Device& device, const InstructionSet& isa) {
+  RatedConfig best{.prediction = {.us = std::numeric_limits<double>::infinity()}};
+  for (const Path path : kPaths) {
+    for (const RatedConfig& rated : rate_configs(problem, device, isa, path)) {
+      if (rated.prediction.us < best.prediction.us) best = rated;
+    }
+  }
+  return best;
+}
+
+Config config_for_down(const Problem& layer, const Config& up, const Device& device,
+                       const InstructionSet& isa) {
+  if (layer.experts.down.order == layer.b.order) return up;
+  Config config = fastest_config(*model::even_products(layer).second, on_one_thread(device), isa).config;
+  config.threads = up.threads;
+  return config;
 }
 
 }  // namespace gemmsmith::cpu

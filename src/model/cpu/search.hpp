@@ -16,4 +16,16 @@ struct RatedConfig {
 std::vector<RatedConfig> rate_configs(const Problem& problem, const Device& device, const InstructionSet& isa,
                                       Path path);
 
+/// Settings that no solution names are chosen for this, so that the number of threads cannot change a bit.
+inline Device on_one_thread(Device device) {
+  device.compute_units = 1;
+  return device;
+}
+
+RatedConfig fastest_config(const Problem& problem, const Device& device, const InstructionSet& isa);
+
+/// The settings of a layer's first product serve its second too, unless the weights lie differently.
+Config config_for_down(const Problem& layer, const Config& up, const Device& device,
+                       const InstructionSet& isa);
+
 }  // namespace gemmsmith::cpu

@@ -40,6 +40,12 @@ void for_each_tiling(const Problem& problem, const Visit& visit) {
 
 Estimate estimate_tiles(const Problem& problem, const Device& device, const TileFigures& figures,
                         const Tiling& tiling) {
+  if (problem.grouped()) {
+    const auto [first, second] = even_products(problem);
+    Estimate total = estimate_passes(problem, device);
+    total += estimate_tiles(first, device, figures, tiling);
+    return second ? total += estimate_tiles(*second, device, figures, tiling) : total;
+  }
   const auto m = static_cast<double>(problem.m);
   const auto n = static_cast<double>(problem.n);
   const auto k = static_cast<double>(problem.k);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "gemmsmith/plan.hpp"
+#include "model/groups.hpp"
 
 namespace gemmsmith::model {
 
@@ -24,11 +25,6 @@ struct Tiling {
   int split = 1;
   bool stream_k = false;
   bool by_chiplet = true;  ///< Each chiplet gets neighbouring tiles.
-};
-
-struct Estimate {
-  TimeParts parts;
-  double us = 0;
 };
 
 Estimate estimate_tiles(const Problem& problem, const Device& device, const TileFigures& figures,

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/cpu/code_tables.hpp"
+#include "backends/experts/passes.hpp"
 
 // A few targets keep the build short. Other processors than x86 get their baseline alone.
 #if defined(__x86_64__)
@@ -24,6 +25,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/simd/epilogue-inl.hpp"
+#include "backends/cpu/simd/experts-inl.hpp"
 #include "backends/cpu/simd/fp4-inl.hpp"
 #include "backends/cpu/simd/panels-inl.hpp"
 #include "backends/cpu/simd/products-inl.hpp"
@@ -80,7 +82,7 @@ const TypeKernels& for_input(DType type, Scaling scaling) {
   return kInstances<Verbatim<float>>;
 }
 
-constexpr Kernels kKernels{kIsa, for_input, finish, finish_wide, silu_and_mul};
+constexpr Kernels kKernels{kIsa, for_input, finish, finish_wide, silu_and_mul, swiglu_slot, combine_slots};
 
 }  // namespace
 }  // namespace gemmsmith::cpu::HWY_NAMESPACE

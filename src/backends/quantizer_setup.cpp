@@ -1,4 +1,4 @@
-#include "runtime/quantizer_setup.hpp"
+#include "backends/quantizer_setup.hpp"
 
 #include <algorithm>
 #include <utility>
