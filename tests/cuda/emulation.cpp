@@ -1,13 +1,16 @@
 #include "cuda/emulation.hpp"
 
 #include "backends/backend.hpp"
+#include "backends/cpu/quantize.hpp"
 #include "backends/cuda/prepass/staging.hpp"
+#include "backends/experts/layer.hpp"
 #include "cuda/emulated_instructions.hpp"
 #include "measure/guarded_buffer.hpp"
 #include "runtime/platforms.hpp"
 
 // These compile only after the emulation's definitions.
 #include "backends/cuda/generic/gemm.cuh"
+#include "backends/cuda/generic/run_pass.cuh"
 #include "backends/cuda/prepass/convert_tile.cuh"
 
 namespace gemmsmith::cuda {
@@ -25,6 +28,55 @@ auto body_of(generic::Instance<kArithmetic, kLarge> /*instance*/) {
   return generic::run_block<kArithmetic, generic::kTileOf<kLarge>>;
 }
 
+constexpr std::byte kPoison{generic::kPoison};
+
+Platform& host() { return platform_of(find_device("cpu")); }
+
+template <typename Pass>
+void emulate_pass(const Pass& pass) {
+  // Few blocks, so that they go round.
+  const unsigned blocks = std::min(generic::blocks_for(pass), 3U);
+  simt::run_grid(blocks, experts::kTeamThreads, [&] { generic::run_pass(pass, blocks); });
+}
+
+/// All devices quantise to the same bits.
+void emulate_pass(const Quantizer& quantizer) { cpu::quantize(quantizer, 1); }
+
+class EmulatedProduct final : public Launcher {
+ public:
+  EmulatedProduct(const experts::Product& product, const generic::Config& config, const Device& device)
+      : staged_{config.restaged ? generic::staged_form(product.problem) : product.problem, product.seam},
+        tile_(config.tile),
+        schedule_(schedule_for(product.problem, config, device).value()),
+        staging_(product.problem, staged_.problem,
+                 generic::workspace_bytes(staged_.problem, tile_, schedule_)) {}
+
+  [[nodiscard]] std::size_t workspace_bytes() const override { return staging_.workspace_bytes(); }
+
+  void launch(const Operands& operands, const Scalars& scalars, Workspace workspace,
+              Stream /*stream*/) const override {
+    const Problem& problem = staged_.problem;
+    for (const Staging::Pass& pass : staging_.passes())
+      emulate(staging_.conversion(pass, operands, workspace.start));
+    const generic::Params params = generic::make_params(
+        staged_, schedule_, staging_.staged_operands(operands, workspace.start), scalars, workspace);
+    if (problem.grouped())
+      emulate_pass(experts::ListRowTiles{experts::make_groups(problem, tile_.m, operands), params.row_tiles});
+    const auto kernel = with_instance(generic::arithmetic_for(problem), tile_,
+                                      [](auto instance) { return body_of(instance); });
+    const measure::GuardedBuffer shared(host(), tile_.shared_bytes(), kPoison);
+    simt::run_grid(schedule_.workers, tile_.threads(),
+                   [&] { kernel(params, reinterpret_cast<Chunk*>(shared.data())); });
+    EXPECT_TRUE(shared.guards_are_intact());
+  }
+
+ private:
+  experts::Product staged_;
+  generic::Tile tile_;
+  stages::Schedule schedule_;
+  Staging staging_;
+};
+
 }  // namespace
 
 void emulate(const Conversion& conversion) {
@@ -34,27 +86,19 @@ void emulate(const Conversion& conversion) {
 
 void emulate(const Problem& problem, const generic::Config& config, const Device& device,
              const Operands& operands, const Scalars& scalars) {
-  constexpr std::byte kPoison{generic::kPoison};
-  const Problem staged = config.restaged ? generic::staged_form(problem) : problem;
-  const stages::Schedule schedule = schedule_for(problem, config, device).value();
-  const Staging staging(problem, staged, workspace_bytes(staged, config.tile, schedule));
-  Platform& host = platform_of(find_device("cpu"));
-  const measure::GuardedBuffer workspace(host, staging.workspace_bytes(), kPoison);
-  const measure::GuardedBuffer shared(host, config.tile.shared_bytes(), kPoison);
-  host.fill(workspace.data(), std::byte{0}, kWorkspaceCounterBytes);
-
-  for (const Staging::Pass& pass : staging.passes())
-    emulate(staging.conversion(pass, operands, workspace.data()));
-  const generic::Params params = generic::make_params(
-      staged, schedule, staging.staged_operands(operands, workspace.data()), scalars, workspace.data());
-  const auto kernel = with_instance(generic::arithmetic_for(staged), config.tile,
-                                    [](auto instance) { return body_of(instance); });
-  simt::run_grid(schedule.workers, config.tile.threads(),
-                 [&] { kernel(params, reinterpret_cast<Chunk*>(shared.data())); });
-
-  EXPECT_TRUE(measure::holds_only(host, workspace.data(), kWorkspaceCounterBytes, std::byte{0}));
+  const auto bind = [&](const experts::Product& product) -> std::unique_ptr<const Launcher> {
+    return std::make_unique<EmulatedProduct>(product, config, device);
+  };
+  const auto run = [](const experts::Pass& pass, Stream /*stream*/) {
+    std::visit([](const auto& each) { emulate_pass(each); }, pass);
+  };
+  const auto launcher =
+      problem.routed() ? experts::compose_layer(problem, {bind, bind, run}) : bind({problem});
+  const measure::GuardedBuffer workspace(host(), launcher->workspace_bytes(), kPoison);
+  host().fill(workspace.data(), std::byte{0}, kWorkspaceCounterBytes);
+  launcher->launch(operands, scalars, workspace.data(), nullptr);
+  EXPECT_TRUE(measure::holds_only(host(), workspace.data(), kWorkspaceCounterBytes, std::byte{0}));
   EXPECT_TRUE(workspace.guards_are_intact());
-  EXPECT_TRUE(shared.guards_are_intact());
 }
 
 }  // namespace gemmsmith::cuda

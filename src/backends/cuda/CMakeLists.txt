@@ -73,7 +73,7 @@ if(90 IN_LIST GEMMSMITH_CUDA_ARCHITECTURES)
   set_source_files_properties(backend.cpp TARGET_DIRECTORY gemmsmith_internal
                               PROPERTIES COMPILE_DEFINITIONS GEMMSMITH_WITH_SM90)
 endif()
-gemmsmith_kernels(SOURCES generic/kernels.cu OPTIONS ${generic_code})
+gemmsmith_kernels(SOURCES generic/kernels.cu generic/passes.cu OPTIONS ${generic_code})
 gemmsmith_kernels(SOURCES elementwise/epilogue.cu elementwise/normalize.cu elementwise/quantize.cu
                           elementwise/rows.cu elementwise/small_kernels.cu
                           prepass/kernels.cu OPTIONS ${portable_code})

@@ -52,6 +52,8 @@ bool suits_library(const Problem& problem) {
 }  // namespace
 
 bool keeps_up(const Problem& problem, const Solution& best) {
+  // The library has no kernels for groups.
+  if (problem.grouped()) return true;
   const bool packed = problem.b.order == Order::packed;
   if (generic::to_config(best)) return packed && problem.m < kTokensWorthUnpacking;
   if (packed || !suits_library(problem) || is_large_and_unaligned(problem)) return true;

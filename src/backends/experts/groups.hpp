@@ -30,10 +30,8 @@ struct Groups {
   /// No data gives more runs.
   [[nodiscard]] std::int64_t most_runs() const {
     if (grouping == Grouping::counts) return groups * stages::ceil_div<std::int64_t>(rows, height);
-    return grouping == Grouping::row_ids ? rows : usual_runs();
+    return grouping == Grouping::row_ids ? rows : lesser(rows, std::int64_t{rows} / height + groups);
   }
-  /// No data gives more, if the rows of each group are adjacent and one matrix holds them all.
-  [[nodiscard]] std::int64_t usual_runs() const { return lesser(rows, std::int64_t{rows} / height + groups); }
 
   /// With offsets, no group behind these entries starts before this row.
   [[nodiscard]] GEMMSMITH_HD std::int32_t end_of(Span entries) const {
@@ -85,11 +83,25 @@ inline Groups make_groups(const Problem& problem, std::int64_t height, const Ope
           static_cast<std::int32_t>(height)};
 }
 
+/// Numbers B's columns as if the blocks of scales before a seam were whole.
+struct ScaleColumns {
+  std::int64_t seam = 0;
+  std::int64_t gap = 0;
+
+  [[nodiscard]] GEMMSMITH_HD std::int64_t operator()(std::int64_t column) const {
+    return column < seam ? column : column + gap;
+  }
+};
+
 /// A product with one of the three groupings, or with none.
 struct Product {
   Problem problem;
   /// Unless it is 0, B's blocks of scales start anew at this column, which is the middle one.
   std::int64_t seam = 0;
+
+  [[nodiscard]] ScaleColumns scale_columns() const {
+    return {seam, stages::round_up<std::int64_t>(seam, format_of(Scaling::block).block_channels) - seam};
+  }
 };
 
 }  // namespace gemmsmith::experts

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 
 #include "backends/experts/groups.hpp"
 #include "gemmsmith/stages/common/schedule.hpp"
@@ -17,7 +18,8 @@ struct RowTiles {
   static std::size_t workspace_bytes(const stages::Schedule& schedule) {
     return stages::kCounterBytes + sizeof(std::uint32_t) + schedule.tiles_m * sizeof(RowRun);
   }
-  static RowTiles in(stages::Workspace workspace) {
+  static RowTiles in(stages::Workspace workspace, const Problem& problem) {
+    if (!problem.grouped()) return {};
     auto* const count = reinterpret_cast<std::uint32_t*>(workspace.data());
     return {count, reinterpret_cast<RowRun*>(count + 1)};
   }
@@ -28,6 +30,25 @@ struct RowTiles {
 GEMMSMITH_HD bool is_past_last_band(const stages::Schedule& schedule, std::uint32_t tile_m,
                                     std::uint32_t count) {
   return tile_m >= count + schedule.group;
+}
+
+/// Whole tiles of `height` rows, in bands that are `band` high. There is a worker for each tile of a usual
+/// list, and they go round for a longer one. Empty if there are too many.
+inline std::optional<stages::Schedule> grouped_schedule(const Problem& problem, int height,
+                                                        std::int64_t tiles_n, std::int64_t k_steps,
+                                                        int band) {
+  // AMD's runtime counts a grid's threads in 32 bits.
+  constexpr std::int64_t kMostWorkers = 1 << 23;
+  if (tiles_n > INT32_MAX || k_steps > INT32_MAX) return std::nullopt;
+  const Groups groups = make_groups(problem, height);
+  const auto positive = [](std::int64_t count) { return static_cast<std::uint32_t>(count < 1 ? 1 : count); };
+  const std::int64_t usual = lesser(groups.most_runs(), problem.m / height + problem.batch);
+  const stages::Schedule schedule{.tiles_m = positive(groups.most_runs()),
+                                  .tiles_n = positive(tiles_n),
+                                  .k_steps = static_cast<std::uint32_t>(k_steps),
+                                  .workers = positive(lesser(usual * tiles_n, kMostWorkers)),
+                                  .group = positive(lesser(band, usual))};
+  return schedule.valid() ? std::optional(schedule) : std::nullopt;
 }
 
 struct ListRowTiles {

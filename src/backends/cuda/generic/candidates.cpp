@@ -8,6 +8,7 @@
 #include "backends/cuda/common/device.hpp"
 #include "backends/cuda/prepass/staging.hpp"
 #include "gemmsmith/error.hpp"
+#include "model/groups.hpp"
 
 namespace gemmsmith::cuda::generic {
 namespace {
@@ -116,7 +117,26 @@ std::vector<Config> schedules_to_try(const Problem& problem, const Tile& tile, c
 }
 
 template <typename Visit>
+void for_each_grouped_candidate(const Problem& problem, const Device& device, Visit visit) {
+  const model::EvenProducts products = model::even_products(problem);
+  for (const Tile& tile : kTiles) {
+    model::Estimate total = model::estimate_passes(problem, device);
+    const auto add = [&](const Problem& product) {
+      const std::optional<stages::Schedule> schedule = schedule_for(product, {tile}, device);
+      if (!schedule || !exists(arithmetic_for(product), tile)) return false;
+      const Candidate rated = rate({tile}, predict(product, tile, *schedule, device), 0);
+      total += {rated.parts, rated.predicted_us};
+      return true;
+    };
+    if (add(products.first) &&
+        (products.second ? add(*products.second) : schedule_for(problem, {tile}, device).has_value()))
+      visit(Config{tile}, Candidate{.predicted_us = total.us, .parts = total.parts});
+  }
+}
+
+template <typename Visit>
 void for_each_candidate(const Problem& problem, const Device& device, Visit visit) {
+  if (problem.grouped()) return for_each_grouped_candidate(problem, device, visit);
   constexpr double kPrePassUs = 4;
   constexpr double kPrePassMemoryShare = 0.7;
   const Problem staged = staged_form(problem);
@@ -147,7 +167,7 @@ std::vector<Candidate> candidates(const Problem& problem, const Device& device) 
 }
 
 std::optional<Candidate> best(const Problem& problem, const Device& device, double limit_us) {
-  if (least_us(problem, device) > limit_us) return std::nullopt;
+  if (least_us(model::even_products(problem).first, device) > limit_us) return std::nullopt;
   std::optional<Candidate> fastest;
   Config winner;
   for_each_candidate(problem, device, [&](const Config& config, const Candidate& candidate) {

@@ -1,5 +1,6 @@
 // What the generic kernels offer for a problem: `cuda.generic_128x128` and `cuda.generic_32x64`, with the
-// knobs `splitkN`, `streamk` and `restaged`. This needs neither a GPU nor CUDA.
+// knobs `splitkN`, `streamk` and `restaged`, which groups and experts do without. This needs neither a GPU
+// nor CUDA.
 #pragma once
 
 #include <optional>
@@ -11,7 +12,8 @@
 
 namespace gemmsmith::cuda::generic {
 
-inline constexpr Features kFeatures = kDenseProduct.with(Feature::residual);
+inline constexpr Features kFeatures =
+    kDenseProduct.with(Feature::residual, Feature::groups, Feature::experts);
 
 /// They come in any order.
 std::vector<Candidate> candidates(const Problem& problem, const Device& device);

@@ -14,7 +14,7 @@ GEMMSMITH_DEVICE float block_scale(const Input& input, const TileLines& lines, i
   const stages::InputView& scales = input.block_scales;
   if (lines.left(row) <= 0) return 0;
   return static_cast<const float*>(
-      scales.data)[scales.index(lines.batch, lines.line(row) / lines_per_scale, block)];
+      scales.data)[scales.index(lines.batch, input.scale_lines(lines.line(row)) / lines_per_scale, block)];
 }
 
 /// Leaves the sums of the work's K steps in shared memory.
@@ -116,8 +116,15 @@ GEMMSMITH_DEVICE void run_block(const Params& params, Chunk* shared) {
 
   for (stages::WorkQueue queue(params.schedule, blockIdx.x); !queue.empty();) {
     const stages::Work work = queue.pop();
-    const TileLines a_lines{work.batch, std::int64_t{work.tile_m} * kTile.m, d.rows, kTile.m};
-    const TileLines b_lines{work.batch, std::int64_t{work.tile_n} * span, d.columns, span};
+    TileLines a_lines{work.batch, std::int64_t{work.tile_m} * kTile.m, d.rows, kTile.m};
+    if (params.row_tiles.count != nullptr) {
+      const std::uint32_t count = *params.row_tiles.count;
+      if (experts::is_past_last_band(params.schedule, work.tile_m, count)) return;
+      if (work.tile_m >= count) continue;
+      const experts::RowRun run = params.row_tiles.runs[work.tile_m];
+      a_lines = {run.group, run.first, run.first + run.rows, kTile.m};
+    }
+    const TileLines b_lines{a_lines.batch, std::int64_t{work.tile_n} * span, d.columns, span};
     accumulate<kArithmetic, kTile>(params, work, a_lines, b_lines, shared);
 
     const int rows = a_lines.left(0) < kTile.m ? static_cast<int>(a_lines.left(0)) : kTile.m;

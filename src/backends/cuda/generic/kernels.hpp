@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "backends/cuda/common/source.hpp"
+#include "backends/experts/row_tiles.hpp"
 #include "gemmsmith/stages/common/formula.hpp"
 #include "gemmsmith/stages/common/schedule.hpp"
 
@@ -68,12 +69,14 @@ struct Input {
   Route route = Route::converted;
   std::int64_t line_bytes = 0;  ///< From one line to the next, if `copied`.
   stages::InputView block_scales;
+  experts::ScaleColumns scale_lines;
 };
 
 struct Params {
   Input a;
   Input b;
   stages::Dealer schedule;
+  experts::RowTiles row_tiles;
   stages::Formula<float> formula;
   stages::Formula<double> wide_formula;  ///< For f64 and i32 outputs.
   std::uint32_t* arrivals = nullptr;     ///< One counter for each shared tile.

@@ -14,13 +14,15 @@ using stages::ceil_div;
 constexpr std::uint32_t kBand = 8;
 constexpr std::uint32_t kMostSharedTiles = kWorkspaceCounterBytes / sizeof(std::uint32_t);
 
-Input make_input(const Problem& problem, const Operands& operands, Side side) {
+Input make_input(const Problem& problem, const Operands& operands, Side side,
+                 const experts::ScaleColumns& scale_lines) {
   const Source source = make_source(problem, operands, side);
   return {.source = source,
           .route = route_for(problem, side),
           .line_bytes = bytes_of(source.lines.type, source.lines.line_stride()),
           .block_scales = stages::make_block_scale_view(
-              side == Side::a ? operands.a_scales : operands.b_scales, scales_of(problem, side))};
+              side == Side::a ? operands.a_scales : operands.b_scales, scales_of(problem, side)),
+          .scale_lines = scale_lines};
 }
 
 }  // namespace
@@ -68,6 +70,10 @@ std::optional<stages::Schedule> schedule_for(const Problem& problem, const Confi
   const auto tiles_m = ceil_div<std::int64_t>(problem.m, config.tile.m);
   const auto tiles_n = ceil_div<std::int64_t>(problem.n, config.tile.n);
   const auto steps = ceil_div<std::int64_t>(problem.k, step_length(arithmetic_for(problem)));
+  if (problem.grouped()) {
+    if (config.split_k != 1 || config.stream_k || config.restaged) return std::nullopt;
+    return experts::grouped_schedule(problem, config.tile.m, tiles_n, steps, kBand);
+  }
   // An empty problem is never launched, but still binds.
   const std::int64_t tiles =
       std::max<std::int64_t>(saturating_fma(saturating_fma(tiles_m, tiles_n), problem.batch), 1);
@@ -98,16 +104,19 @@ std::optional<stages::Schedule> schedule_for(const Problem& problem, const Confi
 }
 
 std::size_t workspace_bytes(const Problem& problem, const Tile& tile, const stages::Schedule& schedule) {
+  if (problem.grouped()) return experts::RowTiles::workspace_bytes(schedule);
   if (schedule.slots() == 0) return 0;
   return kWorkspaceCounterBytes +
          std::size_t{schedule.slots()} * tile.m * tile.n * sum_bytes(arithmetic_for(problem));
 }
 
-Params make_params(const Problem& problem, const stages::Schedule& schedule, const Operands& operands,
-                   const Scalars& scalars, Workspace workspace) {
-  return {.a = make_input(problem, operands, Side::a),
-          .b = make_input(problem, operands, Side::b),
+Params make_params(const experts::Product& product, const stages::Schedule& schedule,
+                   const Operands& operands, const Scalars& scalars, Workspace workspace) {
+  const Problem& problem = product.problem;
+  return {.a = make_input(problem, operands, Side::a, {}),
+          .b = make_input(problem, operands, Side::b, product.scale_columns()),
           .schedule = stages::Dealer(schedule),
+          .row_tiles = experts::RowTiles::in(workspace, problem),
           .formula = stages::make_formula<float>(problem, operands, scalars),
           .wide_formula = stages::make_formula<double>(problem, operands, scalars),
           .arrivals = workspace.counters,

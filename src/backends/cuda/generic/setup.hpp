@@ -26,13 +26,13 @@ Route route_for(const Problem& problem, Side side);
 /// can give it that. The results are the same, bit for bit.
 Problem staged_form(const Problem& problem);
 
-/// Empty if the problem cannot be cut up that way.
+/// Empty if the problem cannot be cut up that way. It is not a layer of experts.
 std::optional<stages::Schedule> schedule_for(const Problem& problem, const Config& config,
                                              const Device& device);
 
 std::size_t workspace_bytes(const Problem& problem, const Tile& tile, const stages::Schedule& schedule);
 
-Params make_params(const Problem& problem, const stages::Schedule& schedule, const Operands& operands,
-                   const Scalars& scalars, Workspace workspace);
+Params make_params(const experts::Product& product, const stages::Schedule& schedule,
+                   const Operands& operands, const Scalars& scalars, Workspace workspace);
 
 }  // namespace gemmsmith::cuda::generic

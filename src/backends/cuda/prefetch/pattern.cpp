@@ -21,6 +21,8 @@ constexpr double kLeastBytes = 4e6;
 }  // namespace
 
 std::int64_t contiguous_bytes(const Problem& problem) {
+  // Only the device knows which groups' weights are read.
+  if (problem.grouped()) return 0;
   const Lines weights = lines_of(problem, Side::b);
   const bool dense = weights.layout == Layout::packed ||
                      weights.bytes() == bytes_of(weights.type, weights.batches * problem.n * problem.k);
