@@ -24,11 +24,16 @@ Scalars scalars_for(const Problem& problem) {
 std::string to_string(const Case& test) {
   const Scalars scalars = test.options.scalars.value_or(Scalars{});
   constexpr std::array kValues{"normal", "same-sign", "outlier", "non-finite"};
-  return fmt::format("{}\n  {} values, seed {}, alpha {}, beta {}, norm_eps {}, gain_offset {}{}",
+  std::string routing =
+      test.problem.grouped() ? fmt::format(", {} routing", name_of(test.options.routing)) : "";
+  if (test.problem.routed())
+    routing += fmt::format(", gate_slope {}, gate_limit {}, up_offset {}", scalars.gate_slope,
+                           scalars.gate_limit, scalars.up_offset);
+  return fmt::format("{}\n  {} values, seed {}, alpha {}, beta {}, norm_eps {}, gain_offset {}{}{}",
                      gemmsmith::to_string(test.problem),
                      kValues.at(static_cast<std::size_t>(test.options.values)), test.options.seed,
                      scalars.alpha, scalars.beta, scalars.norm_eps, scalars.gain_offset,
-                     test.options.in_place ? ", C is D" : "");
+                     test.options.in_place ? ", C is D" : "", routing);
 }
 
 Case dense_case(const Problem& problem) {
@@ -39,7 +44,7 @@ Case dense_case(Shape shape, Precision precision, Order weight_order) {
   return dense_case(make_problem(shape.m, shape.n, shape.k, precision, weight_order));
 }
 
-Case CaseMaker::make(Shape largest, bool aligned) {
+Case CaseMaker::make(Shape largest, bool aligned, Grouping grouping) {
   // The types of LLM inference have the most kernels.
   const Precision precision =
       aligned && !one_in(4)
@@ -49,6 +54,8 @@ Case CaseMaker::make(Shape largest, bool aligned) {
   const Shape shape{size(largest.m, 1), size(largest.n, aligned ? 16 : 1), size(largest.k, aligned ? 32 : 1)};
   Problem problem = make_problem(shape.m, shape.n, shape.k, precision);
   problem.batch = one_in(5) ? one_of({2, 3}) : 1;
+  problem.grouping = grouping;
+  if (problem.grouped()) problem.batch = one_of({1, 2, 4, 7, 16, 40});
   if (one_in(aligned ? 4 : 2)) vary_inputs(problem);
   if (!one_in(4)) vary_output(problem);
   if (problem.gated()) problem.n *= 2;
@@ -117,7 +124,7 @@ void CaseMaker::vary_output(Problem& problem) {
                : any_float();
   }
   problem.c.type = one_in(4) ? any_float() : d;
-  problem.epilogue = {.reads_c = one_in(3),
+  problem.epilogue = {.reads_c = one_in(3) && !problem.grouped(),
                       .has_bias = one_in(2),
                       .bias_type = bits_of(d) == 8 || one_in(3) ? any_float() : d,
                       .activation = one_in(2) ? Activation::none
@@ -130,14 +137,15 @@ void CaseMaker::vary_output(Problem& problem) {
 
 void CaseMaker::vary_prologue(Problem& problem) {
   const auto any_float = [&] { return one_of({DType::f32, DType::f16, DType::bf16, DType::bf16}); };
-  if (problem.batch > 1) return;
+  if (problem.token_batch() > 1) return;
   Prologue& prologue = problem.prologue;
   const Scaling scaling = problem.a_scales.kind;
   if (scaling != Scaling::none) {
     const Order order = problem.a.order;
     problem = with_quantizing_prologue(problem, any_float());
     problem.a.order = order;
-    prologue.static_scale = spans_tensor(scaling) && (problem.numerics.batch_invariant || one_in(2));
+    prologue.static_scale =
+        spans_tensor(scaling) && (problem.numerics.batch_invariant || problem.grouped() || one_in(2));
   }
   prologue.normalizes = is_f32_or_16bit(problem.a.type) && !(prologue.quantizes() && one_in(2));
   if (prologue.normalizes) prologue.gain_type = one_in(3) ? any_float() : problem.a.type;
@@ -159,7 +167,8 @@ void CaseMaker::vary_strides(Problem& problem, bool aligned) {
   const auto spread = [&](Operand operand, std::int64_t& ld, std::int64_t& batch_stride, std::int64_t unit) {
     if (ld != 0) ld += unit * one_of({0, 1, 3, 8});
     const reference::Layout layout = reference::layout_of(problem, operand);
-    if (problem.batch == 1) return;
+    const bool of_tokens = operand == Operand::a || operand == Operand::a_scales || operand == Operand::d;
+    if ((of_tokens ? problem.token_batch() : problem.batch) == 1) return;
     batch_stride =
         operand != Operand::d && one_in(3) ? 0 : layout.lines * layout.ld + unit * one_of({0, 1, 5});
   };
@@ -171,12 +180,13 @@ void CaseMaker::vary_strides(Problem& problem, bool aligned) {
   spread_matrix(Operand::a, problem.a);
   if (problem.b.order != Order::packed) {
     spread_matrix(Operand::b, problem.b);
+    if (problem.routed()) spread_matrix(Operand::down, problem.experts.down);
   } else if (one_in(2)) {
     problem.b.batch_stride = 0;
   }
   if (problem.epilogue.reads_c) spread_matrix(Operand::c, problem.c);
   spread_matrix(Operand::d, problem.d);
-  if (problem.batch > 1 && one_in(4)) {
+  if (problem.token_batch() > 1 && one_in(4)) {
     // Side by side within each row, like the heads of an attention layer.
     problem.d.batch_stride = problem.d.ld;
     problem.d.ld *= problem.batch;
@@ -186,6 +196,8 @@ void CaseMaker::vary_strides(Problem& problem, bool aligned) {
   spread(Operand::a_scales, problem.a_scales.ld, problem.a_scales.batch_stride, unit);
   spread(Operand::b_scales, problem.b_scales.ld, problem.b_scales.batch_stride, unit);
   spread(Operand::bias, no_ld, problem.epilogue.bias_batch_stride, 2 * unit);
+  Scales& down_scales = problem.experts.down_scales;
+  if (problem.routed()) spread(Operand::down_scales, down_scales.ld, down_scales.batch_stride, unit);
 }
 
 }  // namespace gemmsmith::conformance

@@ -19,6 +19,15 @@ inline constexpr auto kPrecisions = [] {
   return all;
 }();
 
+inline constexpr std::array kInferencePrecisions{
+    Precision::bf16,      Precision::f16,  Precision::fp8_tensor,  Precision::fp8_rowwise,
+    Precision::fp8_block, Precision::int8, Precision::mxfp4_weight};
+
+inline constexpr std::array kExpertActivations{ExpertActivation::swiglu,    ExpertActivation::geglu,
+                                               ExpertActivation::geglu_erf, ExpertActivation::swish,
+                                               ExpertActivation::gelu,      ExpertActivation::gelu_erf,
+                                               ExpertActivation::relu,      ExpertActivation::relu2};
+
 struct Shape {
   std::int64_t m, n, k;
 };
@@ -37,6 +46,13 @@ std::string to_string(const Case& test);
 Case dense_case(const Problem& problem);
 Case dense_case(Shape shape, Precision precision, Order weight_order = Order::col_major);
 
+/// These two pack 4-bit weights.
+Case grouped_case(Shape shape, std::int64_t groups, Grouping grouping, Precision precision,
+                  measure::Routing routing);
+Case layer_case(std::int64_t tokens, const ExpertSizes& sizes, Precision precision,
+                measure::Routing routing = measure::Routing::even,
+                ExpertActivation activation = ExpertActivation::swiglu);
+
 class CaseMaker {
  public:
   explicit CaseMaker(std::uint64_t seed) : random_(seed) {}
@@ -45,15 +61,21 @@ class CaseMaker {
   Case aligned(Shape largest) { return make(largest, true); }
   /// Any valid problem.
   Case ragged(Shape largest) { return make(largest, false); }
+  Case grouped(Shape largest, bool aligned);
+  /// N bounds the hidden columns.
+  Case layer(Shape largest, bool aligned);
 
  private:
-  Case make(Shape largest, bool aligned);
+  Case make(Shape largest, bool aligned, Grouping grouping = Grouping::none);
   std::int64_t size(std::int64_t largest, std::int64_t multiple);
   void vary_inputs(Problem& problem);
   void vary_output(Problem& problem);
   void vary_prologue(Problem& problem);
   void vary_orders(Problem& problem, bool aligned);
   void vary_strides(Problem& problem, bool aligned);
+  void vary_experts(Problem& layer);
+  void vary_types_of_layer(Problem& layer);
+  measure::Routing any_routing();
 
   bool one_in(unsigned odds) { return random_() % odds == 0; }
   template <typename T>

@@ -1,15 +1,12 @@
 #include "conformance/suites.hpp"
 
+#include "conformance/expert_suites.hpp"
 #include "core/refuse.hpp"
 
 namespace gemmsmith::conformance {
 namespace {
 
 using Cases = std::vector<Case>;
-
-constexpr std::array kInferencePrecisions{Precision::bf16,        Precision::f16,       Precision::fp8_tensor,
-                                          Precision::fp8_rowwise, Precision::fp8_block, Precision::int8,
-                                          Precision::mxfp4_weight};
 
 /// The orders that the weights of this precision can have.
 std::vector<Order> weight_orders(Precision precision) {
@@ -216,7 +213,14 @@ constexpr auto kSuites = std::to_array<Suite>({{"sample", sample},
                                                {"fused_layers", fused_layers},
                                                {"output_views", output_views},
                                                {"nan_and_infinity", nan_and_infinity},
-                                               {"long_sums", long_sums}});
+                                               {"long_sums", long_sums},
+                                               {"grouped_layouts", grouped_layouts},
+                                               {"random_groups", random_groups},
+                                               {"expert_sample", expert_sample},
+                                               {"expert_models", expert_models},
+                                               {"expert_forms", expert_forms},
+                                               {"expert_edges", expert_edges},
+                                               {"random_experts", random_experts}});
 
 }  // namespace
 

@@ -68,6 +68,8 @@ void check_types(const Problem& layer) {
   }
   if (layer.experts.static_scale && scaling != Scaling::tensor)
     refuse("experts.static_scale is set, but the tokens' scaling is {}, not tensor", name_of(scaling));
+  if (bits_of(layer.b.type) == 8 && layer.b_scales.kind == Scaling::none)
+    refuse("b_scales.kind is none, but {} experts need scales", name_of(layer.b.type));
   if (layer.b_scales.kind == Scaling::nv)
     refuse("b_scales.kind is nv, but the 4-bit weights of a layer of experts must have the scaling mx");
   if (layer.b.type == DType::e2m1 && !is_16bit(layer.d.type))

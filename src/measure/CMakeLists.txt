@@ -1,10 +1,12 @@
 target_sources(gemmsmith_internal PRIVATE
   arena.cpp
   crowding.cpp
+  device_routes.cpp
   evidence.cpp
   fixture.cpp
   guarded_buffer.cpp
   roofline.cpp
+  routing.cpp
   test_data.cpp
   testbed.cpp
   timer.cpp

@@ -9,6 +9,20 @@
 namespace gemmsmith::measure {
 namespace {
 
+constexpr std::size_t kTimedRoutings = 8;
+/// A launch reads only some groups' weights, and each routing reads others.
+constexpr std::size_t kCopiesOfGroups = 4;
+
+bool is_one_of(Operand operand, std::initializer_list<Operand> choices) {
+  return std::ranges::find(choices, operand) != choices.end();
+}
+
+/// A layer has no alpha, so this power of two in its weights brings sums of this length near 1.
+double shrinkage_for(std::int64_t length, Values values) {
+  const auto terms = static_cast<double>(std::max<std::int64_t>(length, 1));
+  return std::exp2(-std::round(std::log2(terms) / (values == Values::same_sign ? 1 : 2)));
+}
+
 /// The standard deviation of stored values: quantised ones use their type's range.
 double deviation_of(DType type) {
   if (type == DType::e2m1) return 2;
@@ -36,6 +50,7 @@ double addend_deviation_of(const Problem& problem, const Scalars& scalars) {
 }  // namespace
 
 double sum_deviation_of(const Problem& problem) {
+  if (problem.routed()) return 1;
   return std::sqrt(static_cast<double>(problem.k)) * real_deviation_of(problem.a.type, problem.a_scales) *
          real_deviation_of(problem.b.type, problem.b_scales);
 }
@@ -48,40 +63,62 @@ Fixture::Fixture(Testbed& testbed, const Problem& problem, const FixtureOptions&
       d_(testbed.platform(), reference::layout_of(problem, Operand::d).bytes(),
          reference::poison_of(problem.d.type), offset_for(problem.d.alignment),
          std::max<std::size_t>(options.copies, 1)) {
-  add_weights();
+  add_weights(Operand::b);
+  if (problem.routed()) add_weights(Operand::down);
   for (const OperandInfo& info : kOperands) {
     const Operand operand = info.operand;
-    if (operand == Operand::b || operand == Operand::d || !info.is_used(problem)) continue;
+    if (!info.is_used(problem) || is_one_of(operand, {Operand::b, Operand::down, Operand::d, Operand::groups,
+                                                      Operand::router_weights, Operand::expert_map}))
+      continue;
     // Only what belongs to the weights must leave the cache.
-    const std::size_t its_copies = operand == Operand::b_scales || operand == Operand::gain ? copies()
-                                   : info.matrix != nullptr                                 ? d_.copies()
-                                                                                            : 1;
+    const std::size_t its_copies =
+        is_one_of(operand, {Operand::b_scales, Operand::down_scales, Operand::gain}) ? weights().copies()
+        : info.matrix != nullptr                                                     ? d_.copies()
+                                                                                     : 1;
     add_input(operand, offset_for(info.matrix != nullptr ? info.matrix_in(problem).alignment : 16),
               its_copies);
   }
+  if (!problem.grouped()) return;
+  routes_.emplace(testbed.platform(), problem, options.for_timing ? kTimedRoutings : 1,
+                  options.for_timing ? 0 : 1);
+  routes_->draw(options.routing, options.seed);
+}
+
+std::size_t Fixture::copies() const { return std::max(weights().copies(), routes_ ? routes_->copies() : 1); }
+
+void Fixture::reroute(Routing routing, std::uint64_t seed) {
+  if (!routes_) return;
+  checker_.reset();
+  routes_->draw(routing, seed);
 }
 
 Distribution Fixture::distribution_of(Operand operand) const {
   const double tokens = deviation_of(after_prologue(problem_).a.type);
   const double weights = deviation_of(problem_.b.type);
   const double addends = addend_deviation_of(problem_, scalars_);
+  const bool of_down = operand == Operand::down || operand == Operand::down_scales;
+  const double shrunk =
+      !problem_.routed() ? 1
+                         : shrinkage_for(of_down ? problem_.hidden_columns() : problem_.k, options_.values);
   switch (operand) {
     case Operand::a: return {options_.values, deviation_of(problem_.a.type), operand};
-    case Operand::b: return {options_.values, weights, operand};
+    case Operand::b:
+    case Operand::down:
+      return {options_.values, problem_.b_scales.kind == Scaling::none ? weights * shrunk : weights, operand};
     case Operand::c: return {scalars_.beta == 0 ? Values::poison : Values::normal, addends, operand};
+    case Operand::d:
     case Operand::groups:
     case Operand::router_weights:
-    case Operand::expert_map:
-    case Operand::down:
-    case Operand::down_scales:
-    case Operand::down_bias:
-    case Operand::hidden_scale:
-    case Operand::d: break;
-    case Operand::bias: return {Values::normal, addends, operand};
+    case Operand::expert_map: break;
+    case Operand::bias:
+    case Operand::down_bias: return {Values::normal, addends, operand};
     case Operand::gain: return {Values::normal, 1, operand};
     case Operand::a_scales:
-    case Operand::static_scale: return {Values::scales, 1 / tokens, operand};
-    case Operand::b_scales: return {weight_scale_values(problem_, options_.values), 1 / weights, operand};
+    case Operand::static_scale:
+    case Operand::hidden_scale: return {Values::scales, 1 / tokens, operand};
+    case Operand::b_scales:
+    case Operand::down_scales:
+      return {weight_scale_values(problem_, options_.values), shrunk / weights, operand};
     case Operand::a_global_scale:
     case Operand::b_global_scale:
     case Operand::d_scale: return {Values::scales, 1, operand};
@@ -98,31 +135,37 @@ void Fixture::add_input(Operand operand, std::size_t offset, std::size_t copies)
   inputs_[operand] = testbed_->input({layout, distribution_of(operand), options_.seed, offset, copies});
 }
 
-void Fixture::add_weights() {
-  const auto copies_of = [&](std::size_t bytes) {
-    if (options_.copies > 0) return options_.copies;
-    return options_.for_timing ? testbed_->cold_copies(bytes) : 1;
-  };
+std::size_t Fixture::copies_of(Operand operand, std::size_t bytes) const {
+  if (operand == Operand::down) return weights().copies();
+  if (options_.copies > 0) return options_.copies;
+  if (!options_.for_timing) return 1;
+  return problem_.grouped() ? testbed_->cold_copies(bytes, kCopiesOfGroups) : testbed_->cold_copies(bytes);
+}
+
+void Fixture::add_weights(Operand operand) {
   if (problem_.b.order != Order::packed) {
-    add_input(Operand::b, offset_for(problem_.b.alignment),
-              copies_of(reference::layout_of(problem_, Operand::b).bytes()));
+    add_input(operand, offset_for(info_of(operand).matrix_in(problem_).alignment),
+              copies_of(operand, reference::layout_of(problem_, operand).bytes()));
     return;
   }
-  add_input(Operand::b, 0, 1);
+  add_input(operand, 0, 1);
   Platform& platform = testbed_->platform();
-  const Problem plain = reference::with_plain_weights(problem_);
+  Problem plain = reference::with_plain_weights(problem_);
+  if (plain.routed()) plain = operand == Operand::b ? up_product(plain) : down_product(plain);
   const std::size_t bytes = platform.packed_bytes(plain);
-  packed_.emplace(platform, bytes, reference::poison_of(plain.b.type), 0, copies_of(bytes));
-  if (bytes > 0) platform.pack(plain, inputs_.at(Operand::b)->buffer.data(), packed_->data(), nullptr);
-  if (!packed_->guards_are_intact()) throw Error("pack wrote outside the packed weights");
-  packed_->replicate();
+  GuardedBuffer packed(platform, bytes, reference::poison_of(plain.b.type), 0, copies_of(operand, bytes));
+  if (bytes > 0) platform.pack(plain, inputs_.at(operand)->buffer.data(), packed.data(), nullptr);
+  if (!packed.guards_are_intact()) throw Error("pack wrote outside the packed weights");
+  packed.replicate();
+  packed_.emplace(operand, std::move(packed));
 }
 
 Operands Fixture::operands(std::size_t copy) const {
   Operands operands;
   for (const auto& [operand, input] : inputs_)
     info_of(operand).set_pointer(operands, input->buffer.data(copy));
-  operands.b = weights().data(copy);
+  for (const auto& [operand, packed] : packed_) info_of(operand).set_pointer(operands, packed.data(copy));
+  if (routes_) routes_->add_to(operands, copy);
   operands.d = d_.data(copy);
   if (options_.in_place) operands.c = operands.d;
   return operands;
@@ -137,27 +180,35 @@ reference::Inputs Fixture::host_inputs() const {
     const std::byte* const scale = array(operand).data;
     return scale != nullptr ? reference::decode(DType::f32, reference::load_code(DType::f32, scale, 0)) : 1;
   };
-  return {.a = array(Operand::a),
-          .b = array(Operand::b),
-          .c = array(Operand::c),
-          .bias = array(Operand::bias),
-          .a_scales = array(Operand::a_scales),
-          .b_scales = array(Operand::b_scales),
-          .gain = array(Operand::gain),
-          .a_global_scale = single_scale(Operand::a_global_scale),
-          .b_global_scale = single_scale(Operand::b_global_scale),
-          .d_scale = single_scale(Operand::d_scale),
-          .static_scale = single_scale(Operand::static_scale),
-          .scalars = scalars_};
+  reference::Inputs inputs{.a = array(Operand::a),
+                           .b = array(Operand::b),
+                           .c = array(Operand::c),
+                           .bias = array(Operand::bias),
+                           .a_scales = array(Operand::a_scales),
+                           .b_scales = array(Operand::b_scales),
+                           .gain = array(Operand::gain),
+                           .down = array(Operand::down),
+                           .down_scales = array(Operand::down_scales),
+                           .down_bias = array(Operand::down_bias),
+                           .a_global_scale = single_scale(Operand::a_global_scale),
+                           .b_global_scale = single_scale(Operand::b_global_scale),
+                           .d_scale = single_scale(Operand::d_scale),
+                           .static_scale = single_scale(Operand::static_scale),
+                           .hidden_scale = single_scale(Operand::hidden_scale),
+                           .scalars = scalars_};
+  if (routes_) routes_->add_to(inputs);
+  return inputs;
 }
 
 std::size_t Fixture::weight_bytes() const {
-  std::size_t bytes = 0;
-  for (const Operand operand : {Operand::b, Operand::b_scales}) {
+  const double groups = load().groups;
+  double bytes = 0;
+  for (const Operand operand : {Operand::b, Operand::b_scales, Operand::down, Operand::down_scales}) {
     const reference::Layout layout = reference::layout_of(reference::with_plain_weights(problem_), operand);
-    bytes += bytes_of(layout.type, layout.batches * layout.lines * layout.length);
+    bytes += std::min(groups, static_cast<double>(layout.batches)) *
+             static_cast<double>(bytes_of(layout.type, layout.lines * layout.length));
   }
-  return bytes;
+  return static_cast<std::size_t>(bytes);
 }
 
 void Fixture::reset_output() {

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "measure/arena.hpp"
+#include "measure/device_routes.hpp"
 #include "measure/testbed.hpp"
 #include "reference/checker.hpp"
 
@@ -25,6 +26,7 @@ struct FixtureOptions {
   bool in_place = false;  ///< C is D. The problem must lay them out alike.
   /// Multiply-adds that the oracle may spend; larger problems are sampled. 0 leaves it to the device.
   std::int64_t oracle_work = 0;
+  Routing routing = Routing::even;  ///< For timing, eight routings take turns.
 };
 
 /// The standard deviation, roughly, of the scaled sums of a fixture with normal values.
@@ -40,9 +42,14 @@ class Fixture {
   [[nodiscard]] const Scalars& scalars() const { return scalars_; }
   /// An operand that has copies is taken from copy number `copy % copies()`.
   [[nodiscard]] Operands operands(std::size_t copy = 0) const;
-  [[nodiscard]] std::size_t copies() const { return weights().copies(); }
-  /// The bytes of one copy of the weights and their scales.
+  [[nodiscard]] std::size_t copies() const;
+  /// The bytes of the weights and their scales that one launch reads.
   [[nodiscard]] std::size_t weight_bytes() const;
+  /// The mean over the routings.
+  [[nodiscard]] Load load() const { return routes_ ? routes_->load() : expected_load(problem_); }
+
+  /// Gives a grouped problem other routings, at the same addresses.
+  void reroute(Routing routing, std::uint64_t seed);
 
   /// Fills D with poison, or with C if that is in place.
   void reset_output();
@@ -61,10 +68,11 @@ class Fixture {
  private:
   [[nodiscard]] Distribution distribution_of(Operand operand) const;
   void add_input(Operand operand, std::size_t offset, std::size_t copies);
-  void add_weights();
+  void add_weights(Operand operand);
+  [[nodiscard]] std::size_t copies_of(Operand operand, std::size_t bytes) const;
   [[nodiscard]] std::size_t offset_for(int alignment) const;
   [[nodiscard]] const GuardedBuffer& weights() const {
-    return packed_ ? *packed_ : inputs_.at(Operand::b)->buffer;
+    return packed_.empty() ? inputs_.at(Operand::b)->buffer : packed_.at(Operand::b);
   }
   [[nodiscard]] reference::Inputs host_inputs() const;
 
@@ -74,7 +82,8 @@ class Fixture {
   Scalars scalars_;
   GuardedBuffer d_;
   std::map<Operand, std::shared_ptr<const Input>> inputs_;
-  std::optional<GuardedBuffer> packed_;
+  std::map<Operand, GuardedBuffer> packed_;
+  std::optional<DeviceRoutes> routes_;
   std::optional<reference::Checker> checker_;
 };
 

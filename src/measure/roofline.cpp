@@ -1,24 +1,41 @@
 #include "measure/roofline.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/operands.hpp"
 #include "core/prologue.hpp"
 
 namespace gemmsmith::measure {
 
-double flops_of(const Problem& problem) {
-  double flops = 2;
-  for (const std::int64_t size : {problem.m, problem.n, problem.k, problem.batch})
-    flops *= static_cast<double>(size);
-  return flops;
+Load expected_load(const Problem& problem) {
+  const auto m = static_cast<double>(problem.m);
+  const auto groups = static_cast<double>(problem.batch);
+  if (!problem.grouped() || problem.batch == 0) return {m * groups, groups};
+  const Experts& experts = problem.experts;
+  const double ids =
+      problem.routed() && experts.mapped_ids != 0 ? static_cast<double>(experts.mapped_ids) : groups;
+  const double reachable = std::min(groups, ids);
+  const double top = problem.routed() ? static_cast<double>(experts.top) : 1;
+  const double tokens = problem.grouping == Grouping::counts ? std::ceil(m * groups / 2) : m;
+  const double idle = std::pow(std::max(0.0, 1 - top / ids), tokens);
+  return {tokens * top * reachable / ids, reachable * (1 - idle)};
 }
 
-double traffic_bytes_of(const Problem& problem) {
+double flops_of(const Problem& problem, const Load& load) {
+  const std::int64_t columns = problem.n + (problem.routed() ? problem.hidden_columns() : 0);
+  return 2 * load.rows * static_cast<double>(columns) * static_cast<double>(problem.k);
+}
+
+double traffic_bytes_of(const Problem& problem, const Load& load) {
   double bytes = 0;
   for (const OperandInfo& info : kOperands) {
     const Extent extent = extent_of(problem, info.operand);
-    const double matrices = extent.batch_stride == 0 ? 1 : static_cast<double>(extent.batch);
+    const bool of_tokens =
+        info.operand == Operand::a || info.operand == Operand::a_scales || info.operand == Operand::d;
+    double matrices = extent.batch_stride == 0 ? 1 : load.groups;
+    if (of_tokens && problem.grouping == Grouping::counts && problem.m > 0)
+      matrices = load.rows / static_cast<double>(problem.m);
     bytes += matrices * static_cast<double>(extent.rows) * static_cast<double>(extent.columns) *
              bits_of(extent.type) / 8;
   }

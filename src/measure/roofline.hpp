@@ -6,9 +6,23 @@
 
 namespace gemmsmith::measure {
 
-double flops_of(const Problem& problem);
-/// Counts each operand once, without its padding.
-double traffic_bytes_of(const Problem& problem);
+/// The part of a problem's work that its routing decides.
+struct Load {
+  double rows = 0;    ///< Rows or slots that meet weights, of all groups together.
+  double groups = 0;  ///< Those that have a row.
+};
+
+/// What even routing gives on average.
+Load expected_load(const Problem& problem);
+
+double flops_of(const Problem& problem, const Load& load);
+/// Counts each operand once, without its padding. It leaves out idle groups, and a layer's hidden values.
+double traffic_bytes_of(const Problem& problem, const Load& load);
+
+inline double flops_of(const Problem& problem) { return flops_of(problem, expected_load(problem)); }
+inline double traffic_bytes_of(const Problem& problem) {
+  return traffic_bytes_of(problem, expected_load(problem));
+}
 
 struct Roofline {
   double tflops = 0;  ///< This is the peak rate for the problem's types.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numeric>
 #include <random>
 
 namespace gemmsmith::measure {
@@ -32,14 +33,19 @@ double draw(Values values, std::mt19937_64& random) {
   return values == Values::same_sign ? std::abs(normal) : normal;
 }
 
-/// The lines that an image holds.
+/// The lines that an image holds, of all batches together.
 std::int64_t image_lines(const reference::Layout& layout, Values values) {
   const bool whole_bytes = layout.ld * bits_of(layout.type) % 8 == 0;
-  if (layout.bytes() <= kImageBytes || layout.batches > 1 || layout.lines == 1 || !whole_bytes ||
+  const bool one_run = layout.batches == 1 || layout.batch_stride == layout.lines * layout.ld;
+  const std::int64_t all = layout.batches * layout.lines;
+  if (layout.bytes() <= kImageBytes || !one_run || layout.lines == 1 || !whole_bytes ||
       values == Values::non_finite || values == Values::non_finite_scales)
-    return layout.lines;
-  return std::min(layout.lines,
-                  std::max(kLeastImageLines, kImageBytes / bytes_of(layout.type, layout.ld)) | 1);
+    return all;
+  std::int64_t lines =
+      std::max({kLeastImageLines, layout.batches, kImageBytes / bytes_of(layout.type, layout.ld)}) | 1;
+  // No two matrices of a batch may start on the same line.
+  while (layout.batches > 1 && std::gcd(lines, layout.lines) != 1) lines += 2;
+  return std::min(all, lines);
 }
 
 void plant_non_finite(const reference::Layout& layout, Values values, std::byte* data) {
@@ -71,14 +77,14 @@ Image ImageMaker::make(const reference::Layout& layout, const Distribution& dist
   if (layout.extent() == 0) return image;
   const DType type = layout.type;
   const std::int64_t lines = image_lines(layout, distribution.values);
-  if (lines < layout.lines) image.period = lines * layout.ld;
+  if (lines < layout.batches * layout.lines) image.period = lines * layout.ld;
   image.bytes.assign(bytes_of(type, std::min(layout.extent(), image.period)), reference::poison_of(type));
   if (distribution.values == Values::poison) return image;
 
   const std::vector<std::byte>& codes = pool(type, distribution);
   const std::uint64_t operand_seed = mix(seed, static_cast<std::uint64_t>(distribution.operand) << 56);
   for (std::int64_t batch = 0; batch < layout.batches; ++batch) {
-    for (std::int64_t line = 0; line < lines; ++line) {
+    for (std::int64_t line = 0; line < std::min(layout.lines, lines - batch * layout.lines); ++line) {
       const std::uint64_t line_seed = mix(mix(operand_seed, batch), line);
       for (std::int64_t first = 0; first < layout.length; first += kPieceLength) {
         const auto from = static_cast<std::int64_t>(mix(line_seed, first) % (kPoolLength - kPieceLength));

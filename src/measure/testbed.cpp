@@ -9,7 +9,6 @@ namespace gemmsmith::measure {
 namespace {
 
 constexpr std::size_t kMebibyte = 1 << 20;
-constexpr std::size_t kLeastGpuCopies = 10;
 constexpr std::size_t kMostCopies = 4096;
 constexpr std::size_t kMostKeptInputs = 64;
 constexpr std::byte kWorkspacePoison{0xFF};
@@ -73,9 +72,9 @@ std::size_t Testbed::cold_bytes() const {
   return 2 * (hardware.l3_bytes + hardware.l2_bytes * hardware.compute_units);
 }
 
-std::size_t Testbed::cold_copies(std::size_t bytes) const {
+std::size_t Testbed::cold_copies(std::size_t bytes, std::size_t least_on_gpu) const {
   if (bytes == 0) return 1;
-  const std::size_t wanted = std::max((cold_bytes() + bytes - 1) / bytes, is_gpu() ? kLeastGpuCopies : 1);
+  const std::size_t wanted = std::max((cold_bytes() + bytes - 1) / bytes, is_gpu() ? least_on_gpu : 1);
   return std::max<std::size_t>(1, std::min({wanted, kMostCopies, free_bytes_ / 4 / bytes}));
 }
 

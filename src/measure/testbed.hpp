@@ -46,7 +46,7 @@ class Testbed {
   std::shared_ptr<const Input> input(const InputSpec& spec);
 
   /// Copies of weights of this size to rotate through, so that each has left the cache when its turn comes.
-  [[nodiscard]] std::size_t cold_copies(std::size_t bytes) const;
+  [[nodiscard]] std::size_t cold_copies(std::size_t bytes, std::size_t least_on_gpu = 10) const;
   /// Outside a graph, the rotation goes on from launch to launch, whoever makes them.
   std::size_t next_copy() { return ++copy_; }
   void flush_cache();

@@ -5,36 +5,13 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <numeric>
-#include <random>
+
+#include "reference/groups.hpp"
 
 namespace gemmsmith::reference {
 namespace {
 
-constexpr std::int64_t kLeastStripes = 8;
 constexpr std::size_t kMostSuspects = 64;
-
-std::vector<std::int64_t> pick(std::int64_t extent, std::int64_t stripes) {
-  std::vector<std::int64_t> picks;
-  if (stripes >= extent) {
-    picks.resize(extent);
-    std::iota(picks.begin(), picks.end(), 0);
-    return picks;
-  }
-  picks = {0, extent - 1};
-  for (const std::int64_t tile : {8, 64, 128, 256}) {
-    const std::int64_t last_border = (extent - 1) / tile * tile;
-    if (tile < extent) picks.insert(picks.end(), {tile - 1, tile, last_border - 1, last_border});
-  }
-  std::minstd_rand random(extent);
-  for (std::int64_t stripe = 0; stripe < stripes; ++stripe) {
-    const std::int64_t first = stripe * extent / stripes;
-    picks.push_back(first + static_cast<std::int64_t>(random()) % ((stripe + 1) * extent / stripes - first));
-  }
-  std::sort(picks.begin(), picks.end());
-  picks.erase(std::unique(picks.begin(), picks.end()), picks.end());
-  return picks;
-}
 
 std::uint64_t poison_code(DType type) {
   return std::to_integer<std::uint64_t>(poison_of(type)) * 0x0101010101010101 >> (64 - bits_of(type));
@@ -63,29 +40,19 @@ std::int64_t count_poison(DType type, const std::byte* data, std::int64_t length
 
 }  // namespace
 
-Grid sample(const Problem& problem, std::int64_t work) {
-  if (problem.empty()) return {};
-  const std::int64_t m = problem.m;
-  const std::int64_t n = problem.output_columns();
-  // The epilogue of one element costs about as much as 128 products, and decoding a column as two rows.
-  const std::int64_t affordable = work / ((problem.k + 128) * (problem.gated() ? 2 : 1));
-  Grid grid{.batches = pick(problem.batch, std::max(kLeastStripes, affordable / (m + 2) / n))};
-  const std::int64_t elements = affordable / std::ssize(grid.batches);
-  const double share =
-      std::sqrt(static_cast<double>(elements) / static_cast<double>(m) / static_cast<double>(n));
-  const auto rows = static_cast<std::int64_t>(std::min(share, 1.0) * static_cast<double>(m));
-  grid.rows = pick(m, std::max({kLeastStripes, rows, elements / n - 2}));
-  grid.columns = pick(n, std::max(kLeastStripes, elements / (std::ssize(grid.rows) + 2)));
-  return grid;
-}
-
 Checker::Checker(const Problem& problem, const Inputs& inputs, DeviceKind device, std::int64_t work)
     : problem_(problem),
       inputs_(inputs),
       device_(device),
       layout_(layout_of(problem, Operand::d)),
-      grid_(sample(problem, work)),
+      groups_(problem.grouped() && !problem.routed() ? groups_of(problem, inputs)
+                                                     : std::vector<std::int32_t>()),
+      grid_(sample(problem, work, groups_)),
       expected_(expect(grid_)) {}
+
+bool Checker::is_written(std::int64_t batch, std::int64_t row) const {
+  return groups_.empty() || groups_[batch * problem_.m + row] != kNoGroup;
+}
 
 std::vector<Checker::Expected> Checker::expect(const Grid& grid) const {
   const std::vector<Bounded> exact = evaluate(problem_, inputs_, device_, grid);
@@ -105,17 +72,22 @@ std::optional<std::string> Checker::find_fault(const std::byte* d) const {
   if (problem_.empty()) return std::nullopt;
   if (auto fault = compare(d, grid_, expected_)) return fault;
   if (auto fault = find_unwritten(d)) return fault;
+  if (auto fault = find_written_row(d)) return fault;
+  if (auto fault = find_stray_nan(d)) return fault;
   return find_written_padding(d);
 }
 
 std::vector<Checker::Pair> Checker::pairs(const std::byte* d) const {
   std::vector<Pair> all;
+  const Expected* line = expected_.data();
   for (const std::int64_t batch : grid_.batches) {
     for (const std::int64_t row : grid_.rows) {
-      for (const std::int64_t column : grid_.columns) {
-        all.push_back({decode(layout_.type, load_code(layout_.type, d, layout_.index(batch, row, column))),
-                       round_to(layout_.type, expected_[all.size()].exact.value)});
+      for (std::size_t j = 0; j < grid_.columns.size() && is_written(batch, row); ++j) {
+        all.push_back(
+            {decode(layout_.type, load_code(layout_.type, d, layout_.index(batch, row, grid_.columns[j]))),
+             round_to(layout_.type, line[j].exact.value)});
       }
+      line += grid_.columns.size();
     }
   }
   return all;
@@ -133,6 +105,7 @@ std::optional<std::string> Checker::compare(const std::byte* d, const Grid& grid
   std::int64_t wrong = 0;
 #pragma omp parallel for reduction(min : first) reduction(+ : wrong) num_threads(threads_for(count * 16))
   for (std::int64_t line = 0; line < lines; ++line) {
+    if (!is_written(batch_of(line), row_of(line))) continue;
     const std::int64_t start = layout_.start(batch_of(line), row_of(line));
     for (std::int64_t j = 0; j < columns; ++j) {
       const double found = decode(layout_.type, load_code(layout_.type, d, start + grid.columns[j]));
@@ -163,6 +136,7 @@ std::optional<std::string> Checker::find_unwritten(const std::byte* d) const {
   std::vector<std::int64_t> counts(layout_.batches * layout_.lines);
 #pragma omp parallel for num_threads(threads_for(layout_.bytes()))
   for (std::int64_t line = 0; line < layout_.batches * layout_.lines; ++line) {
+    if (!is_written(line / layout_.lines, line % layout_.lines)) continue;
     const std::int64_t start = layout_.start(line / layout_.lines, line % layout_.lines);
     counts[line] = count_poison(layout_.type, d + bytes_of(layout_.type, start), layout_.length);
   }
@@ -176,6 +150,38 @@ std::optional<std::string> Checker::find_unwritten(const std::byte* d) const {
     if (load_code(layout_.type, d, start + column) == poison_code(layout_.type))
       suspects.columns.push_back(column);
   }
+  return compare(d, suspects, expect(suspects));
+}
+
+std::optional<std::string> Checker::find_written_row(const std::byte* d) const {
+  for (std::int64_t line = 0; line < std::ssize(groups_); ++line) {
+    if (groups_[line] != kNoGroup) continue;
+    const std::int64_t batch = line / layout_.lines;
+    const std::int64_t row = line % layout_.lines;
+    if (count_poison(layout_.type, d + bytes_of(layout_.type, layout_.start(batch, row)), layout_.length) <
+        layout_.length)
+      return fmt::format("D[batch {}, row {}] is in no group, but was written", batch, row);
+  }
+  return std::nullopt;
+}
+
+// Few of a large layer's tokens are sampled, and a slot that was left out brings the workspace's poison to
+// just one. So the oracle also judges the first, the last and the middle one of those that hold NaN.
+std::optional<std::string> Checker::find_stray_nan(const std::byte* d) const {
+  if (!problem_.routed()) return std::nullopt;
+  std::vector<std::int64_t> rows(layout_.lines);
+#pragma omp parallel num_threads(threads_for(layout_.bytes()))
+  {
+    std::vector<double> values(layout_.length);
+#pragma omp for
+    for (std::int64_t row = 0; row < layout_.lines; ++row) {
+      decode(layout_.type, {d}, layout_.start(0, row), 1, values);
+      rows[row] = std::ranges::any_of(values, [](double value) { return std::isnan(value); }) ? row : -1;
+    }
+  }
+  std::erase(rows, -1);
+  if (rows.empty()) return std::nullopt;
+  const Grid suspects{{0}, {rows.front(), rows[rows.size() / 2], rows.back()}, grid_.columns};
   return compare(d, suspects, expect(suspects));
 }
 

@@ -7,13 +7,9 @@
 #include <vector>
 
 #include "reference/layout.hpp"
-#include "reference/oracle.hpp"
+#include "reference/sample.hpp"
 
 namespace gemmsmith::reference {
-
-/// All of D if the oracle can do that in about `work` multiply-adds. Otherwise its edges, the borders of
-/// common tiles, and one seeded pick from each of many equal stripes.
-Grid sample(const Problem& problem, std::int64_t work);
 
 /// Judges outputs of one problem. The oracle runs once, however many outputs are judged.
 class Checker {
@@ -22,7 +18,8 @@ class Checker {
   Checker(const Problem& problem, const Inputs& inputs, DeviceKind device, std::int64_t work);
 
   /// The first fault of `d`, a host copy of an output that was filled with `poison_of` its type beforehand:
-  /// an element outside its bound, an element that was never written, or padding that was.
+  /// an element outside its bound, an element that was never written, or padding or a row of no group that
+  /// was.
   [[nodiscard]] std::optional<std::string> find_fault(const std::byte* d) const;
 
   struct Pair {
@@ -41,16 +38,20 @@ class Checker {
     double highest = 0;
   };
 
+  [[nodiscard]] bool is_written(std::int64_t batch, std::int64_t row) const;
   [[nodiscard]] std::vector<Expected> expect(const Grid& grid) const;
   [[nodiscard]] std::optional<std::string> compare(const std::byte* d, const Grid& grid,
                                                    const std::vector<Expected>& expected) const;
   [[nodiscard]] std::optional<std::string> find_unwritten(const std::byte* d) const;
+  [[nodiscard]] std::optional<std::string> find_written_row(const std::byte* d) const;
+  [[nodiscard]] std::optional<std::string> find_stray_nan(const std::byte* d) const;
   [[nodiscard]] std::optional<std::string> find_written_padding(const std::byte* d) const;
 
   Problem problem_;
   Inputs inputs_;
   DeviceKind device_;
   Layout layout_;
+  std::vector<std::int32_t> groups_;  ///< It is empty where every row is written.
   Grid grid_;
   std::vector<Expected> expected_;
 };

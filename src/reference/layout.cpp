@@ -27,10 +27,14 @@ Layout layout_of(const Problem& problem, Operand operand) {
 
 Problem with_plain_weights(Problem problem) {
   if (problem.b.order != Order::packed) return problem;
-  const bool shared = problem.b.batch_stride == 0;
-  problem.b.order = Order::col_major;
-  problem.b.ld = with_dense_strides(problem).b.ld;
-  problem.b.batch_stride = shared ? 0 : problem.n * problem.b.ld;
+  for (const Operand operand : {Operand::b, Operand::down}) {
+    const OperandInfo& info = info_of(operand);
+    if (!info.is_used(problem)) continue;
+    Matrix& weights = info.matrix(problem);
+    weights.order = Order::col_major;
+    weights.ld = info.matrix_in(with_dense_strides(problem)).ld;
+    if (weights.batch_stride != 0) weights.batch_stride = info.extent(problem).columns * weights.ld;
+  }
   return problem;
 }
 

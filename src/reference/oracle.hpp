@@ -19,10 +19,17 @@ struct Inputs {
   Array a_scales{};
   Array b_scales{};
   Array gain{};
+  Array groups{};
+  Array router_weights{};
+  Array expert_map{};
+  Array down{};
+  Array down_scales{};
+  Array down_bias{};
   double a_global_scale = 1;
   double b_global_scale = 1;
   double d_scale = 1;
   double static_scale = 1;
+  double hidden_scale = 1;
   Scalars scalars{};
 };
 
@@ -33,7 +40,8 @@ struct Grid {
   std::vector<std::int64_t> columns;
 };
 
-/// The grid's elements before they are rounded to D's type, by batch, then row, then column.
+/// The grid's elements before they are rounded to D's type, by batch, then row, then column. A row that is in
+/// no group gets zeros.
 std::vector<Bounded> evaluate(const Problem& problem, const Inputs& inputs, DeviceKind device,
                               const Grid& grid);
 

@@ -62,6 +62,7 @@ Problem to_problem(const BlasCall& call) {
 }
 
 BlasCall to_blas_call(const Problem& problem) {
+  if (problem.grouped()) throw Unsupported("a BLAS call has no groups of rows and no experts");
   const auto to_blas = [](const Matrix& matrix, Scaling scaling = Scaling::none) {
     return BlasMatrix{matrix.type, matrix.order != Order::row_major, matrix.ld, matrix.batch_stride, scaling};
   };

@@ -7,20 +7,16 @@
 #include <random>
 
 #include "reference/encoding.hpp"
+#include "reference/narrow_sum.hpp"
 #include "reference/sum.hpp"
 
 namespace gemmsmith::reference {
 namespace {
 
-using Products = std::span<const double>;
 using Summation = std::function<double(Products)>;
 
 enum class Data : std::uint8_t { normal, same_sign, outliers };
 constexpr std::array kAllData{Data::normal, Data::same_sign, Data::outliers};
-
-double truncate(double value, int last_place) {
-  return std::ldexp(std::trunc(std::ldexp(value, -last_place)), last_place);
-}
 
 /// One addition after another, each rounded to `type`.
 Summation in_order(DType type) {
@@ -29,30 +25,6 @@ Summation in_order(DType type) {
     for (const double product : products) sum = round_to(type, sum + product);
     return sum;
   };
-}
-
-/// A model of Hopper's FP8 unit: 32 products and the sum so far are cut to 13 fraction bits of the largest.
-double narrow_sum(Products products) {
-  double sum = 0;
-  for (std::size_t first = 0; first < products.size(); first += 32) {
-    const Products step = products.subspan(first, 32);
-    double largest = std::abs(sum);
-    for (const double product : step) largest = std::max(largest, std::abs(product));
-    if (largest == 0) continue;
-    const int last_place = std::ilogb(largest) - 13;
-    sum = truncate(sum, last_place);
-    for (const double product : step) sum += truncate(product, last_place);
-    if (sum != 0) sum = truncate(sum, std::ilogb(sum) - 13);
-  }
-  return sum;
-}
-
-double promoted_sum(Products products) {
-  float sum = 0;
-  for (std::size_t first = 0; first < products.size(); first += 128)
-    sum += static_cast<float>(
-        narrow_sum(products.subspan(first, std::min<std::size_t>(128, products.size() - first))));
-  return sum;
 }
 
 /// The largest error of a summation over many dot products, as a share of the bound.

@@ -128,7 +128,7 @@ std::string config_family(const Problem& call) {
   const Problem problem = after_prologue(call);
   const std::string start = problem.batch > 1 ? "BATCHED_GEMM-" : "GEMM-";
   const std::string packed = problem.b.order == Order::packed ? "_PRESHUFFLED" : "";
-  if (problem.a.type != problem.b.type) return "";
+  if (problem.a.type != problem.b.type || problem.grouped()) return "";
   if (problem.a_scales.kind == Scaling::block) return start + "A8W8_BLOCKSCALE" + packed;
   if (problem.a_scales.kind == Scaling::mx) return start + "AFP4WFP4" + packed;
   if (!packed.empty()) return "";

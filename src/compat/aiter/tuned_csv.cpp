@@ -57,7 +57,7 @@ std::string stem_of(const Problem& call) {
   const Problem problem = after_prologue(call);
   const DType type = problem.b.type;
   const std::string packed = problem.b.order == Order::packed ? "_bpreshuffle" : "";
-  if (problem.a.type != type) return "";
+  if (problem.a.type != type || problem.grouped()) return "";
   if (problem.b_scales.kind == Scaling::mx) return problem.batch > 1 ? "" : "a4w4_blockscale";
   if (torch_name(type, false).empty() || type == DType::f32) return "";
   if (problem.b_scales.kind == Scaling::block) return problem.batch > 1 ? "" : "a8w8_blockscale" + packed;
