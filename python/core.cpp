@@ -87,6 +87,10 @@ void construct_scale_shape(ScaleShape* shape, Name type, Size rows, Size columns
   new (shape) ScaleShape{parse_dtype(type), rows, columns, row_stride, column_stride};
 }
 
+void construct_scales(Scales* scales, Name kind, Name order, Size ld, Size batch_stride) {
+  new (scales) Scales{parse_scaling(kind), parse_order(order), ld, batch_stride};
+}
+
 /// A static scale stands in for those of the rows.
 Encoding tokens_of(Name scheme, bool static_scale) {
   Encoding tokens = scheme_of(parse_precision(scheme)).tokens;
@@ -149,10 +153,71 @@ void bind_problems(nb::module_& module) {
       "m"_a, "n"_a, "k"_a, "precision"_a, "static_scale"_a = false);
 }
 
+void construct_experts(Experts* experts, Size top, Size mapped_ids, bool wide_ids, Name router_type,
+                       bool weight_on_input, Name activation, bool interleaved, const Matrix& down,
+                       const Scales& down_scales, bool has_down_bias, bool static_scale) {
+  new (experts) Experts{.top = top,
+                        .mapped_ids = mapped_ids,
+                        .wide_ids = wide_ids,
+                        .router_type = parse_dtype(router_type),
+                        .weight_on_input = weight_on_input,
+                        .activation = parse_expert_activation(activation),
+                        .interleaved = interleaved,
+                        .down = down,
+                        .down_scales = down_scales,
+                        .has_down_bias = has_down_bias,
+                        .static_scale = static_scale};
+}
+
+Problem grouped_problem(Name grouping, Size m, Size n, Size k, Size batch, const Matrix& a, const Matrix& b,
+                        const Matrix& d, const Scales& a_scales, const Scales& b_scales, bool has_bias,
+                        Name bias_type, Size bias_batch_stride, Name activation, bool fast_accum, bool tf32,
+                        bool batch_invariant, bool constant_weights, std::optional<Name> quantize_x,
+                        bool static_scale, const std::optional<Experts>& experts) {
+  return {.m = m,
+          .n = n,
+          .k = k,
+          .batch = batch,
+          .a = a,
+          .b = b,
+          .c = d,
+          .d = d,
+          .a_scales = a_scales,
+          .b_scales = b_scales,
+          .epilogue = {.has_bias = has_bias,
+                       .bias_type = parse_dtype(bias_type),
+                       .bias_batch_stride = bias_batch_stride,
+                       .activation = parse_activation(activation)},
+          .numerics = {.fast_accum = fast_accum, .tf32 = tf32, .batch_invariant = batch_invariant},
+          .constant_weights = constant_weights,
+          .prologue = {.quantize_to = quantize_x ? tokens_of(*quantize_x, static_scale) : Encoding{},
+                       .static_scale = static_scale},
+          .grouping = parse_grouping(grouping),
+          .experts = experts.value_or(Experts{})};
+}
+
+void bind_groups(nb::module_& module) {
+  nb::class_<Scales>(module, "Scales")
+      .def("__init__", &construct_scales, "kind"_a = "none", "order"_a = "row_major", "ld"_a = 0,
+           "batch_stride"_a = 0);
+  nb::class_<Experts>(module, "Experts")
+      .def("__init__", &construct_experts, "top"_a, "mapped_ids"_a, "wide_ids"_a, "router_type"_a,
+           "weight_on_input"_a, "activation"_a, "interleaved"_a, "down"_a, "down_scales"_a, "has_down_bias"_a,
+           "static_scale"_a);
+  module.def("expert_activation_is_gated", [](Name activation) {
+    return Experts{.activation = parse_expert_activation(activation)}.gated();
+  });
+  module.def("grouped_problem", &grouped_problem, "grouping"_a, "m"_a, "n"_a, "k"_a, "batch"_a, "a"_a, "b"_a,
+             "d"_a, "a_scales"_a, "b_scales"_a, "has_bias"_a, "bias_type"_a, "bias_batch_stride"_a,
+             "activation"_a, "fast_accum"_a, "tf32"_a, "batch_invariant"_a, "constant_weights"_a,
+             "quantize_x"_a.none(), "static_scale"_a, "experts"_a.none());
+}
+
 void bind_schemes(nb::module_& module) {
   const auto describe = [](const Encoding& encoding, int ScaleFormat::* block_rows) {
     const ScaleFormat& format = format_of(encoding.scaling);
     nb::dict fields;
+    fields["scaling"] = format.name;
     fields["code_type"] = name_of(encoding.type);
     fields["scale_type"] = encoding.scaling == Scaling::none ? nb::none() : nb::cast(name_of(format.type));
     fields["block_rows"] = format.*block_rows;
@@ -174,11 +239,20 @@ void construct_plan(Plan* plan, const Problem& problem, const Device& device, co
   new (plan) Plan(problem, device, {.table = table, .stream_k = stream_k});
 }
 
+void construct_scalars(Scalars* scalars, float norm_eps, float gain_offset, float gate_slope,
+                       float gate_limit, float up_offset) {
+  new (scalars) Scalars{.norm_eps = norm_eps,
+                        .gain_offset = gain_offset,
+                        .gate_slope = gate_slope,
+                        .gate_limit = gate_limit,
+                        .up_offset = up_offset};
+}
+
 /// A Plan that takes its operands' addresses as a list, in an order that is named once.
 class Launch {
  public:
-  Launch(Plan plan, const std::vector<Name>& operands, float norm_eps, float gain_offset)
-      : plan_(std::move(plan)), norm_eps_(norm_eps), gain_offset_(gain_offset) {
+  Launch(Plan plan, const std::vector<Name>& operands, const Scalars& scalars)
+      : plan_(std::move(plan)), scalars_(scalars) {
     for (const Name name : operands) offsets_.push_back(offset_of_operand(name));
   }
 
@@ -191,16 +265,16 @@ class Launch {
       const auto address = nb::cast<Address>(addresses[i]);
       std::memcpy(reinterpret_cast<std::byte*>(&operands) + offsets_[i], &address, sizeof address);
     }
+    Scalars scalars = scalars_;
+    scalars.alpha = alpha;
+    scalars.beta = beta;
     const nb::gil_scoped_release without_gil;
-    plan_.launch_on_scratch(
-        operands, {.alpha = alpha, .beta = beta, .norm_eps = norm_eps_, .gain_offset = gain_offset_},
-        at(scratch), at(stream));
+    plan_.launch_on_scratch(operands, scalars, at(scratch), at(stream));
   }
 
  private:
   Plan plan_;
-  float norm_eps_;
-  float gain_offset_;
+  Scalars scalars_;
   std::vector<std::size_t> offsets_;
 };
 
@@ -209,8 +283,13 @@ void bind_kernels(nb::module_& module) {
       .def("__init__", &construct_plan, "problem"_a, "device"_a, "table"_a.none(), "stream_k"_a.none())
       .def_prop_ro("workspace_bytes", &Plan::workspace_bytes)
       .def_prop_ro("solution", [](const Plan& plan) { return plan.solution().name(); });
+  constexpr Scalars kUsual;
+  nb::class_<Scalars>(module, "Scalars")
+      .def("__init__", &construct_scalars, "norm_eps"_a = kUsual.norm_eps,
+           "gain_offset"_a = kUsual.gain_offset, "gate_slope"_a = kUsual.gate_slope,
+           "gate_limit"_a = kUsual.gate_limit, "up_offset"_a = kUsual.up_offset);
   nb::class_<Launch>(module, "Launch")
-      .def(nb::init<Plan, const std::vector<Name>&, float, float>())
+      .def(nb::init<Plan, const std::vector<Name>&, const Scalars&>())
       .def("run", &Launch::run);
   module.attr("PACKED_LAYOUT_VERSION") = kPackedLayoutVersion;
   module.def("packed_bytes", &packed_bytes);
@@ -320,6 +399,7 @@ NB_MODULE(_core, module) {
   gemmsmith::bind_devices(module);
   gemmsmith::bind_tables(module);
   gemmsmith::bind_problems(module);
+  gemmsmith::bind_groups(module);
   gemmsmith::bind_schemes(module);
   gemmsmith::bind_kernels(module);
   gemmsmith::bind_norm(module);

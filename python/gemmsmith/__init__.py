@@ -21,6 +21,7 @@ from ._core import (
     find_device,
     table_counts,
 )
+from ._experts import experts, grouped_linear
 from ._functions import linear, matmul, quantize, rms_norm, swiglu
 from ._launch.planning import use_table
 from ._packing import Packed, pack, unpack
@@ -56,11 +57,13 @@ __all__ = [
     "addmm",
     "aiter",
     "devices",
+    "experts",
     "explain",
     "find_device",
     "gemm_a4w4",
     "gemm_a8w8",
     "gemm_a8w8_blockscale",
+    "grouped_linear",
     "hipBlasLt",
     "linear",
     "matmul",

@@ -104,6 +104,52 @@ class Problem:
 
 def make_problem(m: int, n: int, k: int, precision: str, static_scale: bool = False) -> Problem: ...
 
+class Scales:
+    def __init__(
+        self, kind: str = "none", order: str = "row_major", ld: int = 0, batch_stride: int = 0
+    ) -> None: ...
+
+class Experts:
+    def __init__(
+        self,
+        top: int,
+        mapped_ids: int,
+        wide_ids: bool,
+        router_type: str,
+        weight_on_input: bool,
+        activation: str,
+        interleaved: bool,
+        down: Matrix,
+        down_scales: Scales,
+        has_down_bias: bool,
+        static_scale: bool,
+    ) -> None: ...
+
+def expert_activation_is_gated(activation: str, /) -> bool: ...
+def grouped_problem(
+    grouping: str,
+    m: int,
+    n: int,
+    k: int,
+    batch: int,
+    a: Matrix,
+    b: Matrix,
+    d: Matrix,
+    a_scales: Scales,
+    b_scales: Scales,
+    has_bias: bool,
+    bias_type: str,
+    bias_batch_stride: int,
+    activation: str,
+    fast_accum: bool,
+    tf32: bool,
+    batch_invariant: bool,
+    constant_weights: bool,
+    quantize_x: str | None,
+    static_scale: bool,
+    experts: Experts | None,
+) -> Problem: ...
+
 class Plan:
     def __init__(
         self, problem: Problem, device: Device, table: Table | None, stream_k: bool | None
@@ -113,10 +159,18 @@ class Plan:
     @property
     def solution(self) -> str: ...
 
-class Launch:
+class Scalars:
     def __init__(
-        self, plan: Plan, operands: Sequence[str], norm_eps: float, gain_offset: float, /
+        self,
+        norm_eps: float = ...,
+        gain_offset: float = ...,
+        gate_slope: float = ...,
+        gate_limit: float = ...,
+        up_offset: float = ...,
     ) -> None: ...
+
+class Launch:
+    def __init__(self, plan: Plan, operands: Sequence[str], scalars: Scalars, /) -> None: ...
     def run(self, addresses: list[int], alpha: float, beta: float, scratch: int, stream: int, /) -> None: ...
 
 def packed_bytes(problem: Problem, device: Device, /) -> int: ...

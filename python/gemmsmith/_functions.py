@@ -2,8 +2,8 @@
 
 from ._core import InputError
 from ._launch.activation import swiglu_directly
+from ._launch.dense import Options
 from ._launch.norm import NormOptions, normalize_directly
-from ._launch.planning import Options
 from ._launch.products import multiply
 from ._launch.quantization import quantize_directly
 from ._launch.types import DType, Tensor
@@ -142,10 +142,14 @@ def quantize(
     scheme: str,
     *,
     weight: bool = False,
+    gated: bool | None = None,
     global_scale: Tensor | None = None,
     static_scale: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The codes and scales of tokens [..., K], or of weights [N, K].
+    """The codes and scales of tokens [..., K], or of weights [N, K] or [E, N, K].
+
+    Each expert is quantised by itself. `gated` says that its rows are the gate's and then the up
+    projection's, which share no block of scales.
 
     With "nvfp4", `global_scale` is one float32 that receives the tensor's scale. Without it, values that
     the block scales alone cannot carry are refused. `static_scale` is one float32 that is taken as the
@@ -155,8 +159,8 @@ def quantize(
     if needs_operator(tensor, (tensor, scalar)):
         from ._operators import calls
 
-        return calls.quantize(tensor, scheme, weight, global_scale, static_scale)
-    return quantize_directly(tensor, scheme, weight, scalar, is_static)
+        return calls.quantize(tensor, scheme, weight, global_scale, static_scale, gated)
+    return quantize_directly(tensor, scheme, weight, scalar, is_static, gated)
 
 
 def rms_norm(

@@ -1,5 +1,6 @@
 """Weights laid out once, in the order in which a device's kernels read them."""
 
+from math import prod
 from typing import NamedTuple
 
 from . import _core
@@ -22,10 +23,9 @@ class Packed(NamedTuple):
         return Packing.parse(self.layout).version
 
     @property
-    def shape(self) -> tuple[int, int]:
+    def shape(self) -> tuple[int, ...]:
         """Of the plain weights."""
-        packing = Packing.parse(self.layout)
-        return packing.rows, packing.columns
+        return Packing.parse(self.layout).shape
 
     @property
     def gated(self) -> bool:
@@ -33,9 +33,9 @@ class Packed(NamedTuple):
 
 
 def pack(weight: Tensor, w_scale: Tensor | None = None, *, gated: bool = False) -> Packed:
-    """Copies weights [N, K] and their scales for `linear`. One packing serves every number of tokens.
+    """Copies weights [N, K] or [E, N, K] and their scales. One packing serves every number of tokens.
 
-    `gated` weights are those of `activation="swiglu"`. Returns when the copy is complete.
+    `gated` weights have the gate's rows, then the up projection's. Returns when the copy is complete.
     """
     library = LIBRARIES[type(weight)]
     tensors = {"weight": weight} if w_scale is None else {"weight": weight, "w_scale": w_scale}
@@ -43,10 +43,13 @@ def pack(weight: Tensor, w_scale: Tensor | None = None, *, gated: bool = False) 
     layouts = dict(zip(tensors, map(Layout.of, raws), strict=True))
     device = device_of(common_device(layouts), library.threads())
     layout = layouts["weight"]
-    if len(layout.shape) != 2:
-        raise InputError(f"weight has shape {list(layout.shape)}, but must be [N, K]")
-    rows, columns = layout.shape
-    matrices, copy = readable(layout, (), (rows,), (columns,))
+    shape = layout.shape
+    if len(shape) not in (2, 3):
+        raise InputError(f"weight has shape {list(shape)}, but must be [N, K] or [E, N, K]")
+    matrices, copy = readable(layout, shape[:-2], shape[-2:-1], shape[-1:])
+    if matrices.batch_stride == 0 and prod(shape[:-2]) > 1:
+        # Experts that share their memory still get a matrix each.
+        matrices, copy = readable(layout.dense(shape), shape[:-2], shape[-2:-1], shape[-1:])[0], shape
     source = weight
     if copy is not None:
         source = library.dense_copy(weight, copy)
@@ -54,9 +57,7 @@ def pack(weight: Tensor, w_scale: Tensor | None = None, *, gated: bool = False) 
     if w_scale is not None:
         w_scale = LIBRARIES[type(w_scale)].snapshot(w_scale)
 
-    packing = Packing(
-        _core.PACKED_LAYOUT_VERSION, device.id.partition(":")[0], layout.type, rows, columns, gated
-    )
+    packing = Packing(_core.PACKED_LAYOUT_VERSION, device.id.partition(":")[0], layout.type, shape, gated)
     problem = packing.problem(matrices)
     data = library.empty(weight, (_core.packed_bytes(problem, device),), "u8")
     _core.pack(problem, address, library.address(data), device, library.stream(weight))
@@ -72,7 +73,7 @@ def unpack(packed: Packed) -> tuple[Tensor, Tensor | None]:
     address, raw = library.describe(data)
     layout = Layout.of(raw)
     packing.check(layout)
-    weight = library.empty(data, (packing.rows, packing.columns), packing.type)
+    weight = library.empty(data, packing.shape, packing.type)
     device = device_of(layout.device, library.threads())
     _core.unpack(packing.problem(), address, library.address(weight), device, library.stream(data))
     scale = packed.scale

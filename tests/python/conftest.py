@@ -5,7 +5,7 @@ from collections.abc import Generator
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("expert_oracle", "support")
 
 from support import Arrays, torch_on  # noqa: E402
 

@@ -12,7 +12,7 @@ LAYERS = [
     {"_launch", "_programs"},
     {"_packing", "_watching"},
     {"_operators"},
-    {"_functions", "_tuning"},
+    {"_experts", "_functions", "_tuning"},
     {"aiter", "hipblaslt", "tritonblas", "torch"},
     {"__init__", "__main__"},
 ]

@@ -40,6 +40,11 @@ class NumPy(Library):
         home = self._module if hasattr(self._module, name) else importlib.import_module("ml_dtypes")
         return self._module.empty(shape, getattr(home, name))
 
+    def zeros(self, like: Tensor, shape: Shape, type: str) -> Tensor:
+        made = self.empty(like, shape, type)
+        made.fill(0)
+        return made
+
     def dense_copy(self, tensor: Tensor, shape: Shape) -> Tensor:
         return self._module.broadcast_to(tensor, shape).copy(order="C")
 
@@ -66,6 +71,10 @@ class CuPy(NumPy):
     def empty(self, like: Tensor, shape: Shape, type: str) -> Tensor:
         with like.device:
             return super().empty(like, shape, type)
+
+    def zeros(self, like: Tensor, shape: Shape, type: str) -> Tensor:
+        with like.device:
+            return super().zeros(like, shape, type)
 
     def dense_copy(self, tensor: Tensor, shape: Shape) -> Tensor:
         with tensor.device:
@@ -110,6 +119,9 @@ class DLPack(Library):
         place = ({"cpu": 1, "cuda": 2, "hip": 10}[kind], int(index or 0))
         device = _core.find_device(self._device(like))
         return _core.allocate(device, prod(shape) * TYPES[type].size, shape, TYPES[type].dlpack, place)
+
+    # The library's own memory starts as zeros.
+    zeros = empty
 
     def dense_copy(self, tensor: Tensor, shape: Shape) -> Tensor:
         raise InputError(

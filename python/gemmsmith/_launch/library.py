@@ -21,6 +21,9 @@ class Library(ABC):
     def empty(self, like: Tensor, shape: Shape, type: str) -> Tensor: ...
 
     @abstractmethod
+    def zeros(self, like: Tensor, shape: Shape, type: str) -> Tensor: ...
+
+    @abstractmethod
     def dense_copy(self, tensor: Tensor, shape: Shape) -> Tensor:
         """A row-major copy, broadcast to `shape`."""
 

@@ -1,11 +1,12 @@
 """The line of text that says how to read packed weights."""
 
 import re
+from math import prod
 from typing import NamedTuple
 
 from .. import _core
 from .._core import InputError
-from .layouts import Layout, Matrices
+from .layouts import Layout, Matrices, Shape
 from .types import FOUR_BIT, TYPES
 
 
@@ -15,24 +16,30 @@ class Packing(NamedTuple):
     version: int
     kind: str  # Of device.
     type: str
-    rows: int
-    columns: int
+    shape: Shape  # [N, K] or [E, N, K].
     gated: bool
 
     def __str__(self) -> str:
-        return f"v{self.version} {self.kind} {self.type} {self.rows}x{self.columns}" + " gated" * self.gated
+        sizes = "x".join(map(str, self.shape))
+        return f"v{self.version} {self.kind} {self.type} {sizes}" + " gated" * self.gated
 
     @staticmethod
     def parse(text: str) -> "Packing":
-        found = re.fullmatch(r"v(\d{1,9}) (\w+) (\w+) (\d{1,17})x(\d{1,17})( gated)?", text)
+        found = re.fullmatch(r"v(\d{1,9}) (\w+) (\w+) (\d{1,17}(?:x\d{1,17}){1,2})( gated)?", text)
         if not found or found[3] not in TYPES:
             raise InputError(f"the packed weights' layout is {text[:80]!r}, which `pack` did not write")
-        return Packing(int(found[1]), found[2], found[3], int(found[4]), int(found[5]), bool(found[6]))
+        shape = tuple(int(size) for size in found[4].split("x"))
+        return Packing(int(found[1]), found[2], found[3], shape, bool(found[5]))
+
+    def matrix(self) -> _core.Matrix:
+        """The packed weights as an operand."""
+        one_each = int(prod(self.shape[:-2]) > 1)
+        return _core.Matrix("e2m1" if self.type in FOUR_BIT else self.type, "packed", 0, one_each)
 
     def problem(self, plain: Matrices | None = None) -> _core.Problem:
         """Any product with these weights."""
-        plain = plain or Matrices(self.type, True, self.columns, 0, 16)
-        n, k, tokens, scales = self.rows, self.columns, self.type, None
+        (n, k), batch, tokens, scales = self.shape[-2:], prod(self.shape[:-2]), self.type, None
+        plain = plain or Matrices(self.type, True, k, n * k if batch > 1 else 0, 16)
         if self.type in FOUR_BIT:
             k, tokens, blocks = 2 * k, "bf16", -(-k // 16)
             scales = _core.ScaleShape("e8m0", n, blocks, blocks, 1)
@@ -42,7 +49,8 @@ class Packing(NamedTuple):
             k,
             a=_core.Matrix(tokens, "row_major", k),
             b=plain.native(transposed=True),
-            d=_core.Matrix("f64" if self.type == "f64" else "f32", "row_major", n),
+            d=_core.Matrix("f64" if self.type == "f64" else "f32", "row_major", n, n if batch > 1 else 0),
+            batch=batch,
             b_scales=scales,
             activation="swiglu" if self.gated else "none",
         )

@@ -2,11 +2,11 @@
 
 from .layouts import RawLayout
 from .libraries import LIBRARIES, describe_all
-from .planning import Call, Options, plan_call
+from .planning import AnyOptions, Call, plan_call
 from .types import Tensor, Tensors
 
 
-def multiply(tensors: Tensors, options: Options, alpha: float, beta: float) -> Tensor:
+def multiply(tensors: Tensors, options: AnyOptions, alpha: float, beta: float) -> Tensor:
     x, out = tensors["x"], tensors.get("out")
     library = LIBRARIES[type(x)]
     addresses, layouts = describe_all(library, tensors)
@@ -15,15 +15,19 @@ def multiply(tensors: Tensors, options: Options, alpha: float, beta: float) -> T
         call = plan_call(options, library, library.threads(), False, *tensors, *layouts)
     else:
         call = plan_call(options, library, 0, x_type == "f32" and library.allows_tf32(), *tensors, *layouts)
-    launch, workspace_bytes, shape, result_type, copies, writes_out, _ = call
+    launch, workspace_bytes, shape, result_type, copies, writes_out, _, leaves_rows, starts_at_zero = call
     made = None
     if out is None:
-        made = library.empty(x, shape, result_type)
+        made = (
+            library.zeros(x, shape, result_type) if starts_at_zero else library.empty(x, shape, result_type)
+        )
         addresses.append(library.address(made))
     else:
         LIBRARIES[type(out)].will_write(out)
         if not writes_out or _overlaps_an_input(call, tensors, addresses, layouts):
             inputs = {name: tensor for name, tensor in tensors.items() if name != "out"}
+            if leaves_rows:
+                inputs["out"] = LIBRARIES[type(out)].dense_copy(out, shape)
             result = multiply(inputs, options._replace(out_dtype=result_type), alpha, beta)
             LIBRARIES[type(out)].assign(out, result)
             return out

@@ -54,6 +54,9 @@ class PyTorch(Library):
         # PyTorch parses the first form a microsecond sooner.
         return like.new_empty(*shape) if shape and dtype is like.dtype else like.new_empty(shape, dtype=dtype)
 
+    def zeros(self, like: torch.Tensor, shape: Shape, type: str) -> torch.Tensor:
+        return like.new_zeros(shape, dtype=DTYPES[type])
+
     def dense_copy(self, tensor: torch.Tensor, shape: Shape) -> torch.Tensor:
         # Some of the one-byte types have no kernel for copying.
         source = tensor.detach().view(torch.uint8) if tensor.itemsize == 1 else tensor.detach()

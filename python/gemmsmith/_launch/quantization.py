@@ -12,14 +12,36 @@ from .schemes import Encoding, check_scalar, encoding_of
 from .types import TYPES, Tensor
 
 
-def quantized_shapes(shape: Shape, scheme: str, weight: bool, is_static: bool) -> tuple[Shape, Shape]:
+def quantized_shapes(
+    shape: Shape, scheme: str, weight: bool, is_static: bool, gated: bool | None
+) -> tuple[Shape, Shape]:
     """Returns those of the codes and of the scales."""
     encoding = encoding_of(scheme, weight, is_static)
-    if not shape or (weight and len(shape) != 2):
+    if not shape or (weight and len(shape) not in (2, 3)):
+        expected = "[N, K] or [E, N, K]" if weight else "[..., K]"
+        raise InputError(f"the tensor has shape {list(shape)}, but must be {expected}")
+    are_experts = weight and len(shape) == 3
+    if gated and (not are_experts or shape[1] % 2):
         raise InputError(
-            f"the tensor has shape {list(shape)}, but must be {'[N, K]' if weight else '[..., K]'}"
+            f"the tensor has shape {list(shape)} and weight is {weight}, but gated is for weights [E, 2I, H]"
         )
-    return encoding.shapes(shape)
+    if not are_experts:
+        return encoding.shapes(shape)
+    codes, scales = encoding.shapes(shape[1:], bool(gated))
+    if gated is None and _halves_go_unnoticed(encoding, shape[1:]):
+        raise InputError(
+            f"the weights have shape {list(shape)}, whose {scheme} scales have the same shape with and "
+            "without halves; pass gated=True for the gate's rows before the up projection's, or gated=False"
+        )
+    return (shape[0], *codes), (shape[0], *scales)
+
+
+def _halves_go_unnoticed(encoding: Encoding, shape: Shape) -> bool:
+    """Whether `experts` could not tell that the scales were made for other blocks than it reads."""
+    splits_a_block = (
+        encoding.block_rows > 1 and shape[0] % 2 == 0 and shape[0] // 2 % encoding.block_rows != 0
+    )
+    return splits_a_block and encoding.shapes(shape, True) == encoding.shapes(shape, False)
 
 
 def check_tensor_scale(encoding: Encoding, layout: Layout, is_static: bool) -> None:
@@ -38,24 +60,45 @@ class _Job(NamedTuple):
     data_type: str
     scale_type: str
     scalar_is_scale: bool  # A static scale is the only one, and no global scale beside others.
+    parts: list[tuple[int, int, int]]  # The bytes before each matrix's values, codes and scales.
 
 
 @functools.lru_cache(maxsize=8192)
 def _plan(
-    scheme: str, weight: bool, is_static: bool, threads: int, raw: RawLayout, scalar: RawLayout | None = None
+    scheme: str,
+    weight: bool,
+    is_static: bool,
+    gated: bool | None,
+    threads: int,
+    raw: RawLayout,
+    scalar: RawLayout | None = None,
 ) -> _Job:
     layout = Layout.of(raw)
-    shapes = quantized_shapes(layout.shape, scheme, weight, is_static)
+    shapes = quantized_shapes(layout.shape, scheme, weight, is_static, gated)
     encoding = encoding_of(scheme, weight)
+    batch = layout.shape[:-2] if weight else ()
     if layout.type not in ("f32", "f16", "bf16"):
         raise InputError(f"the tensor is {TYPES[layout.type].name}, but must be float32, float16 or bfloat16")
     if scalar is not None:
+        if batch:
+            raise InputError("a scale for the whole tensor is given, but weights [E, N, K] take none")
         common_device(
             {"the tensor": layout, "static_scale" if is_static else "global_scale": Layout.of(scalar)}
         )
         check_tensor_scale(encoding, Layout.of(scalar), is_static)
-    matrices, copy = readable(layout, (), layout.shape[:-1], layout.shape[-1:])
-    lines, k = prod(layout.shape[:-1]), layout.shape[-1]
+    rows, k = layout.shape[len(batch) : -1], layout.shape[-1]
+    matrices, copy = readable(layout, batch, rows, (k,))
+    halves = 2 if gated and encoding.block_rows > 1 else 1
+    lines, count = prod(rows) // halves, prod(batch) * halves
+    half_stride = lines * (matrices.ld if matrices.by_rows else 1)
+    parts = [
+        (
+            (part // halves * matrices.batch_stride + part % halves * half_stride) * TYPES[layout.type].size,
+            part * prod(shapes[0]) // count,
+            part * prod(shapes[1]) // count * TYPES[encoding.scale_storage].size,
+        )
+        for part in range(count)
+    ]
     problem = _core.make_problem(*((1, lines) if weight else (lines, 1)), k, scheme, is_static)
     values, device = matrices.native(transposed=weight), device_of(layout.device, threads)
     return _Job(
@@ -67,18 +110,24 @@ def _plan(
         encoding.code_storage,
         encoding.scale_storage,
         is_static and not encoding.has_global_scale,
+        parts,
     )
 
 
 def quantize_directly(
-    tensor: Tensor, scheme: str, weight: bool, tensor_scale: Tensor | None, is_static: bool
+    tensor: Tensor,
+    scheme: str,
+    weight: bool,
+    tensor_scale: Tensor | None,
+    is_static: bool,
+    gated: bool | None,
 ) -> tuple[Tensor, Tensor]:
     """The scale of the whole tensor is read if it `is_static`, and otherwise written."""
     library = LIBRARIES[type(tensor)]
     tensors = {"tensor": tensor} if tensor_scale is None else {"tensor": tensor, "the scale": tensor_scale}
     addresses, layouts = describe_all(library, tensors)
     values, scalar = addresses[0], 0 if tensor_scale is None else addresses[1]
-    job = _plan(scheme, weight, is_static, library.threads(), *layouts)
+    job = _plan(scheme, weight, is_static, gated, library.threads(), *layouts)
     if tensor_scale is not None and not is_static:
         LIBRARIES[type(tensor_scale)].will_write(tensor_scale)
     if job.copy is not None:
@@ -88,7 +137,7 @@ def quantize_directly(
     scale = None if job.scalar_is_scale else library.empty(tensor, job.scale_shape, job.scale_type)
     codes, scales = library.address(data), scalar if scale is None else library.address(scale)
     stream = library.stream(tensor)
-    _core.quantize(
-        job.problem, weight, values, job.values, codes, scales, scalar, is_static, job.device, stream
-    )
+    for to_values, to_codes, to_scales in job.parts:
+        source, targets = values + to_values, (codes + to_codes, scales + to_scales, scalar)
+        _core.quantize(job.problem, weight, source, job.values, *targets, is_static, job.device, stream)
     return library.finish(tensor, data), tensor_scale if scale is None else library.finish(tensor, scale)

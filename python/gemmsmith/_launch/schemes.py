@@ -14,6 +14,7 @@ _STORAGE = {"e2m1": "u8", "e8m0": "u8"}
 class Encoding(NamedTuple):
     """How one input is quantised. A block size of 0 takes the whole axis."""
 
+    scaling: str
     code_type: str
     scale_type: str
     block_rows: int
@@ -28,14 +29,15 @@ class Encoding(NamedTuple):
     def scale_storage(self) -> str:
         return _STORAGE.get(self.scale_type, self.scale_type)
 
-    def shapes(self, shape: Shape) -> tuple[Shape, Shape]:
-        """Those of the codes and of the scales, for values of this shape."""
+    def shapes(self, shape: Shape, halves: bool = False) -> tuple[Shape, Shape]:
+        """Those of the codes and of the scales, for values of this shape. `halves` share no block."""
         rows, k = shape[:-1], shape[-1]
         codes = (*rows, (k + 1) // 2 if self.code_type == "e2m1" else k)
         if self.block_rows == 0:
             return codes, (1,)
         if self.block_rows > 1:
-            rows = (_blocks(rows[0], self.block_rows),)
+            parts = 2 if halves else 1
+            rows = (parts * _blocks(rows[0] // parts, self.block_rows),)
         return codes, (*rows, _blocks(k, self.block_k) if self.block_k else 1)
 
 
@@ -62,7 +64,7 @@ def encoding_of(scheme: str, weight: bool, is_static: bool = False) -> Encoding:
         return encoding
     if encoding.block_k:
         raise InputError(f"a static scale is given, but {scheme} measures one for each block")
-    return encoding._replace(block_rows=0)
+    return encoding._replace(scaling="tensor", block_rows=0)
 
 
 def check_scalar(name: str, layout: Layout) -> None:

@@ -32,6 +32,7 @@ TYPES = {
     "e2m1": ElementType("float4_e2m1fn_x2", 1, (17, 4, 2)),
     "i8": ElementType("int8", 1, (0, 8, 1)),
     "i32": ElementType("int32", 4, (0, 32, 1)),
+    "i64": ElementType("int64", 8, (0, 64, 1)),
     "u8": ElementType("uint8", 1, (1, 8, 1)),
 }
 FOUR_BIT = ("u8", "e2m1")

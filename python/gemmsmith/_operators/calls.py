@@ -4,19 +4,21 @@ import torch
 from torch import Tensor
 
 from .._core import InputError
+from .._launch.dense import Options
+from .._launch.groups import ExpertOptions, GroupOptions
 from .._launch.norm import NormOptions, result_layouts
-from .._launch.planning import Options
+from .._launch.planning import AnyOptions
 from .._launch.products import multiply
 from .._launch.pytorch import DTYPES
 from .._launch.types import Tensors, type_of
 from .._watching import is_transformed, needs_operator
-from . import definitions, transforms
+from . import definitions, groups, transforms
 
 _SCALES = ("x_scale", "w_scale", "x_global_scale", "w_global_scale")
 _AUTOCAST_TYPES = (torch.float32, torch.float16, torch.bfloat16)
 
 
-def _dtype_for(options: Options, out: Tensor | None) -> torch.dtype | None:
+def _dtype_for(options: AnyOptions, out: Tensor | None) -> torch.dtype | None:
     if options.out_dtype is None:
         return None if out is None else out.dtype
     wanted = options.out_dtype
@@ -132,12 +134,57 @@ def product(tensors: Tensors, options: Options, alpha: float, beta: float) -> Te
     return _deliver(result, out)
 
 
+def experts(tensors: Tensors, options: ExpertOptions) -> Tensor:
+    groups.refuse_transforms(is_transformed(torch))
+    out = tensors.get("out")
+    result = groups.experts(
+        **{name: tensor for name, tensor in tensors.items() if name != "out"},
+        activation=options.activation,
+        out_dtype=_dtype_for(options, out),
+        batch_invariant=options.batch_invariant,
+        fast_accum=options.fast_accum,
+        constant_weights=options.constant_weights,
+        quantize_x=options.quantize_x,
+        w1_packing=options.w1_packing,
+        w2_packing=options.w2_packing,
+        interleaved=options.interleaved,
+        weight_on_input=options.weight_on_input,
+        gate_slope=float(options.gate_slope),
+        gate_limit=None if options.gate_limit is None else float(options.gate_limit),
+        up_offset=float(options.up_offset),
+    )
+    return _deliver(result, out)
+
+
+def grouped_linear(tensors: Tensors, options: GroupOptions, alpha: float) -> Tensor:
+    groups.refuse_transforms(is_transformed(torch))
+    out = tensors.get("out")
+    result = groups.grouped_linear(
+        **{name: tensor for name, tensor in tensors.items() if name != "out"},
+        other_rows=out,
+        packing=options.packing,
+        activation=options.activation,
+        out_dtype=_dtype_for(options, out),
+        alpha=float(alpha),
+        batch_invariant=options.batch_invariant,
+        fast_accum=options.fast_accum,
+        constant_weights=options.constant_weights,
+        quantize_x=options.quantize_x,
+    )
+    return _deliver(result, out)
+
+
 def quantize(
-    tensor: Tensor, scheme: str, weight: bool, global_scale: Tensor | None, static_scale: Tensor | None
+    tensor: Tensor,
+    scheme: str,
+    weight: bool,
+    global_scale: Tensor | None,
+    static_scale: Tensor | None,
+    gated: bool | None = None,
 ) -> tuple[Tensor, Tensor]:
     given = None if static_scale is None else static_scale.detach()
     data, scale, scalar = definitions.quantize(
-        tensor.detach(), scheme, weight, global_scale is not None, given
+        tensor.detach(), scheme, weight, global_scale is not None, given, gated
     )
     if global_scale is not None:
         _deliver(scalar.reshape(global_scale.shape), global_scale)

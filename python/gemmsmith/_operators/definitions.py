@@ -5,9 +5,9 @@ from torch import Tensor
 
 from .._core import InputError, Unsupported
 from .._launch.activation import swiglu_directly
+from .._launch.dense import Options
 from .._launch.norm import NormOptions, normalize_directly, result_layouts
 from .._launch.packing import Packing
-from .._launch.planning import Options
 from .._launch.products import multiply
 from .._launch.pytorch import DTYPES, PyTorch
 from .._launch.quantization import quantize_directly, quantized_shapes
@@ -17,7 +17,7 @@ from .._packing import Packed, unpack
 from .dequantize import dequantize
 
 
-def _given(**tensors: Tensor | None) -> dict[str, Tensor]:
+def given(**tensors: Tensor | None) -> dict[str, Tensor]:
     return {name: tensor for name, tensor in tensors.items() if tensor is not None}
 
 
@@ -49,7 +49,7 @@ def matmul(
         batch_invariant=batch_invariant,
         stream_k=stream_k,
     )
-    return multiply(_given(x=a, weight=b, bias=bias, c=c), options, alpha, beta)
+    return multiply(given(x=a, weight=b, bias=bias, c=c), options, alpha, beta)
 
 
 @torch.library.custom_op("gemmsmith::linear", mutates_args=())
@@ -88,7 +88,7 @@ def linear(
         norm_eps=norm_eps,
         norm_offset=norm_offset,
     )
-    tensors = _given(
+    tensors = given(
         x=x,
         weight=weight,
         bias=bias,
@@ -104,12 +104,17 @@ def linear(
 
 @torch.library.custom_op("gemmsmith::quantize", mutates_args=())
 def quantize(
-    tensor: Tensor, scheme: str, weight: bool, with_global_scale: bool, static_scale: Tensor | None = None
+    tensor: Tensor,
+    scheme: str,
+    weight: bool,
+    with_global_scale: bool,
+    static_scale: Tensor | None = None,
+    gated: bool | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The third result is empty unless `with_global_scale`."""
     scalar = tensor.new_empty(int(with_global_scale), dtype=torch.float32)
-    given = scalar if with_global_scale else static_scale
-    codes, scales = quantize_directly(tensor, scheme, weight, given, static_scale is not None)
+    of_tensor = scalar if with_global_scale else static_scale
+    codes, scales = quantize_directly(tensor, scheme, weight, of_tensor, static_scale is not None, gated)
     # A result may not be an input.
     return codes, scales.reshape(1).clone() if scales is static_scale else scales, scalar
 
@@ -127,8 +132,8 @@ def rms_norm(
 ) -> list[Tensor]:
     """The results are those that exist of the values or codes, the scales, the sum and the global scale."""
     _refuse_tangents()
-    written = _given(global_scale=x.new_empty(1, dtype=torch.float32) if with_global_scale else None)
-    tensors = _given(x=x, gain=gain, residual=residual, static_scale=static_scale) | written
+    written = given(global_scale=x.new_empty(1, dtype=torch.float32) if with_global_scale else None)
+    tensors = given(x=x, gain=gain, residual=residual, static_scale=static_scale) | written
     made = normalize_directly(tensors, NormOptions(eps=eps, offset=offset, quantize=quantize))
     return [*made.values(), *written.values()]
 
@@ -154,16 +159,14 @@ def real_values(
 # Shapes of the results. The sizes may be symbols.
 
 
-def _check_devices(first: Tensor, *others: Tensor | None) -> None:
+def check_devices(first: Tensor, *others: Tensor | None) -> None:
     """One input on `meta` brings a call here, even if the others are real."""
     for other in others:
         if other is not None and other.device != first.device:
             raise InputError(f"an input is on {other.device}, but the first is on {first.device}")
 
 
-def _new_result(
-    first: Tensor, shape: list[int], scaled: bool, activation: str | None, dtype: DType
-) -> Tensor:
+def new_result(first: Tensor, shape: list[int], scaled: bool, activation: str | None, dtype: DType) -> Tensor:
     if activation is not None and activation.lower() == "swiglu":
         shape[-1] //= 2
     usual = DTYPES[result_type(type_of(first.dtype), scaled, PyTorch.quantized_result)]
@@ -182,10 +185,10 @@ def _(
     out_dtype: torch.dtype | None = None,
     *_: object,
 ) -> Tensor:
-    _check_devices(a, b, bias, c)
+    check_devices(a, b, bias, c)
     batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])  # type: ignore[no-untyped-call]
     shape = [*batch, *a.shape[-2:-1], *b.shape[1:][-1:]]
-    return _new_result(a, shape, False, activation, out_dtype)
+    return new_result(a, shape, False, activation, out_dtype)
 
 
 @linear.register_fake
@@ -203,19 +206,26 @@ def _(
     out_dtype: torch.dtype | None = None,
     *rest: object,
 ) -> Tensor:
-    _check_devices(x, weight, bias, x_scale, w_scale, x_global_scale, w_global_scale)
-    _check_devices(x, *(each for each in rest if isinstance(each, Tensor)))
-    n = weight.shape[0] if packing is None else Packing.parse(packing).rows
-    return _new_result(
+    check_devices(x, weight, bias, x_scale, w_scale, x_global_scale, w_global_scale)
+    check_devices(x, *(each for each in rest if isinstance(each, Tensor)))
+    n = weight.shape[0] if packing is None else Packing.parse(packing).shape[0]
+    return new_result(
         x, [*x.shape[:-1], n], x_scale is not None or w_scale is not None, activation, out_dtype
     )
 
 
 @quantize.register_fake
 def _(
-    tensor: Tensor, scheme: str, weight: bool, with_global_scale: bool, static_scale: Tensor | None = None
+    tensor: Tensor,
+    scheme: str,
+    weight: bool,
+    with_global_scale: bool,
+    static_scale: Tensor | None = None,
+    gated: bool | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    data_shape, scale_shape = quantized_shapes(tuple(tensor.shape), scheme, weight, static_scale is not None)
+    data_shape, scale_shape = quantized_shapes(
+        tuple(tensor.shape), scheme, weight, static_scale is not None, gated
+    )
     encoding = encoding_of(scheme, weight)
     return (
         tensor.new_empty(data_shape, dtype=DTYPES[encoding.code_storage]),
@@ -235,7 +245,7 @@ def _(
     quantize: str | None = None,
     with_global_scale: bool = False,
 ) -> list[Tensor]:
-    _check_devices(x, gain, residual, static_scale)
+    check_devices(x, gain, residual, static_scale)
     layouts = result_layouts(tuple(x.shape), type_of(x.dtype), quantize, static_scale is not None)
     results = [x.new_empty(shape, dtype=DTYPES[type]) for shape, type in layouts.values()]
     if residual is not None:
@@ -252,10 +262,10 @@ def _(input: Tensor) -> Tensor:
 def _(
     data: Tensor, scale: Tensor | None, global_scale: Tensor | None, packing: str | None, dtype: torch.dtype
 ) -> Tensor:
-    _check_devices(data, scale, global_scale)
+    check_devices(data, scale, global_scale)
     shape, type = list(data.shape), type_of(data.dtype)
     if packing is not None:
         plain = Packing.parse(packing)
-        shape, type = [plain.rows, plain.columns], plain.type
+        shape, type = list(plain.shape), plain.type
     shape[-1] *= 2 if type in ("u8", "e2m1") else 1
     return data.new_empty(shape, dtype=dtype)

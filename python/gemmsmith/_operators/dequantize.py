@@ -16,9 +16,19 @@ _E2M1 = [sign * size for sign in (1.0, -1.0) for size in (0.0, 0.5, 1.0, 1.5, 2.
 
 
 def dequantize(
-    data: torch.Tensor, scale: torch.Tensor | None, global_scale: torch.Tensor | None = None
+    data: torch.Tensor,
+    scale: torch.Tensor | None,
+    global_scale: torch.Tensor | None = None,
+    *,
+    gated: bool = False,
 ) -> torch.Tensor:
     """The float32 values of what `quantize` returned. 4-bit rows come back with an even length."""
+    if scale is not None and _has_scales_for_each_expert(data, scale):
+        experts, rows, _ = data.shape
+        if gated and scale.dim() == 3 and scale.shape[1] > 1:
+            data, scale = (each.reshape(2 * experts, -1, each.shape[2]) for each in (data, scale))
+        matrices = [dequantize(*matrix, global_scale) for matrix in zip(data, scale, strict=True)]
+        return torch.stack(matrices).view(experts, rows, -1)
     if data.dtype in (torch.uint8, torch.float4_e2m1fn_x2):
         codes = data.view(torch.uint8).long()
         numbers = torch.tensor(_E2M1, dtype=torch.float32, device=data.device)
@@ -29,6 +39,12 @@ def dequantize(
         lines = values.reshape(-1, values.shape[-1])
         values = (lines * _spread(scale, *lines.shape)).reshape(values.shape)
     return values if global_scale is None else values * global_scale.reshape(())
+
+
+def _has_scales_for_each_expert(data: torch.Tensor, scale: torch.Tensor) -> bool:
+    """Scales for each row need no such care, whatever the rows are."""
+    is_stack = data.dim() == 3 and data.numel() != 0 and scale.shape[:1] == data.shape[:1]
+    return is_stack and scale.shape[:2] != data.shape[:2]
 
 
 def _spread(scale: torch.Tensor, lines: int, k: int) -> torch.Tensor:

@@ -3,6 +3,7 @@
 The functions are those of the package itself. They call the operators whenever PyTorch has to see a call.
 """
 
+from .._experts import experts, grouped_linear
 from .._functions import linear, matmul, quantize, swiglu
 from .._operators.dequantize import dequantize
 from .._packing import Packed, pack, unpack
@@ -15,6 +16,8 @@ __all__ = [
     "Packed",
     "Report",
     "dequantize",
+    "experts",
+    "grouped_linear",
     "linear",
     "matmul",
     "optimize",

@@ -166,7 +166,7 @@ def _new_result(
     gain: Tensor | None,
     eps: float,
 ) -> Tensor:
-    height = sum(weight.shape[0] for weight in weights) if layout is None else Packing.parse(layout).rows
+    height = sum(weight.shape[0] for weight in weights) if layout is None else Packing.parse(layout).shape[0]
     return x.new_empty([*x.shape[:-1], height // 2 if activation == "swiglu" else height])
 
 
