@@ -19,7 +19,7 @@ endif()
 # Machine LICM would keep the epilogue's constants in registers throughout, and spill for them.
 set(source ${CMAKE_CURRENT_SOURCE_DIR}/kernels/entry_points.hip)
 # With only the device's side to compile, clang writes no list of dependencies.
-file(GLOB headers CONFIGURE_DEPENDS kernels/*.hpp ../*.hpp ${PROJECT_SOURCE_DIR}/include/gemmsmith/*.hpp
+file(GLOB headers CONFIGURE_DEPENDS kernels/*.hpp ../*.hpp ../experts/*.hpp ${PROJECT_SOURCE_DIR}/include/gemmsmith/*.hpp
      ${PROJECT_SOURCE_DIR}/include/gemmsmith/stages/common/*.hpp)
 set(code_objects "")
 foreach(target gfx942 gfx950 gfx1201)

@@ -44,17 +44,19 @@ std::vector<Config> schedules_to_try(const Problem& problem, const Instance& ins
 template <typename Visit>
 void for_each_candidate(const Problem& problem, const Device& device, const Visit& visit) {
   const Target target = target_of(device);
+  const std::int64_t rows = model::even_products(problem).first.m;
+  // The workers that groups leave idle come last, and would all fall to the same chiplets.
+  const int most_chiplets = problem.grouped() ? 1 : device.chiplets;
   for (const Instance& instance : kInstances) {
     if (!can_run(instance, problem, target)) continue;
-    const bool one_row_of_tiles = problem.m <= instance.m;
+    const bool one_row_of_tiles = rows <= instance.m;
     for (Config config : schedules_to_try(problem, instance, device)) {
-      for (const int chiplets : {device.chiplets, 1}) {
+      for (const int chiplets : {most_chiplets, 1}) {
         config.chiplets = chiplets;
         const model::Estimate estimate = predict(problem, config, device);
         for (const int group : {8, 4, 1}) {
           config.group = group;
-          const bool differs =
-              group == 1 || (!one_row_of_tiles && (group == 4 || problem.m > 4 * instance.m));
+          const bool differs = group == 1 || (!one_row_of_tiles && (group == 4 || rows > 4 * instance.m));
           if (differs && schedule_for(problem, config, device)) visit(config, estimate);
         }
         if (chiplets == 1) break;

@@ -3,11 +3,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <tuple>
 
 #include "backends/backend.hpp"
+#include "backends/experts/row_tiles.hpp"
 #include "backends/hip/hardware.hpp"
 #include "core/extent.hpp"
 #include "gemmsmith/error.hpp"
+#include "model/groups.hpp"
 
 namespace gemmsmith::hip {
 namespace {
@@ -18,6 +22,7 @@ constexpr std::uint32_t kMostSharedTiles = kWorkspaceCounterBytes / sizeof(std::
 
 /// What the matrix unit's kernels make of the problem, if anything.
 std::optional<Arithmetic> tiled_arithmetic(const Problem& problem, Target target) {
+  if (problem.routed()) return tiled_arithmetic(up_product(problem), target);
   const DType a = problem.a.type;
   const DType b = problem.b.type;
   if (a == DType::i8) return Arithmetic::i8;
@@ -64,6 +69,13 @@ bool can_run(const Instance& instance, const Problem& problem, Target target) {
   return (instance.arithmetic == Arithmetic::f64) == (problem.a.type == DType::f64);
 }
 
+Instance instance_for_down(const Instance& up, const Problem& down, Target target) {
+  return std::ranges::min(kInstances, {}, [&](const Instance& instance) {
+    return std::tuple(!can_run(instance, down, target),
+                      is_tiled(instance.arithmetic) != is_tiled(up.arithmetic), std::abs(instance.m - up.m));
+  });
+}
+
 std::optional<stages::Schedule> schedule_for(const Problem& problem, const Config& config,
                                              const Device& device) {
   const Instance& instance = config.instance;
@@ -72,6 +84,9 @@ std::optional<stages::Schedule> schedule_for(const Problem& problem, const Confi
   const auto steps = stages::ceil_div<std::int64_t>(problem.k, instance.step_length());
   const std::int64_t tiles = saturating_fma(saturating_fma(tiles_m, tiles_n), problem.batch);
   const bool shares = config.stream_k || config.split_k > 1;
+  if (problem.grouped() && (shares || config.persistent)) return std::nullopt;
+  if (problem.routed()) return schedule_for(model::even_products(problem).first, config, device);
+  if (problem.grouped()) return experts::grouped_schedule(problem, instance.m, tiles_n, steps, config.group);
   if (std::max(tiles, steps) > INT32_MAX || (shares && (problem.numerics.batch_invariant || steps == 0)))
     return std::nullopt;
 
@@ -131,6 +146,8 @@ Config to_config(const Solution& solution, const Problem& problem, const Device&
   require(splitting + (config.persistent ? 1 : 0) <= 1,
           "may have only one of splitk, streamk and persistent");
   require(splitting == 0 || !problem.numerics.batch_invariant, "splits K, which batch_invariant rules out");
+  require(!problem.grouped() || (splitting == 0 && !config.persistent),
+          "may not have splitk, streamk or persistent with groups or experts");
   require(schedule_for(problem, config, device).has_value(), "cannot divide a problem of this size");
   return config;
 }

@@ -30,7 +30,11 @@ struct Config {
 
 bool can_run(const Instance& instance, const Problem& problem, Target target);
 
-/// Empty if the problem cannot be cut up that way. The problem is not empty.
+/// The kernel most like that of a layer's first product which can run its second, whose types may differ.
+Instance instance_for_down(const Instance& up, const Problem& down, Target target);
+
+/// Empty if the problem cannot be cut up that way. The problem is not empty. A layer of experts gets the
+/// schedule of its first product under even routing.
 std::optional<stages::Schedule> schedule_for(const Problem& problem, const Config& config,
                                              const Device& device);
 

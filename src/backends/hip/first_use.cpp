@@ -44,6 +44,14 @@ class FirstUse::Trial {
     return add(std::move(codes));
   }
 
+  template <typename ValueAt>
+  const Array& integers(std::int64_t count, const ValueAt& value_at) {
+    Bytes codes(bytes_of(DType::i32, count));
+    for (std::int64_t i = 0; i < count; ++i)
+      reference::store_code(DType::i32, codes.data(), i, static_cast<std::uint32_t>(value_at(i)));
+    return add(std::move(codes));
+  }
+
   /// As it now stands on the device.
   [[nodiscard]] Bytes download(const Array& array) const {
     Bytes bytes(array.host.size());
@@ -75,10 +83,15 @@ Problem resized(Problem problem, std::int64_t m, std::int64_t n, std::int64_t k)
   problem.m = m;
   problem.n = n;
   problem.k = k;
-  problem.batch = 1;
+  problem.batch = problem.grouped() ? 2 : 1;
+  if (problem.routed()) {
+    problem.experts.top = 2;
+    problem.experts.mapped_ids = problem.experts.mapped_ids != 0 ? 2 : 0;
+  }
   problem.numerics = {};
   problem.constant_weights = false;
-  for (Matrix* matrix : {&problem.a, &problem.b, &problem.c, &problem.d}) matrix->alignment = 16;
+  for (Matrix* matrix : {&problem.a, &problem.b, &problem.c, &problem.d, &problem.experts.down})
+    matrix->alignment = 16;
   return with_dense_strides(problem);
 }
 
@@ -95,7 +108,14 @@ std::optional<std::string> find_fault_in_element(DType type, const Bytes& result
   return fmt::format("element {} is {}, but should be {}", i, got, exact);
 }
 
-/// Once with whole tiles, and once with K split among blocks.
+/// A short group and one of more than a tile, or ids of which every third names no expert.
+std::int64_t entry_of_groups(const Problem& problem, std::int64_t i) {
+  if (problem.routed()) return problem.experts.wide_ids ? (1 - i % 2) * (i / 2 % 3) : i % 3;
+  if (problem.grouping == Grouping::row_ids) return i < 2 ? 0 : 1;
+  return i == 0 ? 2 : problem.m;
+}
+
+/// Once with whole tiles, and without groups once more with K split among blocks.
 std::optional<std::string> find_fault_in_product(Trial& trial, Module& module, const Device& device,
                                                  const Instance& instance, const Problem& problem) {
   const Problem plain = reference::with_plain_weights(problem);
@@ -104,23 +124,44 @@ std::optional<std::string> find_fault_in_product(Trial& trial, Module& module, c
     return trial.random(layout.type, layout.extent(), least, most);
   };
   // These bring the results near 1, where activations bend and no type of D saturates.
-  const Scalars scalars{.alpha = problem.d.type == DType::i32 ? 1 : 1.0 / 64,
+  constexpr double kShrink = 1.0 / 64;
+  // A layer has no alpha, so its tokens shrink instead, or their scales.
+  const bool has_scales = problem.a_scales.kind != Scaling::none;
+  const double a_size = problem.routed() && !has_scales ? kShrink : 1;
+  const double scale_size = problem.routed() ? kShrink : 1;
+  const Scalars scalars{.alpha = problem.d.type == DType::i32 || problem.routed() ? 1 : kShrink,
                         .beta = problem.epilogue.reads_c ? 2.0 : 0.0};
   constexpr float kDScale = 2;
-  const Trial::Array& a = random(Operand::a, -4, 4);
+  constexpr float kHiddenScale = 0.25;
+  const Trial::Array& a = random(Operand::a, -4 * a_size, 4 * a_size);
   const Trial::Array& b = random(Operand::b, -4, 4);
   const Trial::Array& c = random(Operand::c, -2, 2);
   const Trial::Array& bias = random(Operand::bias, -2, 2);
-  const Trial::Array& a_scales = random(Operand::a_scales, 0.5, 2);
+  const Trial::Array& a_scales = random(Operand::a_scales, 0.5 * scale_size, 2 * scale_size);
   const Trial::Array& b_scales = random(Operand::b_scales, 0.5, 2);
   const Trial::Array& d_scale = trial.random(DType::f32, 1, kDScale, kDScale);
+  const Trial::Array& groups = trial.integers(reference::layout_of(plain, Operand::groups).extent(),
+                                              [&](std::int64_t i) { return entry_of_groups(problem, i); });
+  const Trial::Array& router_weights = random(Operand::router_weights, 0.25, 1);
+  const Trial::Array& expert_map = trial.integers(2, [](std::int64_t i) { return 1 - i; });
+  const Trial::Array& down = random(Operand::down, -4, 4);
+  const Trial::Array& down_scales = random(Operand::down_scales, 0.5, 2);
+  const Trial::Array& down_bias = random(Operand::down_bias, -2, 2);
+  const Trial::Array& hidden_scale = trial.random(DType::f32, 1, kHiddenScale, kHiddenScale);
   const reference::Inputs inputs{.a = {a.host.data()},
                                  .b = {b.host.data()},
                                  .c = {c.host.data()},
                                  .bias = {bias.host.data()},
                                  .a_scales = {a_scales.host.data()},
                                  .b_scales = {b_scales.host.data()},
+                                 .groups = {groups.host.data()},
+                                 .router_weights = {router_weights.host.data()},
+                                 .expert_map = {expert_map.host.data()},
+                                 .down = {down.host.data()},
+                                 .down_scales = {down_scales.host.data()},
+                                 .down_bias = {down_bias.host.data()},
                                  .d_scale = kDScale,
+                                 .hidden_scale = kHiddenScale,
                                  .scalars = scalars};
   const reference::Checker checker(problem, inputs, DeviceKind::hip, INT32_MAX);
 
@@ -130,13 +171,24 @@ std::optional<std::string> find_fault_in_product(Trial& trial, Module& module, c
                     .bias = bias.device,
                     .a_scales = a_scales.device,
                     .b_scales = b_scales.device,
-                    .d_scale = reinterpret_cast<const float*>(d_scale.device)};
+                    .d_scale = reinterpret_cast<const float*>(d_scale.device),
+                    .groups = groups.device,
+                    .router_weights = router_weights.device,
+                    .expert_map = reinterpret_cast<const std::int32_t*>(expert_map.device),
+                    .down = down.device,
+                    .down_scales = down_scales.device,
+                    .down_bias = down_bias.device,
+                    .hidden_scale = reinterpret_cast<const float*>(hidden_scale.device)};
+  const auto packed = [&](const Problem& product, const Trial::Array& weights) {
+    std::byte* const result = trial.filled(packed_bytes(product), {}).device;
+    launch_pack(module, product, weights.device, result, trial.stream());
+    return result;
+  };
   if (problem.b.order == Order::packed) {
-    std::byte* const packed = trial.filled(packed_bytes(plain), {}).device;
-    launch_pack(module, plain, b.device, packed, trial.stream());
-    operands.b = packed;
+    operands.b = packed(plain, b);
+    if (problem.routed()) operands.down = packed(down_product(plain), down);
   }
-  for (const int split_k : {1, 2}) {
+  for (int split_k = 1; split_k <= (problem.grouped() ? 1 : 2); ++split_k) {
     const auto launcher = make_launcher(module, problem, {.instance = instance, .split_k = split_k}, device);
     const Trial::Array& d =
         trial.filled(reference::layout_of(plain, Operand::d).bytes(), reference::poison_of(problem.d.type));

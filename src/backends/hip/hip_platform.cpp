@@ -19,7 +19,9 @@ class HipBackend final : public Backend {
   HipBackend(Module& module, FirstUse& first_use) : module_(module), first_use_(first_use) {}
 
   [[nodiscard]] std::string_view name() const override { return kBackendName; }
-  [[nodiscard]] Features features() const override { return kDenseProduct.with(Feature::residual); }
+  [[nodiscard]] Features features() const override {
+    return kDenseProduct.with(Feature::residual, Feature::groups, Feature::experts);
+  }
 
   [[nodiscard]] std::vector<Candidate> candidates(const Problem& problem,
                                                   const Device& device) const override {

@@ -2,8 +2,10 @@
 
 #include <bit>
 
+#include "backends/experts/layer.hpp"
 #include "backends/hip/kernels/params.hpp"
 #include "core/extent.hpp"
+#include "gemmsmith/error.hpp"
 
 namespace gemmsmith::hip {
 namespace {
@@ -37,11 +39,13 @@ Lines weight_lines(const Problem& problem, const void* data, Order order) {
   return lines;
 }
 
-Input make_input(const Lines& lines, const void* data, const Scales& scales, bool weights) {
+Input make_input(const Lines& lines, const void* data, const Scales& scales, bool weights,
+                 const experts::ScaleColumns& scale_lines = {}) {
   if (!varies_along_k(scales.kind)) return {lines};
   const ScaleFormat& format = format_of(scales.kind);
   return {lines, stages::make_block_scale_view(data, scales),
-          log2_of(weights ? format.block_channels : format.block_tokens), log2_of(format.block_k)};
+          log2_of(weights ? format.block_channels : format.block_tokens), log2_of(format.block_k),
+          scale_lines};
 }
 
 /// A small kernel's blocks go round until the jobs are done.
@@ -58,40 +62,70 @@ void launch_copy(Module& module, const Problem& problem, const Lines& from, cons
   module.kernel("copy_lines").launch(params.blocks, &params, stream);
 }
 
+const char* symbol_of(const experts::ListRowTiles& /*pass*/) { return "list_row_tiles"; }
+const char* symbol_of(const experts::SortSlots& /*pass*/) { return "sort_slots"; }
+const char* symbol_of(const experts::GatherTokens& /*pass*/) { return "gather_tokens"; }
+const char* symbol_of(const experts::ActivateSums& /*pass*/) { return "activate_sums"; }
+const char* symbol_of(const experts::CombineSlots& /*pass*/) { return "combine_slots"; }
+
+template <typename Pass>
+void launch_pass(Module& module, const Pass& pass, Stream stream) {
+  const PassParams<Pass> params{pass, blocks_for(pass.items())};
+  module.kernel(symbol_of(pass)).launch(params.blocks, &params, stream);
+}
+
+void launch_pass(Module& module, const Quantizer& quantizer, Stream stream) {
+  launch_quantize(module, quantizer, stream);
+}
+
 class GemmLauncher final : public Launcher {
  public:
-  GemmLauncher(Kernel kernel, const Problem& problem, const Config& config, const stages::Schedule& schedule)
-      : kernel_(kernel),
-        problem_(problem),
+  GemmLauncher(Module& module, const experts::Product& product, const Config& config,
+               const stages::Schedule& schedule)
+      : module_(module),
+        kernel_(module.kernel(hip::symbol_of(config.instance), config.instance.threads(module.target()))),
+        problem_(product.problem),
+        scale_columns_(product.scale_columns()),
         instance_(config.instance),
         schedule_(schedule),
         chiplets_(config.chiplets) {}
 
   [[nodiscard]] std::size_t workspace_bytes() const override {
+    if (problem_.grouped()) return experts::RowTiles::workspace_bytes(schedule_);
     if (schedule_.slots() == 0) return 0;
     return kWorkspaceCounterBytes +
            std::size_t{schedule_.slots()} * instance_.m * instance_.n * instance_.sum_bytes();
   }
+  [[nodiscard]] bool uses_counters() const override { return schedule_.slots() != 0; }
 
   void launch(const Operands& operands, const Scalars& scalars, Workspace workspace,
               Stream stream) const override {
     const Lines a = plain_lines(operands.a, problem_.a, problem_.a.order == Order::row_major);
     const Lines b = weight_lines(problem_, operands.b, problem_.b.order);
     const GemmParams params{.a = make_input(a, operands.a_scales, problem_.a_scales, false),
-                            .b = make_input(b, operands.b_scales, problem_.b_scales, true),
+                            .b = make_input(b, operands.b_scales, problem_.b_scales, true, scale_columns_),
                             .k = problem_.k,
                             .schedule = schedule_,
                             .chiplets = chiplets_,
+                            .row_tiles = experts::RowTiles::in(workspace, problem_),
                             .formula = stages::make_formula<float>(problem_, operands, scalars),
                             .wide_formula = stages::make_formula<double>(problem_, operands, scalars),
                             .arrivals = workspace.counters,
                             .partial_sums = workspace.data()};
+    if (problem_.grouped()) {
+      launch_pass(
+          module_,
+          experts::ListRowTiles{experts::make_groups(problem_, instance_.m, operands), params.row_tiles},
+          stream);
+    }
     kernel_.launch(schedule_.workers, &params, stream);
   }
 
  private:
+  Module& module_;
   Kernel kernel_;
   Problem problem_;
+  experts::ScaleColumns scale_columns_;
   Instance instance_;
   stages::Dealer schedule_;
   stages::Divisor chiplets_;
@@ -101,9 +135,21 @@ class GemmLauncher final : public Launcher {
 
 std::unique_ptr<const Launcher> make_launcher(Module& module, const Problem& problem, const Config& config,
                                               const Device& device) {
-  const Kernel kernel = module.kernel(symbol_of(config.instance), config.instance.threads(module.target()));
-  return std::make_unique<GemmLauncher>(kernel, problem, config,
-                                        schedule_for(problem, config, device).value());
+  const auto bind = [&](const experts::Product& product, const Config& its) {
+    const std::optional<stages::Schedule> schedule = schedule_for(product.problem, its, device);
+    if (!schedule) throw Unsupported(to_solution(its).name() + " cannot divide a problem of this size");
+    return std::make_unique<GemmLauncher>(module, product, its, *schedule);
+  };
+  if (!problem.routed()) return bind({problem}, config);
+  Config down = config;
+  down.instance = instance_for_down(config.instance, down_product(problem), module.target());
+  return experts::compose_layer(
+      problem, {.bind_up = [&](const auto& product) { return bind(product, config); },
+                .bind_down = [&](const auto& product) { return bind(product, down); },
+                .run =
+                    [&module](const experts::Pass& pass, Stream stream) {
+                      std::visit([&](const auto& each) { launch_pass(module, each, stream); }, pass);
+                    }});
 }
 
 std::size_t packed_bytes(const Problem& problem) {

@@ -4,6 +4,7 @@
 
 // These compile only after the built-ins.
 #include "backends/hip/kernels/gemm.hpp"
+#include "backends/hip/kernels/passes.hpp"
 #include "backends/hip/kernels/small.hpp"
 
 namespace gemmsmith::hip::stand_in {
@@ -22,8 +23,8 @@ constexpr HostKernel on_host(std::string_view symbol) {
 #define GEMMSMITH_SMALL(symbol, Kernel) on_host<Kernel>(#symbol),
 
 template <Target kTarget>
-constexpr std::array kKernels{GEMMSMITH_HIP_INSTANCES(GEMMSMITH_GEMM)
-                                  GEMMSMITH_HIP_SMALL_KERNELS(GEMMSMITH_SMALL)};
+constexpr std::array kKernels{GEMMSMITH_HIP_INSTANCES(GEMMSMITH_GEMM) GEMMSMITH_HIP_SMALL_KERNELS(
+    GEMMSMITH_SMALL) GEMMSMITH_HIP_PASSES(GEMMSMITH_SMALL)};
 
 }  // namespace
 

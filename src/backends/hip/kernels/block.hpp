@@ -27,6 +27,9 @@ inline int thread_index() {
 
 inline std::uint32_t block_index() { return __builtin_amdgcn_workgroup_id_x(); }
 
+/// For a value that all lanes have loaded alike. It then takes a scalar register.
+inline std::uint32_t uniform(std::uint32_t value) { return __builtin_amdgcn_readfirstlane(value); }
+
 inline void barrier() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
   __builtin_amdgcn_s_barrier();
@@ -55,9 +58,9 @@ struct TileLines {
   int span;    ///< Rows in the tile, or in each half. A power of two.
   int inside;  ///< How many of them exist.
 
-  TileLines(const stages::Work& work, std::uint32_t tile, std::int64_t lines, int rows)
+  TileLines(const stages::Work& work, std::int64_t first_line, std::int64_t lines, int rows)
       : batch(work.batch),
-        first(std::int64_t{tile} * rows),
+        first(first_line),
         count(lines),
         span(rows),
         inside(static_cast<int>(std::min<std::int64_t>(rows, count - first))) {}

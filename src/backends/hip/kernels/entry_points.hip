@@ -7,6 +7,7 @@
 // The device's own overloads of the C functions that the stages call. They must precede <cmath> and
 // <cstring>.
 static __device__ double exp(double x);
+static __device__ float erfcf(float x);
 static __device__ double fma(double x, double y, double z) { return __builtin_fma(x, y, z); }
 static __device__ double rint(double x) { return __builtin_rint(x); }
 static __device__ void* memcpy(void* to, const void* from, size_t bytes) {
@@ -19,9 +20,11 @@ static __device__ void* memcpy(void* to, const void* from, size_t bytes) {
 #include <cfloat>
 #include <cmath>
 #include <compare>
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -31,11 +34,13 @@ static __device__ void* memcpy(void* to, const void* from, size_t bytes) {
 #pragma clang attribute push(__attribute__((always_inline)), apply_to = function)
 #include "backends/hip/kernels/exponential.hpp"
 #include "backends/hip/kernels/gemm.hpp"
+#include "backends/hip/kernels/passes.hpp"
 #include "backends/hip/kernels/small.hpp"
 #pragma clang attribute pop
 #pragma clang force_cuda_host_device end
 
 static __device__ double exp(double x) { return gemmsmith::hip::exponential(x); }
+static __device__ float erfcf(float x) { return gemmsmith::hip::complementary_error(x); }
 
 namespace gemmsmith::hip {
 
@@ -53,5 +58,6 @@ namespace gemmsmith::hip {
 
 GEMMSMITH_HIP_INSTANCES(GEMMSMITH_GEMM_ENTRY)
 GEMMSMITH_HIP_SMALL_KERNELS(GEMMSMITH_ENTRY)
+GEMMSMITH_HIP_PASSES(GEMMSMITH_ENTRY)
 
 }  // namespace gemmsmith::hip

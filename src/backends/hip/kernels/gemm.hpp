@@ -18,8 +18,14 @@ struct Gemm {
   static void run(const Params& params, Chunk* lds) {
     const std::uint32_t worker = worker_of(block_index(), params.schedule.workers, params.chiplets);
     for (stages::WorkQueue queue(params.schedule, worker); !queue.empty();) {
-      const stages::Work work = queue.pop();
+      stages::Work work = queue.pop();
       const Params& now = reread(params);
+      if (now.row_tiles.count != nullptr) {
+        const std::uint32_t count = uniform(*now.row_tiles.count);
+        if (experts::is_past_last_band(now.schedule, work.tile_m, count)) return;
+        if (work.tile_m >= count) continue;
+        work.batch = uniform(now.row_tiles.runs[work.tile_m].group);
+      }
       auto sums = Loop::run(now, work, rows_of(now, work), columns_of(now, work), lds);
       if (work.parts == 1 || merge_parts<kThreads>(reread(params), work, sums, lds)) {
         store(Tile(sums, lds), reread(params), work);
@@ -35,11 +41,14 @@ struct Gemm {
   using Tile = FinishedTile<typename Loop::Result::Sum, kInstance.n, kThreads>;
 
   static TileLines rows_of(const Params& params, const stages::Work& work) {
-    return {work, work.tile_m, params.formula.d.rows, kInstance.m};
+    if (params.row_tiles.count == nullptr)
+      return {work, std::int64_t{work.tile_m} * kInstance.m, params.formula.d.rows, kInstance.m};
+    const experts::RowRun run = params.row_tiles.runs[work.tile_m];
+    return {work, uniform(run.first), uniform(run.first + run.rows), kInstance.m};
   }
   static TileLines columns_of(const Params& params, const stages::Work& work) {
-    return {work, work.tile_n, params.formula.d.columns,
-            params.formula.gated() ? kInstance.n / 2 : kInstance.n};
+    const int span = params.formula.gated() ? kInstance.n / 2 : kInstance.n;
+    return {work, std::int64_t{work.tile_n} * span, params.formula.d.columns, span};
   }
 
   static void store(const Tile& tile, const Params& params, const stages::Work& work) {

@@ -53,7 +53,7 @@ class GenericLoop {
     } else {
       const float value = stages::load_element(lines.data, lines.type, index);
       if (input.scales.data == nullptr) return value;
-      return value * input.scales.at(batch, line >> input.scale_line_shift, depth >> input.scale_depth_shift);
+      return value * input.scales.at(batch, input.scale_row(line), depth >> input.scale_depth_shift);
     }
   }
 

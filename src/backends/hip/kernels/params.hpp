@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "backends/experts/passes.hpp"
+#include "backends/experts/row_tiles.hpp"
 #include "backends/hip/kernels/instances.hpp"
 #include "backends/normalizer.hpp"
 #include "backends/quantizer.hpp"
@@ -36,6 +38,11 @@ struct Input {
   stages::InputView scales;  ///< Null unless they vary along K.
   int scale_line_shift = 0;  ///< log2 of the lines that share a scale.
   int scale_depth_shift = 0;
+  experts::ScaleColumns scale_lines;
+
+  [[nodiscard]] std::int64_t scale_row(std::int64_t line) const {
+    return scale_lines(line) >> scale_line_shift;
+  }
 };
 
 struct GemmParams {
@@ -44,6 +51,7 @@ struct GemmParams {
   std::int64_t k = 0;
   stages::Dealer schedule;
   stages::Divisor chiplets;
+  experts::RowTiles row_tiles;
   stages::Formula<float> formula;
   stages::Formula<double> wide_formula;  ///< For f64 and i32 outputs.
   std::uint32_t* arrivals = nullptr;     ///< One counter for each shared tile.
@@ -79,6 +87,12 @@ struct SiluParams {
 
 struct NormalizeParams {
   Normalizer normalizer;
+  std::uint32_t blocks = 0;
+};
+
+template <typename Pass>
+struct PassParams {
+  Pass pass;
   std::uint32_t blocks = 0;
 };
 

@@ -16,8 +16,7 @@ class StepScales {
         factor_(kWantsFnuz && input.lines.type == DType::e4m3 ? 2 : 1) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      starts_[i] =
-          input.scales.index(tile.batch, tile.line(first_row + kSide * i) >> input.scale_line_shift, 0);
+      starts_[i] = input.scales.index(tile.batch, input.scale_row(tile.line(first_row + kSide * i)), 0);
       next_[i] = 1;
     }
   }
