@@ -10,6 +10,7 @@
 #include <random>
 #include <set>
 
+#include "backends/cpu/cpu_backend.hpp"
 #include "backends/cpu/kernels.hpp"
 #include "conformance/cases.hpp"
 #include "core/operands.hpp"
@@ -115,6 +116,61 @@ TEST(CpuKernels, OuterProductsGiveTheSameBitsWhateverTheSettings) {
     }
     EXPECT_EQ(outputs.size(), 1U) << name_of(precision);
   }
+}
+
+TEST(CpuKernels, EveryTileOnRandomGroupsAndLayers) {
+  std::mt19937 random(7);
+  conformance::CaseMaker cases(GTEST_FLAG_GET(random_seed) + 2);
+  for (int i = 0; i < 12; ++i) {
+    expect_every_tile_passes(cases.grouped({90, 150, 300}, false), random);
+    expect_every_tile_passes(cases.layer({20, 100, 150}, false), random);
+  }
+}
+
+TEST(CpuKernels, AnUpProjectionStartsItsOwnBlocksOfScales) {
+  std::mt19937 random(8);
+  for (const Order order : orders_of(Precision::fp8_block)) {
+    Case test = conformance::layer_case(9, {2, 2, 70, 150}, Precision::fp8_block);
+    test.problem.b.order = test.problem.experts.down.order = order;
+    test.problem = with_dense_strides(test.problem);
+    expect_every_tile_passes(test, random);
+  }
+}
+
+TEST(CpuKernels, ThreadsChangeNoBitOfALayer) {
+  Case test = conformance::layer_case(90, {24, 3, 700, 200}, Precision::f32, measure::Routing::skewed);
+  measure::Fixture fixture(testbed(), test.problem, test.options);
+  const Solution solution = Plan(test.problem, host()).solution();
+  std::set<std::string> outputs;
+  for (const int threads : {1, 3, 16}) {
+    Device device = host();
+    device.compute_units = threads;
+    const auto launcher = backend().bind(test.problem, solution, device);
+    fixture.reset_output();
+    launcher->launch(fixture.operands(), fixture.scalars(),
+                     testbed().poisoned_workspace(launcher->workspace_bytes()), nullptr);
+    outputs.insert(fixture.output());
+  }
+  EXPECT_EQ(fixture.judge().reason, "");
+  EXPECT_EQ(outputs.size(), 1U);
+}
+
+// Dot products add in another order than outer products, so the bits tell which kernel ran.
+TEST(CpuKernels, ALoneRowAmongLargeGroupsIsStreamed) {
+  if (supported_kernels().front().isa.lanes == 1) GTEST_SKIP() << "scalar code has one order of sums";
+  Problem problem = make_problem(200, 256, 1024, Precision::f32);
+  problem.batch = 2;
+  problem.grouping = Grouping::offsets;
+  measure::Fixture fixture(testbed(), with_dense_strides(problem));
+  const auto first_row = [&](std::int32_t first_group) {
+    const std::array<std::int32_t, 2> ends{first_group, 200};
+    Operands operands = fixture.operands();
+    operands.groups = ends.data();
+    launch(fixture.problem(), Plan(fixture.problem(), host()).solution(), operands);
+    return fixture.output().substr(0, problem.n * sizeof(float));
+  };
+  EXPECT_TRUE(first_row(100) == first_row(40));
+  EXPECT_TRUE(first_row(100) != first_row(1));
 }
 
 /// Column n of D must hold `expected[n]` in both rows.

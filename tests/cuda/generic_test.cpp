@@ -17,6 +17,9 @@ namespace {
 
 using conformance::Case;
 using conformance::dense_case;
+using conformance::grouped_case;
+using conformance::layer_case;
+using measure::Routing;
 
 /// So small that small problems have several waves.
 Device small_gpu() {
@@ -38,12 +41,18 @@ class EmulatedGeneric : public testing::Test {
     measure::Fixture fixture(testbed_, plain, test.options);
     fixture.reset_output();
     Operands operands = fixture.operands();
-    const Staging packing(plain, test.problem, 0);
-    const Buffer packed(testbed_.device(), packing.workspace_bytes());
-    for (const Staging::Pass& pass : packing.passes())
-      emulate(packing.conversion(pass, operands, packed.data()));
-    emulate(test.problem, config, small_gpu(), packing.staged_operands(operands, packed.data()),
-            fixture.scalars());
+    std::vector<Buffer> buffers;
+    const auto packed = [&](const Problem& product, const void* weights) {
+      const Staging packing(product, with_packed_weights(product), 0);
+      void* const memory = buffers.emplace_back(testbed_.device(), packing.workspace_bytes()).data();
+      emulate(packing.conversion(packing.passes().at(0), {.b = weights}, memory));
+      return packing.staged_operands({}, memory).b;
+    };
+    if (test.problem.b.order == Order::packed) {
+      operands.b = packed(plain, operands.b);
+      if (plain.routed()) operands.down = packed(down_product(plain), operands.down);
+    }
+    emulate(test.problem, config, small_gpu(), operands, fixture.scalars());
     EXPECT_EQ(fixture.judge().reason, "")
         << to_string(test) << "\n  tile " << config.tile.m << ", split " << config.split_k
         << (config.stream_k ? ", Stream-K" : "") << (config.restaged ? ", restaged" : "");
@@ -100,6 +109,73 @@ TEST_F(EmulatedGeneric, AnEmptySumLeavesTheBias) {
   Problem problem = make_problem(3, 70, 0, Precision::f16);
   problem.epilogue.has_bias = true;
   run(dense_case(problem), {kSmallTile});
+}
+
+TEST_F(EmulatedGeneric, RandomGroupsAndLayersMatchTheOracle) {
+  conformance::CaseMaker cases(GTEST_FLAG_GET(random_seed));
+  for (std::size_t i = 0; i < 30 && !HasFailure(); ++i) {
+    Case test =
+        i % 2 == 0 ? cases.grouped({80, 70, 150}, i % 3 == 0) : cases.layer({12, 64, 128}, i % 3 == 0);
+    test.problem = after_prologue(test.problem);
+    run(test, {i % 7 == 0 && test.problem.a.type != DType::f64 ? kLargeTile : kSmallTile});
+  }
+}
+
+TEST_F(EmulatedGeneric, ThreadsListMoreGroupsThanThereAreOfThem) {
+  for (const Grouping grouping : {Grouping::offsets, Grouping::counts})
+    run(grouped_case({grouping == Grouping::counts ? 1 : 90, 8, 8}, 300, grouping, Precision::bf16,
+                     Routing::hostile),
+        {kSmallTile});
+}
+
+TEST_F(EmulatedGeneric, BlocksGoRoundWhereTheRowsOfAGroupLieApart) {
+  run(grouped_case({600, 70, 8}, 2, Grouping::row_ids, Precision::bf16, Routing::hostile), {kSmallTile});
+}
+
+TEST_F(EmulatedGeneric, ALayerSortsMoreSlotsThanABlockHasThreads) {
+  run(layer_case(100, {5, 3, 16, 8}, Precision::bf16, Routing::hostile), {kSmallTile});
+}
+
+TEST_F(EmulatedGeneric, AnUpProjectionStartsItsOwnBlocksOfScales) {
+  Case test = layer_case(5, {2, 2, 40, 150}, Precision::fp8_block);
+  test.problem = after_prologue(test.problem);
+  run(test, {kSmallTile});
+}
+
+TEST_F(EmulatedGeneric, ALayerWithNothingToMultiplyStillWritesItsResult) {
+  for (const ExpertSizes sizes : {ExpertSizes{0, 2, 8, 8}, {3, 0, 8, 8}, {3, 2, 8, 0}}) {
+    Case test = layer_case(3, sizes, Precision::fp8_rowwise);
+    test.problem.experts.has_down_bias = true;
+    test.problem = after_prologue(test.problem);
+    run(test, {kSmallTile});
+  }
+}
+
+TEST(GenericCandidates, EveryGroupedProblemHasSomeWithoutKnobs) {
+  conformance::CaseMaker cases(GTEST_FLAG_GET(random_seed));
+  for (int i = 0; i < 200; ++i) {
+    const conformance::Shape largest{70000, 20000, 20000};
+    const Problem problem =
+        after_prologue((i % 2 == 0 ? cases.grouped(largest, false) : cases.layer(largest, false)).problem);
+    SCOPED_TRACE(to_string(problem));
+    const std::vector<Candidate> all = generic::candidates(problem, small_gpu());
+    ASSERT_FALSE(all.empty());
+    const Candidate fastest = std::ranges::min(all, {}, &Candidate::predicted_us);
+    EXPECT_EQ(best(problem, small_gpu(), fastest.predicted_us).value().solution, fastest.solution);
+    for (const Candidate& candidate : all) EXPECT_TRUE(candidate.solution.knobs.empty());
+  }
+}
+
+TEST(GenericCandidates, TheGridGrowsWithTheRowsAndNotWithTheirProductWithTheGroups) {
+  for (const Grouping grouping : {Grouping::offsets, Grouping::row_ids}) {
+    const auto blocks = [&](std::int64_t rows) {
+      const Problem problem =
+          grouped_case({rows, 128, 128}, 256, grouping, Precision::bf16, Routing::even).problem;
+      return schedule_for(problem, {kLargeTile}, small_gpu()).value().workers;
+    };
+    EXPECT_EQ(blocks(8), 8U);
+    EXPECT_EQ(blocks(128'000), 1000U + 256);
+  }
 }
 
 TEST(GenericCandidates, EveryValidProblemHasSomeAndTheBestIsAmongThem) {

@@ -24,6 +24,7 @@ TEST(PrefetchPattern, SuitsLargeDenseWeightsInDecodeOnHopper) {
   Problem unaligned = decode;
   unaligned.b.alignment = 8;
   EXPECT_FALSE(suits(unaligned, h100()));
+  EXPECT_FALSE(suits(make_experts(8, {8, 2, 4096, 4096}, Precision::bf16), h100()));
   Device ampere = h100();
   ampere.arch = "sm_80";
   EXPECT_FALSE(suits(decode, ampere));

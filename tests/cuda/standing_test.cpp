@@ -26,6 +26,11 @@ TEST(Standing, HopperKeepsTheLayersOfModels) {
   EXPECT_TRUE(is_ours(make_problem(1023, 1023, 1023, bf16)));
 }
 
+TEST(Standing, ExpertsAreOursOnEveryCard) {
+  for (const char* const card : {"h100", "a100"})
+    EXPECT_TRUE(is_ours(make_experts(500, {8, 2, 512, 512}, Precision::f32), card));
+}
+
 TEST(Standing, TheVendorGetsWideTypesOddShapesAndOtherCards) {
   using enum Precision;
   for (const Precision precision : {f32, f64}) EXPECT_FALSE(is_ours(make_problem(16, 4096, 4096, precision)));

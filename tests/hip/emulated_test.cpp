@@ -132,6 +132,32 @@ TEST_F(EmulatedGpu, EveryInstanceTakesSwigluAndOtherOrders) {
   }
 }
 
+TEST_F(EmulatedGpu, EveryInstanceRunsGroups) {
+  constexpr std::array kGroupings{Grouping::offsets, Grouping::row_ids, Grouping::counts};
+  std::size_t turn = 0;
+  for (const Instance& instance : kInstances) {
+    Problem problem = problem_for(instance, target_of(device()));
+    problem.n = 24;
+    problem.k = 40;
+    problem.batch = 3;
+    problem.grouping = kGroupings.at(turn++ % kGroupings.size());
+    Case test = dense_case(problem);
+    test.options.routing = measure::Routing::hostile;
+    measure::Fixture fixture = fixture_for(test);
+    expect_right(fixture, {.instance = instance, .group = 2});
+  }
+}
+
+TEST_F(EmulatedGpu, AnUpProjectionStartsItsOwnBlocksOfScales) {
+  for (const auto& [hidden, kernel] : {std::pair{136, "tiled"}, {132, "generic"}}) {
+    measure::Fixture fixture =
+        fixture_for(conformance::layer_case(3, {2, 2, 40, hidden}, Precision::fp8_block));
+    const Plan plan(fixture.problem(), device());
+    EXPECT_THAT(plan.solution().kernel, HasSubstr(kernel));
+    EXPECT_EQ(fixture.check(plan).reason, "");
+  }
+}
+
 TEST_F(EmulatedGpu, BlocksTakeManyTilesInTurn) {
   for (const Precision precision : {Precision::bf16, Precision::fp8_block, Precision::f32}) {
     Problem problem = make_problem(70, 64 * (device().compute_units + 1), 200, precision);
@@ -243,6 +269,8 @@ TEST_F(EmulatedGpu, TheSmallKernelsAreCheckedToo) {
                      "silu_and_mul for f16 failed its first check"));
   EXPECT_TRUE(refuses<Error>([&] { platform.quantize({.kind = Scaling::rowwise}, nullptr); },
                              "differ from the CPU's"));
+  const Problem layer = make_experts(3, {4, 2, 64, 64}, Precision::bf16);
+  EXPECT_TRUE(refuses<Error>([&] { bind(platform, layer, "hip.tiled_16x64"); }, "grouping=routed"));
 }
 
 TEST_F(EmulatedGpu, AFailedCallIsNamedAndLeavesNoErrorBehind) {

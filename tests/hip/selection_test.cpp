@@ -7,6 +7,7 @@
 #include "backends/hip/config.hpp"
 #include "backends/hip/kernels/params.hpp"
 #include "conformance/cases.hpp"
+#include "core/prologue.hpp"
 #include "model/profile.hpp"
 #include "runtime/prediction.hpp"
 #include "support.hpp"
@@ -22,8 +23,13 @@ TEST(HipSelection, EveryProblemHasCandidatesAndEachNameReadsBack) {
   conformance::CaseMaker cases(1);
   for (const std::string_view id : {"mi300x", "mi355x", "rx9070xt"}) {
     const Device device = card(id);
-    for (int round = 0; round < 60; ++round) {
-      const Problem problem = cases.ragged({9000, 30000, 20000}).problem;
+    for (int round = 0; round < 80; ++round) {
+      const conformance::Shape largest{9000, 30000, 20000};
+      const Problem problem =
+          round < 60
+              ? cases.ragged(largest).problem
+              : after_prologue(
+                    (round % 2 == 0 ? cases.grouped(largest, false) : cases.layer(largest, false)).problem);
       const std::vector<Candidate> all = own_candidates(problem, device);
       ASSERT_FALSE(all.empty()) << to_string(problem);
       EXPECT_EQ(own_best(problem, device).name(), all.front().solution.name());
@@ -106,6 +112,16 @@ TEST(HipKernels, TheExponentialAgreesWithTheCLibrarys) {
   EXPECT_EQ(exponential(-HUGE_VAL), 0);
   EXPECT_EQ(exponential(710), HUGE_VAL);
   EXPECT_TRUE(std::isnan(exponential(NAN)));
+}
+
+TEST(HipKernels, TheComplementaryErrorFunctionAgreesWithTheCLibrarys) {
+  for (int step = -1000; step <= 1000; ++step) {
+    const double x = 0.0101 * step;
+    ASSERT_NEAR(complementary_error(x) / std::erfc(x), 1, 0x1p-26) << x;
+  }
+  EXPECT_EQ(complementary_error(HUGE_VAL), 0);
+  EXPECT_EQ(complementary_error(-HUGE_VAL), 2);
+  EXPECT_TRUE(std::isnan(complementary_error(NAN)));
 }
 
 }  // namespace

@@ -35,6 +35,9 @@ GEMMSMITH_HD std::int32_t fold_over(const Team& team, int count, std::int32_t ow
   team.shared[team.thread] = own;
   team.sync();
   std::int32_t result = 0;
+#if defined(__CUDA_ARCH__) || defined(__AMDGCN__)
+#pragma unroll 8
+#endif
   for (int thread = 0; thread < count; ++thread) result = fold(result, team.shared[thread]);
   team.sync();
   return result;
