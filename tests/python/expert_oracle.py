@@ -1,4 +1,4 @@
-"""A layer of experts in FP64, with a bound for each element that follows the steps of docs/numerics.md."""
+"""Random layers of experts, and their results in FP64 with a bound for each element."""
 
 import math
 from collections.abc import Callable
@@ -7,11 +7,12 @@ from itertools import product
 import numpy as np
 
 from gemmsmith._launch.types import Tensor
-from support import E4M3, HAS_GPU, as_numpy, decoded, expect_close, swish
+from support import BF16, E4M3, HAS_GPU, Arrays, as_numpy, decoded, expect_close, swish
 
 Interval = tuple[np.ndarray, np.ndarray]
 """Values, and how far off each may be."""
 
+EXPERTS, TOP = 5, 3
 UNIT = 2.0**-23
 GATED = {"swiglu": "swish", "geglu": "gelu", "geglu_erf": "gelu_erf"}
 CURVES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -20,6 +21,33 @@ CURVES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "gelu_erf": lambda x: x * (1 + np.vectorize(math.erf, otypes=[float])(x / np.sqrt(2))) / 2,
     "relu": lambda x: np.maximum(x, 0),
 }
+
+
+def weights_of(arrays: Arrays, *shape: int, dtype: type = BF16) -> Tensor:
+    """Every 64 rows have another size, so that a scale in the wrong place shows."""
+    sizes = arrays.random.uniform(0.3, 2, (shape[0], -(-shape[1] // 64), 1)).repeat(64, 1)[:, : shape[1]]
+    return arrays.of((arrays.random.standard_normal(shape) * sizes / max(shape[2], 1) ** 0.5).astype(dtype))
+
+
+def layer_of(
+    arrays: Arrays,
+    tokens: int = 9,
+    width: int = 64,
+    inner: int = 48,
+    *,
+    gated: bool = True,
+    dtype: type = BF16,
+) -> list[Tensor]:
+    """The arguments of `experts`. Ids repeat within a token, and some name no expert."""
+    ids = arrays.random.integers(-1, EXPERTS + 1, (tokens, TOP)).astype(np.int32)
+    ids[:1, 0] = 1
+    return [
+        arrays.normal(tokens, width, dtype=dtype),
+        weights_of(arrays, EXPERTS, inner * (1 + gated), width, dtype=dtype),
+        weights_of(arrays, EXPERTS, width, inner, dtype=dtype),
+        arrays.of(ids),
+        arrays.scales(tokens, TOP),
+    ]
 
 
 def expert_values(codes: Tensor, scales: Tensor, scheme: str, *, gated: bool = False) -> np.ndarray:

@@ -5,40 +5,11 @@ import pickle
 import numpy as np
 import pytest
 
-from expert_oracle import GATED, expect_layer, expert_values
+from expert_oracle import EXPERTS, GATED, TOP, expect_layer, expert_values, layer_of
 from gemmsmith import InputError, experts, linear, pack, quantize, unpack
-from gemmsmith._launch.types import Tensor
 from support import BF16, E4M3, Arrays, as_numpy, decoded, exact
 
-EXPERTS, TOP = 5, 3
 GPT_OSS = {"interleaved": True, "gate_slope": 1.702, "gate_limit": 1.5, "up_offset": 1.0}
-
-
-def weights_of(arrays: Arrays, *shape: int, dtype: type = BF16) -> Tensor:
-    """Every 64 rows have another size, so that a scale in the wrong place shows."""
-    sizes = arrays.random.uniform(0.3, 2, (shape[0], -(-shape[1] // 64), 1)).repeat(64, 1)[:, : shape[1]]
-    return arrays.of((arrays.random.standard_normal(shape) * sizes / max(shape[2], 1) ** 0.5).astype(dtype))
-
-
-def layer_of(
-    arrays: Arrays,
-    tokens: int = 9,
-    width: int = 64,
-    inner: int = 48,
-    *,
-    gated: bool = True,
-    dtype: type = BF16,
-) -> list[Tensor]:
-    """The arguments of `experts`. Ids repeat within a token, and some name no expert."""
-    ids = arrays.random.integers(-1, EXPERTS + 1, (tokens, TOP)).astype(np.int32)
-    ids[:1, 0] = 1
-    return [
-        arrays.normal(tokens, width, dtype=dtype),
-        weights_of(arrays, EXPERTS, inner * (1 + gated), width, dtype=dtype),
-        weights_of(arrays, EXPERTS, width, inner, dtype=dtype),
-        arrays.of(ids),
-        arrays.scales(tokens, TOP),
-    ]
 
 
 @pytest.mark.parametrize("tokens", [0, 1, 150])

@@ -17,9 +17,13 @@ from ._gemms import (
     gemm_afp4wfp4,
 )
 from ._layouts import e8m0_shuffle, shuffle_scale, shuffle_weight, unshuffle_scale, unshuffle_weight
+from ._moe import ActivationType, QuantType, fused_moe
 
 __all__ = [
+    "ActivationType",
+    "QuantType",
     "e8m0_shuffle",
+    "fused_moe",
     "fused_silu_mul",
     "gemm_a4w4",
     "gemm_a8w8",
