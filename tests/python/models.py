@@ -79,14 +79,36 @@ def rounded(tensor: torch.Tensor, quantization: str, *, weight: bool = True) -> 
     return torch.from_numpy(values).float().to(tensor).reshape(tensor.shape)
 
 
+def emulate_experts(module: torch.nn.Module, quantization: str) -> None:
+    """Rounds the weights, the tokens and the hidden values of experts that use transformers' interface."""
+    for name in ("gate_up_proj" if module.has_gate else "up_proj", "down_proj"):
+        weights = getattr(module, name).data
+        has_halves = name == "gate_up_proj" and module.is_concatenated and quantization == "fp8_block"
+        for expert in weights.mT if module.is_transposed else weights:
+            for part in expert.chunk(2 if has_halves else 1):
+                part.copy_(rounded(part, quantization))
+    module.register_forward_pre_hook(
+        lambda _, inputs: (rounded(inputs[0], quantization, weight=False), *inputs[1:])
+    )
+    of_hidden = "fp8" if quantization == "fp8_tensor" else quantization
+    if module.has_gate:
+        gate = module._apply_gate
+        module._apply_gate = lambda sums: rounded(gate(sums), of_hidden, weight=False)
+    else:
+        module.act_fn.register_forward_hook(lambda _, sums, hidden: rounded(hidden, of_hidden, weight=False))
+
+
 def emulated(plain: torch.nn.Module, model: torch.nn.Module, quantization: str) -> torch.nn.Module:
     """A copy of `plain` that rounds weights and tokens in PyTorch wherever `model` is quantised."""
     reference = copy.deepcopy(plain)
+    modules = dict(reference.named_modules())
     for entry in model.gemmsmith_report.entries:
-        if entry.quantization:
-            layer = reference.get_submodule(entry.name)
+        if entry.quantization and entry.name in modules:
+            layer = modules[entry.name]
             layer.weight.data = rounded(layer.weight, quantization)
             layer.register_forward_pre_hook(lambda _, inputs: rounded(inputs[0], quantization, weight=False))
+        elif entry.quantization and entry.name.endswith(".down_proj"):
+            emulate_experts(modules[entry.name.removesuffix(".down_proj")], quantization)
     return reference
 
 

@@ -13,7 +13,7 @@ LAYERS = [
     {"_packing", "_watching"},
     {"_operators"},
     {"_experts", "_functions", "_tuning"},
-    {"aiter", "hipblaslt", "tritonblas", "torch"},
+    {"aiter", "hipblaslt", "tritonblas", "torch", "transformers"},
     {"__init__", "__main__"},
 ]
 

@@ -70,7 +70,9 @@ def test_the_report_counts_what_is_no_linear_layer() -> None:
     text = str(optimized(build(transformers.GPT2LMHeadModel, config, "cpu"), "fp8").gemmsmith_report)
     assert "91.9%  left: Conv1D is no torch.nn.Linear" in text
     text = str(optimized(decoder(family="Mixtral"), "fp8").gemmsmith_report)
-    assert "86.3%  left: experts" in text and "fused: model.layers.*, *.self_attn" in text
+    assert (
+        "fp8_rowwise (*.mlp.experts.gate_up_proj, " in text and "fused: model.layers.*, *.self_attn" in text
+    )
 
 
 def test_products_stay_pytorchs_where_it_has_a_matrix_unit(monkeypatch: pytest.MonkeyPatch) -> None:

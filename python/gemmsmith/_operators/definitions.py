@@ -146,11 +146,20 @@ def swiglu(input: Tensor) -> Tensor:
 
 @torch.library.custom_op("gemmsmith::real_values", mutates_args=())
 def real_values(
-    data: Tensor, scale: Tensor | None, global_scale: Tensor | None, packing: str | None, dtype: torch.dtype
+    data: Tensor,
+    scale: Tensor | None,
+    global_scale: Tensor | None,
+    packing: str | None,
+    dtype: torch.dtype,
+    gated: bool = False,
 ) -> Tensor:
     """The numbers that a packed or quantised input stands for."""
     if packing is not None:
         data, _ = unpack(Packed(data, None, packing))
+    if data.dim() == 3 and scale is not None and scale.dim() > 1 and len(scale) == len(data) > 0:
+        # Decoding all experts at once would take several times the memory of their values.
+        parts = zip(data.split(1), scale.split(1), strict=True)  # type: ignore[no-untyped-call]
+        return torch.cat([dequantize(*part, global_scale, gated=gated).to(dtype) for part in parts])
     if data.itemsize == 1:
         data = dequantize(data, scale, global_scale)
     return data.to(dtype).contiguous()
@@ -260,7 +269,12 @@ def _(input: Tensor) -> Tensor:
 
 @real_values.register_fake
 def _(
-    data: Tensor, scale: Tensor | None, global_scale: Tensor | None, packing: str | None, dtype: torch.dtype
+    data: Tensor,
+    scale: Tensor | None,
+    global_scale: Tensor | None,
+    packing: str | None,
+    dtype: torch.dtype,
+    gated: bool = False,
 ) -> Tensor:
     check_devices(data, scale, global_scale)
     shape, type = list(data.shape), type_of(data.dtype)

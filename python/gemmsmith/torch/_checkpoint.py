@@ -16,6 +16,7 @@ from torch.nn import Module
 from .._core import Unsupported
 from .._operators.dequantize import dequantize
 from ._classes import Mixin
+from ._saved_experts import with_experts_apart, with_plain_experts
 from ._stack import BLOCK
 from ._weights import PackedWeight, packed_weight
 
@@ -64,16 +65,21 @@ class Saving(Mixin):
         **options: object,
     ) -> object:
         save = super().save_pretrained  # type: ignore[misc]
-        weights = _quantized_weights(self)
         # With adapters loaded, transformers saves only those.
-        if not weights or getattr(self, "_hf_peft_config_loaded", False):
+        if getattr(self, "_hf_peft_config_loaded", False):
+            return save(save_directory, is_main_process, state_dict, *args, **options)
+        weights = _quantized_weights(self)
+        state_dict = with_plain_experts(self, self.state_dict() if state_dict is None else state_dict)
+        if not weights:
             return save(save_directory, is_main_process, state_dict, *args, **options)
         if getattr(self.config, "quantization_config", None):
             raise Unsupported(f"{next(iter(weights))} is quantised, but the model has a quantization_config")
         # The conversions to older names and layouts would part codes from their scales.
         if options.setdefault("save_original_format", False):
             raise Unsupported(f"{next(iter(weights))} is quantised, so save_original_format must be False")
-        state, forms = _in_format(self, weights, self.state_dict() if state_dict is None else state_dict)
+        state, forms = _in_format(self, weights, state_dict)
+        if forms:
+            state = with_experts_apart(self, state)
         with _described(self, forms):
             return save(save_directory, is_main_process, state, *args, **options)
 

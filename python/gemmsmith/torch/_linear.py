@@ -1,7 +1,5 @@
 """Linear: `torch.nn.Linear` on our kernels."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -12,13 +10,9 @@ from torch.nn import Parameter
 from .._core import InputError
 from .._functions import linear
 from .._operators.activations import activate
-from ._devices import reason_to_defer
-from ._joining import apart
+from ._holder import DTYPES, Holder
 from ._stack import scheme_of
-from ._state import WEIGHT_ENTRIES, check_values, encode_entries, entries_of
 from ._weights import PackedWeight, packed_weight
-
-DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
 class Projected:
@@ -37,7 +31,7 @@ class Projected:
         return layer.forward(self.input)
 
 
-class Linear(torch.nn.Linear):
+class Linear(Holder, torch.nn.Linear):
     """`torch.nn.Linear` on gemmsmith's kernels, with a fused activation.
 
     `quantization` packs it at once: "fp8" (rowwise), "fp8_tensor", "fp8_block" and "int8" also quantise the
@@ -45,10 +39,6 @@ class Linear(torch.nn.Linear):
     """
 
     activation: str | None = None
-    may_defer = False
-    """Whether it leaves unquantised products to PyTorch on devices where that is likely to be faster."""
-    defers: str | None = None
-    """Why it does so where it is now."""
 
     def __init__(
         self,
@@ -97,10 +87,7 @@ class Linear(torch.nn.Linear):
 
     def unpack(self) -> "Linear":
         """Makes the weights a plain, frozen parameter with the same values. Returns the layer."""
-        weight = packed_weight(self)
-        if weight is not None:
-            self._set_weight(Parameter(weight.decoded(), requires_grad=False))
-            self.choose_kernels()
+        self._unpack_weights()
         return self
 
     @property
@@ -108,12 +95,6 @@ class Linear(torch.nn.Linear):
         """That of the weights, if they are quantised."""
         weight = packed_weight(self)
         return None if weight is None else weight.scheme
-
-    def choose_kernels(self) -> None:
-        """Decides again whether to defer, after the weights may have moved or changed their type."""
-        weight = self._parameters.get("weight")
-        if weight is not None:
-            self.defers = reason_to_defer(weight.device, weight.dtype) if self.may_defer else None
 
     def forward(self, input: Tensor) -> Tensor:
         if type(input) is Projected:  # type: ignore[comparison-overlap]
@@ -170,89 +151,3 @@ class Linear(torch.nn.Linear):
 
     def _label(self) -> str:
         return f"Linear({self.in_features}, {self.out_features})"
-
-    def _set_weight(self, weight: Tensor) -> None:
-        self._parameters["weight"] = weight  # type: ignore[assignment]
-
-    @contextmanager
-    def _without_weight(self) -> Iterator[None]:
-        """Lets PyTorch see to everything else that the layer holds."""
-        weight, self._parameters["weight"] = self._parameters["weight"], None
-        try:
-            yield
-        finally:
-            self._parameters["weight"] = weight
-
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Linear":
-        """Serves `to`, `cuda`, `half` and the like."""
-        weight = packed_weight(self)
-        if weight is not None:
-            with self._without_weight():
-                super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
-            probe = fn(torch.empty(1, dtype=weight.dtype, device=weight.device))
-            self._set_weight(weight.converted(probe.device, probe.dtype))
-            if probe.is_cpu and probe.is_shared():  # type: ignore[no-untyped-call]
-                weight.share_memory_()
-        else:
-            super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
-        self.choose_kernels()
-        return self
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
-        self.choose_kernels()
-
-    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
-        weight = packed_weight(self)
-        own: dict[str, Any] = {}
-        super()._save_to_state_dict(own, "", keep_vars)
-        if weight is not None and not keep_vars:
-            del own["weight"]
-            own = entries_of(weight) | own
-        for name, value in own.items():
-            destination[prefix + name] = apart(value) if type(value) is Tensor and not keep_vars else value
-
-    def _load_from_state_dict(
-        self,
-        state_dict: dict[str, Any],
-        prefix: str,
-        local_metadata: dict[str, Any],
-        strict: bool,
-        missing_keys: list[str],
-        unexpected_keys: list[str],
-        error_msgs: list[str],
-    ) -> None:
-        rest = (prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs)
-        # Hooks may rename or convert the entries, so they run before those are read, and only then.
-        hooks, self._load_state_dict_pre_hooks = self._load_state_dict_pre_hooks, {}
-        try:
-            for hook in hooks.values():
-                hook(state_dict, *rest)
-            self._load(state_dict, *rest)
-        except InputError as error:
-            error_msgs.append(str(error))
-        finally:
-            self._load_state_dict_pre_hooks = hooks
-        self.choose_kernels()
-
-    def _load(
-        self, state: dict[str, Any], prefix: str, metadata: dict[str, Any], strict: bool, *faults: list[str]
-    ) -> None:
-        entries = {key.removeprefix(prefix): each for key, each in state.items() if key.startswith(prefix)}
-        weight = packed_weight(self)
-        if weight is None:
-            check_values(entries, prefix, self._parameters | self._buffers)
-            super()._load_from_state_dict(state, prefix, metadata, strict, *faults)
-            return
-        like = entries.get("weight", entries.get("weight_packed"))
-        if like is not None and metadata.get("assign_to_params_buffers"):
-            weight = weight.converted(like.device, like.dtype if like.dtype in DTYPES else weight.dtype)
-            self._set_weight(weight)
-        encoded = encode_entries(weight, entries, prefix)
-        if encoded is None:
-            faults[0].append(prefix + "weight")
-        else:
-            weight.rows.write(encoded)
-        others = {prefix + name: each for name, each in entries.items() if name not in WEIGHT_ENTRIES}
-        with self._without_weight():
-            super()._load_from_state_dict(others, prefix, metadata, strict, *faults)

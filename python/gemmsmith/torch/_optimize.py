@@ -13,10 +13,13 @@ from torch.nn import Module, Parameter
 from ._checkpoint import Saving, is_pretrained
 from ._classes import mix_in
 from ._decoder import DecoderLayer
-from ._families import fused_form
+from ._families import experts_form, fused_form, router_form
 from ._fusion import Joining
-from ._linear import DTYPES, Linear
+from ._holder import DTYPES, Holder
+from ._linear import Linear
+from ._mixtures import Experts, RoutedExperts
 from ._report import Entry, Report
+from ._routed import KERNEL_DTYPES, gating_in, has_plain_activation, weight_names_of
 from ._stack import scheme_of
 from ._weights import PackedWeight, packed_weight
 
@@ -32,7 +35,7 @@ def optimize(
     force_kernels: bool = False,
     quiet: bool = False,
 ) -> Model:
-    """Puts a model's linear layers on our kernels, in place. Returns the model.
+    """Puts a model's linear layers and experts on our kernels, in place. Returns the model.
 
     In Llama, Mistral and Qwen models it also fuses q, k and v; gate, up and SiLU; and, with `fuse_norms`,
     the norms and residuals around them. `quantization` is that of `Linear`, and spares the output head.
@@ -43,16 +46,25 @@ def optimize(
     """
     scheme = scheme_of(quantization)
     survey = _Survey(model, [skip] if isinstance(skip, str) else list(skip))
-    reasons = {}
+    reasons: dict[Module, str | None] = {}
     for name, module in model.named_modules():
         if isinstance(module, torch.nn.Linear):
             reasons[module] = survey.reason_to_leave(module)
             if reasons[module] is None:
                 reasons[module] = _convert(module, name, scheme, force_kernels, survey)
+        elif form := experts_form(module):
+            reasons[module] = survey.reason_to_leave_experts(module, form)
+            if reasons[module] is None:
+                reasons[module] = _convert_experts(module, form, name, scheme, force_kernels, survey)
+    for module in model.modules():
+        if (of_router := router_form(module)) and isinstance(module.experts, Experts):
+            mix_in(module, of_router)
     mixed = [(name, module) for name, module in model.named_modules() if _fuse(module, fuse_norms, survey)]
     fused = [name for name, module in mixed if _runs_fused(module)]
     for module in model.modules():
-        if is_pretrained(module) and any(packed_weight(each) is not None for each in module.modules()):
+        if is_pretrained(module) and any(
+            isinstance(each, Holder) and each.packed_weights() for each in module.modules()
+        ):
             mix_in(module, Saving)
     report = Report(tuple(_entries(model, reasons)), tuple(fused), survey.unmatched)
     vars(model)["gemmsmith_report"] = report
@@ -76,6 +88,9 @@ class _Survey:
             for name in getattr(type(module), "adapter_layer_names", ())
         )
         self.heads = _within(_head_of(module) for _, module in named)
+        self.told_the_routing = _within(
+            module._modules.get("experts") for _, module in named if router_form(module)
+        )
         owned = [
             (module, _memory_of(each)) for _, module in named for each in module.parameters(recurse=False)
         ]
@@ -96,20 +111,38 @@ class _Survey:
             return "quantised by another library"
         if type(layer) not in (torch.nn.Linear, Linear):
             return f"{type(layer).__name__} is a subclass, which may compute something else"
-        if "forward" in vars(layer):
-            return "another library has replaced their forward"
-        if weight is None or type(weight) not in (Parameter, PackedWeight) or weight.dtype not in DTYPES:
-            return "their weights are no plain floating-point parameters"
-        if weight.device.type not in ("cpu", "cuda"):
-            return f"their weights are on {weight.device.type}"
-        return None
+        return _reason_in_weights(layer, weight, DTYPES)
 
-    def reason_not_to_quantize(self, layer: Linear) -> str | None:
+    def reason_to_leave_experts(self, module: Module, form: type[Experts]) -> str | None:
+        if module in self.skipped:
+            return "skipped"
+        for weight in (module._parameters.get(name) for name in weight_names_of(module)):
+            if weight is not None and weight.itemsize == 1:
+                return "quantised by another library"
+            if reason := _reason_in_weights(module, weight, KERNEL_DTYPES):
+                return reason
+        if form is not RoutedExperts and module not in self.told_the_routing:
+            return "the module that routes tokens to these experts is not a known one"
+        if not has_plain_activation(module):
+            return "their activation is hooked, patched or has parameters"
+        return None if gating_in(module) else "their activation is none that our kernels have"
+
+    def reason_not_to_quantize(self, layer: Holder) -> str | None:
         if layer in self.heads:
             return "the output head"
         if layer in self.tied:
             return "tied weights"
         return "the model has another library's quantization_config" if self.has_quantizer else None
+
+
+def _reason_in_weights(module: Module, weight: Tensor | None, dtypes: tuple[torch.dtype, ...]) -> str | None:
+    if "forward" in vars(module):
+        return "another library has replaced their forward"
+    if weight is None or type(weight) not in (Parameter, PackedWeight) or weight.dtype not in DTYPES:
+        return "their weights are no plain floating-point parameters"
+    if weight.dtype not in dtypes:
+        return f"their weights are {weight.dtype}"
+    return None if weight.device.type in ("cpu", "cuda") else f"their weights are on {weight.device.type}"
 
 
 def _matching(named: list[tuple[str, Module]], pattern: str) -> list[Module]:
@@ -132,13 +165,30 @@ def _memory_of(parameter: Tensor) -> Hashable:
     return (parameter.device, parameter.data_ptr()) if has_address else id(parameter)
 
 
+def _convert_experts(
+    module: Module, form: type[Experts], name: str, scheme: str | None, force_kernels: bool, survey: _Survey
+) -> str | None:
+    mix_in(module, form)
+    assert isinstance(module, Experts)
+    reason = _set_up(module, name, scheme, force_kernels, survey)
+    if module not in survey.tied and not module.defers:
+        module.store_along_k()
+    return reason
+
+
 def _convert(layer: Any, name: str, scheme: str | None, force_kernels: bool, survey: _Survey) -> str | None:  # noqa: ANN401
-    """Returns why the layer is not what was asked for, if it is not."""
     # In place, so that the layer's hooks stay, and every reference to it sees the change.
     layer.__class__ = Linear
+    return _set_up(layer, name, scheme, force_kernels, survey)
+
+
+def _set_up(
+    layer: Linear | Experts, name: str, scheme: str | None, force_kernels: bool, survey: _Survey
+) -> str | None:
+    """Returns why the layer is not what was asked for, if it is not."""
     layer.may_defer = not force_kernels
     layer.choose_kernels()
-    if scheme in (None, layer.scheme):
+    if scheme is None or scheme == layer.scheme:
         return None
     if layer.scheme is not None:
         return "quantised already"
@@ -172,7 +222,7 @@ def _runs_fused(module: Module) -> bool:
     return not isinstance(module, Joining) or module.is_joined()
 
 
-def _entries(model: Module, reasons: dict[torch.nn.Linear, str | None]) -> Iterable[Entry]:
+def _entries(model: Module, reasons: dict[Module, str | None]) -> Iterable[Entry]:
     seen: set[int] = set()
     for name, module in model.named_modules():
         own = {key: each for key, each in module.named_parameters(recurse=False) if id(each) not in seen}
@@ -182,7 +232,19 @@ def _entries(model: Module, reasons: dict[torch.nn.Linear, str | None]) -> Itera
             continue
         for key, parameter in own.items():
             full = f"{name}.{key}" if name else key
-            yield Entry(full, parameter.numel(), False, None, _kind_of(module, full, parameter))
+            if module in reasons:
+                yield _experts_entry(full, module, parameter, reasons[module])
+            else:
+                yield Entry(full, parameter.numel(), False, None, _kind_of(module, full, parameter))
+
+
+def _experts_entry(name: str, module: Module, parameter: Tensor, reason: str | None) -> Entry:
+    """A bias counts with its weights, as it does in a linear layer."""
+    if not isinstance(module, Experts):
+        return Entry(name, parameter.numel(), False, None, reason)
+    if module.defers and not module.scheme:
+        return Entry(name, parameter.numel(), False, None, f"PyTorch multiplies, since {module.defers}")
+    return Entry(name, parameter.numel(), True, module.scheme, reason)
 
 
 def _layer_entry(name: str, layer: torch.nn.Linear, count: int, reason: str | None) -> Entry:
@@ -202,5 +264,5 @@ def _kind_of(module: Module, name: str, parameter: Tensor) -> str:
     if parameter.dim() < 2:
         return "norms and other vectors"
     if "experts" in name:
-        return "experts, which are no linear layers"
+        return "experts that do not use transformers' interface"
     return f"{type(module).__name__} is no torch.nn.Linear"

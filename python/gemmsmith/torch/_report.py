@@ -10,7 +10,7 @@ _EXAMPLES = 2
 @dataclass(frozen=True)
 class Entry:
     name: str
-    """Of a linear layer, or of a parameter that belongs to none."""
+    """Of a linear layer, or of a parameter that belongs to none, such as the experts' weights."""
     weights: int
     """How many numbers. A tied parameter counts where it comes first."""
     converted: bool

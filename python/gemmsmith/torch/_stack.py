@@ -1,4 +1,4 @@
-"""The codes and scales, or the packed values, of one layer or of several that are joined."""
+"""The codes and scales, or the packed values, of one layer, of several that are joined, or of experts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,14 +44,14 @@ class Encoded(NamedTuple):
     scale: Tensor | None
 
 
-def encode(values: Tensor, scheme: str | None) -> Encoded:
+def encode(values: Tensor, scheme: str | None, gated: bool = False) -> Encoded:
     values = values.detach()
     if scheme is None:
         return Encoded(values, None)
     # Fresh tensors from inference mode could never be trained through.
     with torch.inference_mode(False):
         source = values.float() if values.dtype == torch.float64 else values
-        return Encoded(*quantize(source, scheme, weight=True))
+        return Encoded(*quantize(source, scheme, weight=True, gated=gated))
 
 
 class Norm(NamedTuple):
@@ -120,18 +120,23 @@ class Stack:
     """That of `Packed`. Codes of eight bits gain nothing from packing, and stay in rows."""
     height: int
     width: int
+    batch: tuple[int, ...] = ()
+    """The number of experts, if it holds any."""
+    gated: bool = False
+    """Whether each expert's rows are the gate's and then the up projection's."""
 
     @staticmethod
-    def of(encoded: Encoded, scheme: str | None, width: int) -> "Stack":
+    def of(encoded: Encoded, scheme: str | None, width: int, gated: bool = False) -> "Stack":
         """Takes the tensors over."""
         data, scale = encoded
         layout = None
         with torch.inference_mode(False):
             if (scheme is None or SCHEMES[scheme].tokens is None) and data.device.type in ("cpu", "cuda"):
-                data, scale, layout = pack(data, scale)
+                data, scale, layout = pack(data, scale, gated=gated)
             data, scale = _constant(data), None if scale is None else _constant(scale)
         _wait_for(data)
-        return Stack(data, scale, scheme, layout, len(encoded.codes), width)
+        *batch, height, _ = encoded.codes.shape
+        return Stack(data, scale, scheme, layout, height, width, tuple(batch), gated)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The copy may land on another kind of device, which has another layout."""
@@ -144,6 +149,7 @@ class Stack:
             None if scale is None else scale.detach(),
             self.scheme,
             self.width,
+            self.gated,
         )
 
     def unpacked(self) -> Encoded:
@@ -162,13 +168,18 @@ class Rows(NamedTuple):
     layer: str  # For messages.
 
     @staticmethod
-    def of(encoded: Encoded, scheme: str | None, width: int, layer: str) -> "Rows":
+    def of(encoded: Encoded, scheme: str | None, width: int, layer: str, gated: bool = False) -> "Rows":
         """All of a new stack."""
-        return Rows(Stack.of(encoded, scheme, width), 0, len(encoded.codes), layer)
+        return Rows(Stack.of(encoded, scheme, width, gated), 0, encoded.codes.shape[-2], layer)
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return self.stop - self.start, self.stack.width
+    def shape(self) -> tuple[int, ...]:
+        return *self.stack.batch, self.stop - self.start, self.stack.width
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        *batch, height, width = self.shape
+        return *[height * width] * len(batch), width, 1
 
     def _cut(self, whole: Encoded) -> Encoded:
         stack, start, stop, _ = self
@@ -187,11 +198,11 @@ class Rows(NamedTuple):
         """The numbers that the rows stand for, in a new tensor."""
         stack, start, stop, _ = self
         if stack.layout is not None:
-            values = real_values(stack.data, stack.scale, None, stack.layout, dtype)
-            return values[start:stop, : stack.width].clone(memory_format=torch.contiguous_format)
+            values = real_values(stack.data, stack.scale, None, stack.layout, dtype, stack.gated)
+            return values[..., start:stop, : stack.width].clone(memory_format=torch.contiguous_format)
         if stack.data.is_meta:
             return stack.data.new_empty(self.shape, dtype=dtype)
-        return real_values(*self._cut(stack.unpacked()), None, None, dtype)
+        return real_values(*self._cut(stack.unpacked()), None, None, dtype, stack.gated)
 
     def write(self, encoded: Encoded) -> None:
         """Keeps the tensors where they are, so that graphs which were captured see the new values."""
@@ -200,7 +211,7 @@ class Rows(NamedTuple):
             whole = stack.unpacked()
             _copy(self._cut(whole), encoded)
             if stack.layout is not None:
-                _copy((stack.data, stack.scale), pack(*whole)[:2])
+                _copy((stack.data, stack.scale), pack(*whole, gated=stack.gated)[:2])
         _wait_for(stack.data)
 
     def added_to(self, residual: Tensor, x: Tensor, bias: Tensor | None) -> Tensor | None:
@@ -223,8 +234,15 @@ class Rows(NamedTuple):
         return activate(sums[..., start:stop].contiguous(), activation)
 
 
-def _restore(data: Tensor, dtype: torch.dtype, scale: Tensor | None, scheme: str | None, width: int) -> Stack:
-    return Stack.of(Encoded(data.view(dtype), scale), scheme, width)
+def _restore(
+    data: Tensor,
+    dtype: torch.dtype,
+    scale: Tensor | None,
+    scheme: str | None,
+    width: int,
+    gated: bool = False,
+) -> Stack:
+    return Stack.of(Encoded(data.view(dtype), scale), scheme, width, gated)
 
 
 def _constant(tensor: Tensor) -> Parameter:

@@ -1,65 +1,69 @@
-"""A linear layer's entries in a state dict. Codes are never taken for weights, nor a scale dropped."""
+"""A layer's entries in a state dict. Codes are never taken for weights, nor a scale dropped."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .._core import InputError
-from ._stack import Encoded, encode
+from ._stack import Encoded
 from ._weights import PackedWeight
 
-WEIGHT_ENTRIES = ("weight", "weight_packed", "weight_scale")
 # The entries by which the known formats say that weights are codes.
-_QUANTIZED = re.compile(r"(weight|input)_(packed|\w*scale\w*|zero_point|g_idx)|qweight|scales?")
+_QUANTIZED = re.compile(r"(weight|input|\w+_proj)_(packed|\w*scale\w*|zero_point|g_idx)|qweight|scales?")
 
 
-def entries_of(weight: PackedWeight) -> dict[str, Tensor]:
+def entry_names(name: str) -> tuple[str, ...]:
+    """Those that a quantised weight of this name takes."""
+    return name, name + "_packed", name + "_scale"
+
+
+def entries_of(weight: PackedWeight, name: str) -> dict[str, Tensor]:
     """Copies, which refuse writes since those would not reach the layer.
 
     Codes get a leading axis of 1. So a plain layer refuses them for their shape, even with strict=False.
     """
     with torch.inference_mode():
         codes, scale = weight.rows.read()
-        return {"weight": codes} if scale is None else {"weight": codes[None], "weight_scale": scale}
+        return {name: codes} if scale is None else {name: codes[None], name + "_scale": scale}
 
 
-def check_values(entries: dict[str, Any], prefix: str, own: Container[str]) -> None:
+def check_values(entries: dict[str, Any], prefix: str, own: Container[str], weights: Iterable[str]) -> None:
     """Raises InputError if the entries hold codes or scales, for a layer that would take them as values."""
-    weight = entries.get("weight")
-    if isinstance(weight, Tensor) and (weight.itemsize == 1 or not weight.is_floating_point()):
-        raise InputError(
-            f"{prefix}weight holds {weight.dtype} codes, but the layer is not quantised; quantise it first"
-        )
+    for name in weights:
+        weight = entries.get(name)
+        if isinstance(weight, Tensor) and (weight.itemsize == 1 or not weight.is_floating_point()):
+            raise InputError(
+                f"{prefix}{name} holds {weight.dtype} codes, but the layer is not quantised; "
+                "quantise it first"
+            )
     for name in entries:
         if name not in own and _QUANTIZED.fullmatch(name):
             raise InputError(f"{prefix}{name} is given, but the layer would not apply it to these weights")
 
 
-def encode_entries(weight: PackedWeight, entries: dict[str, Any], prefix: str) -> Encoded | None:
-    """What the entries give the weight, if anything. Raises InputError if they do not fit it."""
-    given = entries.get("weight", entries.get("weight_packed"))
+def encode_entries(weight: PackedWeight, entries: dict[str, Any], prefix: str, name: str) -> Encoded | None:
+    """What its own entries give the weight, if anything. Raises InputError if they do not fit it."""
+    key, given = prefix + name, entries.get(name, entries.get(name + "_packed"))
     if given is None or given.itemsize > 1 or weight.scheme is None:
-        check_values(entries, prefix, ())
+        check_values(entries, prefix, (), [name])
         if given is None:
             return None
-        _check(prefix + "weight", given, given.dtype, weight.shape)
+        _check(key, given, given.dtype, weight.shape)
         values = given.decoded() if type(given) is PackedWeight else given
-        return encode(values.to(weight.device), weight.scheme)
-    others = {name: each for name, each in entries.items() if name not in WEIGHT_ENTRIES}
-    check_values(others, prefix, ())
+        return weight.encoded(values.to(weight.device))
     codes, scale = weight.rows.read()
     assert scale is not None
-    given = given[0] if given.shape[:-2] == (1,) else given
-    _check(prefix + "weight", given, codes.dtype, codes.shape)
-    if "weight_scale" not in entries:
-        raise InputError(f"{prefix}weight holds codes, but {prefix}weight_scale is missing")
-    given_scale = entries["weight_scale"]
+    given = given[0] if given.dim() > codes.dim() and len(given) == 1 else given
+    _check(key, given, codes.dtype, codes.shape)
+    if name + "_scale" not in entries:
+        raise InputError(f"{key} holds codes, but {key}_scale is missing")
+    given_scale = entries[name + "_scale"]
     # Checkpoints may hold floating-point scales in the model's type.
     is_float = scale.dtype == torch.float32 and given_scale.dtype in (torch.float16, torch.bfloat16)
-    _check(prefix + "weight_scale", given_scale, given_scale.dtype if is_float else scale.dtype, scale.shape)
+    _check(key + "_scale", given_scale, given_scale.dtype if is_float else scale.dtype, scale.shape)
     return Encoded(given, given_scale)
 
 

@@ -1,4 +1,4 @@
-"""PackedWeight: the `weight` of a packed or quantised layer."""
+"""PackedWeight: the weights of a packed or quantised layer, or of quantised experts."""
 
 import copy
 from collections.abc import Sequence
@@ -52,9 +52,9 @@ class PackedWeight(Tensor):
         self.rows, self.stack_data, self.stack_scale = rows, rows.stack.data, rows.stack.scale
 
     @staticmethod
-    def over(rows: Rows, dtype: torch.dtype) -> "PackedWeight":
+    def over(rows: Rows, dtype: torch.dtype, transposed: bool = False) -> "PackedWeight":
         """A frozen parameter."""
-        return _restore(rows, View(rows.shape, (rows.stack.width, 1), 0, dtype), False, True)
+        return _restore(rows, View(*_geometry(rows, transposed), 0, dtype), False, True)
 
     @staticmethod
     def of(values: Tensor, scheme: str | None, layer: str) -> "PackedWeight":
@@ -65,6 +65,13 @@ class PackedWeight(Tensor):
             encoded = values.rows.read() if values.scheme == scheme else encode(values.decoded(), scheme)
         return PackedWeight.over(Rows.of(encoded, scheme, values.shape[1], layer), values.dtype)
 
+    @staticmethod
+    def of_experts(values: Tensor, scheme: str, layer: str, gated: bool, transposed: bool) -> "PackedWeight":
+        """A copy of weights [E, N, K], or of `transposed` ones, whose codes lie along K all the same."""
+        plain = values.mT if transposed else values
+        rows = Rows.of(encode(plain, scheme, gated), scheme, plain.shape[-1], layer, gated)
+        return PackedWeight.over(rows, values.dtype, transposed)
+
     @property
     def scheme(self) -> str | None:
         return self.rows.stack.scheme
@@ -72,6 +79,10 @@ class PackedWeight(Tensor):
     def decoded(self) -> Tensor:
         """A plain copy."""
         return self._view_of(self.rows.values(self.dtype))
+
+    def encoded(self, values: Tensor) -> Encoded:
+        """What the rows would hold for values of this parameter's shape."""
+        return encode(values if self._is_whole() else values.mT, self.scheme, self.rows.stack.gated)
 
     def converted(self, device: torch.device, dtype: torch.dtype) -> "PackedWeight":
         """This weight on another device or in another type: the same object, wherever PyTorch allows that."""
@@ -82,8 +93,8 @@ class PackedWeight(Tensor):
             codes, scale = rows.read()
             codes = codes if self.scheme else codes.to(dtype)
             moved = Encoded(_move(codes, device), None if scale is None else _move(scale, device))
-            rows = Rows.of(moved, self.scheme, rows.stack.width, rows.layer)
-        other = PackedWeight.over(rows, dtype)
+            rows = Rows.of(moved, self.scheme, rows.stack.width, rows.layer, rows.stack.gated)
+        other = PackedWeight.over(rows, dtype, not self._is_whole())
         if not torch._has_compatible_shallow_copy_type(self, other):
             return other.requires_grad_(self.requires_grad)  # type: ignore[return-value]
         Tensor.data.__set__(self, other)  # type: ignore[attr-defined]
@@ -94,9 +105,10 @@ class PackedWeight(Tensor):
         return values.as_strided(self.shape, self.stride(), self.storage_offset())
 
     def _is_whole(self, *, transposed: bool = False) -> bool:
-        order = -1 if transposed else 1
-        geometry = (tuple(self.shape)[::order], self.stride()[::order], self.storage_offset())
-        return geometry == (self.rows.shape, (self.rows.stack.width, 1), 0)
+        return View.of(self)[:3] == (*_geometry(self.rows, transposed), 0)
+
+    def _is_like_a_parameter(self) -> bool:
+        return self._is_whole() or (self.dim() == 3 and self._is_whole(transposed=True))
 
     def _update(self, values: Tensor, *, replaces: bool) -> None:
         """Takes all of the layer's values, after a write to some."""
@@ -108,11 +120,11 @@ class PackedWeight(Tensor):
         if not changed.any():
             return
         # A weight that keeps its value is no change to round. Where it was not written, it stays exact.
-        if replaces and self._is_whole():
+        if replaces and self._is_like_a_parameter():
             old = torch.where(changed, old, new)
         else:
             new = torch.where(changed, new, old)
-        self.rows.write(requantize(old, new, self.scheme, replaces=replaces))
+        self.rows.write(requantize(old, new, self.scheme, gated=self.rows.stack.gated, replaces=replaces))
 
     def _refusal(self, what: str) -> Unsupported:
         kind = "packed" if self.scheme is None else f"quantised ({self.scheme})"
@@ -129,9 +141,13 @@ class PackedWeight(Tensor):
 
     @data.setter
     def data(self, values: Tensor) -> None:
-        if values.shape != self.shape or not values.is_floating_point() or not self._is_whole():
+        if values.shape != self.shape or not values.is_floating_point() or not self._is_like_a_parameter():
             raise self._refusal(f"become {values.dtype} {list(values.shape)}")
-        if type(values) is PackedWeight and values.rows == self.rows and values._is_whole():
+        if (
+            type(values) is PackedWeight
+            and values.rows == self.rows
+            and View.of(values)[:3] == View.of(self)[:3]
+        ):
             return
         if self.converted(values.device, values.dtype) is not self:
             raise self._refusal(f"move to {values.device} in place")
@@ -172,7 +188,7 @@ class PackedWeight(Tensor):
     def __tensor_flatten__(self) -> tuple[list[str], tuple[Any, ...]]:
         stack, start, stop, _ = self.rows
         names = ["stack_data"] if stack.scale is None else ["stack_data", "stack_scale"]
-        form = (stack.scheme, stack.layout, stack.height, stack.width)
+        form = (stack.scheme, stack.layout, stack.height, stack.width, stack.batch, stack.gated)
         return names, (form, start, stop, self.dtype, self.storage_offset())
 
     @staticmethod
@@ -205,6 +221,14 @@ class PackedWeight(Tensor):
 def packed_weight(module: torch.nn.Module) -> PackedWeight | None:
     weight: object = module._parameters.get("weight")
     return weight if type(weight) is PackedWeight else None
+
+
+def _geometry(rows: Rows, transposed: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The shape and strides of all the rows' values."""
+    shape, strides = rows.shape, rows.strides
+    return (
+        ((*shape[:-2], *shape[:-3:-1]), (*strides[:-2], *strides[:-3:-1])) if transposed else (shape, strides)
+    )
 
 
 def _restore(rows: Rows, view: View, requires_grad: bool, is_parameter: bool) -> PackedWeight:

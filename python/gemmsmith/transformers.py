@@ -1,0 +1,26 @@
+"""Importing this lets transformers' models take `experts_implementation="gemmsmith"`."""
+
+from torch import Tensor
+from torch.nn import Module
+from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS, grouped_mm_experts_forward
+
+from ._core import Unsupported
+from .torch._routed import gating_in, has_plain_activation, run_experts
+
+
+def experts_forward(
+    module: Module, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor
+) -> Tensor:
+    """Where a gradient is needed, or a hook has to see the activation, transformers' default runs instead."""
+    result = run_experts(module, hidden_states, top_k_index, top_k_weights)
+    if result is not None:
+        return result
+    if has_plain_activation(module) and gating_in(module) is None:
+        raise Unsupported(
+            f"the activation of {type(module).__name__} is none that gemmsmith's experts have; "
+            "choose another experts_implementation"
+        )
+    return grouped_mm_experts_forward(module, hidden_states, top_k_index, top_k_weights)
+
+
+ALL_EXPERTS_FUNCTIONS.register("gemmsmith", experts_forward)
