@@ -21,7 +21,10 @@ class Bench final : public Command {
   Options options() override {
     return problems_.options() +
            Options{{"--solution", &solution_, "Time this solution in place of the model's first few"},
-                   {"--top", &top_, "How many of the model's first candidates compete (default 5)"},
+                   {"--top", &top_,
+                    "How many of the model's first candidates compete (default 5; 1 in --suite experts)"},
+                   {"--routing", &routing_,
+                    "Of groups and experts: even, or skewed with half of all slots on four"},
                    {"--sweep", &options_.sweep, "Let all candidates compete, and score the model's pick"},
                    {"--brief", &options_.brief,
                     "Leave out constant and packed weights, batch invariance and the spacer"},
@@ -45,11 +48,15 @@ class Bench final : public Command {
 
  private:
   void settle_options() {
-    if (top_ < 1) refuse("--top is {}, but must be at least 1", top_);
+    const std::int64_t top = top_.value_or(problems_.is_experts_suite() ? 1 : options_.top);
+    if (top < 1) refuse("--top is {}, but must be at least 1", top);
+    if (routing_ != "even" && routing_ != "skewed")
+      refuse("--routing is {}, but must be even or skewed", excerpt(routing_));
+    if (routing_ == "skewed") options_.routing = measure::Routing::skewed;
     if (rounds_ < 1 || rounds_ > 10'000) refuse("--rounds is {}, but must lie between 1 and 10000", rounds_);
     if (budget_seconds_ && *budget_seconds_ <= 0)
       refuse("--budget is {}, but must be more than 0", *budget_seconds_);
-    options_.top = top_;
+    options_.top = top;
     options_.rounds = static_cast<int>(rounds_);
     options_.peers = !no_peers_;
     options_.sweep |= problems_.is_selection_suite() || !record_.empty();
@@ -75,7 +82,9 @@ class Bench final : public Command {
     workload::LeftOut left_out = problems_.left_out();
     const std::int64_t covered = bench::count_covered_calls(
         problems, results, std::bind_front(&BenchProblems::calls_of, &problems_), left_out);
-    print(bench::bench_text(device, results, options_.sweep) + left_out.remark(covered),
+    const bool any_groups = std::ranges::any_of(problems, &Problem::grouped);
+    const std::string remark = any_groups ? fmt::format("The routing is {}.\n", routing_) : "";
+    print(bench::bench_text(device, results, options_.sweep) + remark + left_out.remark(covered),
           bench::bench_json(device, results, options_.sweep, left_out));
     if (!record_.empty()) {
       const bench::Sweep sweep = bench::sweep_of(device, results);
@@ -141,7 +150,8 @@ class Bench final : public Command {
   std::string record_;
   std::vector<std::string> replay_;
   std::string device_ = "auto";
-  std::int64_t top_ = static_cast<std::int64_t>(options_.top);
+  std::string routing_ = "even";
+  std::optional<std::int64_t> top_;
   std::int64_t rounds_ = options_.rounds;
   std::optional<double> budget_seconds_;
   bool no_peers_ = false;

@@ -11,6 +11,23 @@ namespace {
 constexpr std::int64_t kUsualShapes = 100;
 constexpr std::int64_t kMostShapes = 100'000;
 
+std::vector<Problem> of_expert_models(const ProblemFlags& given) {
+  if (given.experts || given.top_k) refuse("--suite experts spells out its own --experts and --top-k");
+  std::vector<std::int64_t> counts(bench::kExpertTokens.begin(), bench::kExpertTokens.end());
+  if (given.m) counts = {*given.m};
+  std::vector<Problem> problems;
+  for (const auto& [sizes, like_gpt_oss] : bench::kExpertModels) {
+    ProblemFlags flags = given;
+    flags.experts = sizes.experts;
+    flags.top_k = sizes.top;
+    flags.bias |= like_gpt_oss;
+    flags.interleaved |= like_gpt_oss;
+    for (const std::int64_t tokens : counts)
+      problems.push_back(flags.problem(tokens, 2 * sizes.intermediate, sizes.hidden));
+  }
+  return problems;
+}
+
 }  // namespace
 
 Options BenchProblems::options() {
@@ -19,7 +36,7 @@ Options BenchProblems::options() {
   for (Option& option : of_workload) option.required = false;
   return flags_.options() + of_workload +
          Options{{"--suite", &suite_,
-                  "llm, layer or selection. With a suite or INPUT, -m, -n and -k select problems"},
+                  "llm, layer, experts or selection. With a suite or INPUT, -m, -n and -k select problems"},
                  {"--band", &band_, "Only decode (M under 64), middle (under 1024) or prefill"},
                  {"--seed", &seed_, "Of the selection suite's random shapes (default 0)"},
                  {"--count", &count_, "Shapes in the selection suite (default 100)"}};
@@ -52,13 +69,14 @@ std::vector<Problem> BenchProblems::list(const Device& device) {
 }
 
 std::vector<Problem> BenchProblems::of_suite(ProblemFlags flags, const Device& device) const {
-  if (suite_ != "llm" && !is_selection_suite())
-    refuse("there is no suite {}; the suites are: llm, layer, selection", excerpt(suite_));
+  if (suite_ != "llm" && !is_experts_suite() && !is_selection_suite())
+    refuse("there is no suite {}; the suites are: llm, layer, experts, selection", excerpt(suite_));
   const std::int64_t count = count_.value_or(kUsualShapes);
   if (count < 1 || count > kMostShapes)
     refuse("--count is {}, but must lie between 1 and {}", count, kMostShapes);
   // Models keep 4-bit weights packed.
   flags.packed |= parse_precision(flags.dtype) == Precision::mxfp4_weight;
+  if (is_experts_suite()) return of_expert_models(flags);
 
   std::vector<Problem> problems;
   for (const auto [m, n, k] : is_selection_suite()

@@ -23,6 +23,7 @@ class BenchProblems {
   [[nodiscard]] bool is_layer_suite() const { return suite_ == "layer"; }
   [[nodiscard]] Precision precision() const;
   [[nodiscard]] std::vector<std::int64_t> layer_tokens() const;
+  [[nodiscard]] bool is_experts_suite() const { return suite_ == "experts"; }
   [[nodiscard]] bool is_selection_suite() const { return suite_ == "selection"; }
   /// Whether there is a suite, a workload or a size.
   [[nodiscard]] bool given() const {

@@ -31,14 +31,21 @@ Options ProblemFlags::options() {
       {"-m", &m, "Tokens: the rows of A and of the result"},
       {"-n", &n, "Outputs: the columns of the result"},
       {"-k", &k, "Inputs: the length of each sum"},
-      {"--batch", &batch, "Products in a strided batch"},
+      {"--batch", &batch, "Products in a strided batch, or groups"},
+      {"--grouping", &grouping, "Rows meet the --batch weights in groups, by offsets, row_ids or counts"},
+      {"--experts", &experts,
+       "A whole layer of this many experts; -k is a token's width, and -n covers gate and up"},
+      {"--top-k", &top_k, "Experts for each token"},
+      {"--interleaved", &interleaved, "The experts' gate and up rows alternate, and clamp as gpt-oss's do"},
       {"--dtype", &dtype, "f64 f32 f16 bf16 fp8_tensor fp8_rowwise fp8_block int8 mxfp4 mxfp4_weight nvfp4"},
       {"--out-dtype", &out_dtype, "Type of the result, if not the usual one for --dtype"},
       {"--a-order", &a_order, "A is stored [M,K] (mk) or [K,M] (km)"},
       {"--b-order", &b_order, "The weights are stored [N,K] (nk) or [K,N] (kn)"},
       {"--scale-order", &scale_order, "A's block scales are stored [M,K/block] (mk) or [K/block,M] (km)"},
       {"--bias", &bias, "Add a bias to each output"},
-      {"--activation", &activation, "none relu gelu swish clamp sigmoid swiglu"},
+      {"--activation", &activation,
+       "none relu gelu swish clamp sigmoid swiglu; of experts: swiglu (default) geglu geglu_erf swish gelu "
+       "gelu_erf relu relu2"},
       {"--beta", &beta, "Add beta * C"},
       {"--alignment", &alignment, "Bytes that the pointers are a multiple of (default 16)"},
       {"--constant-weights", &constant_weights, "Promise that no running kernel writes the weights"},
@@ -68,12 +75,33 @@ Problem ProblemFlags::problem(std::int64_t tokens, std::int64_t outputs, std::in
   if (p.epilogue.reads_c) p.c = p.d;
   p.epilogue.has_bias = bias;
   if (bias && !is_fp8(p.d.type)) p.epilogue.bias_type = p.d.type;
-  p.epilogue.activation = parse_activation(activation);
+  p.grouping = parse_grouping(grouping);
+  if (experts || top_k || interleaved || p.routed()) {
+    p = as_layer(p);
+  } else {
+    p.epilogue.activation = parse_activation(activation);
+  }
   p.numerics = {.fast_accum = fast_accum, .tf32 = tf32, .batch_invariant = batch_invariant};
   p.constant_weights = constant_weights;
   p = with_dense_strides(p);
   validate(p);
   return p;
+}
+
+Problem ProblemFlags::as_layer(Problem product) const {
+  if (!experts || !top_k) throw InputError("a layer of experts needs both --experts and --top-k");
+  if (batch != 1 || (product.grouped() && !product.routed()))
+    throw InputError("--experts takes no --batch and no --grouping");
+  product.batch = *experts;
+  product.grouping = Grouping::routed;
+  product.experts = {
+      .top = *top_k,
+      .activation = activation == "none" ? ExpertActivation::swiglu : parse_expert_activation(activation),
+      .interleaved = interleaved,
+      .down = product.b,
+      .down_scales = product.b_scales,
+      .has_down_bias = bias};
+  return product.a_scales.kind != Scaling::none ? with_quantizing_prologue(product, product.d.type) : product;
 }
 
 }  // namespace gemmsmith::cli

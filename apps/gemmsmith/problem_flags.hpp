@@ -13,6 +13,9 @@ namespace gemmsmith::cli {
 struct ProblemFlags {
   std::optional<std::int64_t> m, n, k;
   std::int64_t batch = 1;
+  std::string grouping = "none";
+  std::optional<std::int64_t> experts, top_k;
+  bool interleaved = false;
   std::string dtype = "bf16";
   std::string out_dtype;
   std::string a_order = "mk";
@@ -35,6 +38,9 @@ struct ProblemFlags {
   [[nodiscard]] Problem problem() const;
   /// Makes the same problem with other sizes, for suites.
   [[nodiscard]] Problem problem(std::int64_t tokens, std::int64_t outputs, std::int64_t inputs) const;
+
+ private:
+  [[nodiscard]] Problem as_layer(Problem product) const;
 };
 
 }  // namespace gemmsmith::cli

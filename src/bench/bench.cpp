@@ -21,6 +21,14 @@ constexpr double kLongLaunchUs = 50'000;
 /// Beyond this a kernel hides the host's time anyway.
 constexpr double kLongestLaunchForHostTimeUs = 100;
 
+/// Experts with interleaved rows get gpt-oss's activation, as it is the model that has them.
+std::optional<Scalars> scalars_of(const Problem& problem) {
+  const Experts& experts = problem.experts;
+  if (!problem.routed() || !experts.interleaved || experts.activation != ExpertActivation::swiglu)
+    return std::nullopt;
+  return Scalars{.gate_slope = 1.702F, .gate_limit = 7, .up_offset = 1};
+}
+
 class Bench {
  public:
   Bench(measure::Testbed& testbed, const BenchOptions& options, BenchResult& result)
@@ -30,8 +38,8 @@ class Bench {
     measure::Fixture& fixture = fixture_for(problem_);
     result_.limit_us = limit_us(testbed_.device(), fixture);
     enter_own(Column::tuned, fixture, problem_);
-    if (!options_.brief) enter_with_promises(fixture);
-    if (options_.peers) enter_peer(fixture);
+    if (!is_brief()) enter_with_promises(fixture);
+    if (options_.peers && !problem_.grouped()) enter_peer(fixture);
 
     time_first_pass();
     if (options_.thorough_check) {
@@ -54,11 +62,16 @@ class Bench {
   };
   using Finalists = std::map<Column, std::size_t>;
 
+  /// Another set of all experts' weights may not fit in memory.
+  [[nodiscard]] bool is_brief() const { return options_.brief || problem_.grouped(); }
+
   measure::Fixture& fixture_for(const Problem& problem) {
     return fixtures_.emplace_back(
         testbed_, problem,
-        measure::FixtureOptions{.for_timing = true,
-                                .oracle_work = options_.thorough_check ? std::int64_t{1} << 32 : 0});
+        measure::FixtureOptions{.scalars = scalars_of(problem),
+                                .for_timing = true,
+                                .oracle_work = options_.thorough_check ? std::int64_t{1} << 32 : 0,
+                                .routing = options_.routing});
   }
 
   void complain(Column column, const Solution& solution, const std::string& reason) {
@@ -184,7 +197,7 @@ class Bench {
     }
     if (finalists.contains(Column::tuned) && !candidates_[finalists[Column::tuned]].measurement.stream_k)
       finalists.erase(Column::no_stream_k);
-    if (testbed_.is_gpu() && workload::band_of(problem_.m) == workload::Band::decode && !options_.brief) {
+    if (testbed_.is_gpu() && workload::band_of(problem_.m) == workload::Band::decode && !is_brief()) {
       if (finalists.contains(Column::tuned)) finalists[Column::spaced] = finalists[Column::tuned];
       if (finalists.contains(Column::peer_best))
         finalists[Column::peer_spaced] = finalists[Column::peer_best];
@@ -265,7 +278,8 @@ double limit_us(const Device& device, const measure::Fixture& fixture) {
     roofline.tflops *= profile->tiles.matrix_share;
     roofline.memory_gbps *= profile->tiles.memory_share;
   }
-  return roofline.limit_us(measure::flops_of(fixture.problem()), static_cast<double>(fixture.weight_bytes()));
+  return roofline.limit_us(measure::flops_of(fixture.problem(), fixture.load()),
+                           static_cast<double>(fixture.weight_bytes()));
 }
 
 std::string_view name_of(Column column) {
@@ -277,7 +291,7 @@ std::string_view name_of(Column column) {
 
 BenchResult bench(measure::Testbed& testbed, const Problem& problem, const BenchOptions& options) {
   validate(problem);
-  BenchResult result{problem};
+  BenchResult result{.problem = problem, .routing = options.routing};
   try {
     Bench(testbed, options, result).run();
   } catch (const Error& error) {

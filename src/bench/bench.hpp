@@ -42,6 +42,7 @@ struct BenchOptions {
   bool peers = true;
   bool thorough_check = false;  ///< Checks every candidate that competes, on some 30 times as many elements.
   int rounds = 7;
+  measure::Routing routing = measure::Routing::even;
 };
 
 struct Measurement {
@@ -57,6 +58,7 @@ struct BenchResult {
   /// The first pass, in the model's order and the vendor's. One that failed its check has that as its error.
   std::vector<Measurement> own_candidates{};
   std::vector<Measurement> peer_candidates{};
+  measure::Routing routing = measure::Routing::even;
   double limit_us = 0;              ///< The weights' bytes or the arithmetic, whichever takes longer.
   double repeat_difference = 0;     ///< The two passes' times for `tuned` differ by this share.
   std::optional<double> host_us{};  ///< The host's time in one launch.

@@ -51,7 +51,8 @@ Json json_of(const BenchResult& result, bool swept) {
     if (column == Column::peer_default)
       json["peers"][measurement.solution.backend + "_default"] = measurement.timing.us;
   }
-  if (swept) {
+  if (result.problem.grouped()) json["routing"] = name_of(result.routing);
+  if (swept || result.problem.grouped()) {
     for (const Measurement& each : result.own_candidates) json["candidates"].push_back(json_of(each));
     for (const Measurement& each : result.peer_candidates) json["peer_candidates"].push_back(json_of(each));
   }

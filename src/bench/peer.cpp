@@ -69,7 +69,6 @@ Peer cpu_peer(const Problem& problem) {
 }  // namespace
 
 std::optional<Peer> find_peer(const measure::Testbed& testbed, const Problem& problem) {
-  if (problem.grouped()) return std::nullopt;
   if (!testbed.is_gpu()) return problem.empty() ? std::nullopt : std::optional(cpu_peer(problem));
   Peer peer = simplified(problem);
   const auto is_accepted = [&] {

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "bench/efficiency.hpp"
+#include "io/problem_cells.hpp"
 #include "measure/timer.hpp"
 
 namespace gemmsmith::bench {
@@ -16,7 +17,7 @@ using io::Record;
 using io::Sheet;
 
 std::string shape_of(const Problem& problem) {
-  return fmt::format("{}x{}x{}", problem.m, problem.n, problem.k);
+  return fmt::format("{}x{}x{}{}", problem.m, problem.n, problem.k, io::groups_label(problem));
 }
 
 std::optional<double> us_of(const BenchResult& result, Column column) {
@@ -67,6 +68,11 @@ Record row_of(const BenchResult& result) {
              {"speed", cell_of(ratio(us_of(result, Column::peer_best), us_of(result, Column::tuned)))},
              {"check", std::string(result.verified() ? "ok" : "FAILED")},
              {"solution", tuned != nullptr ? Cell(tuned->solution.name()) : Cell()}};
+  if (result.problem.grouped()) {
+    row.emplace_back(result.problem.routed() ? "experts" : "groups", result.problem.batch);
+    row.emplace_back("of_limit", cell_of(ratio(result.limit_us, us_of(result, Column::tuned))));
+  }
+  if (result.problem.routed()) row.emplace_back("top_k", result.problem.experts.top);
   for (const auto& [column, measurement] : result.columns)
     row.emplace_back(name_of(column), measurement.timing.us);
   return row;
@@ -84,7 +90,8 @@ std::string describe_candidates(const BenchResult& result) {
                      {"predicted", each.predicted_us > 0 ? Cell(each.predicted_us) : Cell()},
                      {"solution", each.solution.name()}});
   }
-  return "The first pass\n" + io::to_text(sheet, {"us", "predicted", "solution"}) + "\n";
+  return fmt::format("The first pass of {}\n", shape_of(result.problem)) +
+         io::to_text(sheet, {"us", "predicted", "solution"}) + "\n";
 }
 
 std::string describe_noise(std::span<const BenchResult> results) {
@@ -165,11 +172,17 @@ std::string bench_progress(const BenchResult& result, std::size_t done, std::siz
 std::string bench_text(const Device& device, std::span<const BenchResult> results, bool swept) {
   Sheet rows;
   for (const BenchResult& result : results) rows.push_back(row_of(result));
-  std::string text = swept && results.size() == 1 ? describe_candidates(results[0]) : "";
+  std::string text;
+  for (const BenchResult& result : results) {
+    const bool has_rivals = result.problem.grouped() && result.own_candidates.size() > 1;
+    if (swept ? results.size() == 1 : has_rivals) text += describe_candidates(result);
+  }
   text += fmt::format("{}, microseconds a launch on cold weights\n", device.name);
-  text += io::to_text(rows, {"m", "n", "k", "tuned", "untuned", "no_stream_k", "constant", "packed",
-                             "invariant", "peer_default", "openblas", "onednn", "peer_best", "speed",
-                             "spaced", "peer_spaced", "limit", "check", "solution"});
+  text += io::to_text(
+      rows, {"m",       "n",           "k",        "groups", "experts",     "top_k",        "tuned",
+             "untuned", "no_stream_k", "constant", "packed", "invariant",   "peer_default", "openblas",
+             "onednn",  "peer_best",   "speed",    "spaced", "peer_spaced", "limit",        "of_limit",
+             "check",   "solution"});
   if (results.size() > 1) {
     text += "\nRelative speed, as geometric means\n" +
             io::to_text(summarize_bands(results),

@@ -42,9 +42,14 @@ Record problem_cells(const Problem& problem) {
           {"details", details_of(problem)}};
 }
 
+std::string groups_label(const Problem& problem) {
+  if (problem.routed()) return fmt::format(" top {} of {}", problem.experts.top, problem.batch);
+  return problem.grouped() ? fmt::format(" in {} groups", problem.batch) : "";
+}
+
 std::string label_of(const Problem& problem) {
-  return fmt::format("{}x{}x{} {}{}", problem.m, problem.n, problem.k, dtype_of(problem),
-                     problem.b.order == Order::packed ? " packed" : "");
+  return fmt::format("{}x{}x{}{} {}{}", problem.m, problem.n, problem.k, groups_label(problem),
+                     dtype_of(problem), problem.b.order == Order::packed ? " packed" : "");
 }
 
 }  // namespace gemmsmith::io

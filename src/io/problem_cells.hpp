@@ -11,6 +11,9 @@ namespace gemmsmith::io {
 /// sets it apart from a plain linear layer.
 Record problem_cells(const Problem& problem);
 
+/// Returns what follows the sizes in a label, such as " top 8 of 128". It is empty without groups.
+std::string groups_label(const Problem& problem);
+
 /// Returns a label for messages, such as "8x4096x1024 bf16".
 std::string label_of(const Problem& problem);
 

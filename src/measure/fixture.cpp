@@ -9,7 +9,6 @@
 namespace gemmsmith::measure {
 namespace {
 
-constexpr std::size_t kTimedRoutings = 8;
 /// A launch reads only some groups' weights, and each routing reads others.
 constexpr std::size_t kCopiesOfGroups = 4;
 

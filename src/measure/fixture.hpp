@@ -14,6 +14,8 @@
 
 namespace gemmsmith::measure {
 
+inline constexpr std::size_t kTimedRoutings = 8;
+
 struct FixtureOptions {
   /// Unset, alpha is 1, and beta is 1 if the problem reads C. With beta = 0, C holds poison.
   std::optional<Scalars> scalars = std::nullopt;
@@ -26,7 +28,7 @@ struct FixtureOptions {
   bool in_place = false;  ///< C is D. The problem must lay them out alike.
   /// Multiply-adds that the oracle may spend; larger problems are sampled. 0 leaves it to the device.
   std::int64_t oracle_work = 0;
-  Routing routing = Routing::even;  ///< For timing, eight routings take turns.
+  Routing routing = Routing::even;  ///< For timing, `kTimedRoutings` of them take turns.
 };
 
 /// The standard deviation, roughly, of the scaled sums of a fixture with normal values.

@@ -134,7 +134,10 @@ class Race {
     const double wanted =
         std::clamp(std::ceil(options_.round_us / std::max(timed_plan.estimate_us, 0.1)), 1.0, kMostLaunches);
     const auto copies = static_cast<double>(timed_plan.fixture->copies());
-    const bool whole_turns = testbed_.is_gpu() && copies <= std::min(2 * wanted, kMostLaunches);
+    // Each routing must have its turn.
+    const double affordable =
+        timed_plan.plan.problem().grouped() ? std::max(2 * wanted, double{kTimedRoutings}) : 2 * wanted;
+    const bool whole_turns = testbed_.is_gpu() && copies <= std::min(affordable, kMostLaunches);
     return static_cast<std::size_t>(whole_turns ? std::ceil(wanted / copies) * copies : wanted);
   }
 
