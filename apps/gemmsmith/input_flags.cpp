@@ -53,8 +53,10 @@ std::vector<std::string> InputFlags::paths() const {
 }
 
 workload::Reading InputFlags::read(bool keeps_bench_lines) const {
-  workload::ReadOptions settings{
-      .tensor_parallel = tensor_parallel, .keeps_bench_lines = keeps_bench_lines, .assumed = assumed};
+  workload::ReadOptions settings{.tensor_parallel = tensor_parallel,
+                                 .keeps_bench_lines = keeps_bench_lines,
+                                 .assumed = assumed,
+                                 .takes_groups = takes_groups};
   if (tensor_parallel < 1 || tensor_parallel > 65536)
     refuse("--tp is {}, but must lie between 1 and 65536", tensor_parallel);
   if (!dtype.empty()) settings.precision = parse_precision(dtype);

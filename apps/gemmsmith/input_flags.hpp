@@ -17,6 +17,7 @@ struct InputFlags {
   std::vector<std::string> tokens;
   std::string input_file;
   Precision assumed = workload::ReadOptions{}.assumed;
+  bool takes_groups = true;
 
   Options options();
   /// Adds QuickTune's --input_file as another way to name an input.

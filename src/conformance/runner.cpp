@@ -111,11 +111,17 @@ void Runner::run(const Case& test) {
 std::int64_t Runner::sweep(std::int64_t checks) {
   constexpr Shape kLargest{288, 416, 1536};
   constexpr Shape kFewTokens{8, 1200, 2048};
+  constexpr Shape kGroups{600, 272, 640};
+  constexpr Shape kLayer{150, 256, 448};
   CaseMaker maker(random_());
   std::int64_t problems = 0;
   for (const std::int64_t end = all_checks() + checks; all_checks() < end && !gave_up_; ++problems) {
     const Shape largest = problems % 5 == 4 ? kFewTokens : kLargest;
-    Case test = problems % 3 == 2 ? maker.ragged(largest) : maker.aligned(largest);
+    const bool aligned = problems % 3 != 2;
+    Case test = problems % 14 == 6    ? maker.grouped(kGroups, aligned)
+                : problems % 14 == 13 ? maker.layer(kLayer, aligned)
+                : aligned             ? maker.aligned(largest)
+                                      : maker.ragged(largest);
     // Every candidate of every problem would leave few problems.
     test.more = problems % 32 == 0 ? INT32_MAX : 16;
     run(test);

@@ -201,6 +201,9 @@ std::string table_key(const Problem& problem) {
   Problem key = problem;
   key.m = 1;
   if (!key.routed()) key.experts = {};
+  // A model's config does not tell these, and they cost a kernel nothing.
+  key.experts.wide_ids = false;
+  key.experts.router_type = Experts{}.router_type;
   for (const OperandInfo& info : kOperands) {
     if (info.matrix != nullptr) info.matrix(key).alignment = alignment_class(info.matrix(key), key.batch);
   }

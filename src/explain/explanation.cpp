@@ -45,9 +45,10 @@ Record time_cells(const Candidate& candidate) {
 /// Uses the rates that the profile's device sustains, which are the peak rates where it names no shares.
 double limit_us(const Problem& problem, const model::Profile& profile) {
   const measure::Roofline peak = measure::Roofline::of(profile.device, problem);
+  const measure::Load load = measure::expected_load(problem, measure::Routing::even);
   return measure::Roofline{peak.tflops * profile.tiles.matrix_share,
                            peak.memory_gbps * profile.tiles.memory_share}
-      .limit_us(problem);
+      .limit_us(measure::flops_of(problem, load), measure::traffic_bytes_of(problem, load));
 }
 
 Sheet choices_of(std::span<const Explanation> explanations, const Target& target) {

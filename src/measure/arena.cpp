@@ -70,7 +70,8 @@ class DeviceArena final : public Arena {
 
  private:
   Fixture& fixture() {
-    if (!fixture_) fixture_.emplace(*testbed_, problem_, FixtureOptions{.for_timing = true});
+    if (!fixture_)
+      fixture_.emplace(*testbed_, problem_, FixtureOptions{.for_timing = true, .routing = Routing::mixed});
     return *fixture_;
   }
 

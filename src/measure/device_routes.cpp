@@ -34,7 +34,7 @@ void DeviceRoutes::draw(Routing routing, std::uint64_t seed) {
     const auto upload = [&](const GuardedBuffer& buffer, const std::vector<std::byte>& bytes) {
       if (!bytes.empty()) platform_->copy(buffer.data(copy), bytes.data(), bytes.size());
     };
-    const Routes& routes = drawn_.emplace_back(draw_routes(problem_, routing, seed + (copy << 32)));
+    const Routes& routes = drawn_.emplace_back(draw_routes(problem_, routing, seed + (copy << 32) + copy));
     upload(groups_, routes.groups);
     upload(router_weights_, routes.router_weights);
     upload(expert_map_, routes.expert_map);

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "measure/guarded_buffer.hpp"
-#include "measure/roofline.hpp"
 #include "measure/routing.hpp"
 #include "reference/oracle.hpp"
 

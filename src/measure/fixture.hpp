@@ -48,7 +48,9 @@ class Fixture {
   /// The bytes of the weights and their scales that one launch reads.
   [[nodiscard]] std::size_t weight_bytes() const;
   /// The mean over the routings.
-  [[nodiscard]] Load load() const { return routes_ ? routes_->load() : expected_load(problem_); }
+  [[nodiscard]] Load load() const {
+    return routes_ ? routes_->load() : expected_load(problem_, options_.routing);
+  }
 
   /// Gives a grouped problem other routings, at the same addresses.
   void reroute(Routing routing, std::uint64_t seed);

@@ -1,26 +1,11 @@
 #include "measure/roofline.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "core/operands.hpp"
 #include "core/prologue.hpp"
 
 namespace gemmsmith::measure {
-
-Load expected_load(const Problem& problem) {
-  const auto m = static_cast<double>(problem.m);
-  const auto groups = static_cast<double>(problem.batch);
-  if (!problem.grouped() || problem.batch == 0) return {m * groups, groups};
-  const Experts& experts = problem.experts;
-  const double ids =
-      problem.routed() && experts.mapped_ids != 0 ? static_cast<double>(experts.mapped_ids) : groups;
-  const double reachable = std::min(groups, ids);
-  const double top = problem.routed() ? static_cast<double>(experts.top) : 1;
-  const double tokens = problem.grouping == Grouping::counts ? std::ceil(m * groups / 2) : m;
-  const double idle = std::pow(std::max(0.0, 1 - top / ids), tokens);
-  return {tokens * top * reachable / ids, reachable * (1 - idle)};
-}
 
 double flops_of(const Problem& problem, const Load& load) {
   const std::int64_t columns = problem.n + (problem.routed() ? problem.hidden_columns() : 0);
@@ -40,6 +25,11 @@ double traffic_bytes_of(const Problem& problem, const Load& load) {
              bits_of(extent.type) / 8;
   }
   return bytes;
+}
+
+double operand_bytes_of(const Problem& problem) {
+  const auto batch = static_cast<double>(problem.batch);
+  return traffic_bytes_of(problem, {static_cast<double>(problem.m) * batch, batch});
 }
 
 Roofline Roofline::of(const Device& device, const Problem& problem) {

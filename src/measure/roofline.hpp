@@ -3,25 +3,23 @@
 
 #include "gemmsmith/device.hpp"
 #include "gemmsmith/problem.hpp"
+#include "measure/routing.hpp"
 
 namespace gemmsmith::measure {
-
-/// The part of a problem's work that its routing decides.
-struct Load {
-  double rows = 0;    ///< Rows or slots that meet weights, of all groups together.
-  double groups = 0;  ///< Those that have a row.
-};
-
-/// What even routing gives on average.
-Load expected_load(const Problem& problem);
 
 double flops_of(const Problem& problem, const Load& load);
 /// Counts each operand once, without its padding. It leaves out idle groups, and a layer's hidden values.
 double traffic_bytes_of(const Problem& problem, const Load& load);
 
-inline double flops_of(const Problem& problem) { return flops_of(problem, expected_load(problem)); }
+/// The memory that the operands take, idle groups included.
+double operand_bytes_of(const Problem& problem);
+
+/// These two count for the routing that the tuner times.
+inline double flops_of(const Problem& problem) {
+  return flops_of(problem, expected_load(problem, Routing::mixed));
+}
 inline double traffic_bytes_of(const Problem& problem) {
-  return traffic_bytes_of(problem, expected_load(problem));
+  return traffic_bytes_of(problem, expected_load(problem, Routing::mixed));
 }
 
 struct Roofline {

@@ -24,13 +24,29 @@ std::vector<std::byte> bytes_of_numbers(const Numbers& numbers, bool wide = fals
   return bytes;
 }
 
+std::int64_t ids_of(const Problem& problem) {
+  return problem.routed() && problem.experts.mapped_ids != 0 ? problem.experts.mapped_ids : problem.batch;
+}
+
+/// With fewer ids, a token's experts could not all differ.
+bool can_skew(std::int64_t ids, std::int64_t top) { return ids >= kBusyGroups + top; }
+
+std::int64_t busy_slots(std::int64_t token, std::int64_t top) {
+  return std::min(kBusyGroups, (top + token % 2) / 2);
+}
+
+/// The load on some of the ids, of which each token takes `slots` that differ.
+Load load_on(double ids, double slots, double tokens, double most_rows) {
+  return {std::min(tokens * slots, ids * most_rows),
+          ids * (1 - std::pow(std::max(0.0, 1 - slots / ids), tokens))};
+}
+
 class Router {
  public:
   Router(const Problem& problem, Routing routing, std::uint64_t seed)
       : problem_(problem),
         routing_(routing),
-        ids_(problem.routed() && problem.experts.mapped_ids != 0 ? problem.experts.mapped_ids
-                                                                 : problem.batch),
+        ids_(ids_of(problem)),
         random_(seed),
         first_busy_(below(ids_)) {}
 
@@ -117,11 +133,11 @@ class Router {
 
   Numbers choose(std::int64_t token, std::int64_t top) {
     Numbers chosen;
-    if (routing_ == Routing::even || ids_ < kBusyGroups + top) {
+    if (routing_ == Routing::even || !can_skew(ids_, top)) {
       draw(chosen, top, 0, ids_);
       return chosen;
     }
-    const std::int64_t busy = std::min(kBusyGroups, (top + token % 2) / 2);
+    const std::int64_t busy = busy_slots(token, top);
     draw(chosen, busy, 0, kBusyGroups);
     draw(chosen, top - busy, kBusyGroups, ids_ - kBusyGroups);
     std::shuffle(chosen.begin(), chosen.end(), random_);
@@ -160,11 +176,35 @@ class Router {
 }  // namespace
 
 std::string_view name_of(Routing routing) {
-  constexpr std::array<std::string_view, 4> kNames{"even", "skewed", "hostile", "nowhere"};
+  constexpr std::array<std::string_view, 5> kNames{"even", "skewed", "mixed", "hostile", "nowhere"};
   return kNames.at(static_cast<std::size_t>(routing));
 }
 
+Load expected_load(const Problem& problem, Routing routing) {
+  const auto m = static_cast<double>(problem.m);
+  const auto groups = static_cast<double>(problem.batch);
+  if (!problem.grouped() || problem.batch == 0) return {m * groups, groups};
+  const auto ids = static_cast<double>(ids_of(problem));
+  const std::int64_t top = problem.routed() ? problem.experts.top : 1;
+  const bool counted = problem.grouping == Grouping::counts;
+  const auto on = [&](double some, double slots) {
+    return load_on(some, slots, counted ? std::ceil(m * groups / 2) : m, counted ? m : HUGE_VAL);
+  };
+  const Load even = on(ids, static_cast<double>(top));
+  Load skewed = even;
+  if (can_skew(ids_of(problem), top) && top > 0) {
+    const double busy = static_cast<double>(busy_slots(0, top) + busy_slots(1, top)) / 2;
+    const Load few = on(kBusyGroups, busy);
+    const Load others = on(ids - kBusyGroups, static_cast<double>(top) - busy);
+    skewed = {few.rows + others.rows, few.groups + others.groups};
+  }
+  const double skew = routing == Routing::mixed ? 0.5 : routing == Routing::skewed ? 1 : 0;
+  const double ours = std::min(1.0, groups / ids);
+  return {ours * std::lerp(even.rows, skewed.rows, skew), ours * std::lerp(even.groups, skewed.groups, skew)};
+}
+
 Routes draw_routes(const Problem& problem, Routing routing, std::uint64_t seed) {
+  if (routing == Routing::mixed) routing = seed % 2 == 0 ? Routing::skewed : Routing::even;
   Router router(problem, routing, seed);
   switch (problem.grouping) {
     case Grouping::none: break;

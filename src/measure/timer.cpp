@@ -31,6 +31,11 @@ void wait_for_idle_threads() {
   }
 }
 
+/// Neighbouring routings may be of two kinds, and every round must have as many of each.
+std::size_t least_launches(const TimedPlan& timed_plan) {
+  return timed_plan.plan.problem().grouped() ? 2 : 1;
+}
+
 /// One plan's recording and samples.
 struct Series {
   TimedPlan* timed_plan = nullptr;
@@ -138,7 +143,8 @@ class Race {
     const double affordable =
         timed_plan.plan.problem().grouped() ? std::max(2 * wanted, double{kTimedRoutings}) : 2 * wanted;
     const bool whole_turns = testbed_.is_gpu() && copies <= std::min(affordable, kMostLaunches);
-    return static_cast<std::size_t>(whole_turns ? std::ceil(wanted / copies) * copies : wanted);
+    const double unit = whole_turns ? copies : static_cast<double>(least_launches(timed_plan));
+    return static_cast<std::size_t>(std::ceil(wanted / unit) * unit);
   }
 
   /// Records a round and warms it up.
@@ -149,13 +155,14 @@ class Race {
       launch(timed_plan, 0, nullptr);
       testbed_.platform().synchronize();
     }
-    if (timed_plan.estimate_us >= kLongLaunchUs) return record(series, 1);
+    const std::size_t least = least_launches(timed_plan);
+    if (timed_plan.estimate_us >= kLongLaunchUs) return record(series, least);
     // A first estimate includes the cost of starting a round, so a recording may turn out too short.
-    for (std::size_t launches = timed_plan.estimate_us > 0 ? launches_for(timed_plan) : 1;
+    for (std::size_t launches = timed_plan.estimate_us > 0 ? launches_for(timed_plan) : least;
          2 * launches > 3 * series.launches; launches = launches_for(timed_plan)) {
       record(series, launches);
       if (replay(series) >= kLongLaunchUs && !testbed_.is_gpu()) series.samples_us.push_back(latest_us_);
-      if (launches == 1 && testbed_.is_gpu()) replay(series);
+      if (launches == least && testbed_.is_gpu()) replay(series);
     }
     for (std::int64_t i = 0; i < options_.cold_launches && timed_plan.estimate_us < kLongLaunchUs; ++i)
       launch(timed_plan, testbed_.next_copy(), nullptr);

@@ -45,7 +45,8 @@ std::vector<Candidate> predict(const Problem& problem, const model::Profile& pro
     add_prologue_time(problem, profile.device, all);
     return all;
   }
-  if (model::predicts_tuned_library(profile))
+  // The tuned library's model knows no groups, so those get our own kernels' times.
+  if (model::predicts_tuned_library(profile) && !problem.grouped())
     return model::tile_candidates(problem, profile.device, profile.tiles);
   switch (profile.device.kind) {
     case DeviceKind::cpu: return cpu::backend().candidates(problem, profile.device);

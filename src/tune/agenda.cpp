@@ -44,7 +44,7 @@ Agenda::Agenda(const std::vector<workload::Job>& jobs, const Device& device, std
         device.memory_gbps > 0 ? measure::Roofline::of(device, job.problem) : defaults.typical;
     const double launch = launch_seconds(rates, job.problem);
     const double setup =
-        defaults.setup_seconds + measure::traffic_bytes_of(job.problem) / defaults.bytes_per_second;
+        defaults.setup_seconds + measure::operand_bytes_of(job.problem) / defaults.bytes_per_second;
     entries_.push_back({job, {setup, launch}, std::max(static_cast<double>(job.count), 0.25) * launch});
     mean_root += std::sqrt(entries_.back().weight) / static_cast<double>(jobs.size());
   }

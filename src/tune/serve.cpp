@@ -25,7 +25,7 @@ class DeviceWorker final : public Worker {
 
   std::unique_ptr<measure::Arena> open(const Problem& problem) override {
     // A host promises memory that it does not have, and kills some process when that is touched.
-    if (const double bytes = measure::traffic_bytes_of(problem); bytes > free_bytes_) {
+    if (const double bytes = measure::operand_bytes_of(problem); bytes > free_bytes_) {
       throw Error(fmt::format("the operands need {:.1f} GB, but {:.1f} GB are free", bytes / kGigabyte,
                               free_bytes_ / kGigabyte));
     }

@@ -92,7 +92,7 @@ class WorkerProcess::RemoteArena final : public measure::Arena {
       open();
     }
     // These rates are far below those of any machine and any sound kernel, so only a hang runs out of time.
-    return worker_.ask(request, measure::traffic_bytes_of(problem_) / 2e7 + 50 * launches * launch_us_ / 1e6);
+    return worker_.ask(request, measure::operand_bytes_of(problem_) / 2e7 + 50 * launches * launch_us_ / 1e6);
   }
 
   std::vector<measure::Timing> time_together(std::span<const Solution> solutions, int rounds) {

@@ -5,6 +5,8 @@ target_sources(gemmsmith_internal PRIVATE
   csv_reader.cpp
   cublas_log.cpp
   cublaslt_log.cpp
+  fmoe_row.cpp
+  grouped_call.cpp
   hipblaslt_call.cpp
   job.cpp
   left_out.cpp

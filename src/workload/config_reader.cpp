@@ -22,11 +22,11 @@ void ConfigReader::keep_line(std::string_view text) {
 }
 
 void ConfigReader::finish() {
-  ModelCalls model;
+  std::vector<Call> calls;
   try {
     if (json_.size() > kLargestJson) refuse("it holds no GEMM call, and is too large for a model's config");
     if (contains(json_, "\"BLOCK_SIZE_M\"") && read_vllm_config(json_, scan_)) return;
-    model = parse_model_config(json_, scan_.lines.name(), scan_.options);
+    calls = parse_model_config(json_, scan_.lines.name(), scan_.options);
   } catch (const Error& error) {
     const std::string message = fmt::format("{}: {}", scan_.lines.name(), error.what());
     if (!contains(json_, "\"hidden_size\"") && !contains(scan_.lines.name(), ",device_name="))
@@ -35,10 +35,7 @@ void ConfigReader::finish() {
   }
   scan_.reading = {.formats = {"model config"}};
   scan_.line = {.number = 1};
-  for (const Call& call : model.calls) scan_.tally(scan_.interpret([&] { return call; }));
-  if (model.grouped_calls > 0) {
-    scan_.list_unsupported("grouped GEMMs (the routed experts) are not supported", model.grouped_calls);
-  }
+  for (const Call& call : calls) scan_.tally(scan_.interpret([&] { return call; }));
 }
 
 }  // namespace gemmsmith::workload

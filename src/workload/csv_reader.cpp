@@ -47,6 +47,7 @@ bool CsvReader::take_header() {
       contains(line, ":") ? TraceLensSheet::detect_header(line) : std::nullopt;
   const bool is_tracelens = header.has_value();
   if (!header) header = io::CsvHeader::detect(line, {"m", "n", "k"});
+  if (!header) header = io::CsvHeader::detect(line, {"token", "model_dim", "inter_dim"});
   if (!header) return false;
   header_ = std::move(header);
   is_tracelens_ = is_tracelens;

@@ -1,4 +1,5 @@
-// Reads a CSV of shapes with the columns M, N and K, or a sheet of TraceLens's, below any titles.
+// Reads a CSV of shapes with the columns M, N and K, aiter's list of experts, or a sheet of TraceLens's,
+// below any titles.
 #pragma once
 
 #include <optional>

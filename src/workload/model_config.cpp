@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/refuse.hpp"
+#include "gemmsmith/pack.hpp"
 #include "io/fields.hpp"
 #include "io/json.hpp"
 #include "io/text.hpp"
@@ -19,6 +20,9 @@ struct Layer {
   std::int64_t outputs;
   std::int64_t inputs;
   bool bias = false;
+  std::int64_t experts = 0;  ///< Unless it is 0, this is all of them, and `outputs` is the width within each.
+  std::int64_t top = 0;
+  bool interleaved = false;
 };
 
 /// One GPU's share of a model's linear layers.
@@ -41,7 +45,6 @@ class Model {
   }
 
   std::vector<Layer> layers;
-  std::int64_t expert_layers = 0;
 
  private:
   /// Sizes are bounded, so that products of two sizes cannot overflow.
@@ -100,8 +103,17 @@ class Model {
     const std::int64_t experts = size({"n_routed_experts", "num_experts", "num_local_experts"}, 0);
     if (experts == 0 || is_dense(index))
       return add_gated(block, share("intermediate_size", size({"intermediate_size"})));
-    ++expert_layers;
-    layers.push_back({"", experts, hidden_});
+    const bool is_gpt_oss = config_.text({"model_type"}) == "gpt_oss";
+    const std::string_view width =
+        config_.has({"moe_intermediate_size"}) ? "moe_intermediate_size" : "intermediate_size";
+    layers.push_back({"", experts, hidden_, is_gpt_oss});
+    layers.push_back({.module = block + "experts.0.gate_proj",
+                      .outputs = share(width, size({width})),
+                      .inputs = hidden_,
+                      .bias = is_gpt_oss,
+                      .experts = experts,
+                      .top = size({"num_experts_per_tok", "experts_per_token"}),
+                      .interleaved = is_gpt_oss});
     if (const std::int64_t shared = size({"n_shared_experts"}, 0); shared > 0) {
       add_gated(block + "shared_experts.",
                 share("moe_intermediate_size", size({"moe_intermediate_size"}) * shared));
@@ -113,6 +125,22 @@ class Model {
   std::int64_t hidden_;
 };
 
+Problem problem_of(const Layer& layer, std::int64_t tokens, Precision precision, bool is_f16) {
+  Problem problem =
+      layer.experts == 0
+          ? make_problem(tokens, layer.outputs, layer.inputs, precision)
+          : make_experts(tokens, {layer.experts, layer.top, layer.inputs, layer.outputs}, precision);
+  if (is_f16) problem.c.type = problem.d.type = DType::f16;
+  problem.epilogue.has_bias = layer.bias;
+  if (layer.bias) problem.epilogue.bias_type = problem.d.type;
+  if (!problem.routed()) return problem;
+  problem.a.type = problem.d.type;
+  problem.experts.has_down_bias = layer.bias;
+  problem.experts.interleaved = layer.interleaved;
+  // Models keep 4-bit experts packed.
+  return with_dense_strides(problem.b.type == DType::e2m1 ? with_packed_weights(problem) : problem);
+}
+
 Precision unquantised_precision(const io::Fields& config, const ReadOptions& options) {
   if (options.precision && *options.precision <= Precision::bf16) return *options.precision;
   const DType type = type_in(config, {"torch_dtype", "dtype"}, DType::bf16);
@@ -122,8 +150,8 @@ Precision unquantised_precision(const io::Fields& config, const ReadOptions& opt
 
 }  // namespace
 
-ModelCalls parse_model_config(std::string_view json, const std::filesystem::path& path,
-                              const ReadOptions& options) {
+std::vector<Call> parse_model_config(std::string_view json, const std::filesystem::path& path,
+                                     const ReadOptions& options) {
   const auto members = io::flatten_json(json);
   io::Fields config;
   for (const auto& [name, value] : members) config.add(name, value);
@@ -135,9 +163,10 @@ ModelCalls parse_model_config(std::string_view json, const std::filesystem::path
   if (!config.has({"hidden_size"})) refuse("it is JSON without a hidden_size, so not a model's config.json");
   const std::string_view family = config.text({"model_type"}, "llama");
   if (!is_one_of(family, {"llama", "mistral", "mixtral", "qwen2", "qwen3", "qwen3_moe", "qwen3_vl_text",
-                          "deepseek_v2", "deepseek_v3", "kimi_k2"})) {
+                          "deepseek_v2", "deepseek_v3", "kimi_k2", "gpt_oss"})) {
     refuse(
-        "model_type is {}; known are llama, mistral, mixtral, qwen2, qwen3, qwen3_moe, deepseek_v2 and "
+        "model_type is {}; known are llama, mistral, mixtral, qwen2, qwen3, qwen3_moe, gpt_oss, deepseek_v2 "
+        "and "
         "deepseek_v3. Tune a log of the model instead",
         excerpt(family));
   }
@@ -151,23 +180,17 @@ ModelCalls parse_model_config(std::string_view json, const std::filesystem::path
     const bool is_quantised = !layer.module.empty() && quantization.covers(layer.module);
     precisions.push_back(is_quantised ? quantization.precision.value_or(plain) : plain);
   }
-  ModelCalls result;
+  // A quantised layer's result has the model's type.
+  const bool is_f16 = plain == Precision::f16 && !options.precision;
+  std::vector<Call> calls;
   for (const std::int64_t tokens : options.tokens) {
     Workload pass;
-    for (std::size_t i = 0; i < precisions.size(); ++i) {
-      const Layer& layer = model.layers[i];
-      Problem problem = make_problem(tokens, layer.outputs, layer.inputs, precisions[i]);
-      // A quantised layer's result has the model's type.
-      if (plain == Precision::f16 && !options.precision) problem.c.type = problem.d.type = DType::f16;
-      problem.epilogue.has_bias = layer.bias;
-      if (layer.bias) problem.epilogue.bias_type = problem.d.type;
-      pass.add(problem, 1);
-    }
+    for (std::size_t i = 0; i < precisions.size(); ++i)
+      pass.add(problem_of(model.layers[i], tokens, precisions[i], is_f16), 1);
     for (const Workload::Entry& entry : pass.entries())
-      result.calls.push_back({.problem = entry.problem, .count = entry.count, .whole = true});
-    result.grouped_calls += 2 * model.expert_layers;
+      calls.push_back({.problem = entry.problem, .count = entry.count, .whole = true});
   }
-  return result;
+  return calls;
 }
 
 }  // namespace gemmsmith::workload

@@ -9,14 +9,9 @@
 
 namespace gemmsmith::workload {
 
-struct ModelCalls {
-  std::vector<Call> calls;
-  std::int64_t grouped_calls = 0;  ///< The routed experts' GEMMs, which we cannot run.
-};
-
 /// The GEMMs of one forward pass on one GPU for each of `options.tokens`, from a Hugging Face config.json.
 /// Projections that share an input are fused, as serving stacks do. Throws InputError for other JSON.
-ModelCalls parse_model_config(std::string_view json, const std::filesystem::path& path,
-                              const ReadOptions& options);
+std::vector<Call> parse_model_config(std::string_view json, const std::filesystem::path& path,
+                                     const ReadOptions& options);
 
 }  // namespace gemmsmith::workload

@@ -44,6 +44,7 @@ std::optional<Precision> precision_of(const io::Fields& scheme) {
     if (!block.empty() && block != "[128,128]") refuse_scheme("weight_block_size " + excerpt(block));
     return block.empty() ? Precision::fp8_tensor : Precision::fp8_block;
   }
+  if (method == "mxfp4") return Precision::mxfp4_weight;
   if (!method.empty()) refuse_scheme("quant_method " + excerpt(method));
   if (scheme.all().empty() || scheme.has({"kv_cache_quant_algo"})) return std::nullopt;
   refuse_scheme("a quantisation without a quant_method");

@@ -29,6 +29,8 @@ struct ReadOptions {
   bool keeps_bench_lines = true;
   /// This applies to lists of shapes whose type neither they, their names nor `precision` give.
   Precision assumed = Precision::bf16;
+  /// Whether groups and experts count. Whoever goes on in hipBLASLt's terms leaves them out.
+  bool takes_groups = true;
 };
 
 struct SkippedLine {

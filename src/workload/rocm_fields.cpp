@@ -11,7 +11,7 @@ void refuse_what_we_cannot_run(const io::Fields& fields) {
   const auto refuse_if = [&](io::Fields::Names flag, const char* reason) {
     if (fields.is_on(flag)) throw Unsupported(reason);
   };
-  refuse_if({"grouped_gemm"}, "grouped GEMMs are not supported");
+  refuse_if({"grouped_gemm"}, "grouped GEMMs are read only from logs and profiles");
   refuse_if({"gradient"}, "gradient epilogues are not supported");
   refuse_if({"use_e"}, "an auxiliary output (use_e) is not supported");
   refuse_if({"scaleAlpha_vector"}, "a vector of alphas is not supported");

@@ -5,6 +5,7 @@
 #include "io/text.hpp"
 #include "io/yaml.hpp"
 #include "workload/call.hpp"
+#include "workload/grouped_call.hpp"
 #include "workload/hipblaslt_call.hpp"
 #include "workload/rocm_fields.hpp"
 
@@ -32,6 +33,11 @@ std::string_view check_rocblas_function(std::string_view function) {
   if (start > 1 || contains(function, "gemmt")) refuse("{} is not a GEMM", excerpt(function));
   if (contains(function, "gemm_batched")) throw Unsupported("batches given as pointers are not supported");
   return function.substr(0, start);
+}
+
+Problem problem_of(const io::Fields& fields, const CallText& line, bool grouped) {
+  const Precision untyped = line.precision.value_or(Precision::f16);
+  return grouped ? problem_of_grouped_call(fields, untyped) : problem_of_rocm_fields(fields, untyped);
 }
 
 std::optional<Served> served_of(const io::Fields& fields) {
@@ -74,7 +80,7 @@ Call parse_hipblaslt_bench(const CallText& line) {
   } else if (fields.has({"lde"}) && !line.ended) {
     refuse("flags may be missing at the end of the line");
   }
-  return {.problem = problem_of_rocm_fields(fields, line.precision.value_or(Precision::f16)),
+  return {.problem = problem_of(fields, line, fields.is_on({"grouped_gemm"})),
           .whole = recent,
           .served = served_of(fields),
           .bench_line = std::string(line.text)};
@@ -112,12 +118,14 @@ Call parse_rocm_profile(const CallText& line) {
   } else if (!same_letters(fields.text({"function"}), "matmul")) {
     refuse("function is {}, but must be matmul", excerpt(fields.text({"function"})));
   }
-  Call call{.problem = problem_of_rocm_fields(fields, line.precision.value_or(Precision::f16)),
+  const auto is_tokens = [](const io::Fields::Field& field) { return same_letters(field.name, "n"); };
+  const bool grouped = fields.is_on({"grouped_gemm"}) || std::ranges::count_if(fields.all(), is_tokens) > 1;
+  Call call{.problem = problem_of(fields, line, grouped),
             .count = fields.size({"call_count"}, 1),
             .whole = true,
             .served = served_of(fields)};
   // A Problem does not tell which of hipBLASLt's three short compute types it was.
-  if (call.problem.numerics.tf32)
+  if (call.problem.numerics.tf32 && !grouped)
     call.bench_line = fmt::format("hipblaslt-bench {}", fmt::join(HipblasltCall::of(fields).flags(), " "));
   return call;
 }

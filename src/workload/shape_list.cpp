@@ -2,6 +2,7 @@
 
 #include "core/refuse.hpp"
 #include "io/text.hpp"
+#include "workload/fmoe_row.hpp"
 #include "workload/rocm_fields.hpp"
 #include "workload/type_names.hpp"
 
@@ -86,6 +87,7 @@ Call parse_shape(const io::Fields& row, Precision untyped) {
       refuse("the sizes differ from those in the column 'problem'; change both, or remove that column");
     return {.problem = problem, .count = count};
   }
+  if (is_fmoe_row(row)) return {.problem = problem_of_fmoe_row(row), .count = count};
   return {.problem = is_in_blas_terms(row) ? blas_problem(row, untyped) : row_major_problem(row, untyped),
           .count = count};
 }

@@ -31,8 +31,15 @@ SAME_PLACE(gemmsmith_operands, Operands, b_global_scale);
 SAME_PLACE(gemmsmith_operands, Operands, d_scale);
 SAME_PLACE(gemmsmith_operands, Operands, gain);
 SAME_PLACE(gemmsmith_operands, Operands, static_scale);
+SAME_PLACE(gemmsmith_operands, Operands, groups);
+SAME_PLACE(gemmsmith_operands, Operands, router_weights);
+SAME_PLACE(gemmsmith_operands, Operands, expert_map);
+SAME_PLACE(gemmsmith_operands, Operands, down);
+SAME_PLACE(gemmsmith_operands, Operands, down_scales);
+SAME_PLACE(gemmsmith_operands, Operands, down_bias);
+SAME_PLACE(gemmsmith_operands, Operands, hidden_scale);
 static_assert(GEMMSMITH_ABI_VERSION == 2 && offsetof(gemmsmith_problem, constant_weights) == 235 &&
-                  offsetof(gemmsmith_scalars, clamp_max) == 20,
+                  offsetof(gemmsmith_problem, experts) == 248 && offsetof(gemmsmith_scalars, clamp_max) == 20,
               "compiled callers rely on these places");
 
 template <typename Enum>

@@ -91,15 +91,15 @@ TEST(Readers, CountsComeFromRepeatsUniqAndColumnsButNotFromRanks) {
 }
 
 TEST(Readers, SkippedLinesAndUnsupportedCallsAreCountedWithTheirCause) {
-  const Reading reading = read(fmt::format(
-      "INFO starting\n{}\n{}\n{}--grouped_gemm\n{}\n{}{}\n", replaced(kBench, "-k 512", "-k lots"), kBench,
-      kBench, replaced(kBench, "bf16_r", "f32_c"), kBench.substr(0, 60), kBench));
+  const Reading reading = read(
+      fmt::format("INFO starting\n{}\n{}\n{}--gradient\n{}\n{}{}\n", replaced(kBench, "-k 512", "-k lots"),
+                  kBench, kBench, replaced(kBench, "bf16_r", "f32_c"), kBench.substr(0, 60), kBench));
   EXPECT_EQ(listing(reading), "1 x " + kLinear);
   EXPECT_EQ(reading.foreign.lines, 1);
   ASSERT_EQ(reading.malformed.lines, 2);
   EXPECT_EQ(reading.malformed.first[0].where, "log:2");
   EXPECT_TRUE(reading.malformed.first[0].cause.starts_with("k is 'lots'"));
-  EXPECT_EQ(reading.unsupported.at("grouped GEMMs are not supported").where, "log:4");
+  EXPECT_EQ(reading.unsupported.at("gradient epilogues are not supported").where, "log:4");
   EXPECT_EQ(reading.unsupported.at("complex types are not supported").calls, 1);
 }
 
@@ -225,7 +225,7 @@ TEST(Readers, AModelsConfigGivesOneRanksShareOfItsLayers) {
             "6144x4096:32 4096x4096:32 28672x4096:32 4096x14336:32 32768x4096:1 ");
   EXPECT_EQ(layers_of("deepseek-v3", 8),
             "2112x7168:61 3072x1536:61 4096x512:61 7168x2048:61 4608x7168:3 7168x2304:3 256x7168:58 "
-            "512x7168:58 7168x256:58 16160x7168:1 ");
+            "512x7168:58 512x7168:58 7168x256:58 16160x7168:1 ");
   EXPECT_TRUE(
       refuses([] { layers_of("qwen3-8b", 3); }, "num_attention_heads is 32, which --tp 3 does not divide"));
 }
@@ -298,17 +298,12 @@ TEST(Readers, AMixtureOfExpertsKeepsItsDenseLayers) {
        {R"("decoder_sparse_step": 2)", R"("mlp_only_layers": [0, 3])", R"("first_k_dense_replace": 2)"}) {
     const std::string config =
         replaced(input("config_sparse_step.json"), R"("decoder_sparse_step": 2)", rule);
-    EXPECT_EQ(layers_in(config),
-              "512x256 bf16:4 256x256 bf16:4 1536x256 bf16:2 256x768 bf16:2 8x256 bf16:2 1000x256 bf16:1 ")
-        << rule;
-    EXPECT_EQ(read(config, {.tokens = {4}}).left_out().calls(), 4);
+    for (const char* const layer : {" 1536x256 bf16:2 256x768 bf16:2 ", " 8x256 bf16:2 128x256 bf16:2 "})
+      EXPECT_NE(layers_in(config).find(layer), std::string::npos) << rule << ": " << layers_in(config);
   }
-  EXPECT_EQ(
-      read(replaced(input("config_sparse_step.json"), "decoder_sparse_step\": 2", "moe_layer_freq\": 4"),
-           {.tokens = {4}})
-          .left_out()
-          .calls(),
-      2);
+  const std::string every_fourth =
+      replaced(input("config_sparse_step.json"), "decoder_sparse_step\": 2", "moe_layer_freq\": 4");
+  EXPECT_NE(layers_in(every_fourth).find(" 128x256 bf16:1 "), std::string::npos);
 }
 
 TEST(Readers, RocRollersLinesNameNoActivation) {

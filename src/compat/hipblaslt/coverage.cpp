@@ -55,8 +55,11 @@ report::Coverage coverage_of(const TuningFile& file, const workload::Workload& l
       refuse(
           "the log does not say which solutions ran; record one with HIPBLASLT_LOG_MASK=32, on ROCm 6.4 or "
           "later");
-    const auto rows = overrides.find(
-        override_key(workload::HipblasltCall::of(entry.problem, entry.bench_line), file.positional));
+    const auto rows =
+        entry.problem.grouped()
+            ? overrides.end()
+            : overrides.find(override_key(workload::HipblasltCall::of(entry.problem, entry.bench_line),
+                                          file.positional));
     const bool has_row = rows != overrides.end();
     for (const auto& [served, count] : entry.served) {
       coverage.add(entry.problem, count, served.solution,
