@@ -11,7 +11,7 @@
 #include "backends/cpu/layer.hpp"
 #include "gemmsmith/error.hpp"
 #include "model/cpu/search.hpp"
-#include "model/groups.hpp"
+#include "model/groups/even_routing.hpp"
 
 namespace gemmsmith::cpu {
 namespace {

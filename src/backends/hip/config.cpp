@@ -11,7 +11,7 @@
 #include "backends/hip/hardware.hpp"
 #include "core/extent.hpp"
 #include "gemmsmith/error.hpp"
-#include "model/groups.hpp"
+#include "model/groups/even_routing.hpp"
 
 namespace gemmsmith::hip {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "gemmsmith/plan.hpp"
 #include "model/cpu/config.hpp"
-#include "model/groups.hpp"
+#include "model/groups/even_routing.hpp"
 
 namespace gemmsmith::cpu {
 

@@ -4,7 +4,7 @@
 #include <bit>
 #include <limits>
 
-#include "model/groups.hpp"
+#include "model/groups/even_routing.hpp"
 
 namespace gemmsmith::cpu {
 namespace {

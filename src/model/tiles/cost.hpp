@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "gemmsmith/plan.hpp"
-#include "model/groups.hpp"
+#include "model/groups/even_routing.hpp"
 
 namespace gemmsmith::model {
 

@@ -8,7 +8,7 @@
 #include "backends/cuda/common/device.hpp"
 #include "backends/cuda/prepass/staging.hpp"
 #include "gemmsmith/error.hpp"
-#include "model/groups.hpp"
+#include "model/groups/even_routing.hpp"
 
 namespace gemmsmith::cuda::generic {
 namespace {

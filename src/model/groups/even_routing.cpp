@@ -1,4 +1,4 @@
-#include "model/groups.hpp"
+#include "model/groups/even_routing.hpp"
 
 #include <algorithm>
 
