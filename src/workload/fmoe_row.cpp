@@ -13,6 +13,10 @@ std::string_view cell(const io::Fields& row, std::string_view name) {
   return row.text({name});
 }
 
+bool is_on(const io::Fields& row, std::string_view name) {
+  return !cell(row, name).empty() && row.is_on({name});
+}
+
 /// Python writes an enumerator after its class, as in QuantType.per_Token.
 std::string_view enumerator(const io::Fields& row, std::string_view name) {
   const std::string_view text = cell(row, name);
@@ -26,8 +30,7 @@ DType type_of(const io::Fields& row, std::string_view name) {
 }
 
 ExpertActivation activation_of(const io::Fields& row) {
-  if (!row.has({"use_g1u1"})) refuse("use_g1u1 is missing");
-  const bool gated = row.is_on({"use_g1u1"});
+  const bool gated = is_on(row, "use_g1u1");
   const std::string_view name = enumerator(row, "act_type");
   if (is_one_of(name, {"Silu", "Swiglu"})) return gated ? ExpertActivation::swiglu : ExpertActivation::swish;
   if (same_letters(name, "Gelu")) return gated ? ExpertActivation::geglu_erf : ExpertActivation::gelu_erf;
@@ -55,7 +58,7 @@ Problem problem_of_fmoe_row(const io::Fields& row) {
   layer.b_scales.kind = layer.experts.down_scales.kind = scaling_of(row);
   if (const DType tokens = type_of(row, "q_dtype_a"); bits_of(tokens) <= 8)
     layer.prologue.quantize_to = {tokens, layer.b_scales.kind};
-  layer.experts.weight_on_input = row.is_on({"doweight_stage1"});
+  layer.experts.weight_on_input = is_on(row, "doweight_stage1");
   // Models keep 4-bit weights packed.
   return with_dense_strides(layer.b.type == DType::e2m1 ? with_packed_weights(layer) : layer);
 }

@@ -16,8 +16,8 @@ namespace {
 io::Fields flags_of(std::string_view text) {
   take_word(text);
   io::Fields fields = io::parse_flags(text);
-  if (!fields.has({"grouped_gemm"}) &&
-      (contains(text, "-bench -") || std::ranges::count(fields.all(), "m", &io::Fields::Field::name) > 1)) {
+  if (contains(text, "-bench -") || (!fields.has({"grouped_gemm"}) &&
+                                     std::ranges::count(fields.all(), "m", &io::Fields::Field::name) > 1)) {
     refuse("two calls are mixed on this line");
   }
   return fields;

@@ -50,7 +50,8 @@ Outcome Scan::interpret(const std::function<Call()>& parse) {
   try {
     validate(call.problem);
     if (call.problem.empty()) refuse("an empty product has nothing to compute");
-    if (call.problem.grouped() && !options.takes_groups) refuse("hipBLASLt's files take no grouped GEMMs");
+    if (call.problem.grouped() && !options.takes_groups)
+      refuse("the files for hipBLASLt take no grouped GEMMs");
   } catch (const InputError& error) {
     return {.kind = Outcome::Kind::unsupported, .count = call.count, .cause = error.what()};
   }

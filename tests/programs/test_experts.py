@@ -30,8 +30,23 @@ class Experts(ProgramTest):
 
     def test_bench_checks_a_layer_on_either_routing(self) -> None:
         for routing in ("even", "skewed"):
-            flags = ("-m", "8", "-n", "64", "-k", "64", "--experts", "128", "--top-k", "8", "--routing", routing)
-            result = self.report("bench", *flags, "--device", "cpu", "--top", "1", "--rounds", "1")["problems"][0]
+            flags = (
+                "-m",
+                "8",
+                "-n",
+                "64",
+                "-k",
+                "64",
+                "--experts",
+                "128",
+                "--top-k",
+                "8",
+                "--routing",
+                routing,
+            )
+            result = self.report("bench", *flags, "--device", "cpu", "--top", "1", "--rounds", "1")[
+                "problems"
+            ][0]
             self.assertTrue(result["verified"])
             self.assertEqual(result["routing"], routing)
 
