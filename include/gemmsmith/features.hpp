@@ -22,7 +22,10 @@ enum class Feature : std::uint8_t {
   norm,
   quantization,
   groups,
-  experts
+  experts,
+  weight_only,    ///< FP8, i8 or u4 weights beside unquantised tokens. The type e2m1 implies its pairings.
+  narrow_scales,  ///< The weights' scales have 16 bits.
+  zero_points
 };
 
 /// A set of Features, input types, Scalings and Activations.
@@ -67,7 +70,8 @@ constexpr Features features_of(const Problem& problem) {
   [[maybe_unused]] const auto& [m, n, k, batch, a, b, c, d, a_scales, b_scales, epilogue, numerics,
                                 constant_weights, prologue, grouping, experts] = problem;
   [[maybe_unused]] const auto& [type, order, ld, batch_stride, alignment] = b;
-  [[maybe_unused]] const auto& [scaling, scale_order, scale_ld, scale_batch_stride] = b_scales;
+  [[maybe_unused]] const auto& [scaling, scale_order, scale_ld, scale_batch_stride, scales_type,
+                                has_zero_points] = b_scales;
   [[maybe_unused]] const auto& [reads_c, has_bias, bias_type, bias_batch_stride, activation, scales_d,
                                 c_is_residual] = epilogue;
   // The first two, like `constant_weights`, only give a kernel leave to do something.
@@ -87,6 +91,9 @@ constexpr Features features_of(const Problem& problem) {
   features.add(Feature::norm, normalizes);
   features.add(Feature::quantization, prologue.quantizes());
   features.add(problem.routed() ? Feature::experts : Feature::groups, problem.grouped());
+  features.add(Feature::weight_only, problem.weight_only() && type != DType::e2m1);
+  features.add(Feature::narrow_scales, scales_type != ScaleType::standard);
+  features.add(Feature::zero_points, has_zero_points);
   return features;
 }
 
@@ -100,5 +107,11 @@ inline constexpr Features kDenseProduct =
         .with(Scaling::none, Scaling::tensor, Scaling::rowwise, Scaling::block, Scaling::mx, Scaling::nv)
         .with(Activation::none, Activation::relu, Activation::gelu, Activation::swish, Activation::clamp,
               Activation::sigmoid, Activation::swiglu);
+
+/// `features`, for a family that has learnt all weight-only schemes too.
+constexpr Features with_weight_only(const Features& features) {
+  return features.with(Feature::weight_only, Feature::narrow_scales, Feature::zero_points, DType::u4,
+                       Scaling::group32, Scaling::group64, Scaling::group128);
+}
 
 }  // namespace gemmsmith

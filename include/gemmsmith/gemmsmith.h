@@ -40,7 +40,8 @@ enum {
   GEMMSMITH_I8,
   GEMMSMITH_I32,
   GEMMSMITH_E2M1,
-  GEMMSMITH_E8M0
+  GEMMSMITH_E8M0,
+  GEMMSMITH_U4
 };
 
 typedef uint8_t gemmsmith_order;
@@ -53,8 +54,14 @@ enum {
   GEMMSMITH_SCALING_ROWWISE,
   GEMMSMITH_SCALING_BLOCK,
   GEMMSMITH_SCALING_MX,
-  GEMMSMITH_SCALING_NV
+  GEMMSMITH_SCALING_NV,
+  GEMMSMITH_SCALING_GROUP32,
+  GEMMSMITH_SCALING_GROUP64,
+  GEMMSMITH_SCALING_GROUP128
 };
+
+typedef uint8_t gemmsmith_scale_type;
+enum { GEMMSMITH_SCALES_STANDARD, GEMMSMITH_SCALES_F16, GEMMSMITH_SCALES_BF16 };
 
 typedef uint8_t gemmsmith_activation;
 enum {
@@ -170,6 +177,8 @@ typedef struct gemmsmith_problem {
   gemmsmith_prologue prologue;
   gemmsmith_experts experts; /**< It comes first, so that `grouping` lies in no older release's padding. */
   gemmsmith_grouping grouping;
+  gemmsmith_scale_type weight_scale_type; /**< These two hold for `b_scales` and `experts.down_scales`. */
+  bool has_zero_points;
   uint64_t reserved[22];
 } gemmsmith_problem;
 
@@ -193,7 +202,10 @@ typedef struct gemmsmith_operands {
   const void* down_scales;
   const void* down_bias;
   const float* hidden_scale;
-  const void* reserved[13];
+  const uint8_t* b_zero_points;
+  const uint8_t* down_zero_points;
+  const float* down_global_scale;
+  const void* reserved[10];
 } gemmsmith_operands;
 
 /**
@@ -334,6 +346,11 @@ GEMMSMITH_API gemmsmith_status gemmsmith_quantize(const gemmsmith_problem* probl
                                                   const void* values, const gemmsmith_matrix* layout,
                                                   void* data, void* scales, float* global_scale,
                                                   const gemmsmith_device* device, void* stream);
+
+/** For the weights of a problem that `has_zero_points`. */
+GEMMSMITH_API gemmsmith_status gemmsmith_quantize_with_zero_points(
+    const gemmsmith_problem* problem, const void* values, const gemmsmith_matrix* layout, void* data,
+    void* scales, uint8_t* zero_points, const gemmsmith_device* device, void* stream);
 
 GEMMSMITH_API gemmsmith_status gemmsmith_rms_norm(const gemmsmith_norm* norm, const gemmsmith_device* device,
                                                   void* stream);

@@ -22,7 +22,7 @@ struct Operands {
   const void* a_scales = nullptr;
   const void* b_scales = nullptr;
   const float* a_global_scale = nullptr;  ///< With Scaling::nv; null means 1.
-  const float* b_global_scale = nullptr;
+  const float* b_global_scale = nullptr;  ///< Each group or expert has its own, but a batch has one.
   const float* d_scale = nullptr;
   const void* gain = nullptr;  ///< It has K elements.
   const float* static_scale = nullptr;
@@ -33,6 +33,9 @@ struct Operands {
   const void* down_scales = nullptr;
   const void* down_bias = nullptr;
   const float* hidden_scale = nullptr;
+  const std::uint8_t* b_zero_points = nullptr;
+  const std::uint8_t* down_zero_points = nullptr;
+  const float* down_global_scale = nullptr;
 };
 
 /// For bindings that take operands by name: where the member of this name lies in `Operands`, in bytes.

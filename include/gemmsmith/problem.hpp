@@ -33,9 +33,15 @@ struct Scales {
   Order order = Order::row_major;
   std::int64_t ld = 0;  ///< 0 unless the scales vary along K.
   std::int64_t batch_stride = 0;
+  ScaleType type = ScaleType::standard;
+  /// Each scale of `u4` weights has a zero point: the low four bits of a byte. They lie like the scales, with
+  /// the same strides in elements. A weight is (code - zero point) * scale.
+  bool has_zero_points = false;
 
   auto operator<=>(const Scales&) const = default;
 };
+
+constexpr DType scale_type(const Scales& scales) { return scale_type(scales.kind, scales.type); }
 
 /// `gelu` is the tanh form. `swiglu` takes columns [0, N/2) as the gate and [N/2, N) as the up projection,
 /// and gives swish(gate) * up in N/2 columns.
@@ -109,7 +115,7 @@ struct Experts {
   /// Even columns of B are the gate, and odd ones the up projection. Otherwise each is one half of B, and has
   /// its own blocks of scales.
   bool interleaved = false;
-  Matrix down{};  ///< It is [hidden columns, K], with B's type and scaling.
+  Matrix down{};  ///< It is [hidden columns, K], with B's type and kind of scales.
   Scales down_scales{};
   bool has_down_bias = false;  ///< It is a dense [batch, K] of `Epilogue::bias_type`.
   bool static_scale = false;   ///< `Operands::hidden_scale` is the one scale of the hidden values.
@@ -166,6 +172,10 @@ struct Problem {
   /// Without an activation, a residual is a C like any other.
   [[nodiscard]] constexpr bool adds_c_last() const {
     return epilogue.reads_c && epilogue.c_is_residual && epilogue.activation != Activation::none;
+  }
+  /// Only the weights are quantised. A kernel may round each to the tokens' type once it is scaled.
+  [[nodiscard]] constexpr bool weight_only() const {
+    return is_f32_or_16bit(a.type) && !prologue.quantizes() && bits_of(b.type) <= 8;
   }
   [[nodiscard]] constexpr bool weights_are_fixed() const {
     return constant_weights || b.order == Order::packed;

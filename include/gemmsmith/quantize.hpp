@@ -20,6 +20,7 @@ struct Quantized {
   /// The scale of the whole tensor is read, not written, and values beyond its range saturate. With
   /// Scaling::tensor that is `scales`.
   bool global_scale_is_given = false;
+  std::uint8_t* zero_points = nullptr;  ///< With `Scales::has_zero_points`.
 };
 
 /// Writes one input of `problem`, and its scales, in the types and layouts that `problem` gives them.
@@ -30,7 +31,10 @@ struct Quantized {
 /// (ties to even) and saturated. NaN or infinity among them makes the scale NaN and the elements 0. All
 /// devices give the same bits. Follows stream order, and neither allocates nor synchronises.
 ///
-/// The exception is Scaling::nv without a global scale. That waits for the stream, so it cannot be captured,
+/// A scale of 16 bits is rounded up, and cannot be the one of a whole tensor. With zero points, the 16 codes
+/// span a group's least and greatest value, and 0.
+///
+/// Only Scaling::nv without a global scale waits for the stream, so it cannot be captured,
 /// and throws InputError if the block scales alone cannot carry the values' range.
 GEMMSMITH_API void quantize(const Problem& problem, Input input, const void* values, const Matrix& layout,
                             const Quantized& out, const Device& device, Stream stream = nullptr);

@@ -12,9 +12,15 @@
 namespace gemmsmith {
 
 /// Which elements share a scale. The real value is the stored value times its scale.
-enum class Scaling : std::uint8_t { none, tensor, rowwise, block, mx, nv };
+enum class Scaling : std::uint8_t { none, tensor, rowwise, block, mx, nv, group32, group64, group128 };
 
-/// The scales' type, and the size of the block that shares each. A size of 0 takes the whole axis.
+/// Weights beside unquantised tokens may have 16-bit scales in place of f32.
+enum class ScaleType : std::uint8_t { standard, f16, bf16 };
+
+/// The zero point of `u4` weights that bring none.
+inline constexpr int kDefaultZeroPoint = 8;
+
+/// The scales' standard type, and the size of the block that shares each. A size of 0 takes the whole axis.
 struct ScaleFormat {
   Scaling kind;
   std::string_view name;
@@ -32,6 +38,9 @@ inline constexpr auto kScaleFormats = std::to_array<ScaleFormat>({
     {Scaling::block, "block", DType::f32, 128, 1, 128},
     {Scaling::mx, "mx", DType::e8m0, 32, 1, 1},
     {Scaling::nv, "nv", DType::e4m3, 16, 1, 1, true},
+    {Scaling::group32, "group32", DType::f32, 32, 1, 1},
+    {Scaling::group64, "group64", DType::f32, 64, 1, 1},
+    {Scaling::group128, "group128", DType::f32, 128, 1, 1},
 });
 
 /// A number that is no Scaling gets the first row, and is left for `validate` to refuse.
@@ -40,7 +49,10 @@ constexpr const ScaleFormat& format_of(Scaling kind) {
   return kScaleFormats[index < kScaleFormats.size() ? index : 0];
 }
 
-constexpr DType scale_type(Scaling kind) { return format_of(kind).type; }
+constexpr DType scale_type(Scaling kind, ScaleType type = ScaleType::standard) {
+  if (type == ScaleType::standard) return format_of(kind).type;
+  return type == ScaleType::f16 ? DType::f16 : DType::bf16;
+}
 constexpr int scale_block_k(Scaling kind) { return format_of(kind).block_k; }
 constexpr bool varies_along_k(Scaling kind) { return scale_block_k(kind) != 0; }
 /// Whether a scale depends on every element of the tensor.
@@ -68,7 +80,11 @@ enum class Precision : std::uint8_t {
   int8,
   mxfp4,
   mxfp4_weight,
-  nvfp4
+  nvfp4,
+  int4_weight,
+  fp8_weight,
+  int8_weight,
+  nvfp4_weight
 };
 
 struct Scheme {
@@ -77,6 +93,7 @@ struct Scheme {
   Encoding tokens;
   Encoding weights;
   DType result = DType::bf16;
+  ScaleType weight_scale_type = ScaleType::standard;
 };
 
 inline constexpr auto kSchemes = std::to_array<Scheme>({
@@ -91,6 +108,15 @@ inline constexpr auto kSchemes = std::to_array<Scheme>({
     {Precision::mxfp4, "mxfp4", {DType::e2m1, Scaling::mx}, {DType::e2m1, Scaling::mx}},
     {Precision::mxfp4_weight, "mxfp4_weight", {DType::bf16}, {DType::e2m1, Scaling::mx}},
     {Precision::nvfp4, "nvfp4", {DType::e2m1, Scaling::nv}, {DType::e2m1, Scaling::nv}},
+    {Precision::int4_weight,
+     "int4_weight",
+     {DType::bf16},
+     {DType::u4, Scaling::group128},
+     DType::bf16,
+     ScaleType::bf16},
+    {Precision::fp8_weight, "fp8_weight", {DType::bf16}, {DType::e4m3, Scaling::rowwise}},
+    {Precision::int8_weight, "int8_weight", {DType::bf16}, {DType::i8, Scaling::rowwise}},
+    {Precision::nvfp4_weight, "nvfp4_weight", {DType::bf16}, {DType::e2m1, Scaling::nv}},
 });
 
 /// Throws InputError for a number that is no Precision.
@@ -100,5 +126,7 @@ GEMMSMITH_API std::string_view name_of(Precision precision);
 GEMMSMITH_API Precision parse_precision(std::string_view name);
 GEMMSMITH_API std::string_view name_of(Scaling scaling);
 GEMMSMITH_API Scaling parse_scaling(std::string_view name);
+GEMMSMITH_API std::string_view name_of(ScaleType type);
+GEMMSMITH_API ScaleType parse_scale_type(std::string_view name);
 
 }  // namespace gemmsmith

@@ -12,6 +12,8 @@ namespace gemmsmith {
 GEMMSMITH_HD float largest_value_of(DType type) {
   if (type == DType::i8) return 127;
   if (type == DType::e2m1) return 6;
+  // From -8 to 7, this leaves an error of half a step at either end.
+  if (type == DType::u4) return 7.5F;
   return stages::decode_fp8(type, static_cast<std::uint8_t>(stages::fp8_format(type).largest));
 }
 
@@ -37,6 +39,9 @@ struct Quantizer {
   void* scales = nullptr;
   std::int64_t scale_line_stride = 0;
   std::int64_t scale_k_stride = 0;
+  DType scale_type = DType::f32;
+  bool has_zero_points = false;
+  std::uint8_t* zero_points = nullptr;
   float* tensor_scale = nullptr;
   bool tensor_scale_is_given = false;
 
@@ -51,6 +56,11 @@ struct Quantizer {
   /// If so, the tensor's scale takes a pass of its own before any block is encoded.
   [[nodiscard]] GEMMSMITH_HD bool measures_tensor() const {
     return tensor_scale != nullptr && !tensor_scale_is_given;
+  }
+
+  /// Only weights have these forms, and only `encode` knows them.
+  [[nodiscard]] GEMMSMITH_HD bool is_weight_only() const {
+    return type == DType::u4 || scale_type == DType::f16 || scale_type == DType::bf16;
   }
 
   [[nodiscard]] GEMMSMITH_HD std::int64_t blocks() const {
@@ -98,13 +108,15 @@ struct Quantizer {
   /// `largest` is that of the whole block, and is not used with one scale for the tensor.
   GEMMSMITH_HD void encode(const Part& part, std::uint32_t largest) const {
     const float global = tensor_scale != nullptr ? *tensor_scale : 1.0F;
-    const float scale = settle_scale(kind, part.block / blocks_along_k, part.block % blocks_along_k, largest,
-                                     global, part.thread == 0);
+    const Steps steps =
+        is_weight_only() ? settle_steps(part, largest)
+                         : Steps{settle_scale(kind, part.block / blocks_along_k, part.block % blocks_along_k,
+                                              largest, global, part.thread == 0)};
     for_each_pair(part, [&](std::int64_t line, std::int64_t at, bool whole) {
       const std::int64_t index = line * line_stride + at * k_stride;
-      const std::uint8_t first = code_of(value(line, at), scale);
-      const std::uint8_t second = whole ? code_of(value(line, at + 1), scale) : 0;
-      if (type == DType::e2m1) {
+      const std::uint8_t first = code_of(value(line, at), steps);
+      const std::uint8_t second = whole ? code_of(value(line, at + 1), steps) : 0;
+      if (is_4bit(type)) {
         codes[index / 2] = static_cast<std::uint8_t>(first | second << 4);
       } else {
         codes[index] = first;
@@ -114,6 +126,52 @@ struct Quantizer {
   }
 
  private:
+  struct Steps {
+    float scale = 1;
+    int zero_point = kDefaultZeroPoint;
+  };
+
+  [[nodiscard]] GEMMSMITH_HD Steps settle_steps(const Part& part, std::uint32_t largest) const {
+    const bool spans = has_zero_points && largest < stages::kFloatInfinity;
+    float least = 0;
+    float greatest = 0;
+    // Every thread reads the whole block, which weights can afford, since they are quantised once.
+    if (spans) {
+      for_each_pair({part.block}, [&](std::int64_t line, std::int64_t at, bool whole) {
+        for (int half = 0; half < (whole ? 2 : 1); ++half) {
+          const float real = value(line, at + half);
+          least = real < least ? real : least;
+          greatest = real > greatest ? real : greatest;
+        }
+      });
+    }
+    const std::uint32_t reach = spans ? stages::bits_from_float((greatest - least) / 2) : largest;
+    Steps steps{rounded_up(float_scale(reach, largest_value))};
+    if (spans) steps.zero_point = nibble_of(-least, {steps.scale, 0});
+    if (part.thread != 0) return steps;
+    const std::int64_t index =
+        part.block / blocks_along_k * scale_line_stride + part.block % blocks_along_k * scale_k_stride;
+    stages::store_float(scales, scale_type, index, steps.scale);
+    if (has_zero_points) zero_points[index] = static_cast<std::uint8_t>(steps.zero_point);
+    return steps;
+  }
+
+  /// A scale that was rounded down would saturate values, and f16 would round a small one to 0.
+  [[nodiscard]] GEMMSMITH_HD float rounded_up(float scale) const {
+    if (scale_type == DType::f32) return scale;
+    const auto decode = [&](int code) {
+      const auto bits = static_cast<std::uint16_t>(code);
+      return scale_type == DType::f16 ? stages::decode_f16(bits) : stages::decode_bf16(bits);
+    };
+    const int nearest = scale_type == DType::f16 ? stages::encode_f16(scale) : stages::encode_bf16(scale);
+    return decode(decode(nearest) < scale ? nearest + 1 : nearest);
+  }
+
+  GEMMSMITH_HD static std::uint8_t nibble_of(float real, Steps steps) {
+    const int code = stages::encode_integer(real / steps.scale, INT8_MAX) + steps.zero_point;
+    return static_cast<std::uint8_t>(code < 0 ? 0 : (code > 15 ? 15 : code));
+  }
+
   template <typename Visit>
   GEMMSMITH_HD void for_each_pair(const Part& part, const Visit& visit) const {
     const std::int64_t first_line = part.block / blocks_along_k * block_lines;
@@ -144,8 +202,9 @@ struct Quantizer {
   }
 
   /// A scale that is NaN, or that e4m3 rounded to 0, gives zeros.
-  [[nodiscard]] GEMMSMITH_HD std::uint8_t code_of(float real, float scale) const {
-    const float scaled = scale > 0 ? real / scale : 0.0F;
+  [[nodiscard]] GEMMSMITH_HD std::uint8_t code_of(float real, Steps steps) const {
+    if (type == DType::u4) return nibble_of(real, steps);
+    const float scaled = steps.scale > 0 ? real / steps.scale : 0.0F;
     if (type == DType::i8) return static_cast<std::uint8_t>(stages::encode_integer(scaled, INT8_MAX));
     return type == DType::e2m1 ? stages::encode_e2m1(scaled) : stages::encode_fp8(type, scaled);
   }

@@ -36,7 +36,9 @@ Quantizer make_quantizer(const Problem& problem, Input input, const void* values
                          .line_stride = codes.row_stride,
                          .k_stride = codes.column_stride,
                          .scale_line_stride = scales_by_rows ? scales.ld : 1,
-                         .scale_k_stride = scales_by_rows ? 1 : scales.ld},
+                         .scale_k_stride = scales_by_rows ? 1 : scales.ld,
+                         .scale_type = scales.type,
+                         .has_zero_points = weights && problem.b_scales.has_zero_points},
                         values, out);
 }
 
@@ -45,6 +47,7 @@ Quantizer with_addresses(Quantizer quantizer, const void* values, const Quantize
   quantizer.values.data = values;
   quantizer.codes = static_cast<std::uint8_t*>(out.data);
   quantizer.scales = out.scales;
+  quantizer.zero_points = out.zero_points;
   quantizer.tensor_scale = quantizer.kind == Scaling::tensor ? static_cast<float*>(out.scales) : global_scale;
   quantizer.tensor_scale_is_given = quantizer.tensor_scale != nullptr && out.global_scale_is_given;
   return quantizer;

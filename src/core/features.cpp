@@ -22,6 +22,9 @@ std::string_view name_of(Feature feature) {
     case Feature::quantization: return "quantising the tokens";
     case Feature::groups: return "groups of rows";
     case Feature::experts: return "a layer of experts";
+    case Feature::weight_only: return "integer or FP8 weights beside unquantised tokens";
+    case Feature::narrow_scales: return "scales of 16 bits";
+    case Feature::zero_points: return "zero points";
   }
   return {};
 }

@@ -16,14 +16,16 @@ namespace {
 using Names = std::span<const std::string_view>;
 
 // Each list is in the order of its enumeration.
-constexpr auto kTypes = std::to_array<std::string_view>(
-    {"f64", "f32", "f16", "bf16", "e4m3", "e5m2", "e4m3_fnuz", "e5m2_fnuz", "i8", "i32", "e2m1", "e8m0"});
+constexpr auto kTypes =
+    std::to_array<std::string_view>({"f64", "f32", "f16", "bf16", "e4m3", "e5m2", "e4m3_fnuz", "e5m2_fnuz",
+                                     "i8", "i32", "e2m1", "e8m0", "u4"});
 constexpr auto kActivations =
     std::to_array<std::string_view>({"none", "relu", "gelu", "swish", "clamp", "sigmoid", "swiglu"});
 constexpr auto kExpertActivations = std::to_array<std::string_view>(
     {"swiglu", "geglu", "geglu_erf", "swish", "gelu", "gelu_erf", "relu", "relu2"});
 constexpr auto kGroupings =
     std::to_array<std::string_view>({"none", "offsets", "row_ids", "counts", "routed"});
+constexpr auto kScaleTypes = std::to_array<std::string_view>({"standard", "f16", "bf16"});
 constexpr auto kOrders = std::to_array<std::string_view>({"row_major", "col_major", "packed"});
 
 template <typename Row, std::size_t Size, typename Enum>
@@ -95,6 +97,7 @@ std::string_view name_of(ExpertActivation activation) { return name_in(kExpertAc
 std::string_view name_of(Grouping grouping) { return name_in(kGroupings, grouping); }
 std::string_view name_of(Order order) { return name_in(kOrders, order); }
 std::string_view name_of(Scaling scaling) { return name_in(kScalings, scaling); }
+std::string_view name_of(ScaleType type) { return name_in(kScaleTypes, type); }
 
 const Scheme& scheme_of(Precision precision) { return kSchemes[index_of(kPrecisions, precision)]; }
 
@@ -124,6 +127,10 @@ Order parse_order(std::string_view name) {
 
 Scaling parse_scaling(std::string_view name) {
   return static_cast<Scaling>(index_in(kScalings, name, "scaling"));
+}
+
+ScaleType parse_scale_type(std::string_view name) {
+  return static_cast<ScaleType>(index_in(kScaleTypes, name, "type of scales"));
 }
 
 std::string id_of(const Device& device) {

@@ -18,7 +18,7 @@ Extent matrix_extent(const Problem& problem, const Matrix& matrix, std::int64_t 
 
 Extent scales_extent(const Problem& problem, const Scales& scales, std::int64_t rows, int block_rows) {
   const bool is_matrix = varies_along_k(scales.kind);
-  return {.type = scale_type(scales.kind),
+  return {.type = scale_type(scales),
           .order = is_matrix ? scales.order : Order::row_major,
           .rows = blocks_in(rows, block_rows),
           .columns = blocks_in(problem.k, scale_block_k(scales.kind)),
@@ -65,6 +65,15 @@ Extent groups_extent(const Problem& problem) {
   return dense_extent(DType::i32, 1, problem.grouping == Grouping::row_ids ? problem.m : problem.batch);
 }
 
+Extent as_zero_points(Extent scales) {
+  scales.type = DType::i8;
+  return scales;
+}
+
+Extent global_scales_extent(const Problem& problem) {
+  return dense_extent(DType::f32, 1, problem.grouped() ? problem.batch : 1);
+}
+
 Extent one_float(const Problem& /*problem*/) { return {.rows = 1, .columns = 1, .ld = 1}; }
 bool always(const Problem& /*problem*/) { return true; }
 
@@ -104,8 +113,8 @@ constinit const std::array<OperandInfo, kOperandCount> kOperands = std::to_array
      .is_used = [](P p) { return format_of(p.a_scales.kind).has_global_scale; }, .extent = one_float,
      .need = Need::optional},
     {GEMMSMITH_OPERAND(b_global_scale),
-     .is_used = [](P p) { return format_of(p.b_scales.kind).has_global_scale; }, .extent = one_float,
-     .need = Need::optional},
+     .is_used = [](P p) { return format_of(p.b_scales.kind).has_global_scale; },
+     .extent = global_scales_extent, .need = Need::optional},
     {GEMMSMITH_OPERAND(d_scale), .is_used = [](P p) { return p.epilogue.scales_d; }, .extent = one_float},
     {GEMMSMITH_OPERAND(gain), .is_used = [](P p) { return p.prologue.normalizes; },
      .extent = [](P p) { return dense_extent(p.prologue.gain_type, 1, p.k); }},
@@ -129,6 +138,14 @@ constinit const std::array<OperandInfo, kOperandCount> kOperands = std::to_array
          }},
     {GEMMSMITH_OPERAND(hidden_scale), .is_used = [](P p) { return p.routed() && p.experts.static_scale; },
      .extent = one_float},
+    {GEMMSMITH_OPERAND(b_zero_points), .is_used = [](P p) { return p.b_scales.has_zero_points; },
+     .extent = [](P p) { return as_zero_points(weight_scales_extent(p)); }},
+    {GEMMSMITH_OPERAND(down_zero_points),
+     .is_used = [](P p) { return p.routed() && p.experts.down_scales.has_zero_points; },
+     .extent = [](P p) { return as_zero_points(down_scales_extent(p)); }},
+    {GEMMSMITH_OPERAND(down_global_scale),
+     .is_used = [](P p) { return p.routed() && format_of(p.experts.down_scales.kind).has_global_scale; },
+     .extent = global_scales_extent, .need = Need::optional},
 });
 
 Extent extent_of(const Problem& problem, Operand operand) {

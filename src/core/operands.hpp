@@ -31,7 +31,10 @@ enum class Operand : std::uint8_t {
   down,
   down_scales,
   down_bias,
-  hidden_scale
+  hidden_scale,
+  b_zero_points,
+  down_zero_points,
+  down_global_scale
 };
 
 /// When an operand that the problem uses must have a pointer.
@@ -72,8 +75,8 @@ extern const std::array<OperandInfo, kOperandCount> kOperands;
 inline const OperandInfo& info_of(Operand operand) { return kOperands[static_cast<std::size_t>(operand)]; }
 
 /// A is [M,K], B [K,N], C [M,N], D and a residual [M, output columns], the bias [1,N] and the gain [1,K].
-/// Scales are [blocks of tokens or of output channels, blocks of K]. An id of 64 bits counts as two i32. An
-/// operand that is not in use is [0,0].
+/// Scales are [blocks of tokens or of output channels, blocks of K]. An id of 64 bits counts as two i32, and
+/// a zero point as an i8. An operand that is not in use is [0,0].
 Extent extent_of(const Problem& problem, Operand operand);
 
 }  // namespace gemmsmith

@@ -31,7 +31,7 @@ Problem make_problem(std::int64_t m, std::int64_t n, std::int64_t k, Precision p
                              .c = {.type = scheme.result},
                              .d = {.type = scheme.result},
                              .a_scales = {.kind = scheme.tokens.scaling},
-                             .b_scales = {.kind = scheme.weights.scaling}});
+                             .b_scales = {.kind = scheme.weights.scaling, .type = scheme.weight_scale_type}});
 }
 
 Problem make_experts(std::int64_t tokens, const ExpertSizes& sizes, Precision precision,

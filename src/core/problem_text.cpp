@@ -19,7 +19,7 @@ enum class Role : std::uint8_t { required, optional, stride };
 
 struct Field {
   std::string_view key;
-  std::variant<std::int64_t*, int*, bool*, DType*, Order*, Scaling*, Activation*, Grouping*,
+  std::variant<std::int64_t*, int*, bool*, DType*, Order*, Scaling*, ScaleType*, Activation*, Grouping*,
                ExpertActivation*>
       value;
   Role role = Role::optional;
@@ -59,6 +59,8 @@ auto fields_of(Problem& p) {
       {"b_scales_order", &p.b_scales.order},
       {"b_scales_ld", &p.b_scales.ld, Role::stride},
       {"b_scales_batch_stride", &p.b_scales.batch_stride, Role::stride},
+      {"b_scales_type", &p.b_scales.type},
+      {"b_zero_points", &p.b_scales.has_zero_points},
       {"reads_c", &p.epilogue.reads_c},
       {"has_bias", &p.epilogue.has_bias},
       {"bias", &p.epilogue.bias_type},
@@ -92,6 +94,8 @@ auto fields_of(Problem& p) {
       {"down_scales_order", &p.experts.down_scales.order},
       {"down_scales_ld", &p.experts.down_scales.ld, Role::stride},
       {"down_scales_batch_stride", &p.experts.down_scales.batch_stride, Role::stride},
+      {"down_scales_type", &p.experts.down_scales.type},
+      {"down_zero_points", &p.experts.down_scales.has_zero_points},
       {"has_down_bias", &p.experts.has_down_bias},
       {"static_hidden_scale", &p.experts.static_scale},
   });
@@ -116,6 +120,7 @@ std::string spell(Value value) {
 void read(std::string_view text, DType& value) { value = parse_dtype(text); }
 void read(std::string_view text, Order& value) { value = parse_order(text); }
 void read(std::string_view text, Scaling& value) { value = parse_scaling(text); }
+void read(std::string_view text, ScaleType& value) { value = parse_scale_type(text); }
 void read(std::string_view text, Activation& value) { value = parse_activation(text); }
 void read(std::string_view text, Grouping& value) { value = parse_grouping(text); }
 void read(std::string_view text, ExpertActivation& value) { value = parse_expert_activation(text); }
@@ -215,7 +220,7 @@ std::string table_key(const Problem& problem) {
   for (Scales* scales : {&key.a_scales, &key.b_scales, &key.experts.down_scales}) {
     if (!varies_along_k(scales->kind)) scales->order = Order::row_major;
   }
-  key.numerics.fast_accum &= is_fp8(key.grouped() ? key.b.type : key.a.type);
+  key.numerics.fast_accum &= is_fp8(key.grouped() ? key.b.type : key.a.type) && !key.weight_only();
   key.numerics.tf32 &= key.a.type == DType::f32 || key.b.type == DType::f32;
   key.constant_weights &= key.b.order != Order::packed;
   key = with_dense_strides(key);

@@ -10,14 +10,14 @@ namespace gemmsmith {
 namespace {
 
 /// Nothing unless the shape is the expected one, with adjacent elements along one of its axes.
-std::optional<Scales> match(Scaling kind, bool weights, const Extent& expected, const ScaleShape& shape) {
+std::optional<Scales> match(Scales scales, bool weights, const Extent& expected, const ScaleShape& shape) {
   if (shape.type != expected.type) return std::nullopt;
   const bool same = shape.rows == expected.rows && shape.columns == expected.columns;
   // An axis of one element has no stride to speak of.
   const bool along_rows = shape.columns <= 1 || shape.column_stride == 1;
   const bool along_columns = shape.rows <= 1 || shape.row_stride == 1;
-  Scales scales{.kind = kind, .batch_stride = shape.batch_stride};
-  if (!varies_along_k(kind)) {
+  scales.batch_stride = shape.batch_stride;
+  if (!varies_along_k(scales.kind)) {
     // A row has one scale for each of B's columns. Beside A it would stand for scales along K.
     const bool turned = weights && shape.rows == 1 && shape.columns == expected.rows;
     return (same || turned) && along_rows && along_columns ? std::optional(scales) : std::nullopt;
@@ -31,6 +31,10 @@ std::optional<Scales> match(Scaling kind, bool weights, const Extent& expected, 
 /// Every scaling that the tensor could stand for, the coarsest first. Small sizes make shapes coincide.
 std::vector<Scales> readings(Problem problem, bool weights, const std::optional<ScaleShape>& shape) {
   const DType type = (weights ? problem.b : problem.a).type;
+  Scales& wanted = weights ? problem.b_scales : problem.a_scales;
+  wanted = {.has_zero_points = wanted.has_zero_points};
+  if (weights && problem.weight_only() && type != DType::e2m1 && shape && is_16bit(shape->type))
+    wanted.type = shape->type == DType::f16 ? ScaleType::f16 : ScaleType::bf16;
   std::vector<Scales> found;
   std::string choices;
   for (const ScaleFormat& format : kScaleFormats) {
@@ -38,15 +42,15 @@ std::vector<Scales> readings(Problem problem, bool weights, const std::optional<
     if (!takes_scaling(type, kind)) continue;
     choices += choices.empty() ? "" : ", or ";
     if (kind == Scaling::none) {
-      if (!shape) return {Scales{}};
+      if (!shape) return {wanted};
       choices += "no scales";
       continue;
     }
-    (weights ? problem.b_scales : problem.a_scales).kind = kind;
+    wanted.kind = kind;
     const Extent expected = extent_of(problem, weights ? Operand::b_scales : Operand::a_scales);
     choices += fmt::format("{} [{}, {}] ({})", name_of(expected.type), expected.rows, expected.columns,
                            name_of(kind));
-    if (const auto scales = shape ? match(kind, weights, expected, *shape) : std::nullopt)
+    if (const auto scales = shape ? match(wanted, weights, expected, *shape) : std::nullopt)
       found.push_back(*scales);
   }
   if (!found.empty()) return found;

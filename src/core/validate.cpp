@@ -38,12 +38,14 @@ void check_input_types(DType a, DType b) {
   const auto expect = [&](bool holds, std::string_view expected) {
     if (!holds) refuse("b.type is {}, but must be {} when a.type is {}", name_of(b), expected, name_of(a));
   };
+  const bool weight_only = is_fp8(b) || b == DType::i8 || b == DType::u4;
   if (is_fp8(a)) {
     expect(is_fp8(b), "an FP8 type");
   } else if (is_16bit(a)) {
-    expect(is_f32_or_16bit(b) || b == DType::e2m1, "f32, f16, bf16 or e2m1");
+    expect(is_f32_or_16bit(b) || weight_only || b == DType::e2m1,
+           "f32, f16, bf16, an FP8 type, i8, u4 or e2m1");
   } else if (a == DType::f32) {
-    expect(is_f32_or_16bit(b), "f32, f16 or bf16");
+    expect(is_f32_or_16bit(b) || weight_only, "f32, f16, bf16, an FP8 type, i8 or u4");
   } else if (a == DType::f64 || a == DType::i8 || a == DType::e2m1) {
     expect(b == a, name_of(a));
   } else {
@@ -57,7 +59,7 @@ void check_scaling(char input, DType type, Scaling kind) {
   for (const ScaleFormat& format : kScaleFormats) {
     if (!takes_scaling(type, format.kind)) continue;
     expected.append(expected.empty() ? "" : " or ").append(format.name);
-    if (format.block_k != 0)
+    if (format.type != DType::f32)
       expected += fmt::format(" (an {} scale for {} elements)", name_of(format.type), format.block_k);
   }
   refuse("{0}_scales.kind is {1}, but must be {2} when {0}.type is {3}", input, name_of(kind), expected,
@@ -69,10 +71,29 @@ void check_scalings(const Problem& problem) {
   const Scaling b = problem.b_scales.kind;
   check_scaling('a', problem.a.type, a);
   check_scaling('b', problem.b.type, b);
+  if (problem.weight_only()) {
+    if (b != Scaling::none) return;
+    refuse("b_scales.kind is none, but b.type is {}, which needs scales when a.type is {}",
+           name_of(problem.b.type), name_of(problem.a.type));
+  }
   if (a != b && (varies_along_k(a) || b == Scaling::block)) {
     refuse("a_scales.kind is {} and b_scales.kind is {}, but both must be {} if one is", name_of(a),
            name_of(b), name_of(varies_along_k(a) ? a : b));
   }
+}
+
+void check_scale_types(const Problem& problem) {
+  const Scales& scales = problem.b_scales;
+  if (problem.a_scales.type != ScaleType::standard || problem.a_scales.has_zero_points)
+    refuse("a_scales has a type or zero points, but only the weights' scales may");
+  if (scales.type > ScaleType::bf16)
+    refuse("b_scales.type is {}, which is no ScaleType", static_cast<int>(scales.type));
+  if (scales.type != ScaleType::standard && (!problem.weight_only() || problem.b.type == DType::e2m1)) {
+    refuse("b_scales.type is {}, but must be standard unless FP8, i8 or u4 weights meet unquantised tokens",
+           name_of(scales.type));
+  }
+  if (scales.has_zero_points && problem.b.type != DType::u4)
+    refuse("b_scales.has_zero_points is set, but b.type is {}, not u4", name_of(problem.b.type));
 }
 
 void check_output_type(const Problem& problem) {
@@ -118,8 +139,8 @@ void check_orders(const Problem& problem) {
   expect(b <= Order::packed, "b", b, "must be an Order");
   expect(problem.a.type != DType::e2m1 || a == Order::row_major, "a", a,
          "e2m1 elements must lie along K: row_major");
-  expect(problem.b.type != DType::e2m1 || b != Order::row_major, "b", b,
-         "e2m1 elements must lie along K: col_major (stored [N,K]) or packed");
+  expect(!is_4bit(problem.b.type) || b != Order::row_major, "b", b,
+         "4-bit elements must lie along K: col_major (stored [N,K]) or packed");
   expect(!problem.epilogue.reads_c || problem.c.order == Order::row_major, "c", problem.c.order,
          "must be row_major");
   expect(problem.d.order == Order::row_major, "d", problem.d.order, "must be row_major");
@@ -142,16 +163,16 @@ void check_matrix(std::string_view name, const Matrix& matrix, const Extent& ext
       refuse("{} holds more than 2^56 elements: {} of [{}, {}]", name.substr(0, name.size() - 1), copies,
              extent.rows, extent.columns);
     }
-  } else if (matrix.type == DType::e2m1 && (matrix.ld % 2 != 0 || matrix.batch_stride % 2 != 0)) {
-    refuse("{0}ld is {1} and {0}batch_stride is {2}, but both must be even, since a byte holds two e2m1",
-           name, matrix.ld, matrix.batch_stride);
+  } else if (is_4bit(matrix.type) && (matrix.ld % 2 != 0 || matrix.batch_stride % 2 != 0)) {
+    refuse("{0}ld is {1} and {0}batch_stride is {2}, but both must be even, since a byte holds two {3}", name,
+           matrix.ld, matrix.batch_stride, name_of(matrix.type));
   }
 }
 
 void check_scales(std::string_view name, const Scales& scales, const Extent& extent) {
   if (!varies_along_k(scales.kind) && scales.ld != 0) {
-    refuse("{}ld is {}, but must be 0 for scaling '{}': {} adjacent f32 are expected", name, scales.ld,
-           name_of(scales.kind), extent.rows);
+    refuse("{}ld is {}, but must be 0 for scaling '{}': {} adjacent {} are expected", name, scales.ld,
+           name_of(scales.kind), extent.rows, name_of(extent.type));
   }
   validate_strides(name, extent);
 }
@@ -195,6 +216,7 @@ void check_results_are_apart(const Extent& d) {
 }  // namespace
 
 void validate_encoding(std::string_view name, Encoding encoding) {
+  if (encoding.type == DType::u4) refuse("{} is u4, but only weights may be", name);
   if (!takes_scaling(encoding.type, encoding.scaling))
     refuse("{} is {} with the scaling {}, which do not go together", name, name_of(encoding.type),
            name_of(encoding.scaling));
@@ -224,6 +246,7 @@ void validate(const Problem& problem) {
   }
   check_input_types(problem.a.type, problem.b.type);
   check_scalings(problem);
+  check_scale_types(problem);
   check_output_type(problem);
   check_epilogue(problem);
   check_orders(problem);

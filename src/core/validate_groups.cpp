@@ -70,8 +70,6 @@ void check_types(const Problem& layer) {
     refuse("experts.static_scale is set, but the tokens' scaling is {}, not tensor", name_of(scaling));
   if (bits_of(layer.b.type) == 8 && layer.b_scales.kind == Scaling::none)
     refuse("b_scales.kind is none, but {} experts need scales", name_of(layer.b.type));
-  if (layer.b_scales.kind == Scaling::nv)
-    refuse("b_scales.kind is nv, but the 4-bit weights of a layer of experts must have the scaling mx");
   if (layer.b.type == DType::e2m1 && !is_16bit(layer.d.type))
     refuse("d.type is {}, but must be f16 or bf16 in a layer of e2m1 experts", name_of(layer.d.type));
 }
@@ -83,15 +81,18 @@ void check_down(const Problem& layer) {
     refuse("experts.down is {} with the scaling {}, but must be like B: {} with the scaling {}",
            name_of(down.type), name_of(scales.kind), name_of(layer.b.type), name_of(layer.b_scales.kind));
   }
+  if (scales.type != layer.b_scales.type || scales.has_zero_points != layer.b_scales.has_zero_points)
+    refuse("experts.down_scales must have the same type and has_zero_points as b_scales");
   if (down.order > Order::packed || (down.order == Order::packed) != (layer.b.order == Order::packed)) {
     refuse("experts.down.order is {} and b.order is {}, but both must be packed, or both plain",
            name_of(down.order), name_of(layer.b.order));
   }
-  if (down.type == DType::e2m1 && down.order == Order::row_major)
-    refuse("experts.down.order is row_major, but e2m1 must be col_major (stored [H,I]) or packed");
+  if (is_4bit(down.type) && down.order == Order::row_major)
+    refuse("experts.down.order is row_major, but {} must be col_major (stored [H,I]) or packed",
+           name_of(down.type));
   if (scales.order >= Order::packed)
     refuse("experts.down_scales.order is {}, but only weights may be packed", name_of(scales.order));
-  if (down.type == DType::i8 && layer.hidden_columns() > kLongestInt8Sum) {
+  if (down.type == DType::i8 && !layer.weight_only() && layer.hidden_columns() > kLongestInt8Sum) {
     refuse("n is {}, but i8 experts may have at most {} hidden columns, or their sums could overflow INT32",
            layer.n, kLongestInt8Sum);
   }

@@ -25,6 +25,7 @@ double shrinkage_for(std::int64_t length, Values values) {
 /// The standard deviation of stored values: quantised ones use their type's range.
 double deviation_of(DType type) {
   if (type == DType::e2m1) return 2;
+  if (type == DType::u4) return 4;
   return bits_of(type) == 8 ? 32 : 1;
 }
 
@@ -33,9 +34,9 @@ double real_deviation_of(DType type, const Scales& scales) {
   return scales.kind == Scaling::none ? deviation_of(type) : 1;
 }
 
-/// Four bits can hold neither an outlier nor a NaN, so MXFP4 weights have them in their scales.
+/// Four bits can hold neither an outlier nor a NaN, so MXFP4 and INT4 weights have them in their scales.
 Values weight_scale_values(const Problem& problem, Values values) {
-  if (problem.b_scales.kind != Scaling::mx) return Values::scales;
+  if (problem.b_scales.kind != Scaling::mx && problem.b.type != DType::u4) return Values::scales;
   if (values == Values::outliers) return Values::outlying_scales;
   return values == Values::non_finite ? Values::non_finite_scales : Values::scales;
 }
@@ -71,9 +72,11 @@ Fixture::Fixture(Testbed& testbed, const Problem& problem, const FixtureOptions&
       continue;
     // Only what belongs to the weights must leave the cache.
     const std::size_t its_copies =
-        is_one_of(operand, {Operand::b_scales, Operand::down_scales, Operand::gain}) ? weights().copies()
-        : info.matrix != nullptr                                                     ? d_.copies()
-                                                                                     : 1;
+        is_one_of(operand, {Operand::b_scales, Operand::down_scales, Operand::b_zero_points,
+                            Operand::down_zero_points, Operand::gain})
+            ? weights().copies()
+        : info.matrix != nullptr ? d_.copies()
+                                 : 1;
     add_input(operand, offset_for(info.matrix != nullptr ? info.matrix_in(problem).alignment : 16),
               its_copies);
   }
@@ -118,7 +121,11 @@ Distribution Fixture::distribution_of(Operand operand) const {
     case Operand::b_scales:
     case Operand::down_scales:
       return {weight_scale_values(problem_, options_.values), shrunk / weights, operand};
+    // Their high bits are random too, and must not count.
+    case Operand::b_zero_points:
+    case Operand::down_zero_points: return {Values::normal, 32, operand};
     case Operand::a_global_scale:
+    case Operand::down_global_scale:
     case Operand::b_global_scale:
     case Operand::d_scale: return {Values::scales, 1, operand};
   }
@@ -189,8 +196,11 @@ reference::Inputs Fixture::host_inputs() const {
                            .down = array(Operand::down),
                            .down_scales = array(Operand::down_scales),
                            .down_bias = array(Operand::down_bias),
+                           .b_zero_points = array(Operand::b_zero_points),
+                           .down_zero_points = array(Operand::down_zero_points),
+                           .b_global_scale = array(Operand::b_global_scale),
+                           .down_global_scale = array(Operand::down_global_scale),
                            .a_global_scale = single_scale(Operand::a_global_scale),
-                           .b_global_scale = single_scale(Operand::b_global_scale),
                            .d_scale = single_scale(Operand::d_scale),
                            .static_scale = single_scale(Operand::static_scale),
                            .hidden_scale = single_scale(Operand::hidden_scale),
@@ -202,7 +212,8 @@ reference::Inputs Fixture::host_inputs() const {
 std::size_t Fixture::weight_bytes() const {
   const double groups = load().groups;
   double bytes = 0;
-  for (const Operand operand : {Operand::b, Operand::b_scales, Operand::down, Operand::down_scales}) {
+  for (const Operand operand : {Operand::b, Operand::b_scales, Operand::b_zero_points, Operand::down,
+                                Operand::down_scales, Operand::down_zero_points}) {
     const reference::Layout layout = reference::layout_of(reference::with_plain_weights(problem_), operand);
     bytes += std::min(groups, static_cast<double>(layout.batches)) *
              static_cast<double>(bytes_of(layout.type, layout.lines * layout.length));

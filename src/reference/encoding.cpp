@@ -37,12 +37,13 @@ FloatFormat format_of(DType type) {
     case DType::f64:
     case DType::i8:
     case DType::i32:
+    case DType::u4:
     case DType::e8m0: break;
   }
   throw Error("the type has no sign, exponent and fraction in 32 bits");
 }
 
-bool is_integer(DType type) { return type == DType::i8 || type == DType::i32; }
+bool is_integer(DType type) { return type == DType::i8 || type == DType::i32 || type == DType::u4; }
 
 std::uint64_t sign_bit_of(DType type) { return std::uint64_t{1} << (bits_of(type) - 1); }
 
@@ -72,6 +73,7 @@ double decode_by_definition(DType type, std::uint64_t code) {
     case DType::f32: return std::bit_cast<float>(static_cast<std::uint32_t>(code));
     case DType::i32: return static_cast<std::int32_t>(code);
     case DType::i8: return static_cast<std::int8_t>(code);
+    case DType::u4: return static_cast<double>(code) - 8;
     case DType::e8m0: return code == 0xFF ? kNan : std::ldexp(1.0, static_cast<int>(code) - 127);
     case DType::f16:
     case DType::bf16:
@@ -90,7 +92,7 @@ const std::vector<float>& values_of(DType type) {
     std::once_flag filled;
     std::vector<float> values;
   };
-  static std::array<Entry, static_cast<std::size_t>(DType::e8m0) + 1> entries;
+  static std::array<Entry, static_cast<std::size_t>(DType::u4) + 1> entries;
   Entry& entry = entries.at(static_cast<std::size_t>(type));
   std::call_once(entry.filled, [&] {
     for (std::uint64_t code = 0; code < 2 * sign_bit_of(type); ++code)
@@ -132,6 +134,7 @@ double round_to(DType type, double value) {
 std::uint64_t encode(DType type, double value) {
   const double rounded = round_to(type, value);
   if (type == DType::f64) return std::bit_cast<std::uint64_t>(rounded);
+  if (type == DType::u4) return static_cast<std::uint64_t>(rounded + 8);
   if (is_integer(type))
     return static_cast<std::uint64_t>(static_cast<std::int64_t>(rounded)) & (2 * sign_bit_of(type) - 1);
   if (type == DType::e8m0) return std::isnan(rounded) ? 0xFF : std::ilogb(rounded) + 127;

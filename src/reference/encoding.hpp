@@ -10,6 +10,7 @@
 
 namespace gemmsmith::reference {
 
+/// A u4 has the value that it has without a zero point, from -8 to 7.
 double decode(DType type, std::uint64_t code);
 
 /// The nearest value of the type, ties to even. Integers and types of 8 bits or fewer saturate, and the

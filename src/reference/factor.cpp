@@ -1,10 +1,12 @@
 #include "reference/factor.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace gemmsmith::reference {
 
-Factor::Factor(const Problem& problem, const Inputs& inputs, Operand operand) : is_a_(operand == Operand::a) {
+Factor::Factor(const Problem& problem, const Inputs& inputs, Operand operand)
+    : is_a_(operand == Operand::a), weight_only_(problem.weight_only()) {
   const auto take = [&](Array data, Operand of_scales, Array scales) {
     data_ = {layout_of(problem, operand), data};
     scales_ = {layout_of(problem, of_scales), scales};
@@ -15,10 +17,13 @@ Factor::Factor(const Problem& problem, const Inputs& inputs, Operand operand) : 
     global_scale_ = inputs.a_global_scale;
   } else if (operand == Operand::b) {
     take(inputs.b, Operand::b_scales, inputs.b_scales);
-    global_scale_ = inputs.b_global_scale;
+    zero_points_ = {layout_of(problem, Operand::b_zero_points), inputs.b_zero_points};
+    global_scales_ = {layout_of(problem, Operand::b_global_scale), inputs.b_global_scale};
     if (problem.routed() && problem.experts.gated() && !problem.experts.interleaved) restart_ = problem.n / 2;
   } else {
     take(inputs.down, Operand::down_scales, inputs.down_scales);
+    zero_points_ = {layout_of(problem, Operand::down_zero_points), inputs.down_zero_points};
+    global_scales_ = {layout_of(problem, Operand::down_global_scale), inputs.down_global_scale};
   }
 }
 
@@ -26,7 +31,15 @@ void Factor::read(std::int64_t batch, std::int64_t line, std::span<double> value
   const Layout& layout = data_.layout;
   const std::int64_t first = is_a_ ? layout.index(batch, line, 0) : layout.index(batch, 0, line);
   decode(layout.type, data_.array, first, layout.by_rows == is_a_ ? 1 : layout.ld, values);
-  if (!varies_along_k(kind_)) return;
+  const auto dequantize = [&](std::span<double> block, double scale, std::int64_t column) {
+    const double zero_point =
+        zero_points_.array.data == nullptr ? 8 : std::fmod(zero_points_.at(batch, line, column) + 128, 16);
+    for (double& value : block) value = (value + (8 - zero_point)) * scale;
+  };
+  if (!varies_along_k(kind_)) {
+    if (weight_only_) dequantize(values, line_scale(batch, line), 0);
+    return;
+  }
 
   const ScaleFormat& format = format_of(kind_);
   const std::int64_t lines = is_a_ ? format.block_tokens : format.block_channels;
@@ -34,21 +47,20 @@ void Factor::read(std::int64_t batch, std::int64_t line, std::span<double> value
       line < restart_ ? line / lines : (restart_ + lines - 1) / lines + (line - restart_) / lines;
   const std::int64_t block = scale_block_k(kind_);
   for (std::int64_t k = 0; k < std::ssize(values); k += block) {
-    const double scale = scales_.at(batch, scale_row, k / block);
-    for (double& value : values.subspan(k, std::min(block, std::ssize(values) - k))) value *= scale;
+    dequantize(values.subspan(k, std::min(block, std::ssize(values) - k)),
+               scales_.at(batch, scale_row, k / block), k / block);
   }
 }
 
 double Factor::scale(std::int64_t batch, std::int64_t line) const {
-  switch (kind_) {
-    case Scaling::tensor: return scales_.at(batch, 0, 0);
-    case Scaling::rowwise: return scales_.at(batch, 0, line);
-    case Scaling::nv: return global_scale_;
-    case Scaling::none:
-    case Scaling::block:
-    case Scaling::mx: break;
-  }
-  return 1;
+  if (kind_ != Scaling::nv) return weight_only_ ? 1 : line_scale(batch, line);
+  if (global_scales_.array.data == nullptr) return global_scale_;
+  return global_scales_.at(0, 0, global_scales_.layout.length > 1 ? batch : 0);
+}
+
+double Factor::line_scale(std::int64_t batch, std::int64_t line) const {
+  if (kind_ == Scaling::tensor) return scales_.at(batch, 0, 0);
+  return kind_ == Scaling::rowwise ? scales_.at(batch, 0, line) : 1;
 }
 
 }  // namespace gemmsmith::reference

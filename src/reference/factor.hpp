@@ -24,17 +24,22 @@ class Factor {
  public:
   Factor(const Problem& problem, const Inputs& inputs, Operand operand);
 
-  /// One line, times the scales that vary along it.
+  /// One line, times the scales that a kernel may apply before it sums.
   void read(std::int64_t batch, std::int64_t line, std::span<double> values) const;
-  /// The part of a line's scaling that is constant along it.
+  /// The rest of a line's scaling.
   [[nodiscard]] double scale(std::int64_t batch, std::int64_t line) const;
 
  private:
+  [[nodiscard]] double line_scale(std::int64_t batch, std::int64_t line) const;
+
   Elements data_;
   Elements scales_;
+  Elements zero_points_;
+  Elements global_scales_;
   Scaling kind_ = Scaling::none;
   double global_scale_ = 1;
   bool is_a_;
+  bool weight_only_;
   std::int64_t restart_ = INT64_MAX;  ///< The blocks of scales begin anew at this line.
 };
 

@@ -94,15 +94,16 @@ class LayerOracle {
     const std::int64_t width = layer_.hidden_columns();
 #pragma omp parallel num_threads(threads_for((std::ssize(slots) + 2) * std::ssize(columns) * (width + 128)))
     {
-      std::vector<double> weights(width);
+      Weights weights{std::vector<double>(width)};
 #pragma omp for
       for (std::size_t j = 0; j < columns.size(); ++j) {
-        down_.read(expert, columns[j], weights);
+        down_.read(expert, columns[j], weights.values);
+        weights.find_roundings(accumulation_);
         const double scale = down_.scale(expert, columns[j]);
         const double bias = layer_.experts.has_down_bias ? down_bias_.at(expert, 0, columns[j]) : 0;
         for (std::size_t i = 0; i < slots.size(); ++i) {
           const Bounded result = steps_.affine(scale, dot(hidden[i].values, weights, accumulation_), 0, bias);
-          add_slot(slots[i], result, Doubt::of(hidden[i].radii, weights), scale,
+          add_slot(slots[i], result, Doubt::of(hidden[i].radii, weights.values), scale,
                    totals[slots[i].place * columns.size() + j]);
         }
       }

@@ -25,8 +25,11 @@ struct Inputs {
   Array down{};
   Array down_scales{};
   Array down_bias{};
+  Array b_zero_points{};
+  Array down_zero_points{};
+  Array b_global_scale{};  ///< Without data, these two are 1.
+  Array down_global_scale{};
   double a_global_scale = 1;
-  double b_global_scale = 1;
   double d_scale = 1;
   double static_scale = 1;
   double hidden_scale = 1;

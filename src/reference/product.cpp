@@ -54,13 +54,15 @@ void ProductOracle::evaluate_panel(std::int64_t batch, std::span<const std::int6
       prologue_ ? prologue_->read(rows[i], row.values, row.radii) : a_.read(batch, rows[i], row.values);
     }
 
-    std::vector<double> weights(k);
-    std::vector<double> up_weights(problem_.gated() ? k : 0);
+    Weights weights{std::vector<double>(k)};
+    Weights up_weights{std::vector<double>(problem_.gated() ? k : 0)};
 #pragma omp for
     for (std::size_t j = 0; j < columns.size(); ++j) {
       const std::int64_t up_column = columns[j] + problem_.n / 2;
-      b_.read(batch, columns[j], weights);
-      if (problem_.gated()) b_.read(batch, up_column, up_weights);
+      b_.read(batch, columns[j], weights.values);
+      if (problem_.gated()) b_.read(batch, up_column, up_weights.values);
+      weights.find_roundings(accumulation_);
+      up_weights.find_roundings(accumulation_);
       for (std::size_t i = 0; i < rows.size(); ++i) {
         Bounded result = steps_.activate(problem_.epilogue.activation,
                                          linear(row_of(i), weights, batch, rows[i], columns[j]));
@@ -79,12 +81,12 @@ double ProductOracle::addend(std::int64_t batch, std::int64_t row, std::int64_t 
   return problem_.epilogue.reads_c && beta != 0 ? beta * c_.at(batch, row, column) : 0;
 }
 
-Bounded ProductOracle::linear(const Row& a, std::span<const double> b, std::int64_t batch, std::int64_t row,
+Bounded ProductOracle::linear(const Row& a, const Weights& b, std::int64_t batch, std::int64_t row,
                               std::int64_t column) const {
   const Bounded sum = dot(a.values, b, accumulation_);
   double bound = sum.bound;
 #pragma omp simd reduction(+ : bound)
-  for (std::size_t i = 0; i < a.radii.size(); ++i) bound += a.radii[i] * std::abs(b[i]);
+  for (std::size_t i = 0; i < a.radii.size(); ++i) bound += a.radii[i] * std::abs(b.values[i]);
   return steps_.affine(inputs_.scalars.alpha * a_.scale(batch, row) * b_.scale(batch, column),
                        {sum.value, bound}, problem_.adds_c_last() ? 0 : addend(batch, row, column),
                        problem_.epilogue.has_bias ? bias_.at(batch, 0, column) : 0);

@@ -29,7 +29,7 @@ class ProductOracle {
   void evaluate_panel(std::int64_t batch, std::span<const std::int64_t> rows,
                       std::span<const std::int64_t> columns, Bounded* results) const;
   [[nodiscard]] double addend(std::int64_t batch, std::int64_t row, std::int64_t column) const;
-  [[nodiscard]] Bounded linear(const Row& a, std::span<const double> b, std::int64_t batch, std::int64_t row,
+  [[nodiscard]] Bounded linear(const Row& a, const Weights& b, std::int64_t batch, std::int64_t row,
                                std::int64_t column) const;
 
   const Problem& problem_;

@@ -82,6 +82,9 @@ Range PrologueOracle::block_scale(Range largest) const {
       case Scaling::none:
       case Scaling::tensor: break;
       case Scaling::rowwise:
+      case Scaling::group32:
+      case Scaling::group64:
+      case Scaling::group128:
       case Scaling::block: return float_scale(largest[end], limit);
       case Scaling::mx: return power_of_two_scale(largest[end], limit);
       case Scaling::nv: {

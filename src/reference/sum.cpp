@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "reference/encoding.hpp"
+
 namespace gemmsmith::reference {
 namespace {
 
@@ -80,7 +82,25 @@ Accumulation accumulation_of(const Problem& problem, DeviceKind device) {
   if (problem.numerics.tf32 && (a == DType::f32 || b == DType::f32)) accumulation.product_error = 0x1p-9;
   if (device != DeviceKind::cpu && is_fp8(a) && is_fp8(b))
     accumulation.narrow = problem.numerics.fast_accum ? NarrowSums::always : NarrowSums::promoted;
+  // An e2m1 times its block's scale is exact in bf16.
+  if (device != DeviceKind::cpu && problem.weight_only() && is_16bit(a) && b != DType::e2m1)
+    accumulation.weights_round_to = a;
   return accumulation;
+}
+
+void Weights::find_roundings(const Accumulation& accumulation) {
+  if (!accumulation.weights_round_to) return;
+  roundings.resize(values.size());
+  for (std::size_t i = 0; i < values.size(); ++i)
+    roundings[i] = round_to(*accumulation.weights_round_to, values[i]) - values[i];
+}
+
+/// Whichever of the weights a kernel rounds, its error is a partial sum of the tokens times the roundings.
+Bounded dot(std::span<const double> a, const Weights& b, const Accumulation& accumulation) {
+  Bounded sum = dot(a, b.values, accumulation);
+  if (!b.roundings.empty() && std::isfinite(sum.value))
+    sum.bound += dot(a, b.roundings, {.product_error = 1}).bound;
+  return sum;
 }
 
 Bounded dot(std::span<const double> a, std::span<const double> b, const Accumulation& accumulation) {

@@ -3,7 +3,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <vector>
 
 #include "gemmsmith/device.hpp"
 #include "gemmsmith/problem.hpp"
@@ -24,10 +26,20 @@ struct Accumulation {
   double step_error = 0;     ///< Of one addition, relative to the sum so far.
   double product_error = 0;  ///< Of one product, relative to itself, from inputs that were cut short.
   NarrowSums narrow = NarrowSums::never;
+  std::optional<DType> weights_round_to = std::nullopt;
 };
 
 Accumulation accumulation_of(const Problem& problem, DeviceKind device);
 
+/// One line of weights.
+struct Weights {
+  std::vector<double> values;
+  std::vector<double> roundings{};  ///< What rounding would add to each, or none where no kernel may round.
+
+  void find_roundings(const Accumulation& accumulation);
+};
+
+Bounded dot(std::span<const double> a, const Weights& b, const Accumulation& accumulation);
 Bounded dot(std::span<const double> a, std::span<const double> b, const Accumulation& accumulation);
 
 }  // namespace gemmsmith::reference

@@ -260,3 +260,13 @@ gemmsmith_status gemmsmith_quantize(const gemmsmith_problem* problem, gemmsmith_
              {data, scales, global_scale}, to_cpp(device), stream);
   });
 }
+
+gemmsmith_status gemmsmith_quantize_with_zero_points(const gemmsmith_problem* problem, const void* values,
+                                                     const gemmsmith_matrix* layout, void* data, void* scales,
+                                                     uint8_t* zero_points, const gemmsmith_device* device,
+                                                     void* stream) {
+  return attempt([&] {
+    quantize(to_cpp(problem), Input::b, values, from_c(*required(layout, "layout")),
+             {.data = data, .scales = scales, .zero_points = zero_points}, to_cpp(device), stream);
+  });
+}

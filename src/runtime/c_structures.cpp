@@ -59,6 +59,12 @@ Problem from_c(const gemmsmith_problem& problem) {
   copy_fields(problem_fields(problem), problem_fields(ours));
   // Zeros are not the defaults of `Experts`, and must not make an older program's problem a different one.
   if (ours.routed()) copy_fields(experts_fields(problem.experts), experts_fields(ours.experts));
+  const auto describe = [&](Scales& scales) {
+    scales.type = ScaleType{problem.weight_scale_type};
+    scales.has_zero_points = problem.has_zero_points;
+  };
+  describe(ours.b_scales);
+  if (ours.routed()) describe(ours.experts.down_scales);
   return ours;
 }
 
@@ -100,6 +106,8 @@ gemmsmith_problem to_c(const Problem& problem) {
   gemmsmith_problem theirs{};
   copy_fields(problem_fields(problem), problem_fields(theirs));
   if (problem.routed()) copy_fields(experts_fields(problem.experts), experts_fields(theirs.experts));
+  theirs.weight_scale_type = static_cast<gemmsmith_scale_type>(problem.b_scales.type);
+  theirs.has_zero_points = problem.b_scales.has_zero_points;
   return theirs;
 }
 

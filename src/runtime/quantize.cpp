@@ -84,12 +84,17 @@ void quantize(const Problem& problem, Input input, const void* values, const Mat
   if (extent.batch != 1) refuse("batch is {}, but quantize takes one matrix at a time", problem.batch);
   if (matrix.order == Order::packed)
     refuse("b.order is packed, but weights are quantised first, then packed");
+  if (kind == Scaling::tensor && scales.type != DType::f32)
+    refuse("b_scales.type is {}, but quantize writes the scale of a whole tensor as f32",
+           name_of(scales.type));
   check_layout(layout, extent);
   if (extent.elements() != 0) {
     check_pointer("values", values, bytes_of(layout.type, 1));
     check_pointer("out.data", out.data, 1);
   }
   if (scales.elements() != 0) check_pointer("out.scales", out.scales, bytes_of(scales.type, 1));
+  if (weights && extent_of(problem, Operand::b_zero_points).elements() != 0)
+    check_pointer("out.zero_points", out.zero_points, 1);
 
   const Quantizer quantizer = make_quantizer(problem, input, values, layout, out);
   const ScaleFormat& format = format_of(kind);

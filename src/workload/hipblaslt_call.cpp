@@ -56,6 +56,9 @@ std::string scale_mode(Scaling scaling) {
     case Scaling::rowwise: return "2";
     case Scaling::mx: return "3";
     case Scaling::nv: return "6";
+    case Scaling::group32:
+    case Scaling::group64:
+    case Scaling::group128: throw Unsupported("hipBLASLt has no INT4 weights");
     case Scaling::block: break;
   }
   throw Unsupported("hipBLASLt has no f32 scales for blocks of 128");

@@ -98,8 +98,8 @@ TEST_F(Oracle, AppliesBothLevelsOfNvfp4Scales) {
                       .b = array_of(DType::e2m1, std::vector(32, -2.0)),
                       .a_scales = array_of(DType::e4m3, {1, 2}),
                       .b_scales = array_of(DType::e4m3, {3, 0.5}),
-                      .a_global_scale = 0.5,
-                      .b_global_scale = 10};
+                      .b_global_scale = array_of(DType::f32, {10}),
+                      .a_global_scale = 0.5};
   EXPECT_THAT(values_of(make_problem(1, 1, 32, Precision::nvfp4), inputs, {{0}, {0}, {0}}),
               ElementsAre(-48 * 4 * 5));
 }

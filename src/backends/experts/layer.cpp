@@ -92,6 +92,8 @@ class LayerLauncher final : public Launcher {
       product.a_scales = gathers_scales() ? memory + scales_ : operands.a_scales;
       product.b = operands.b;
       product.b_scales = operands.b_scales;
+      product.b_global_scale = operands.b_global_scale;
+      product.b_zero_points = operands.b_zero_points;
       up_launcher_->launch(product, {}, workspace, stream);
       run_(activating(slots, operands, scalars, memory), stream);
     }
@@ -108,6 +110,8 @@ class LayerLauncher final : public Launcher {
       product.a_scales = scales;
       product.b = operands.down;
       product.b_scales = operands.down_scales;
+      product.b_global_scale = operands.down_global_scale;
+      product.b_zero_points = operands.down_zero_points;
       product.bias = operands.down_bias;
       down_launcher_->launch(product, {}, workspace, stream);
     }

@@ -32,6 +32,7 @@ std::string torch_name(DType type, bool is_fnuz) {
     case DType::e5m2_fnuz:
     case DType::i32:
     case DType::e2m1:
+    case DType::u4:
     case DType::e8m0: break;
   }
   return "";

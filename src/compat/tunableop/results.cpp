@@ -31,6 +31,7 @@ std::string_view type_name(DType type) {
     case DType::i8:
     case DType::i32:
     case DType::e2m1:
+    case DType::u4:
     case DType::e8m0: break;
   }
   return "";

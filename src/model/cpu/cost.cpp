@@ -34,6 +34,7 @@ double decode_ops(DType type, bool along_k, const InstructionSet& isa) {
     case DType::f16: return isa.lanes == 1 ? 10 : 2;
     case DType::i8: return along_k || isa.lanes == 1 ? 1 : 5;
     case DType::e2m1: return 3;
+    case DType::u4: return 4;
     case DType::e5m2_fnuz: return 4 + isa.lanes;
     case DType::e4m3:
     case DType::e5m2:

@@ -117,7 +117,8 @@ Formula<Real> make_formula(const Problem& problem, const Operands& operands, con
             problem.d.batch_stride},
       .c = make_input_view(epilogue.reads_c && scalars.beta != 0 ? operands.c : nullptr, problem.c),
       .a_scale = make_scale_view(operands.a_scales, operands.a_global_scale, problem.a_scales),
-      .b_scale = make_scale_view(operands.b_scales, operands.b_global_scale, problem.b_scales),
+      .b_scale =
+          make_scale_view(operands.b_scales, operands.b_global_scale, problem.b_scales, problem.grouped()),
       .bias = {epilogue.has_bias ? operands.bias : nullptr, epilogue.bias_type, epilogue.bias_batch_stride},
       .d_scale = epilogue.scales_d ? operands.d_scale : nullptr,
       .alpha = static_cast<Real>(scalars.alpha),

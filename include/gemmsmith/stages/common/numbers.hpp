@@ -172,7 +172,11 @@ GEMMSMITH_HD Real load_element(const void* data, DType type, std::int64_t index)
     case DType::f64: return static_cast<Real>(static_cast<const double*>(data)[index]);
     case DType::i8: return static_cast<const std::int8_t*>(data)[index];
     case DType::i32: return static_cast<Real>(static_cast<const std::int32_t*>(data)[index]);
-    case DType::e2m1: return decode_e2m1((bytes[index / 2] >> (index % 2 * 4)) & 15);
+    case DType::e2m1:
+    case DType::u4: {
+      const auto nibble = static_cast<std::uint8_t>((bytes[index / 2] >> (index % 2 * 4)) & 15);
+      return type == DType::u4 ? static_cast<float>(nibble) : decode_e2m1(nibble);
+    }
     case DType::e8m0: return decode_e8m0(bytes[index]);
     case DType::e4m3:
     case DType::e5m2:
@@ -200,7 +204,8 @@ GEMMSMITH_HD void store_element(void* data, DType type, std::int64_t index, Real
     case DType::e4m3_fnuz:
     case DType::e5m2_fnuz: static_cast<std::uint8_t*>(data)[index] = encode_fp8(type, narrow); break;
     case DType::e2m1:
-    case DType::e8m0: break;
+    case DType::e8m0:
+    case DType::u4: break;
   }
 }
 

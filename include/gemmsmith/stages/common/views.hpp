@@ -31,9 +31,11 @@ inline InputView make_input_view(const void* data, const Matrix& matrix) {
   return {data, matrix.type, by_rows ? matrix.ld : 1, by_rows ? 1 : matrix.ld, matrix.batch_stride};
 }
 
-/// Scales that vary along K, as a matrix [blocks of lines, blocks of K].
+/// Scales as a matrix [blocks of lines, blocks of K]. An axis that has one block has a stride of 0.
 inline InputView make_block_scale_view(const void* data, const Scales& scales) {
-  return make_input_view(data, {.type = scale_type(scales.kind),
+  if (!varies_along_k(scales.kind))
+    return {data, scale_type(scales), scales.kind == Scaling::rowwise ? 1 : 0, 0, scales.batch_stride};
+  return make_input_view(data, {.type = scale_type(scales),
                                 .order = scales.order,
                                 .ld = scales.ld,
                                 .batch_stride = scales.batch_stride});
@@ -68,16 +70,18 @@ struct ScaleView {
   }
 };
 
-inline ScaleView make_scale_view(const void* data, const float* global_scale, const Scales& scales) {
-  switch (scales.kind) {
-    case Scaling::tensor: return {static_cast<const float*>(data), 0, scales.batch_stride};
-    case Scaling::rowwise: return {static_cast<const float*>(data), 1, scales.batch_stride};
-    case Scaling::nv: return {global_scale, 0, 0};
-    case Scaling::none:
-    case Scaling::block:
-    case Scaling::mx: break;
-  }
-  return {};
+/// Whether these are the scales that a ScaleView reads. Kernels multiply all others in as they go along K.
+constexpr bool scales_sums(const Scales& scales) {
+  return (scales.kind == Scaling::tensor || scales.kind == Scaling::rowwise) &&
+         scales.type == ScaleType::standard;
+}
+
+/// With `global_each`, every matrix of the batch has a global scale of its own.
+inline ScaleView make_scale_view(const void* data, const float* global_scale, const Scales& scales,
+                                 bool global_each = false) {
+  if (format_of(scales.kind).has_global_scale) return {global_scale, 0, global_each ? 1 : 0};
+  if (!scales_sums(scales)) return {};
+  return {static_cast<const float*>(data), scales.kind == Scaling::rowwise ? 1 : 0, scales.batch_stride};
 }
 
 /// One value an output channel.

@@ -77,6 +77,7 @@ const TypeKernels& for_input(DType type, Scaling scaling) {
                                     : kInstances<Fp4<Scaling::nv>>;
     case DType::f32:
     case DType::i32:
+    case DType::u4:
     case DType::e8m0: break;
   }
   return kInstances<Verbatim<float>>;

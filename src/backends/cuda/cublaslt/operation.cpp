@@ -153,6 +153,7 @@ cudaDataType data_type(DType type) {
     case DType::e4m3_fnuz:
     case DType::e5m2_fnuz:
     case DType::e2m1:
+    case DType::u4:
     case DType::e8m0: break;
   }
   throw Unsupported("cuBLASLt is not used for " + std::string(name_of(type)));

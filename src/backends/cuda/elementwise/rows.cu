@@ -74,7 +74,7 @@ bool takes_rows(const Normalizer* normalizer, const Quantizer* quantizer) {
   if (normalizer != nullptr && !(lies_in_octets(normalizer->residual) && lies_in_octets(normalizer->sum, k)))
     return false;
   if (quantizer == nullptr) return lies_in_octets(normalizer->out.data, normalizer->out.ld);
-  return quantizer->block_lines == 1 && quantizer->type != DType::e4m3_fnuz &&
+  return quantizer->block_lines == 1 && !quantizer->is_weight_only() && quantizer->type != DType::e4m3_fnuz &&
          quantizer->type != DType::e5m2_fnuz &&
          lies_in_octets(quantizer->codes, quantizer->line_stride, quantizer->k_stride);
 }
