@@ -47,16 +47,17 @@ Case dense_case(Shape shape, Precision precision, Order weight_order) {
 Case CaseMaker::make(Shape largest, bool aligned, Grouping grouping) {
   // The types of LLM inference have the most kernels.
   const Precision precision =
-      aligned && !one_in(4)
-          ? one_of({Precision::bf16, Precision::bf16, Precision::f16, Precision::fp8_tensor,
-                    Precision::fp8_rowwise, Precision::fp8_block, Precision::int8, Precision::mxfp4_weight})
-          : kPrecisions.at(random_() % kPrecisions.size());
+      aligned && !one_in(4) ? one_of({Precision::bf16, Precision::bf16, Precision::f16, Precision::fp8_tensor,
+                                      Precision::fp8_rowwise, Precision::fp8_block, Precision::int8,
+                                      Precision::mxfp4_weight, Precision::int4_weight})
+                            : kPrecisions.at(random_() % kPrecisions.size());
   const Shape shape{size(largest.m, 1), size(largest.n, aligned ? 16 : 1), size(largest.k, aligned ? 32 : 1)};
   Problem problem = make_problem(shape.m, shape.n, shape.k, precision);
   problem.batch = one_in(5) ? one_of({2, 3}) : 1;
   problem.grouping = grouping;
   if (problem.grouped()) problem.batch = one_of({1, 2, 4, 7, 16, 40});
   if (one_in(aligned ? 4 : 2)) vary_inputs(problem);
+  vary_weights(problem);
   if (!one_in(4)) vary_output(problem);
   if (problem.gated()) problem.n *= 2;
   vary_orders(problem, aligned);
@@ -104,12 +105,28 @@ void CaseMaker::vary_inputs(Problem& problem) {
     if (problem.a.type == DType::e2m1) return;
     problem.a.type = one_of({DType::f16, DType::bf16});
     problem.b_scales.kind = one_of({Scaling::mx, Scaling::nv});
+  } else if (problem.weight_only()) {
+    problem.a.type = any_float();
+    if (is_fp8(problem.b.type)) problem.b.type = any_fp8();
   } else if (problem.a.type == DType::f32) {
     problem.numerics.tf32 = true;
   } else if (problem.a.type != DType::f64) {
     problem.a.type = any_float();
     problem.b.type = any_float();
   }
+}
+
+void CaseMaker::vary_weights(Problem& problem) {
+  const DType type = problem.b.type;
+  if (!problem.weight_only() || type == DType::e2m1 || one_in(4)) return;
+  Scales& scales = problem.b_scales;
+  scales.kind = type == DType::u4
+                    ? one_of({Scaling::group32, Scaling::group64, Scaling::group128, Scaling::rowwise})
+                : is_fp8(type) && one_in(2) ? Scaling::block
+                                            : one_of({Scaling::tensor, Scaling::rowwise});
+  scales.type = one_of({ScaleType::standard, ScaleType::f16, ScaleType::bf16});
+  scales.has_zero_points = type == DType::u4 && one_in(2);
+  if (problem.routed()) problem.experts.down_scales = scales;
 }
 
 void CaseMaker::vary_output(Problem& problem) {
@@ -157,7 +174,7 @@ void CaseMaker::vary_orders(Problem& problem, bool aligned) {
     if (aligned) problem.m = (problem.m + 15) / 16 * 16;
   }
   problem.b.order = one_of({Order::col_major, Order::col_major, Order::row_major, Order::packed});
-  if (problem.b.type == DType::e2m1 && problem.b.order == Order::row_major) problem.b.order = Order::packed;
+  if (is_4bit(problem.b.type) && problem.b.order == Order::row_major) problem.b.order = Order::packed;
   if (varies_along_k(problem.a_scales.kind) && one_in(2)) problem.a_scales.order = Order::col_major;
   if (varies_along_k(problem.b_scales.kind) && one_in(4)) problem.b_scales.order = Order::col_major;
 }
@@ -173,7 +190,7 @@ void CaseMaker::vary_strides(Problem& problem, bool aligned) {
         operand != Operand::d && one_in(3) ? 0 : layout.lines * layout.ld + unit * one_of({0, 1, 5});
   };
   const auto spread_matrix = [&](Operand operand, Matrix& matrix) {
-    spread(operand, matrix.ld, matrix.batch_stride, aligned ? 32 : (matrix.type == DType::e2m1 ? 2 : 1));
+    spread(operand, matrix.ld, matrix.batch_stride, aligned ? 32 : (is_4bit(matrix.type) ? 2 : 1));
     if (!aligned)
       matrix.alignment = std::max(static_cast<int>(bytes_of(matrix.type, 1)), one_of({1, 2, 4, 8, 16}));
   };

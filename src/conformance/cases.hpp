@@ -23,6 +23,9 @@ inline constexpr std::array kInferencePrecisions{
     Precision::bf16,      Precision::f16,  Precision::fp8_tensor,  Precision::fp8_rowwise,
     Precision::fp8_block, Precision::int8, Precision::mxfp4_weight};
 
+inline constexpr std::array kWeightOnlyPrecisions{Precision::int4_weight, Precision::fp8_weight,
+                                                  Precision::int8_weight, Precision::nvfp4_weight};
+
 inline constexpr std::array kExpertActivations{ExpertActivation::swiglu,    ExpertActivation::geglu,
                                                ExpertActivation::geglu_erf, ExpertActivation::swish,
                                                ExpertActivation::gelu,      ExpertActivation::gelu_erf,
@@ -69,6 +72,7 @@ class CaseMaker {
   Case make(Shape largest, bool aligned, Grouping grouping = Grouping::none);
   std::int64_t size(std::int64_t largest, std::int64_t multiple);
   void vary_inputs(Problem& problem);
+  void vary_weights(Problem& problem);
   void vary_output(Problem& problem);
   void vary_prologue(Problem& problem);
   void vary_orders(Problem& problem, bool aligned);

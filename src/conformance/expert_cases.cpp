@@ -9,7 +9,7 @@ using measure::Routing;
 
 /// The fast kernels take 4-bit weights packed.
 Case with_usual_weights(Case test, Routing routing) {
-  if (test.problem.b.type == DType::e2m1) test.problem = with_packed_weights(test.problem);
+  if (is_4bit(test.problem.b.type)) test.problem = with_packed_weights(test.problem);
   test.options.routing = routing;
   return test;
 }
@@ -42,7 +42,8 @@ Case CaseMaker::grouped(Shape largest, bool aligned) {
 
 Case CaseMaker::layer(Shape largest, bool aligned) {
   const Precision precision = !aligned && one_in(8) ? Precision::f32
-                              : one_in(3)           ? one_of({Precision::bf16, Precision::fp8_block})
+                              : one_in(4) ? kWeightOnlyPrecisions.at(random_() % kWeightOnlyPrecisions.size())
+                              : one_in(3) ? one_of({Precision::bf16, Precision::fp8_block})
                                           : kInferencePrecisions.at(random_() % kInferencePrecisions.size());
   const std::int64_t multiple = aligned ? 64 : 1;
   const ExpertSizes sizes{one_of({1, 3, 8, 8, 20, 64}), one_of({1, 2, 2, 4, 6, 8}), size(largest.k, multiple),
@@ -52,13 +53,14 @@ Case CaseMaker::layer(Shape largest, bool aligned) {
   const std::int64_t tokens = size(one_in(4) ? 8 : largest.m, 1);
   Problem layer = make_experts(tokens, sizes, precision, activation);
   vary_experts(layer);
+  vary_weights(layer);
   if (one_in(aligned ? 5 : 2)) vary_types_of_layer(layer);
   if (layer.prologue.quantize_to.scaling == Scaling::tensor)
     layer.prologue.static_scale = layer.numerics.batch_invariant || one_in(2);
-  layer.experts.static_scale = layer.b_scales.kind == Scaling::tensor && one_in(2);
+  layer.experts.static_scale = layer.b_scales.kind == Scaling::tensor && !layer.weight_only() && one_in(2);
   if (!aligned || one_in(2)) vary_orders(layer, aligned);
-  if (layer.b.type == DType::e2m1 && aligned && !one_in(4)) layer.b.order = Order::packed;
-  const bool may_differ = layer.b.order != Order::packed && layer.b.type != DType::e2m1;
+  if (is_4bit(layer.b.type) && aligned && !one_in(4)) layer.b.order = Order::packed;
+  const bool may_differ = layer.b.order != Order::packed && !is_4bit(layer.b.type);
   layer.experts.down.order = may_differ && one_in(6) ? Order::row_major : layer.b.order;
   layer.experts.down_scales.order = layer.b_scales.order;
   layer = with_dense_strides(layer);

@@ -1,6 +1,7 @@
 #include "conformance/suites.hpp"
 
 #include "conformance/expert_suites.hpp"
+#include "conformance/weight_suites.hpp"
 #include "core/refuse.hpp"
 
 namespace gemmsmith::conformance {
@@ -10,13 +11,13 @@ using Cases = std::vector<Case>;
 
 /// The orders that the weights of this precision can have.
 std::vector<Order> weight_orders(Precision precision) {
-  if (make_problem(1, 1, 1, precision).b.type == DType::e2m1) return {Order::col_major, Order::packed};
+  if (is_4bit(scheme_of(precision).weights.type)) return {Order::col_major, Order::packed};
   return {Order::col_major, Order::row_major, Order::packed};
 }
 
 Case with_epilogue(Shape shape, Precision precision, const Epilogue& epilogue) {
   Problem problem = make_problem(shape.m, shape.n, shape.k, precision);
-  if (precision == Precision::mxfp4_weight) problem.b.order = Order::packed;
+  if (problem.weight_only() && is_4bit(problem.b.type)) problem.b.order = Order::packed;
   problem.epilogue = epilogue;
   problem.epilogue.bias_type = problem.d.type;
   return dense_case(problem);
@@ -214,6 +215,7 @@ constexpr auto kSuites = std::to_array<Suite>({{"sample", sample},
                                                {"output_views", output_views},
                                                {"nan_and_infinity", nan_and_infinity},
                                                {"long_sums", long_sums},
+                                               {"weight_only", weight_only},
                                                {"grouped_layouts", grouped_layouts},
                                                {"random_groups", random_groups},
                                                {"expert_sample", expert_sample},

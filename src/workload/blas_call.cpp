@@ -5,6 +5,7 @@
 
 #include "core/operands.hpp"
 #include "gemmsmith/error.hpp"
+#include "gemmsmith/features.hpp"
 
 namespace gemmsmith::workload {
 namespace {
@@ -63,6 +64,8 @@ Problem to_problem(const BlasCall& call) {
 
 BlasCall to_blas_call(const Problem& problem) {
   if (problem.grouped()) throw Unsupported("a BLAS call has no groups of rows and no experts");
+  if (features_of(problem).covers(Features(Feature::weight_only)))
+    throw Unsupported("a BLAS call has no integer or FP8 weights beside unquantised tokens");
   const auto to_blas = [](const Matrix& matrix, Scaling scaling = Scaling::none) {
     return BlasMatrix{matrix.type, matrix.order != Order::row_major, matrix.ld, matrix.batch_stride, scaling};
   };

@@ -13,9 +13,13 @@ using test::refuses;
 
 Problem parsed(const std::string& words) { return parse_problem("m=4 n=8 k=32 " + words); }
 
-TEST(Features, ADenseFamilyTakesEverySchemeAndNothingThatCameLater) {
-  for (const Scheme& scheme : kSchemes)
-    EXPECT_TRUE(kDenseProduct.covers(features_of(make_problem(4, 8, 32, scheme.precision)))) << scheme.name;
+TEST(Features, ADenseFamilyTakesNothingThatCameLater) {
+  for (const Scheme& scheme : kSchemes) {
+    const Problem problem = make_problem(4, 8, 32, scheme.precision);
+    const bool came_later = problem.weight_only() && problem.b.type != DType::e2m1;
+    EXPECT_NE(kDenseProduct.covers(features_of(problem)), came_later) << scheme.name;
+    EXPECT_TRUE(with_weight_only(kDenseProduct).covers(features_of(problem))) << scheme.name;
+  }
   for (const auto& [words, lacking] :
        {std::pair{"norm=1", "a norm"},
         {"quantize=e4m3 quantize_scales=rowwise", "quantising the tokens"},

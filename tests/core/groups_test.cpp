@@ -54,7 +54,7 @@ TEST(ValidateGroups, NamesTheArgumentItsValueAndTheRule) {
       {changed(layer(Precision::int8), "b_scales=none"), "i8 experts need scales"},
       {changed(layer(Precision::int8), "n=262144"), "at most 131071 hidden columns"},
       {changed(layer(Precision::mxfp4_weight), "d=f32"), "must be f16 or bf16 in a layer of e2m1"},
-      {changed(layer(Precision::mxfp4_weight), "b_scales=nv"), "must have the scaling mx"},
+      {changed(layer(Precision::int4_weight), "b_zero_points=1"), "the same type and has_zero_points"},
       {layer(Precision::mxfp4), "the tokens are e2m1"},
       {layer(Precision::f64), "d.type is f64"},
   };

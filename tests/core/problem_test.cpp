@@ -22,7 +22,7 @@ const std::string kBlock = "a=e4m3 b=e4m3 d=bf16 a_scales=block b_scales=block "
 const std::string kMx = "a=e2m1 b=e2m1 d=bf16 a_scales=mx b_scales=mx ";
 
 TEST(Validate, TakesEveryPrecisionAtOddAndEmptySizes) {
-  for (int index = 0; index <= static_cast<int>(Precision::nvfp4); ++index) {
+  for (int index = 0; index <= static_cast<int>(Precision::nvfp4_weight); ++index) {
     const auto precision = static_cast<Precision>(index);
     EXPECT_EQ(parse_precision(name_of(precision)), precision);
     for (const std::int64_t size : {0, 1, 129, precision == Precision::int8 ? 131071 : 1 << 24}) {
@@ -34,7 +34,13 @@ TEST(Validate, TakesEveryPrecisionAtOddAndEmptySizes) {
 TEST(Validate, NamesTheArgumentItsValueAndTheRule) {
   const std::vector<std::pair<std::string, std::string>> faults = {
       {kBf16 + "batch=-1", "batch is -1, but must lie between 0 and 2^56"},
-      {"a=bf16 b=i8 d=bf16", "b.type is i8, but must be f32, f16, bf16 or e2m1 when a.type is bf16"},
+      {"a=bf16 b=i32 d=bf16", "b.type is i32, but must be f32, f16, bf16, an FP8 type, i8, u4 or e2m1"},
+      {"a=bf16 b=i8 d=bf16", "b.type is i8, which needs scales when a.type is bf16"},
+      {"a=bf16 b=u4 d=bf16 b_scales=tensor", "must be rowwise or group32 or group64 or group128"},
+      {"a=bf16 b=u4 d=bf16 b_scales=group32 b_order=row_major", "4-bit elements must lie along K"},
+      {"a=bf16 b=i8 d=bf16 b_scales=rowwise b_zero_points=1", "b.type is i8, not u4"},
+      {"a=i8 b=i8 d=bf16 b_scales=rowwise b_scales_type=f16", "b_scales.type is f16, but must be standard"},
+      {"a=bf16 b=u4 d=bf16 b_scales=group32 quantize=u4 quantize_scales=group32", "only weights may be"},
       {"a=i32 b=i32 d=i32", "a.type is i32, but must be"},
       {"a=f64 b=f64 d=f32", "d.type is f32, but must be f64"},
       {"a=i8 b=i8 d=i32 a_scales=tensor", "(without scales) i32"},

@@ -12,7 +12,7 @@
 
 #include "backends/cpu/cpu_backend.hpp"
 #include "backends/cpu/kernels.hpp"
-#include "conformance/cases.hpp"
+#include "conformance/weight_suites.hpp"
 #include "core/operands.hpp"
 #include "gemmsmith/buffer.hpp"
 #include "gemmsmith/pack.hpp"
@@ -59,7 +59,7 @@ std::vector<Solution> every_tile(const Problem& problem, std::mt19937& random) {
 }
 
 std::vector<Order> orders_of(Precision precision) {
-  if (make_problem(1, 1, 1, precision).b.type == DType::e2m1) return {Order::col_major, Order::packed};
+  if (is_4bit(scheme_of(precision).weights.type)) return {Order::col_major, Order::packed};
   return {Order::col_major, Order::row_major, Order::packed};
 }
 
@@ -88,6 +88,14 @@ TEST(CpuKernels, EveryTileOnEveryTypeAndOrder) {
   for (const Precision precision : conformance::kPrecisions) {
     for (const Order order : orders_of(precision))
       expect_every_tile_passes(conformance::dense_case({19, 139, 299}, precision, order), random);
+  }
+}
+
+TEST(CpuKernels, EveryTileOnEveryKindOfWeightOnlyScales) {
+  std::mt19937 random(7);
+  for (const Case& test : conformance::weight_only(false, 0)) {
+    if (!test.problem.routed() && test.problem.prologue.empty() && test.problem.k < 1000)
+      expect_every_tile_passes(test, random);
   }
 }
 

@@ -109,7 +109,7 @@ TEST(CpuModel, ScratchIsBoundedWhateverTheSizes) {
       for (const Activation activation : {Activation::none, Activation::swiglu}) {
         for (const Order order : {Order::col_major, Order::row_major, Order::packed}) {
           Problem problem = make_problem(m, 1 << 20, 1 << 20, precision);
-          if (problem.b.type != DType::e2m1) problem.b.order = order;
+          if (!is_4bit(problem.b.type)) problem.b.order = order;
           problem.epilogue.activation = activation;
           problem = with_dense_strides(problem);
           for (const Candidate& candidate : backend().candidates(problem, device))

@@ -6,7 +6,7 @@
 
 #include "backends/cuda/generic/candidates.hpp"
 #include "backends/cuda/prepass/staging.hpp"
-#include "conformance/cases.hpp"
+#include "conformance/weight_suites.hpp"
 #include "core/prologue.hpp"
 #include "cuda/emulation.hpp"
 #include "gemmsmith/pack.hpp"
@@ -102,6 +102,26 @@ TEST_F(EmulatedGeneric, PackedE2m1IsReadAsEitherWidth) {
     problem.a.type = tokens;
     for (const bool restaged : {false, true})
       run(dense_case(problem), {.tile = kSmallTile, .restaged = restaged});
+  }
+}
+
+TEST_F(EmulatedGeneric, EveryKindOfWeightOnlyScalesIsReadAndRestaged) {
+  bool restaged = false;
+  for (Case test : conformance::weight_only(false, 0)) {
+    if (test.problem.k > 1000) continue;
+    test.problem = after_prologue(test.problem);
+    if (test.problem.m == 2) restaged = !restaged;
+    run(test, {.tile = kSmallTile, .restaged = restaged == (test.problem.m == 2) && !test.problem.routed()});
+  }
+}
+
+TEST(PackedInt4, EachElementLiesWhereTheFastKernelsExpectIt) {
+  for (int element = 0; element < 128; ++element) {
+    std::uint32_t plain[4] = {};
+    plain[element / 8 % 4] = 9U << 4 * (element % 8);
+    const std::uint32_t word = packed_word(DType::u4, plain, element / 2 % 4);
+    EXPECT_EQ(word, 9U << (16 * (element % 2) + 4 * (element / 8 % 4)));
+    EXPECT_EQ(packed_index(DType::u4, 1, 0, element) / 8, 4 * (element / 2 % 4) + element / 32);
   }
 }
 

@@ -104,6 +104,17 @@ TEST_F(Oracle, AppliesBothLevelsOfNvfp4Scales) {
               ElementsAre(-48 * 4 * 5));
 }
 
+TEST_F(Oracle, GivesEachInt4GroupItsScaleAndTheLowBitsOfItsZeroPoint) {
+  const Problem problem =
+      parse_problem("m=1 n=1 k=34 a=bf16 b=u4 d=f32 b_scales=group32 b_scales_type=f16 b_zero_points=1");
+  const std::vector<std::byte> codes(17, std::byte{0x5B});
+  const Inputs inputs{.a = array_of(DType::bf16, std::vector(34, 1.0)),
+                      .b = {codes.data()},
+                      .b_scales = array_of(DType::f16, {2, 100}),
+                      .b_zero_points = array_of(DType::i8, {3, -1})};
+  EXPECT_THAT(values_of(problem, inputs, {{0}, {0}, {0}}), ElementsAre(16 * (8 + 2) * 2 + (-4 - 10) * 100));
+}
+
 TEST_F(Oracle, NormalisesThenQuantisesAndAddsTheResidualLast) {
   Problem problem = with_quantizing_prologue(make_problem(1, 2, 2, Precision::int8), DType::bf16);
   problem.prologue = {.normalizes = true, .quantize_to = {DType::i8, Scaling::tensor}, .static_scale = true};

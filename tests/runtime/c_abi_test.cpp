@@ -38,6 +38,9 @@ SAME_PLACE(gemmsmith_operands, Operands, down);
 SAME_PLACE(gemmsmith_operands, Operands, down_scales);
 SAME_PLACE(gemmsmith_operands, Operands, down_bias);
 SAME_PLACE(gemmsmith_operands, Operands, hidden_scale);
+SAME_PLACE(gemmsmith_operands, Operands, b_zero_points);
+SAME_PLACE(gemmsmith_operands, Operands, down_zero_points);
+SAME_PLACE(gemmsmith_operands, Operands, down_global_scale);
 static_assert(GEMMSMITH_ABI_VERSION == 2 && offsetof(gemmsmith_problem, constant_weights) == 235 &&
                   offsetof(gemmsmith_problem, experts) == 248 && offsetof(gemmsmith_scalars, clamp_max) == 20,
               "compiled callers rely on these places");
@@ -61,16 +64,49 @@ gemmsmith_problem small(const char* precision = "f32") {
   return problem;
 }
 
+TEST(CAbi, QuantisesAndMultipliesInt4WeightsWithZeroPoints) {
+  gemmsmith_problem problem = small("int4_weight");
+  EXPECT_EQ(problem.weight_scale_type, GEMMSMITH_SCALES_BF16);
+  problem.a.type = problem.d.type = GEMMSMITH_F32;
+  problem.has_zero_points = true;
+  const std::array<float, 4> weights{-3, 12, 30, 4};
+  const gemmsmith_matrix layout{GEMMSMITH_F32, GEMMSMITH_COL_MAJOR, 2, 0, 4};
+  std::array<std::uint8_t, 2> codes{};
+  std::array<std::uint16_t, 2> scales{};
+  std::array<std::uint8_t, 2> zero_points{};
+  ASSERT_EQ(gemmsmith_quantize_with_zero_points(&problem, weights.data(), &layout, codes.data(),
+                                                scales.data(), zero_points.data(), cpu(), nullptr),
+            GEMMSMITH_OK);
+  EXPECT_EQ(codes, (std::array<std::uint8_t, 2>{0xF0, 0x2F}));
+  EXPECT_EQ(zero_points, (std::array<std::uint8_t, 2>{3, 0}));
+
+  const std::array<float, 2> tokens{1, 10};
+  std::array<float, 2> result{};
+  gemmsmith_operands operands{};
+  operands.a = tokens.data();
+  operands.b = codes.data();
+  operands.d = result.data();
+  operands.b_scales = scales.data();
+  EXPECT_EQ(gemmsmith_matmul(&problem, &operands, nullptr, cpu(), nullptr), GEMMSMITH_BAD_INPUT);
+  operands.b_zero_points = zero_points.data();
+  ASSERT_EQ(gemmsmith_matmul(&problem, &operands, nullptr, cpu(), nullptr), GEMMSMITH_OK);
+  EXPECT_EQ(result, (std::array<float, 2>{117, 70}));
+}
+
 TEST(CAbi, ConstantsMeanWhatTheyAreCalled) {
   EXPECT_EQ(names_of<DType>({GEMMSMITH_F64, GEMMSMITH_F32, GEMMSMITH_F16, GEMMSMITH_BF16, GEMMSMITH_E4M3,
                              GEMMSMITH_E5M2, GEMMSMITH_E4M3_FNUZ, GEMMSMITH_E5M2_FNUZ, GEMMSMITH_I8,
-                             GEMMSMITH_I32, GEMMSMITH_E2M1, GEMMSMITH_E8M0}),
-            "f64 f32 f16 bf16 e4m3 e5m2 e4m3_fnuz e5m2_fnuz i8 i32 e2m1 e8m0 ");
+                             GEMMSMITH_I32, GEMMSMITH_E2M1, GEMMSMITH_E8M0, GEMMSMITH_U4}),
+            "f64 f32 f16 bf16 e4m3 e5m2 e4m3_fnuz e5m2_fnuz i8 i32 e2m1 e8m0 u4 ");
   EXPECT_EQ(names_of<Order>({GEMMSMITH_ROW_MAJOR, GEMMSMITH_COL_MAJOR, GEMMSMITH_PACKED}),
             "row_major col_major packed ");
-  EXPECT_EQ(names_of<Scaling>({GEMMSMITH_SCALING_NONE, GEMMSMITH_SCALING_TENSOR, GEMMSMITH_SCALING_ROWWISE,
-                               GEMMSMITH_SCALING_BLOCK, GEMMSMITH_SCALING_MX, GEMMSMITH_SCALING_NV}),
-            "none tensor rowwise block mx nv ");
+  EXPECT_EQ(
+      names_of<Scaling>({GEMMSMITH_SCALING_NONE, GEMMSMITH_SCALING_TENSOR, GEMMSMITH_SCALING_ROWWISE,
+                         GEMMSMITH_SCALING_BLOCK, GEMMSMITH_SCALING_MX, GEMMSMITH_SCALING_NV,
+                         GEMMSMITH_SCALING_GROUP32, GEMMSMITH_SCALING_GROUP64, GEMMSMITH_SCALING_GROUP128}),
+      "none tensor rowwise block mx nv group32 group64 group128 ");
+  EXPECT_EQ(names_of<ScaleType>({GEMMSMITH_SCALES_STANDARD, GEMMSMITH_SCALES_F16, GEMMSMITH_SCALES_BF16}),
+            "standard f16 bf16 ");
   EXPECT_EQ(names_of<Activation>({GEMMSMITH_NO_ACTIVATION, GEMMSMITH_RELU, GEMMSMITH_GELU, GEMMSMITH_SWISH,
                                   GEMMSMITH_CLAMP, GEMMSMITH_SIGMOID, GEMMSMITH_SWIGLU}),
             "none relu gelu swish clamp sigmoid swiglu ");

@@ -182,6 +182,51 @@ TEST_P(Quantize, EverySchemeAndLayoutGivesTheDefinedBytesAndNoOthers) {
   }
 }
 
+TEST_P(Quantize, WeightsLieWithinHalfAStepUnderTheLeastScaleThatSpansThem) {
+  constexpr std::int64_t kLines = 3;
+  constexpr std::int64_t kLength = 301;
+  std::mt19937 random(5);
+  for (const std::string words :
+       {"b=u4 b_scales=group32 b_scales_type=f16", "b=u4 b_scales=group64 b_zero_points=1",
+        "b=u4 b_scales=group128 b_scales_type=bf16 b_zero_points=1",
+        "b=u4 b_scales=rowwise b_scales_type=f16 b_zero_points=1",
+        "b=i8 b_scales=rowwise b_scales_type=bf16"}) {
+    const Subject subject{parse_problem("m=1 n=3 k=301 a=bf16 d=bf16 " + words), Input::b};
+    const bool spans = subject.problem.b_scales.has_zero_points;
+    const std::vector<float> values = draw_values(kLines * kLength, DType::f32, random);
+    const Output before = subject.poisoned();
+    const Buffer in = upload(values), data = upload(before.data), scales = upload(before.scales),
+                 zeros = upload(before.scales);
+    quantize(subject.problem, Input::b, in.data(), {DType::f32, Order::col_major, kLength},
+             {.data = data.data(),
+              .scales = scales.data(),
+              .zero_points = static_cast<std::uint8_t*>(zeros.data())},
+             device());
+    const Output out{download<std::byte>(data), download<std::byte>(scales)};
+    const std::vector<std::uint8_t> zero_points = download<std::uint8_t>(zeros);
+    const auto at = [](const Extent& extent, const Bytes& bytes, std::int64_t index) {
+      return reference::decode(extent.type, reference::load_code(extent.type, bytes.data(), index));
+    };
+    std::map<std::int64_t, std::pair<double, double>> ranges;
+    for (std::int64_t element = 0; element < std::ssize(values); ++element) {
+      const std::int64_t place = subject.scale_index(element);
+      const double code =
+          at(subject.data(), out.data, subject.index_in(Order::col_major, subject.data().ld, element));
+      const double scale = at(subject.scales(), out.scales, place);
+      ASSERT_NEAR((code + (spans ? 8 - zero_points[place] : 0)) * scale, values[element], 0.50001 * scale)
+          << words;
+      auto& [least, greatest] = ranges[place];
+      least = std::min<double>(least, values[element]);
+      greatest = std::max<double>(greatest, values[element]);
+    }
+    for (const auto& [place, range] : ranges) {
+      const double width = spans ? range.second - range.first : 2 * std::max(range.second, -range.first);
+      const double least = width == 0 ? 1 : width / (subject.data().type == DType::u4 ? 15 : 254);
+      EXPECT_LE(at(subject.scales(), out.scales, place), least * 1.008 + 0x1p-24) << words;
+    }
+  }
+}
+
 using Line = std::vector<double>;
 
 TEST_P(Quantize, TiesRoundToEven) {

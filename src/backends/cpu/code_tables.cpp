@@ -14,19 +14,25 @@ std::array<float, 256> values_of(DType type) {
   return values;
 }
 
-std::array<Fp4Table, 256> tables_of(Scaling scaling) {
-  const std::array<float, 256> scales = values_of(scale_type(scaling));
-  std::array<Fp4Table, 256> tables{};
-  for (std::size_t scale = 0; scale < tables.size(); ++scale) {
-    Fp4Table& table = tables[scale];
+template <std::size_t kCount, typename ValueOf>
+std::array<NibbleTable, kCount> tabulate(const ValueOf& value_of) {
+  std::array<NibbleTable, kCount> tables{};
+  for (std::size_t index = 0; index < kCount; ++index) {
+    NibbleTable& table = tables[index];
     for (std::uint8_t code = 0; code < 16; ++code) {
-      table.values[code] = stages::decode_e2m1(code) * scales[scale];
+      table.values[code] = value_of(index, code);
       const std::uint32_t bits = stages::bits_from_float(table.values[code]);
       table.low_bytes[code] = table.low_bytes[code + 16] = static_cast<std::uint8_t>(bits >> 16);
       table.high_bytes[code] = table.high_bytes[code + 16] = static_cast<std::uint8_t>(bits >> 24);
     }
   }
   return tables;
+}
+
+std::array<NibbleTable, 256> tables_of(Scaling scaling) {
+  const std::array<float, 256> scales = values_of(scale_type(scaling));
+  return tabulate<256>(
+      [&](std::size_t scale, std::uint8_t code) { return stages::decode_e2m1(code) * scales[scale]; });
 }
 
 }  // namespace
@@ -37,10 +43,18 @@ const float* fp8_values(DType type) {
   return tables[static_cast<std::size_t>(type) - static_cast<std::size_t>(DType::e4m3)].data();
 }
 
-const Fp4Table* fp4_tables(Scaling scaling) {
-  static const std::array<Fp4Table, 256> mx = tables_of(Scaling::mx);
-  static const std::array<Fp4Table, 256> nv = tables_of(Scaling::nv);
+const NibbleTable* fp4_tables(Scaling scaling) {
+  static const std::array<NibbleTable, 256> mx = tables_of(Scaling::mx);
+  static const std::array<NibbleTable, 256> nv = tables_of(Scaling::nv);
   return (scaling == Scaling::mx ? mx : nv).data();
+}
+
+const NibbleTable* int4_tables() {
+  static const std::array<NibbleTable, 16> tables =
+      tabulate<16>([](std::size_t zero_point, std::uint8_t code) {
+        return static_cast<float>(code) - static_cast<float>(zero_point);
+      });
+  return tables.data();
 }
 
 }  // namespace gemmsmith::cpu

@@ -120,7 +120,7 @@ class CpuBackend final : public Backend {
  public:
   [[nodiscard]] std::string_view name() const override { return "cpu"; }
   [[nodiscard]] Features features() const override {
-    return kDenseProduct.with(Feature::residual, Feature::groups, Feature::experts);
+    return with_weight_only(kDenseProduct).with(Feature::residual, Feature::groups, Feature::experts);
   }
 
   /// All settings of the paths that stand a chance, and the best one of each other kernel.

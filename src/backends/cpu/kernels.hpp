@@ -25,6 +25,12 @@ inline constexpr int kCacheLine = 64;
 /// The most words in one step along K. Buffers are padded to it.
 inline constexpr std::int64_t kMaxStep = 64;
 
+/// A scale of weights beside unquantised tokens, as the decoders read it whatever its stored type.
+struct DecodedScale {
+  float scale = 1;
+  std::uint32_t zero_point = kDefaultZeroPoint;
+};
+
 /// Some lines of an input over a stretch of K, as runs of adjacent elements. Distances are in bytes.
 struct Block {
   const std::uint8_t* data = nullptr;
@@ -32,11 +38,12 @@ struct Block {
   std::int64_t group_stride = 0;  ///< From kGroup lines to the next, where the runs lie across K.
   int lines = 0;
   int depth = 0;
-  /// For FP8 and FP4: the stored scales at the block's depth, of the matrix's first line.
+  /// For FP8 and 4-bit codes: the scales at the block's depth, of the line `first_line` before the block.
   const std::uint8_t* scales = nullptr;
   std::int64_t scale_line_stride = 0;
   std::int64_t scale_depth_stride = 0;
   std::int64_t first_line = 0;
+  int group_shift = 0;  ///< For INT4: log2 of the elements in a group, less that of the smallest group.
 };
 
 /// A matrix of words in scratch memory.
@@ -128,6 +135,7 @@ struct TileSums {
 struct Kernels {
   InstructionSet isa;
   const TypeKernels& (*for_input)(DType type, Scaling scaling) = nullptr;
+  const TypeKernels* int8_as_floats = nullptr;  ///< For weights beside unquantised tokens.
   void (*finish)(const stages::Formula<float>& formula, const TileSums& tile) = nullptr;
   void (*finish_wide)(const stages::Formula<double>& formula, const TileSums& tile) = nullptr;
   void (*silu_and_mul)(DType type, const void* gate, const void* up, void* out, std::int64_t count) = nullptr;

@@ -30,6 +30,12 @@ ScratchLayout::ScratchLayout(const Problem& problem, const Config& config, const
                odd_stride(depth));
   b_ = reserve(dots ? 0 : panel_columns / kGroup, odd_stride(block_depth * kGroup));
   staging_ = reserve(kStrip / kGroup, odd_stride(std::max(depth, kMaxStep) * kGroup));
+  const std::int64_t group = scale_block_k(problem.b_scales.kind);
+  const std::int64_t scale_words = (group == 0 ? 1 : stages::ceil_div(depth, group)) * 2;
+  static_assert(sizeof(DecodedScale) == 2 * sizeof(float));
+  scales_ =
+      reserve(decodes_scales(problem) ? std::min(columns, round_up<std::int64_t>(config.nb, kStrip)) : 0,
+              scale_words);
   if (bytes() > kMaxScratchBytes) {
     throw Unsupported("its tiles need " + std::to_string(bytes()) + " bytes a thread, and the limit is " +
                       std::to_string(kMaxScratchBytes));
@@ -44,7 +50,13 @@ ScratchLayout::Area ScratchLayout::reserve(std::int64_t rows, std::int64_t strid
 
 Scratch ScratchLayout::at(std::byte* memory) const {
   const auto words = [&](const Area& area) { return Words{memory + area.offset, area.stride, word_bytes_}; };
-  return {words(sums_), words(up_sums_), words(turned_sums_), words(a_), words(b_), words(staging_)};
+  return {words(sums_),
+          words(up_sums_),
+          words(turned_sums_),
+          words(a_),
+          words(b_),
+          words(staging_),
+          words(scales_).row<DecodedScale>(0)};
 }
 
 }  // namespace gemmsmith::cpu

@@ -13,14 +13,20 @@ constexpr std::int64_t odd_stride(std::int64_t words) {
 
 inline constexpr std::size_t kMaxScratchBytes = 32'000'000;  ///< Of one thread.
 
+/// Whether the decoders take the weights' scales as DecodedScales.
+constexpr bool decodes_scales(const Problem& problem) {
+  return problem.b.type == DType::u4 || (problem.weight_only() && problem.b_scales.kind == Scaling::block);
+}
+
 /// One thread's buffers.
 struct Scratch {
   Words sums;
   Words up_sums;
-  Words turned_sums;  ///< [columns, rows].
-  Words a;            ///< [rows, depth].
-  Words b;            ///< Each row is a group: a matrix [depth, kGroup].
-  Words staging;      ///< What is about to be transposed, or the ragged end of some dot products.
+  Words turned_sums;     ///< [columns, rows].
+  Words a;               ///< [rows, depth].
+  Words b;               ///< Each row is a group: a matrix [depth, kGroup].
+  Words staging;         ///< What is about to be transposed, or the ragged end of some dot products.
+  DecodedScale* scales;  ///< Those of one block of B.
 };
 
 /// Where the buffers lie in a thread's share of the workspace. Sizes follow from the tile alone.
@@ -42,7 +48,7 @@ class ScratchLayout {
 
   int word_bytes_;
   std::int64_t end_ = 0;
-  Area sums_, up_sums_, turned_sums_, a_, b_, staging_;
+  Area sums_, up_sums_, turned_sums_, a_, b_, staging_, scales_;
 };
 
 }  // namespace gemmsmith::cpu

@@ -8,7 +8,7 @@ void compute_tile(const Problem& problem, const Kernels& kernels, const Config& 
                   const Operands& operands, const Scalars& scalars, const Scratch& scratch,
                   const Tile& tile) {
   const Input a = Input::a(problem, operands, tile.batch, kernels);
-  const Input b = Input::b(problem, operands, tile.batch, kernels).from_seam(tile.seam);
+  const Input b = Input::b(problem, operands, tile.batch, kernels, scratch.scales).from_seam(tile.seam);
   const TileProduct product(problem, config, a, b, scratch);
   TileSums sums{.input = problem.a.type,
                 .sums = product.sum(tile.rows, tile.columns, scratch.sums),

@@ -65,6 +65,7 @@ Words TileProduct::sum(Range rows, Range wanted, const Words& buffer) const {
   } else {
     sum_straight(rows, columns, buffer);
   }
+  b_.scale_sums(rows.count, wanted, buffer.from(0, lead));
   return buffer.from(0, lead);
 }
 

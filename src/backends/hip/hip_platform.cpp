@@ -20,7 +20,7 @@ class HipBackend final : public Backend {
 
   [[nodiscard]] std::string_view name() const override { return kBackendName; }
   [[nodiscard]] Features features() const override {
-    return kDenseProduct.with(Feature::residual, Feature::groups, Feature::experts);
+    return with_weight_only(kDenseProduct).with(Feature::residual, Feature::groups, Feature::experts);
   }
 
   [[nodiscard]] std::vector<Candidate> candidates(const Problem& problem,

@@ -10,10 +10,12 @@
 namespace gemmsmith::hip {
 namespace {
 
-/// Elements of a K step. e2m1 is 16 bits wide by the time it is multiplied.
-std::int64_t panel_length(DType type) { return 8 * kStepBytes / (type == DType::e2m1 ? 16 : bits_of(type)); }
+/// Elements of a K step. A nibble is 16 bits wide by the time it is multiplied.
+std::int64_t panel_length(DType type) { return 8 * kStepBytes / (is_4bit(type) ? 16 : bits_of(type)); }
 
-int log2_of(std::int64_t power) { return std::countr_zero(static_cast<std::uint64_t>(power)); }
+int log2_of(std::int64_t power) {
+  return power == 0 ? 0 : std::countr_zero(static_cast<std::uint64_t>(power));
+}
 
 std::int64_t weight_copies(const Problem& problem) { return problem.b.batch_stride != 0 ? problem.batch : 1; }
 
@@ -40,12 +42,15 @@ Lines weight_lines(const Problem& problem, const void* data, Order order) {
 }
 
 Input make_input(const Lines& lines, const void* data, const Scales& scales, bool weights,
-                 const experts::ScaleColumns& scale_lines = {}) {
-  if (!varies_along_k(scales.kind)) return {lines};
+                 const experts::ScaleColumns& scale_lines = {}, const std::uint8_t* zero_points = nullptr) {
+  if (scales.kind == Scaling::none) return {lines};
   const ScaleFormat& format = format_of(scales.kind);
-  return {lines, stages::make_block_scale_view(data, scales),
-          log2_of(weights ? format.block_channels : format.block_tokens), log2_of(format.block_k),
-          scale_lines};
+  return {lines,
+          stages::make_block_scale_view(stages::scales_sums(scales) ? nullptr : data, scales),
+          log2_of(weights ? format.block_channels : format.block_tokens),
+          log2_of(format.block_k),
+          scale_lines,
+          scales.has_zero_points ? zero_points : nullptr};
 }
 
 /// A small kernel's blocks go round until the jobs are done.
@@ -103,7 +108,8 @@ class GemmLauncher final : public Launcher {
     const Lines a = plain_lines(operands.a, problem_.a, problem_.a.order == Order::row_major);
     const Lines b = weight_lines(problem_, operands.b, problem_.b.order);
     const GemmParams params{.a = make_input(a, operands.a_scales, problem_.a_scales, false),
-                            .b = make_input(b, operands.b_scales, problem_.b_scales, true, scale_columns_),
+                            .b = make_input(b, operands.b_scales, problem_.b_scales, true, scale_columns_,
+                                            operands.b_zero_points),
                             .k = problem_.k,
                             .schedule = schedule_,
                             .chiplets = chiplets_,

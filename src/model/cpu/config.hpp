@@ -69,7 +69,7 @@ constexpr std::string_view objection_to(const Problem& problem, Path path) {
 /// Vectors that one load of this type yields. AVX2 converts the narrowest types in bulk.
 constexpr int vectors_per_load(const InstructionSet& isa, DType type) {
   if (isa.name != kAvx2.name) return 1;
-  if (type == DType::e2m1) return 4;
+  if (is_4bit(type)) return 4;
   return is_fp8(type) && type != DType::e5m2_fnuz ? 2 : 1;
 }
 

@@ -172,6 +172,14 @@ template <>
 struct Fp8<DType::e5m2> : Fp8ThroughF16<DType::e5m2> {};
 #endif
 
+struct Int8AsFloats : DecoderTraits<DType::i8> {
+  static HWY_INLINE Vectors<float> load(const std::uint8_t* run, std::int64_t index,
+                                        const std::uint8_t* /*scale*/) {
+    return {hn::ConvertTo(Tag<float>(),
+                          hn::PromoteTo(Tag<std::int32_t>(), load_narrow<std::int8_t>(run, index)))};
+  }
+};
+
 #if HWY_TARGET == HWY_SCALAR
 
 struct Int8 : DecoderTraits<DType::i8, std::int32_t> {
@@ -236,7 +244,8 @@ HWY_INLINE const std::uint8_t* scales_of(const Block& block, std::size_t line) {
 
 template <typename Decoder>
 HWY_INLINE std::size_t scale_offset(const Block& block, std::size_t k) {
-  return k / Decoder::kScaleDepth * block.scale_depth_stride;
+  const int shift = Decoder::kType == DType::u4 ? block.group_shift : 0;
+  return (k / Decoder::kScaleDepth >> shift) * block.scale_depth_stride;
 }
 
 /// The words from `line` on, of a run across K. `next` is the second run of a word that takes two.

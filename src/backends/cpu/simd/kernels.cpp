@@ -26,7 +26,7 @@
 
 #include "backends/cpu/simd/epilogue-inl.hpp"
 #include "backends/cpu/simd/experts-inl.hpp"
-#include "backends/cpu/simd/fp4-inl.hpp"
+#include "backends/cpu/simd/nibbles-inl.hpp"
 #include "backends/cpu/simd/panels-inl.hpp"
 #include "backends/cpu/simd/products-inl.hpp"
 
@@ -36,7 +36,7 @@ namespace {
 
 template <typename Decoder, typename DotDecoder = Decoder, int kRows = kMaxTileRows>
 constexpr TypeKernels instantiate(const TypeKernels* words) {
-  constexpr bool kLiesAcross = Decoder::kType != DType::e2m1;
+  constexpr bool kLiesAcross = !is_4bit(Decoder::kType);
   if constexpr (kRows == 0) {
     TypeKernels kernels{.word_depth = Decoder::kWordDepth,
                         .unit = Decoder::kUnit,
@@ -73,17 +73,19 @@ const TypeKernels& for_input(DType type, Scaling scaling) {
     case DType::e5m2_fnuz: return kInstances<Fp8<DType::e5m2_fnuz>>;
     case DType::i8: return kInstances<Int8>;
     case DType::e2m1:
-      return scaling == Scaling::mx ? kInstances<Fp4<Scaling::mx>, Mxfp4ForDots>
-                                    : kInstances<Fp4<Scaling::nv>>;
+      return scaling == Scaling::mx ? kInstances<Nibbles<Mxfp4>, NibblesForDots<Mxfp4>>
+                                    : kInstances<Nibbles<Nvfp4>>;
+    case DType::u4: return kInstances<Nibbles<Int4>, NibblesForDots<Int4>>;
     case DType::f32:
     case DType::i32:
-    case DType::u4:
     case DType::e8m0: break;
   }
   return kInstances<Verbatim<float>>;
 }
 
-constexpr Kernels kKernels{kIsa, for_input, finish, finish_wide, silu_and_mul, swiglu_slot, combine_slots};
+constexpr Kernels kKernels{kIsa,        for_input,    &kInstances<Int8AsFloats>,
+                           finish,      finish_wide,  silu_and_mul,
+                           swiglu_slot, combine_slots};
 
 }  // namespace
 }  // namespace gemmsmith::cpu::HWY_NAMESPACE

@@ -166,7 +166,7 @@ HWY_INLINE void add_dot_step(const Decoder& decoder, const Block& b,
   using Word = typename Decoder::Word;
   // Where a step is whole bytes and whole scales, addresses simply count up.
   constexpr int kBytes = kStep<Decoder> * Decoder::kBits / 8;
-  constexpr int kScales = kStep<Decoder> / Decoder::kScaleDepth;
+  constexpr int kScales = Decoder::kType == DType::u4 ? 0 : kStep<Decoder> / Decoder::kScaleDepth;
   const std::size_t scale_at =
       kScales > 0 ? step * kScales * b.scale_depth_stride : scale_offset<Decoder>(b, step * kStep<Decoder>);
   const auto load = [&](int j, [[maybe_unused]] int part) GEMMSMITH_CPU_INLINE {
@@ -177,7 +177,8 @@ HWY_INLINE void add_dot_step(const Decoder& decoder, const Block& b,
     if constexpr (Decoder::kLoadsPerStep == 1) {
       return decoder.load(run, kBytes > 0 ? 0 : step, scale);
     } else {
-      return decoder.load(run, kBytes > 0 ? 0 : step, scale, b.scale_depth_stride, part);
+      return decoder.load(run, kBytes > 0 ? 0 : step, scale, scale_offset<Decoder>(b, Decoder::kScaleDepth),
+                          part);
     }
   };
   if constexpr (Decoder::kVectors == 1) {

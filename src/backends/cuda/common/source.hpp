@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "backends/cuda/common/lines.hpp"
+#include "backends/experts/groups.hpp"
 #include "gemmsmith/operands.hpp"
 #include "gemmsmith/stages/common/views.hpp"
 
@@ -38,8 +39,11 @@ struct Source {
   std::int64_t bytes = 0;
   int bits = 0;  ///< Of an element.
   bool runs_along_k = false;
-  stages::InputView scales;  ///< mx or nv scales to multiply in, or null.
-  int scale_shift = 0;       ///< log2 of the elements that share one.
+  stages::InputView scales{};  ///< Its data is null unless they are to be multiplied in.
+  int scale_shift = 0;         ///< log2 of the elements that share one.
+  int scale_line_shift = 0;
+  experts::ScaleColumns scale_lines{};
+  const std::uint8_t* zero_points = nullptr;
 };
 
 inline Source make_source(const Lines& lines, const void* data) {
@@ -47,15 +51,25 @@ inline Source make_source(const Lines& lines, const void* data) {
           lines.runs_along_k()};
 }
 
-/// One input of a problem. Reading it as another type multiplies its mx or nv scales in.
+/// Whether reading an input as a wider type applies its zero points, and all scales but those of the sums.
+constexpr bool dequantizes(const Problem& problem, Side side) {
+  if (is_4bit(matrix_of(problem, side).type)) return true;
+  // Restaging widens the tokens of a block-scaled product too, and leaves their scales.
+  return side == Side::b && problem.a_scales.kind == Scaling::none &&
+         problem.b_scales.kind != Scaling::none && !stages::scales_sums(problem.b_scales);
+}
+
+/// One input of a problem.
 inline Source make_source(const Problem& problem, const Operands& operands, Side side) {
   Source source = make_source(lines_of(problem, side), side == Side::a ? operands.a : operands.b);
   const Scales& scales = scales_of(problem, side);
-  if (scales.kind == Scaling::mx || scales.kind == Scaling::nv) {
-    source.scales =
-        stages::make_block_scale_view(side == Side::a ? operands.a_scales : operands.b_scales, scales);
-    source.scale_shift = std::countr_zero(static_cast<unsigned>(scale_block_k(scales.kind)));
-  }
+  if (!dequantizes(problem, side)) return source;
+  const void* const data = side == Side::a ? operands.a_scales : operands.b_scales;
+  const auto log2_of = [](unsigned block) { return block == 0 ? 0 : std::countr_zero(block); };
+  source.scales = stages::make_block_scale_view(stages::scales_sums(scales) ? nullptr : data, scales);
+  source.scale_shift = log2_of(scale_block_k(scales.kind));
+  source.scale_line_shift = log2_of(format_of(scales.kind).block_channels);
+  if (scales.has_zero_points) source.zero_points = operands.b_zero_points;
   return source;
 }
 
@@ -129,14 +143,14 @@ GEMMSMITH_HD std::uint64_t load_code(const Source& source, std::int64_t index) {
   }
   const std::uint32_t pair =
       source.lines.layout == Layout::packed
-          ? plain_e2m1_pair(reinterpret_cast<const std::uint32_t*>(source.data)[index >> 3],
-                            static_cast<int>(index >> 1 & 3))
+          ? plain_pair(source.lines.type, reinterpret_cast<const std::uint32_t*>(source.data)[index >> 3],
+                       static_cast<int>(index >> 1 & 3))
           : source.data[index >> 1];
   return pair >> ((index & 1) * 4) & 15U;
 }
 
-/// Word b of the four lanes of a panel of e2m1, given the index of one of their elements in the first.
-GEMMSMITH_HD void load_e2m1_lanes(const Source& source, std::int64_t index, std::uint32_t (&words)[4]) {
+/// Word b of the four lanes of a panel of 4-bit codes, given the index of one of their elements in the first.
+GEMMSMITH_HD void load_panel_lanes(const Source& source, std::int64_t index, std::uint32_t (&words)[4]) {
   const auto* const first = reinterpret_cast<const std::uint32_t*>(source.data) + (index >> 3);
   for (int q = 0; q < 4; ++q) words[q] = first[4 * q];
 }
@@ -154,6 +168,26 @@ GEMMSMITH_HD std::uint8_t load_scale_code(const Source& source, std::int64_t bat
       scales.data)[scales.index(batch, line, depth >> source.scale_shift)];
 }
 
+/// A real value is the stored one, less the zero point if it is a u4, times the scale.
+struct Affine {
+  float scale = 1;
+  int zero_point = kDefaultZeroPoint;
+};
+
+GEMMSMITH_HD Affine load_affine(const Source& source, std::int64_t batch, std::int64_t line,
+                                std::int64_t depth) {
+  const stages::InputView& scales = source.scales;
+  const std::int64_t index =
+      scales.index(batch, source.scale_lines(line) >> source.scale_line_shift, depth >> source.scale_shift);
+  Affine affine;
+  if (source.zero_points != nullptr) affine.zero_point = source.zero_points[index] & 15;
+  if (scales.data == nullptr) return affine;
+  affine.scale = is_f32_or_16bit(scales.type)
+                     ? stages::load_float(scales.data, scales.type, index)
+                     : decode_scale(source, static_cast<const std::uint8_t*>(scales.data)[index]);
+  return affine;
+}
+
 namespace detail {
 
 /// With its bits set into a float's lowest exponents, an e2m1 is 2^-126 of its value, subnormal or not.
@@ -165,12 +199,16 @@ GEMMSMITH_HD float decode_e2m1_by_shifts(std::uint32_t codes, int index) {
 
 /// The first `kCount` elements of `codes`, which are 16 bits wide or less.
 template <int kCount>
-GEMMSMITH_HD void decode(DType type, std::uint64_t codes, float (&values)[kCount]) {
+GEMMSMITH_HD void decode(DType type, std::uint64_t codes, int zero_point, float (&values)[kCount]) {
   const auto each = [&](int bits, auto value_of) {
     for (int i = 0; i < kCount; ++i) values[i] = value_of(codes >> (i * bits));
   };
   if (type == DType::e2m1) {
     for (int i = 0; i < kCount; ++i) values[i] = decode_e2m1_by_shifts(static_cast<std::uint32_t>(codes), i);
+  } else if (type == DType::u4) {
+    each(4, [zero_point](std::uint8_t code) { return static_cast<float>((code & 15) - zero_point); });
+  } else if (type == DType::i8) {
+    each(8, [](std::uint8_t code) { return static_cast<float>(static_cast<std::int8_t>(code)); });
   } else if (is_fp8(type)) {
     each(8, [type](std::uint8_t code) { return stages::decode_fp8(type, code); });
   } else if constexpr (kCount * 16 <= 64) {
@@ -188,10 +226,10 @@ GEMMSMITH_HD Chunk load_codes(const Source& source, std::int64_t batch, std::int
                               int count) {
   const Lines& lines = source.lines;
   if (depth >= lines.length) return {};
-  if (lines.layout == Layout::packed && lines.type == DType::e2m1 && count == 8) {
+  if (lines.layout == Layout::packed && is_4bit(lines.type) && count == 8) {
     std::uint32_t words[4];
-    load_e2m1_lanes(source, lines.index(batch, line, depth), words);
-    return {plain_e2m1_word(words, static_cast<int>(depth >> 3 & 3)), 0};
+    load_panel_lanes(source, lines.index(batch, line, depth), words);
+    return {plain_word(lines.type, words, static_cast<int>(depth >> 3 & 3)), 0};
   }
   count = elements_inside(lines, depth, count);
   if (source.runs_along_k) {
@@ -204,19 +242,21 @@ GEMMSMITH_HD Chunk load_codes(const Source& source, std::int64_t batch, std::int
   return codes;
 }
 
-/// The first elements of `codes`, times `scale`, as a chunk of the wider type `target` of `kBits` bits: FP8
-/// and e2m1 as f16 or bf16, or those and the 16-bit types as f32. Exact, unless an mx scale carries a value
-/// out of range.
+/// The real values of the first elements of `codes`, as a chunk of the wider type `target` of `kBits` bits:
+/// types of up to 8 bits as f16 or bf16, or those and the 16-bit types as f32.
 template <int kBits>
-GEMMSMITH_HD Chunk widen(DType type, DType target, std::uint64_t codes, float scale) {
+GEMMSMITH_HD Chunk widen(DType type, DType target, std::uint64_t codes, Affine affine) {
+  const float scale = affine.scale;
   constexpr int kCount = kChunkBits / kBits;
   float values[kCount] = {};
-  detail::decode(type, codes, values);
+  detail::decode(type, codes, affine.zero_point, values);
   Chunk wide{};
   if (kBits == 16 && target == DType::f16) {
     for (int i = 0; i < kCount; ++i) wide.insert(i * kBits, stages::encode_f16(values[i] * scale));
+  } else if (kBits == 16 && type != DType::e2m1) {
+    for (int i = 0; i < kCount; ++i) wide.insert(i * kBits, stages::encode_bf16(values[i] * scale));
   } else {
-    // No value has more than six significant bits where bf16 is asked for, so the upper half is all of it.
+    // A scaled e2m1 has at most six significant bits, so the upper half is all of it.
     for (int i = 0; i < kCount; ++i)
       wide.insert(i * kBits, stages::bits_from_float(values[i] * scale) >> (32 - kBits));
   }
@@ -228,9 +268,11 @@ GEMMSMITH_HD Chunk load_widened(const Source& source, DType target, std::int64_t
                                 std::int64_t depth) {
   if (depth >= source.lines.length) return {};
   const std::uint64_t codes = load_codes(source, batch, line, depth, kChunkBits / kBits).low;
-  const bool scaled = source.scales.data != nullptr;
-  return widen<kBits>(source.lines.type, target, codes,
-                      scaled ? decode_scale(source, load_scale_code(source, batch, line, depth)) : 1.0F);
+  const Chunk wide = widen<kBits>(source.lines.type, target, codes, load_affine(source, batch, line, depth));
+  if (source.lines.type != DType::u4) return wide;
+  // Past the line's end, the code 0 would not give 0.
+  const int bits = kBits * elements_inside(source.lines, depth, kChunkBits / kBits);
+  return {detail::lowest_bits(wide.low, bits), detail::lowest_bits(wide.high, bits - 64)};
 }
 
 }  // namespace gemmsmith::cuda

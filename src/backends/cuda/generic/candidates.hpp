@@ -13,7 +13,7 @@
 namespace gemmsmith::cuda::generic {
 
 inline constexpr Features kFeatures =
-    kDenseProduct.with(Feature::residual, Feature::groups, Feature::experts);
+    with_weight_only(kDenseProduct).with(Feature::residual, Feature::groups, Feature::experts);
 
 /// They come in any order.
 std::vector<Candidate> candidates(const Problem& problem, const Device& device);

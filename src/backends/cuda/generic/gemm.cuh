@@ -13,8 +13,8 @@ GEMMSMITH_DEVICE float block_scale(const Input& input, const TileLines& lines, i
                                    std::int64_t block) {
   const stages::InputView& scales = input.block_scales;
   if (lines.left(row) <= 0) return 0;
-  return static_cast<const float*>(
-      scales.data)[scales.index(lines.batch, input.scale_lines(lines.line(row)) / lines_per_scale, block)];
+  return static_cast<const float*>(scales.data)[scales.index(
+      lines.batch, input.source.scale_lines(lines.line(row)) / lines_per_scale, block)];
 }
 
 /// Leaves the sums of the work's K steps in shared memory.

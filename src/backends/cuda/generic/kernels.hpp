@@ -69,7 +69,6 @@ struct Input {
   Route route = Route::converted;
   std::int64_t line_bytes = 0;  ///< From one line to the next, if `copied`.
   stages::InputView block_scales;
-  experts::ScaleColumns scale_lines;
 };
 
 struct Params {

@@ -16,13 +16,13 @@ constexpr std::uint32_t kMostSharedTiles = kWorkspaceCounterBytes / sizeof(std::
 
 Input make_input(const Problem& problem, const Operands& operands, Side side,
                  const experts::ScaleColumns& scale_lines) {
-  const Source source = make_source(problem, operands, side);
+  Source source = make_source(problem, operands, side);
+  source.scale_lines = scale_lines;
   return {.source = source,
           .route = route_for(problem, side),
           .line_bytes = bytes_of(source.lines.type, source.lines.line_stride()),
           .block_scales = stages::make_block_scale_view(
-              side == Side::a ? operands.a_scales : operands.b_scales, scales_of(problem, side)),
-          .scale_lines = scale_lines};
+              side == Side::a ? operands.a_scales : operands.b_scales, scales_of(problem, side))};
 }
 
 }  // namespace
@@ -37,7 +37,7 @@ Arithmetic arithmetic_for(const Problem& problem) {
   if (is_fp8(a)) return Arithmetic::f16;
   if (a == DType::f32 || b == DType::f32) return problem.numerics.tf32 ? Arithmetic::tf32 : Arithmetic::f32;
   if (a != DType::f16 && b != DType::f16) return Arithmetic::bf16;
-  if (a == b || problem.b_scales.kind == Scaling::nv) return Arithmetic::f16;
+  if (a == b || (problem.weight_only() && problem.b_scales.kind != Scaling::mx)) return Arithmetic::f16;
   // f16 with bf16 or with mx scales: TF32 has the fraction of the one and the range of the other.
   return Arithmetic::tf32;
 }

@@ -53,7 +53,7 @@ bool is_shuffled(const Lines& lines) {
 bool can_convert(const Lines& from, const Lines& to) {
   if (to.batches < from.batches) return false;
   if (from.type == to.type) return !is_shuffled(to) || from.runs_along_k();
-  const bool widens = (is_fp8(from.type) || from.type == DType::e2m1) && is_16bit(to.type);
+  const bool widens = bits_of(from.type) <= 8 && is_16bit(to.type);
   return widens && to.layout != Layout::line_major && to.strides_divide_by(kChunkBits);
 }
 
@@ -66,7 +66,7 @@ Conversion plan_conversion(const Source& from, const Lines& to, void* out) {
   if (turns_round(from, to)) return plan_conversion(transposed(from), to.transposed(), out);
   const int count = kChunkBits / bits_of(to.type);
   if (from.lines.type != to.type) return cut_into_tiles(widening(from), from, to, out, count);
-  if (is_shuffled(to)) return cut_into_tiles(Method::packed_e2m1, from, to, out, count);
+  if (is_shuffled(to)) return cut_into_tiles(Method::packed_nibbles, from, to, out, count);
   if (to.runs_along_k() && to.strides_divide_by(kChunkBits)) {
     if (from.runs_along_k) return cut_into_tiles(Method::chunks, from, to, out, count);
     if (from.lines.layout == Layout::line_major) {

@@ -10,9 +10,9 @@ namespace gemmsmith::cuda {
 enum class Method : std::uint8_t {
   elements,            ///< One at a time, between any layouts and alignments.
   chunks,              ///< 16 bytes at a time.
-  packed_e2m1,         ///< The same, into the order of a panel of e2m1.
-  widened,             ///< FP8 or e2m1 to 16 bits.
-  widened_plain_e2m1,  ///< The same, but quick: from aligned words.
+  packed_nibbles,      ///< The same, into the order of a panel of 4-bit codes.
+  widened,             ///< From 8 or 4 bits to 16.
+  widened_plain_e2m1,  ///< The same, but quick: from aligned words of e2m1.
   widened_packed_e2m1,
   transposed_8,  ///< Through shared memory. The lines of the source are the depths of the target.
   transposed_16,
@@ -54,7 +54,7 @@ bool can_convert(const Lines& from, const Lines& to);
 Conversion plan_conversion(const Source& from, const Lines& to, void* out);
 
 /// Slower, but takes any alignment and leaves the padding bytes of a plain `to` alone. The types must be
-/// equal, and `to` is not packed e2m1.
+/// equal, and `to` is not packed in nibbles.
 Conversion plan_element_copy(const Source& from, const Lines& to, void* out);
 
 }  // namespace gemmsmith::cuda

@@ -55,14 +55,14 @@ GEMMSMITH_DEVICE void store_chunks(const Conversion& job, const Share& share, st
   }
 }
 
-/// Four neighbouring lanes bring the chunks of 128 plain e2m1, and leave with those of the packed panel.
-GEMMSMITH_DEVICE Chunk shuffle_into_panel(Chunk chunk) {
+/// Four neighbouring lanes bring the chunks of 128 plain nibbles, and leave with those of the packed panel.
+GEMMSMITH_DEVICE Chunk shuffle_into_panel(DType type, Chunk chunk) {
   const std::uint32_t plain[4] = {
       static_cast<std::uint32_t>(chunk.low), static_cast<std::uint32_t>(chunk.low >> 32),
       static_cast<std::uint32_t>(chunk.high), static_cast<std::uint32_t>(chunk.high >> 32)};
   std::uint32_t words[4];
 #pragma unroll
-  for (int q = 0; q < 4; ++q) words[q] = packed_e2m1_word(plain, q);
+  for (int q = 0; q < 4; ++q) words[q] = packed_word(type, plain, q);
   // Lane b holds word q, and lane q needs it as word b: each round exchanges one bit of the two numbers.
 #pragma unroll
   for (int bit = 1; bit <= 2; ++bit) {
@@ -87,7 +87,7 @@ GEMMSMITH_DEVICE void store_code(std::uint8_t* data, int bits, std::int64_t inde
   }
 }
 
-/// A thread takes both e2m1 of a byte.
+/// A thread takes both nibbles of a byte.
 GEMMSMITH_DEVICE void copy_elements(const Conversion& job) {
   const Source& from = job.from;
   const Share share = share_of_thread(job);
@@ -106,7 +106,7 @@ GEMMSMITH_DEVICE void copy_elements(const Conversion& job) {
   }
 }
 
-template <bool kPacksE2m1>
+template <bool kPacksNibbles>
 GEMMSMITH_DEVICE void copy_chunks(const Conversion& job) {
   const Source& from = job.from;
   const Share share = share_of_thread(job);
@@ -118,10 +118,11 @@ GEMMSMITH_DEVICE void copy_chunks(const Conversion& job) {
     if (i < share.lines && share.elements > 0)
       runs[i] = Run(from, first + i * stride, share.elements * from.bits);
   }
-  if constexpr (kPacksE2m1) {
+  if constexpr (kPacksNibbles) {
     const std::int64_t in_panel = share.depth & (panel_elements(DType::e2m1) - 1);
     const std::int64_t panel = job.to.index(share.batch, share.line, share.depth - in_panel);
-    store_chunks(job, share, panel + in_panel, 4, [&](int i) { return shuffle_into_panel(runs[i].value()); });
+    store_chunks(job, share, panel + in_panel, 4,
+                 [&](int i) { return shuffle_into_panel(job.to.type, runs[i].value()); });
   } else {
     store_chunks(job, share, share.index_in(job.to), from.bits, [&](int i) { return runs[i].value(); });
   }
@@ -148,15 +149,15 @@ GEMMSMITH_DEVICE void widen_e2m1_words(const Conversion& job) {
   for (int i = 0; i < kLinesPerWarp; ++i) {
     if (i >= share.lines || share.elements == 0) break;
     if constexpr (kPacked) {
-      load_e2m1_lanes(from, first + i * panel_elements(DType::e2m1), words[i]);
+      load_panel_lanes(from, first + i * panel_elements(DType::e2m1), words[i]);
     } else {
       words[i][0] = reinterpret_cast<const std::uint32_t*>(from.data)[(first + i * from.lines.ld) >> 3];
     }
     scales[i] = load_scale_code(from, share.batch, share.line + i, share.depth);
   }
   store_chunks(job, share, share.index_in(job.to), 16, [&](int i) {
-    const std::uint32_t codes = kPacked ? plain_e2m1_word(words[i], threadIdx.x % 4) : words[i][0];
-    return widen<16>(DType::e2m1, job.to.type, codes, decode_scale(from, scales[i]));
+    const std::uint32_t codes = kPacked ? plain_word(DType::e2m1, words[i], threadIdx.x % 4) : words[i][0];
+    return widen<16>(DType::e2m1, job.to.type, codes, {decode_scale(from, scales[i])});
   });
 }
 
@@ -207,7 +208,7 @@ template <Method kMethod>
 GEMMSMITH_DEVICE void convert_tile(const Conversion& job) {
   if constexpr (kMethod == Method::elements) copy_elements(job);
   if constexpr (kMethod == Method::chunks) copy_chunks<false>(job);
-  if constexpr (kMethod == Method::packed_e2m1) copy_chunks<true>(job);
+  if constexpr (kMethod == Method::packed_nibbles) copy_chunks<true>(job);
   if constexpr (kMethod == Method::widened) widen_chunks(job);
   if constexpr (kMethod == Method::widened_plain_e2m1) widen_e2m1_words<false>(job);
   if constexpr (kMethod == Method::widened_packed_e2m1) widen_e2m1_words<true>(job);

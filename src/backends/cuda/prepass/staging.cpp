@@ -23,13 +23,14 @@ Lines scale_lines(const Problem& problem, Side side) {
           .batch_stride = shared ? 0 : extent.batch_stride};
 }
 
-/// What is left of a scaling once e2m1 has been widened.
+/// What is left of a scaling once the input has been dequantised.
 Scales after_widening(const Scales& scales) {
+  if (stages::scales_sums(scales)) return {.kind = scales.kind, .batch_stride = scales.batch_stride};
   return {scales.kind == Scaling::nv ? Scaling::tensor : Scaling::none};
 }
 
 bool folds_scales(const Problem& original, const Problem& staged, Side side) {
-  return matrix_of(original, side).type == DType::e2m1 && matrix_of(staged, side).type != DType::e2m1;
+  return dequantizes(original, side) && matrix_of(staged, side).type != matrix_of(original, side).type;
 }
 
 std::vector<Pass> passes_between(const Problem& original, const Problem& staged) {
@@ -42,8 +43,8 @@ std::vector<Pass> passes_between(const Problem& original, const Problem& staged)
     }
     if (folds_scales(original, staged, side)) {
       const bool loses_batches = scale_lines(original, side).batches > passes.back().to.batches;
-      if (after.kind != after_widening(before).kind || after.batch_stride != 0 || loses_batches) {
-        throw Unsupported("restaging e2m1 multiplies its block scales in, and leaves only the global one");
+      if (after != after_widening(before) || loses_batches) {
+        throw Unsupported("restaging multiplies block scales in, and leaves only those of the sums");
       }
     } else if (before != after) {
       if (before.kind != after.kind || !varies_along_k(after.kind)) {
@@ -66,7 +67,7 @@ Problem with_staged_input(Problem problem, Side side, DType type, Order order) {
   const Lines lines = lines_of(problem, side);
   Matrix& matrix = side == Side::a ? problem.a : problem.b;
   bool shared = lines.batches == 1;
-  if (matrix.type == DType::e2m1 && type != DType::e2m1) {
+  if (dequantizes(problem, side) && type != matrix.type) {
     Scales& scales = side == Side::a ? problem.a_scales : problem.b_scales;
     shared = shared && scale_lines(problem, side).batches == 1;
     scales = after_widening(scales);

@@ -8,8 +8,8 @@
 
 namespace gemmsmith::cuda {
 
-/// `problem` with one input as `type` in `order`: packed, or in rows padded to whole panels. Widening e2m1
-/// multiplies its mx or nv scales in; all other scales stay.
+/// `problem` with one input as `type` in `order`: packed, or in rows padded to whole panels. Widening one
+/// that `dequantizes` multiplies its scales in; all other scales stay.
 Problem with_staged_input(Problem problem, Side side, DType type, Order order);
 
 /// Bytes that the pre-passes read and write.
@@ -18,9 +18,9 @@ double restaging_traffic(const Problem& original, const Problem& staged);
 /// `staged` is `original` but for a, b, their scales and `constant_weights`. Each operand that differs is
 /// converted into the workspace:
 ///  - to any order, packed included, with other strides and 16-byte alignment;
-///  - from FP8 or e2m1 to bf16 or f16, K-major with strides that are multiples of 16 bytes, or packed;
-///  - e2m1 takes its block scales along. That leaves `none` of mx, and of nv a `tensor` scale that may be
-///  null;
+///  - from 8 or 4 bits to bf16 or f16, K-major with strides that are multiples of 16 bytes, or packed;
+///  - an input that `dequantizes` takes its scales along, but for those of the sums. Of nv, that leaves a
+///    `tensor` scale that may be null;
 ///  - scales that vary along K go to another order or ld.
 class Staging {
  public:

@@ -18,7 +18,7 @@ bool has_row_major_scales(const Problem& problem) {
   return stages::block_scaled(problem) && problem.a_scales.order == Order::row_major;
 }
 
-/// The type in which wgmma takes one input. What it cannot multiply is widened, which is exact.
+/// The type in which wgmma takes one input. What it cannot multiply is widened.
 DType multiplied_type(const Problem& problem, Side side, Route route) {
   const DType own = matrix_of(problem, side).type;
   const DType other = matrix_of(problem, side == Side::a ? Side::b : Side::a).type;
@@ -28,6 +28,7 @@ DType multiplied_type(const Problem& problem, Side side, Route route) {
     // f16 holds every NVFP4 weight, but not every MXFP4 one.
     return other == DType::f16 && problem.b_scales.kind == Scaling::nv ? other : DType::bf16;
   }
+  if (problem.weight_only()) return problem.a.type;
   return is_fp8(own) && !native ? DType::bf16 : own;
 }
 

@@ -12,9 +12,9 @@
 
 namespace gemmsmith::cuda::sm90 {
 
-/// The pre-passes add FNUZ types and NVFP4 to what the tiles support.
+/// The pre-passes add FNUZ types, NVFP4 and the weight-only schemes to what the tiles support.
 inline constexpr Features kFeatures =
-    stages::kTileFeatures.with(DType::e4m3_fnuz, DType::e5m2_fnuz, Scaling::nv);
+    with_weight_only(stages::kTileFeatures).with(DType::e4m3_fnuz, DType::e5m2_fnuz, Scaling::nv);
 
 /// The pre-passes that a kernel may do without.
 struct Route {

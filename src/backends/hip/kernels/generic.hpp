@@ -51,9 +51,13 @@ class GenericLoop {
     if constexpr (std::is_same_v<Real, double>) {
       return reinterpret_cast<const double*>(lines.data)[index];
     } else {
-      const float value = stages::load_element(lines.data, lines.type, index);
-      if (input.scales.data == nullptr) return value;
-      return value * input.scales.at(batch, input.scale_row(line), depth >> input.scale_depth_shift);
+      float value = stages::load_element(lines.data, lines.type, index);
+      const stages::InputView& scales = input.scales;
+      const std::int64_t place = scales.index(batch, input.scale_row(line), depth >> input.scale_depth_shift);
+      if (lines.type == DType::u4)
+        value -= static_cast<float>(input.zero_points != nullptr ? input.zero_points[place] & 15
+                                                                 : kDefaultZeroPoint);
+      return scales.data != nullptr ? value * stages::load_element(scales.data, scales.type, place) : value;
     }
   }
 

@@ -35,10 +35,11 @@ struct Lines {
 
 struct Input {
   Lines lines;
-  stages::InputView scales;  ///< Null unless they vary along K.
+  stages::InputView scales;  ///< Its data is null if they apply to the sums.
   int scale_line_shift = 0;  ///< log2 of the lines that share a scale.
   int scale_depth_shift = 0;
   experts::ScaleColumns scale_lines;
+  const std::uint8_t* zero_points = nullptr;
 
   [[nodiscard]] std::int64_t scale_row(std::int64_t line) const {
     return scale_lines(line) >> scale_line_shift;

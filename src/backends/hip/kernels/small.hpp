@@ -16,7 +16,7 @@ struct Spacer : SmallKernel<std::uint32_t> {
   static void run(const Params& /*params*/, Chunk* /*lds*/) {}
 };
 
-/// Packs and unpacks weights. A block takes a line, and a thread an element or a byte of e2m1.
+/// Packs and unpacks weights. A block takes a line, and a thread an element or a byte of nibbles.
 struct CopyLines : SmallKernel<CopyParams> {
   static void run(const Params& params, Chunk* /*lds*/) {
     const int bits = bits_of(params.from.type);

@@ -1,9 +1,9 @@
-// The decoders of e2m1. They look each code up in the table for its scale, so that scaling costs nothing.
-#if defined(GEMMSMITH_CPU_FP4_INL) == defined(HWY_TARGET_TOGGLE)
-#ifdef GEMMSMITH_CPU_FP4_INL
-#undef GEMMSMITH_CPU_FP4_INL
+// The decoders of 4-bit codes. They look each code up in a table, which a Format picks by the scale.
+#if defined(GEMMSMITH_CPU_NIBBLES_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef GEMMSMITH_CPU_NIBBLES_INL
+#undef GEMMSMITH_CPU_NIBBLES_INL
 #else
-#define GEMMSMITH_CPU_FP4_INL
+#define GEMMSMITH_CPU_NIBBLES_INL
 #endif
 
 #include "backends/cpu/simd/decode-inl.hpp"
@@ -11,13 +11,38 @@
 HWY_BEFORE_NAMESPACE();
 namespace gemmsmith::cpu::HWY_NAMESPACE {
 
-template <Scaling kScaling>
-struct Fp4Traits : DecoderTraits<DType::e2m1> {
+template <DType kStored, Scaling kScaling>
+struct NibbleTraits : DecoderTraits<kStored> {
   static constexpr int kScaleLines = 1;
   static constexpr int kScaleDepth = scale_block_k(kScaling);
-  static constexpr int kVectors = std::min(DecoderTraits::kVectors, kScaleDepth / kLanes<float>);
+  static constexpr int kVectors = std::min(DecoderTraits<kStored>::kVectors, kScaleDepth / kLanes<float>);
+};
 
-  const Fp4Table* tables = fp4_tables(kScaling);
+/// Each scale has a table, so that scaling costs nothing.
+template <Scaling kScaling>
+struct Fp4 : NibbleTraits<DType::e2m1, kScaling> {
+  const NibbleTable* tables = fp4_tables(kScaling);
+
+  HWY_INLINE const NibbleTable& table(const std::uint8_t* scale) const { return tables[*scale]; }
+  static HWY_INLINE Vec<float> scaled(Vec<float> values, const std::uint8_t* /*scale*/) { return values; }
+};
+
+using Mxfp4 = Fp4<Scaling::mx>;
+using Nvfp4 = Fp4<Scaling::nv>;
+
+/// Each zero point has a table.
+struct Int4 : NibbleTraits<DType::u4, Scaling::group32> {
+  const NibbleTable* tables = int4_tables();
+
+  HWY_INLINE const NibbleTable& table(const std::uint8_t* scale) const {
+    return tables[reinterpret_cast<const DecodedScale*>(scale)->zero_point];
+  }
+  static HWY_INLINE Vec<float> factor(const std::uint8_t* scale) {
+    return hn::Set(Tag<float>(), reinterpret_cast<const DecodedScale*>(scale)->scale);
+  }
+  static HWY_INLINE Vec<float> scaled(Vec<float> values, const std::uint8_t* scale) {
+    return hn::Mul(values, factor(scale));
+  }
 };
 
 #if GEMMSMITH_CPU_AVX
@@ -53,9 +78,9 @@ HWY_INLINE Vectors<float, kVectors> look_up(Bytes low_table, Bytes high_table, B
   return words;
 }
 
-template <Scaling kScaling>
-struct Fp4 : Fp4Traits<kScaling> {
-  using Fp4Traits<kScaling>::kVectors;
+template <typename Format>
+struct Nibbles : Format {
+  using Format::kVectors;
 
   HWY_INLINE Vectors<float, kVectors> load(const std::uint8_t* run, std::int64_t index,
                                            const std::uint8_t* scale) const {
@@ -68,15 +93,20 @@ struct Fp4 : Fp4Traits<kScaling> {
     const Bytes stored = kVectors == 4 ? hn::LoadDup128(Tag<std::uint8_t>(), from) : repeat_eight_bytes(from);
     const auto spread = hn::BitCast(halves, hn::TableLookupBytes(stored, load_bytes(kSources.data())));
     const auto codes = hn::And(hn::OddEven(hn::ShiftRight<4>(spread), spread), hn::Set(halves, 0x0F0F));
-    const Fp4Table& table = this->tables[*scale];
-    return look_up<kVectors>(load_bytes(table.low_bytes.data()), load_bytes(table.high_bytes.data()),
-                             hn::BitCast(Tag<std::uint8_t>(), codes));
+    const NibbleTable& table = this->table(scale);
+    auto words = look_up<kVectors>(load_bytes(table.low_bytes.data()), load_bytes(table.high_bytes.data()),
+                                   hn::BitCast(Tag<std::uint8_t>(), codes));
+#pragma GCC unroll 4
+    for (Vec<float>& values : words) values = Format::scaled(values, scale);
+    return words;
   }
 };
 
 /// Dot products take K in any order, so this one leaves the codes where they lie, and the tokens are shuffled
 /// to match. A step covers two scales, one for each half of a vector: first the low nibbles, then the high.
-struct Mxfp4ForDots : Fp4Traits<Scaling::mx> {
+template <typename Format>
+struct NibblesForDots : Format {
+  using Format::kVectors;
   static constexpr int kLoadsPerStep = 2;
 
   /// The element that each word of a step stands for.
@@ -94,13 +124,20 @@ struct Mxfp4ForDots : Fp4Traits<Scaling::mx> {
                                            const std::uint8_t* scale, std::int64_t next_scale,
                                            int part) const {
     const Tag<std::uint8_t> bytes;
-    const Fp4Table& lower = tables[scale[0]];
-    const Fp4Table& upper = tables[scale[next_scale]];
+    const NibbleTable& lower = this->table(scale);
+    const NibbleTable& upper = this->table(scale + next_scale);
     const Bytes stored = load_bytes(run + (index >> 1));
-    return look_up<kVectors>(
+    auto words = look_up<kVectors>(
         hn::ConcatUpperLower(bytes, load_bytes(upper.low_bytes.data()), load_bytes(lower.low_bytes.data())),
         hn::ConcatUpperLower(bytes, load_bytes(upper.high_bytes.data()), load_bytes(lower.high_bytes.data())),
         part == 0 ? hn::And(stored, hn::Set(bytes, 15)) : hn::ShiftRight<4>(stored));
+    if constexpr (Format::kType == DType::u4) {
+      const auto factors =
+          hn::ConcatUpperLower(Tag<float>(), Format::factor(scale + next_scale), Format::factor(scale));
+#pragma GCC unroll 4
+      for (Vec<float>& values : words) values = hn::Mul(values, factors);
+    }
+    return words;
   }
 };
 
@@ -114,24 +151,24 @@ HWY_INLINE Vec<float> look_up(Vec<float> values, Vec<std::uint32_t> codes) {
 }
 #endif
 
-template <Scaling kScaling>
-struct Fp4 : Fp4Traits<kScaling> {
+template <typename Format>
+struct Nibbles : Format {
   HWY_INLINE Vectors<float> load(const std::uint8_t* run, std::int64_t index,
                                  const std::uint8_t* scale) const {
-    const Fp4Table& table = this->tables[*scale];
+    const NibbleTable& table = this->table(scale);
 #if HWY_TARGET == HWY_AVX3
     const Tag<std::uint32_t> words;
     const auto lane = hn::Iota(words, 0);
     const auto bytes = hn::TableLookupBytes(repeat_eight_bytes(run + (index >> 1)), hn::ShiftRight<1>(lane));
     const auto codes = hn::Shr(bytes, hn::ShiftLeft<2>(hn::And(lane, hn::Set(words, 1))));
-    return {look_up(hn::Load(Tag<float>(), table.values.data()), codes)};
+    return {look_up(Format::scaled(hn::Load(Tag<float>(), table.values.data()), scale), codes)};
 #else
     std::array<float, kLanes<float>> values{};
     for (float& value : values) {
       value = table.values[(run[index >> 1] >> ((index & 1) * 4)) & 15];
       ++index;
     }
-    return {hn::LoadU(Tag<float>(), values.data())};
+    return {Format::scaled(hn::LoadU(Tag<float>(), values.data()), scale)};
 #endif
   }
 };
@@ -139,7 +176,8 @@ struct Fp4 : Fp4Traits<kScaling> {
 #if HWY_TARGET == HWY_AVX3
 /// Dot products take K in any order, and the tokens are shuffled to match. The load repeats a scale's 16
 /// bytes four times, and each copy gives another code of its four words.
-struct Mxfp4ForDots : Fp4Traits<Scaling::mx> {
+template <typename Format>
+struct NibblesForDots : Format {
   static constexpr int kVectors = 2;
 
   /// The element that each word of a step stands for.
@@ -153,14 +191,15 @@ struct Mxfp4ForDots : Fp4Traits<Scaling::mx> {
                                            const std::uint8_t* scale) const {
     const Tag<std::uint32_t> words;
     const auto stored = hn::BitCast(words, hn::LoadDup128(Tag<std::uint8_t>(), run + (index >> 1)));
-    const auto values = hn::Load(Tag<float>(), tables[*scale].values.data());
+    const auto values = Format::scaled(hn::Load(Tag<float>(), this->table(scale).values.data()), scale);
     const auto shifts = [&](std::uint32_t first)
                             HWY_ATTR { return hn::AndNot(hn::Set(words, 3), hn::Iota(words, first)); };
     return {look_up(values, hn::Shr(stored, shifts(0))), look_up(values, hn::Shr(stored, shifts(16)))};
   }
 };
 #else
-using Mxfp4ForDots = Fp4<Scaling::mx>;
+template <typename Format>
+using NibblesForDots = Nibbles<Format>;
 #endif
 
 #endif
