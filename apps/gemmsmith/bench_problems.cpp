@@ -75,7 +75,8 @@ std::vector<Problem> BenchProblems::of_suite(ProblemFlags flags, const Device& d
   if (count < 1 || count > kMostShapes)
     refuse("--count is {}, but must lie between 1 and {}", count, kMostShapes);
   // Models keep 4-bit weights packed.
-  flags.packed |= parse_precision(flags.dtype) == Precision::mxfp4_weight;
+  const Scheme& scheme = scheme_of(parse_precision(flags.dtype));
+  flags.packed |= is_4bit(scheme.weights.type) && !is_4bit(scheme.tokens.type);
   if (is_experts_suite()) return of_expert_models(flags);
 
   std::vector<Problem> problems;
