@@ -7,6 +7,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <cstddef>
@@ -87,8 +88,16 @@ void construct_scale_shape(ScaleShape* shape, Name type, Size rows, Size columns
   new (shape) ScaleShape{parse_dtype(type), rows, columns, row_stride, column_stride};
 }
 
-void construct_scales(Scales* scales, Name kind, Name order, Size ld, Size batch_stride) {
-  new (scales) Scales{parse_scaling(kind), parse_order(order), ld, batch_stride};
+void construct_scales(Scales* scales, Name kind, Name order, Size ld, Size batch_stride, Name type,
+                      bool has_zero_points) {
+  const DType stored = parse_dtype(type);
+  const ScaleType narrow = stored == DType::f16 ? ScaleType::f16 : ScaleType::bf16;
+  new (scales) Scales{parse_scaling(kind),
+                      parse_order(order),
+                      ld,
+                      batch_stride,
+                      is_16bit(stored) ? narrow : ScaleType::standard,
+                      has_zero_points};
 }
 
 /// A static scale stands in for those of the rows.
@@ -103,7 +112,8 @@ void construct_problem(Problem* result, Size m, Size n, Size k, const Matrix& a,
                        const std::optional<ScaleShape>& a_scales, const std::optional<ScaleShape>& b_scales,
                        std::optional<Name> bias_type, Name activation, bool fast_accum, bool tf32,
                        bool batch_invariant, bool constant_weights, bool c_is_residual,
-                       std::optional<Name> gain_type, std::optional<Name> quantize_x, bool static_scale) {
+                       std::optional<Name> gain_type, std::optional<Name> quantize_x, bool static_scale,
+                       bool has_zero_points) {
   Problem problem =
       with_scales({.m = m,
                    .n = n,
@@ -113,6 +123,7 @@ void construct_problem(Problem* result, Size m, Size n, Size k, const Matrix& a,
                    .b = b,
                    .c = c.value_or(d),
                    .d = d,
+                   .b_scales = {.has_zero_points = has_zero_points},
                    .epilogue = {.reads_c = c.has_value(),
                                 .has_bias = bias_type.has_value(),
                                 .bias_type = parse_dtype(bias_type.value_or("f32")),
@@ -142,15 +153,17 @@ void bind_problems(nb::module_& module) {
            "c"_a = nb::none(), "a_scales"_a = nb::none(), "b_scales"_a = nb::none(),
            "bias_type"_a = nb::none(), "activation"_a = "none", "fast_accum"_a = false, "tf32"_a = false,
            "batch_invariant"_a = false, "constant_weights"_a = false, "c_is_residual"_a = false,
-           "gain_type"_a = nb::none(), "quantize_x"_a = nb::none(), "static_scale"_a = false);
+           "gain_type"_a = nb::none(), "quantize_x"_a = nb::none(), "static_scale"_a = false,
+           "has_zero_points"_a = false);
   module.def(
       "make_problem",
-      [](Size m, Size n, Size k, Name precision, bool static_scale) {
+      [](Size m, Size n, Size k, Name precision, bool static_scale, const std::optional<Scales>& b_scales) {
         Problem problem = make_problem(m, n, k, parse_precision(precision));
         if (static_scale) problem.a_scales.kind = problem.b_scales.kind = tokens_of(precision, true).scaling;
+        if (b_scales) problem.b_scales = *b_scales;
         return problem;
       },
-      "m"_a, "n"_a, "k"_a, "precision"_a, "static_scale"_a = false);
+      "m"_a, "n"_a, "k"_a, "precision"_a, "static_scale"_a = false, "b_scales"_a = nb::none());
 }
 
 void construct_experts(Experts* experts, Size top, Size mapped_ids, bool wide_ids, Name router_type,
@@ -199,7 +212,7 @@ Problem grouped_problem(Name grouping, Size m, Size n, Size k, Size batch, const
 void bind_groups(nb::module_& module) {
   nb::class_<Scales>(module, "Scales")
       .def("__init__", &construct_scales, "kind"_a = "none", "order"_a = "row_major", "ld"_a = 0,
-           "batch_stride"_a = 0);
+           "batch_stride"_a = 0, "type"_a = "f32", "has_zero_points"_a = false);
   nb::class_<Experts>(module, "Experts")
       .def("__init__", &construct_experts, "top"_a, "mapped_ids"_a, "wide_ids"_a, "router_type"_a,
            "weight_on_input"_a, "activation"_a, "interleaved"_a, "down"_a, "down_scales"_a, "has_down_bias"_a,
@@ -251,9 +264,14 @@ void construct_scalars(Scalars* scalars, float norm_eps, float gain_offset, floa
 /// A Plan that takes its operands' addresses as a list, in an order that is named once.
 class Launch {
  public:
-  Launch(Plan plan, const std::vector<Name>& operands, const Scalars& scalars)
+  /// An operand, the one in whose tensor it lies, and the bytes between them.
+  using Tail = std::tuple<Name, Name, Address>;
+
+  Launch(Plan plan, const std::vector<Name>& operands, const Scalars& scalars, const std::vector<Tail>& tails)
       : plan_(std::move(plan)), scalars_(scalars) {
     for (const Name name : operands) offsets_.push_back(offset_of_operand(name));
+    for (const auto& [name, host, distance] : tails)
+      tails_.push_back({offset_of_operand(name), offset_of_operand(host), distance});
   }
 
   /// It reads the list in place, since making a vector of it takes a third of a microsecond.
@@ -261,9 +279,16 @@ class Launch {
     if (addresses.size() != offsets_.size())
       throw nb::index_error("there must be an address for each operand");
     Operands operands;
+    auto* const members = reinterpret_cast<std::byte*>(&operands);
     for (std::size_t i = 0; i < offsets_.size(); ++i) {
       const auto address = nb::cast<Address>(addresses[i]);
-      std::memcpy(reinterpret_cast<std::byte*>(&operands) + offsets_[i], &address, sizeof address);
+      std::memcpy(members + offsets_[i], &address, sizeof address);
+    }
+    for (const auto& [offset, host, distance] : tails_) {
+      Address address = 0;
+      std::memcpy(&address, members + host, sizeof address);
+      address += distance;
+      std::memcpy(members + offset, &address, sizeof address);
     }
     Scalars scalars = scalars_;
     scalars.alpha = alpha;
@@ -276,6 +301,7 @@ class Launch {
   Plan plan_;
   Scalars scalars_;
   std::vector<std::size_t> offsets_;
+  std::vector<std::array<std::size_t, 3>> tails_;
 };
 
 void bind_kernels(nb::module_& module) {
@@ -289,7 +315,7 @@ void bind_kernels(nb::module_& module) {
            "gain_offset"_a = kUsual.gain_offset, "gate_slope"_a = kUsual.gate_slope,
            "gate_limit"_a = kUsual.gate_limit, "up_offset"_a = kUsual.up_offset);
   nb::class_<Launch>(module, "Launch")
-      .def(nb::init<Plan, const std::vector<Name>&, const Scalars&>())
+      .def(nb::init<Plan, const std::vector<Name>&, const Scalars&, const std::vector<Launch::Tail>&>())
       .def("run", &Launch::run);
   module.attr("PACKED_LAYOUT_VERSION") = kPackedLayoutVersion;
   module.def("packed_bytes", &packed_bytes);
@@ -308,10 +334,12 @@ void bind_kernels(nb::module_& module) {
   module.def(
       "quantize",
       [](const Problem& problem, bool weights, Address values, const Matrix& layout, Address data,
-         Address scales, Address global_scale, bool global_scale_is_given, const Device& device,
-         Address stream) {
+         Address scales, Address zero_points, Address global_scale, bool global_scale_is_given,
+         const Device& device, Address stream) {
         quantize(problem, weights ? Input::b : Input::a, at(values), layout,
-                 {at(data), at(scales), float_at(global_scale), global_scale_is_given}, device, at(stream));
+                 {at(data), at(scales), float_at(global_scale), global_scale_is_given,
+                  static_cast<std::uint8_t*>(at(zero_points))},
+                 device, at(stream));
       },
       WithoutGil());
   module.def(

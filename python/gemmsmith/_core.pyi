@@ -100,13 +100,22 @@ class Problem:
         gain_type: str | None = None,
         quantize_x: str | None = None,
         static_scale: bool = False,
+        has_zero_points: bool = False,
     ) -> None: ...
 
-def make_problem(m: int, n: int, k: int, precision: str, static_scale: bool = False) -> Problem: ...
+def make_problem(
+    m: int, n: int, k: int, precision: str, static_scale: bool = False, b_scales: Scales | None = None
+) -> Problem: ...
 
 class Scales:
     def __init__(
-        self, kind: str = "none", order: str = "row_major", ld: int = 0, batch_stride: int = 0
+        self,
+        kind: str = "none",
+        order: str = "row_major",
+        ld: int = 0,
+        batch_stride: int = 0,
+        type: str = "f32",
+        has_zero_points: bool = False,
     ) -> None: ...
 
 class Experts:
@@ -170,7 +179,9 @@ class Scalars:
     ) -> None: ...
 
 class Launch:
-    def __init__(self, plan: Plan, operands: Sequence[str], scalars: Scalars, /) -> None: ...
+    def __init__(
+        self, plan: Plan, operands: Sequence[str], scalars: Scalars, tails: Sequence[tuple[str, str, int]], /
+    ) -> None: ...
     def run(self, addresses: list[int], alpha: float, beta: float, scratch: int, stream: int, /) -> None: ...
 
 def packed_bytes(problem: Problem, device: Device, /) -> int: ...
@@ -183,6 +194,7 @@ def quantize(
     layout: Matrix,
     data: int,
     scales: int,
+    zero_points: int,
     global_scale: int,
     global_scale_is_given: bool,
     device: Device,

@@ -24,6 +24,11 @@ def experts(
     x_scale: Tensor | None = None,
     w1_scale: Tensor | None = None,
     w2_scale: Tensor | None = None,
+    w1_zero: Tensor | None = None,
+    w2_zero: Tensor | None = None,
+    w1_global_scale: Tensor | None = None,
+    w2_global_scale: Tensor | None = None,
+    group_size: int | None = None,
     hidden_scale: Tensor | None = None,
     w1_bias: Tensor | None = None,
     w2_bias: Tensor | None = None,
@@ -58,6 +63,10 @@ def experts(
         ("x_scale", x_scale),
         ("w1_scale", w1_scale),
         ("w2_scale", w2_scale),
+        ("w1_zero", w1_zero),
+        ("w2_zero", w2_zero),
+        ("w1_global_scale", w1_global_scale),
+        ("w2_global_scale", w2_global_scale),
         ("hidden_scale", hidden_scale),
         ("w1_bias", w1_bias),
         ("w2_bias", w2_bias),
@@ -80,6 +89,7 @@ def experts(
         gate_slope,
         gate_limit,
         up_offset,
+        group_size,
     )
     if needs_operator(x, tensors.values()):
         from ._operators import calls
@@ -98,6 +108,9 @@ def grouped_linear(
     bias: Tensor | None = None,
     x_scale: Tensor | None = None,
     w_scale: Tensor | None = None,
+    w_zero: Tensor | None = None,
+    w_global_scale: Tensor | None = None,
+    group_size: int | None = None,
     activation: str | None = None,
     quantize_x: str | None = None,
     alpha: float = 1.0,
@@ -125,12 +138,14 @@ def grouped_linear(
         ("bias", bias),
         ("x_scale", x_scale),
         ("w_scale", w_scale),
+        ("w_zero", w_zero),
+        ("w_global_scale", w_global_scale),
         ("out", out),
     ):
         if tensor is not None:
             tensors[name] = tensor
     options = GroupOptions(
-        activation, out_dtype, batch_invariant, fast_accum, constant_weights, quantize_x, packing
+        activation, out_dtype, batch_invariant, fast_accum, constant_weights, quantize_x, packing, group_size
     )
     if needs_operator(x, tensors.values()):
         from ._operators import calls

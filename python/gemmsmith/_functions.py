@@ -5,7 +5,7 @@ from ._launch.activation import swiglu_directly
 from ._launch.dense import Options
 from ._launch.norm import NormOptions, normalize_directly
 from ._launch.products import multiply
-from ._launch.quantization import quantize_directly
+from ._launch.quantization import Int4Options, quantize_directly
 from ._launch.types import DType, Tensor
 from ._packing import Packed
 from ._watching import needs_operator
@@ -74,6 +74,8 @@ def linear(
     norm_eps: float = 1e-6,
     norm_offset: float = 0.0,
     residual: Tensor | None = None,
+    w_zero: Tensor | None = None,
+    group_size: int | None = None,
 ) -> Tensor:
     """activation(alpha * x @ weight.T + bias) + residual, for x [..., K] and weights [N, K] or packed.
 
@@ -81,6 +83,8 @@ def linear(
     `rms_norm`. `quantize_x` names a scheme by which it is then quantised, and `x_scale` may give that a
     static scale. `residual` may be `out`. `constant_weights` promises that no kernel which may still be
     running writes the weights or their scales.
+
+    INT4 weights may have a zero point for each scale, `w_zero`. `group_size` is checked against the scales.
     """
     data: Tensor = weight
     packing = None
@@ -101,6 +105,8 @@ def linear(
         tensors["x_global_scale"] = x_global_scale
     if w_global_scale is not None:
         tensors["w_global_scale"] = w_global_scale
+    if w_zero is not None:
+        tensors["w_zero"] = w_zero
     if norm is not None:
         tensors["norm"] = norm
     beta = 0.0
@@ -121,6 +127,7 @@ def linear(
         quantize_x,
         norm_eps,
         norm_offset,
+        group_size,
     )
     if needs_operator(x, tensors.values(), or_autocast=True):
         from ._operators import calls
@@ -145,7 +152,9 @@ def quantize(
     gated: bool | None = None,
     global_scale: Tensor | None = None,
     static_scale: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
+    group_size: int | None = None,
+    zero_points: bool = False,
+) -> tuple[Tensor, ...]:
     """The codes and scales of tokens [..., K], or of weights [N, K] or [E, N, K].
 
     Each expert is quantised by itself. `gated` says that its rows are the gate's and then the up
@@ -153,14 +162,18 @@ def quantize(
 
     With "nvfp4", `global_scale` is one float32 that receives the tensor's scale. Without it, values that
     the block scales alone cannot carry are refused. `static_scale` is one float32 that is taken as the
-    tensor's scale, and values beyond its range saturate.
+    tensor's scale, and values beyond its range saturate. Experts have one global scale each.
+
+    With "int4_weight", `group_size` is 32, 64, 128 (the default) or -1 for a whole channel, and with
+    `zero_points` those are a third result.
     """
     scalar, is_static = _one_scale(global_scale, static_scale), static_scale is not None
+    int4 = Int4Options(group_size, zero_points)
     if needs_operator(tensor, (tensor, scalar)):
         from ._operators import calls
 
-        return calls.quantize(tensor, scheme, weight, global_scale, static_scale, gated)
-    return quantize_directly(tensor, scheme, weight, scalar, is_static, gated)
+        return calls.quantize(tensor, scheme, weight, global_scale, static_scale, gated, int4)
+    return quantize_directly(tensor, scheme, weight, scalar, is_static, gated, int4)
 
 
 def rms_norm(

@@ -9,6 +9,7 @@ from .drafting import Draft, Drafter, activation_named
 from .layouts import Layout, Shape, broadcast
 from .library import Library
 from .packing import Packing
+from .schemes import check_global_scales
 from .types import FOUR_BIT, DType
 
 # The members of the C++ `Operands`, by the names of the arguments.
@@ -23,6 +24,7 @@ _OPERANDS = {
     "w_scale": "b_scales",
     "x_global_scale": "a_global_scale",
     "w_global_scale": "b_global_scale",
+    "w_zero": "b_zero_points",
 }
 
 
@@ -38,6 +40,7 @@ class Options(NamedTuple):
     quantize_x: str | None = None
     norm_eps: float = 1e-6
     norm_offset: float = 0.0
+    group_size: int | None = None
 
     def draft(self, layouts: dict[str, Layout], library: Library, tf32: bool) -> Draft:
         return _Product(self, layouts).draft(library, tf32)
@@ -99,11 +102,12 @@ class _Product(Drafter):
             )
 
     def _weights(self) -> _core.Matrix:
+        int4 = self._holds_int4("w", self.w, self.packing)
         if self.packing is not None:
             return self.packing.matrix()
         if self.options.is_matmul:
             return self._read("weight", self.batch, (self.k,), self.channels).native()
-        return self._read("weight", (), self.channels, self.w.shape[1:]).native(transposed=True)
+        return self._read("weight", (), self.channels, self.w.shape[1:]).native(transposed=True, int4=int4)
 
     def _vector_type(self, name: str, length: int) -> str | None:
         if name not in self.layouts:
@@ -141,21 +145,13 @@ class _Product(Drafter):
         strides = (matrices.ld, 1) if matrices.by_rows else (1, matrices.ld)
         return _core.ScaleShape("e8m0" if matrices.type == "u8" else matrices.type, height, width, *strides)
 
-    def _check_global_scales(self) -> None:
-        for side in "w" if self.options.quantize_x else "xw":
-            name, blocks = f"{side}_global_scale", self.layouts.get(f"{side}_scale")
-            if name not in self.layouts:
-                continue
-            if self.layouts[name].type != "f32" or prod(self.layouts[name].shape) != 1:
-                raise InputError(f"{name} must be one float32")
-            if blocks is None or blocks.type != "e4m3":
-                raise InputError(f"{name} belongs to NVFP4, whose {side}_scale is float8_e4m3fn")
-            self._read(name, (), (), self.layouts[name].shape)
-
     def draft(self, library: Library, tf32: bool) -> Draft:
         scheme = self.options.quantize_x
         static_scale = scheme is not None and self._has_static_scale(scheme)
-        self._check_global_scales()
+        if scheme is None and (whole := self.layouts.get("x_global_scale")):
+            check_global_scales("x_global_scale", whole, self.layouts.get("x_scale"), 1)
+            self._make_dense("x_global_scale")
+        has_zero_points = self._take_companions("w", "b", self.w, self.packing, self.options.group_size)
         columns = tuple(n // 2 for n in self.channels) if self.gated else self.channels
         result_type = self._result_type(library, self.w.type, self.options.out_dtype, scheme)
         result, d, writes_out = self._result(self.batch, self.tokens, columns, result_type)
@@ -183,7 +179,17 @@ class _Product(Drafter):
             gain_type=self._vector_type("norm", self.k),
             quantize_x=scheme,
             static_scale=static_scale,
+            has_zero_points=has_zero_points,
         )
         scalars = _core.Scalars(norm_eps=self.options.norm_eps, gain_offset=self.options.norm_offset)
         operands = self._operands(_OPERANDS, static_scale)
-        return Draft(problem, scalars, operands, result, writes_out, self.copies, self.options.stream_k)
+        return Draft(
+            problem,
+            scalars,
+            operands,
+            result,
+            writes_out,
+            self.copies,
+            self.options.stream_k,
+            tails=self.tails,
+        )

@@ -7,8 +7,9 @@ from .. import _core
 from .._core import InputError
 from .layouts import Layout, Matrices, Shape, common_device, readable
 from .library import Library
-from .schemes import check_scalar, encoding_of
-from .types import TYPES, DType, promoted, result_type, type_of
+from .packing import Packing
+from .schemes import check_global_scales, check_group_size, check_scalar, check_zero_points, encoding_of
+from .types import TYPES, DType, is_int4, promoted, result_type, type_of
 
 # With `quantize_x`, these give the scale that is otherwise measured.
 _STATIC_SCALES = {"x_scale": "static_scale", "x_global_scale": "static_scale"}
@@ -24,6 +25,7 @@ class Draft(NamedTuple):
     stream_k: bool | None = None
     leaves_rows: bool = False
     starts_at_zero: bool = False
+    tails: tuple[tuple[str, str, int], ...] = ()  # The operands that lie in packed weights, and where.
 
 
 def activation_named(name: str | None) -> str:
@@ -35,6 +37,7 @@ class Drafter:
         """`shown` has the names of those arguments that the caller knows by another."""
         self.layouts = layouts
         self.copies: list[tuple[str, Shape]] = []
+        self.tails: tuple[tuple[str, str, int], ...] = ()
         common_device({shown.get(name, name): each for name, each in layouts.items()})
         for name, layout in layouts.items():
             if layout.type == "i64" and name != "topk_ids":
@@ -47,6 +50,49 @@ class Drafter:
         if copy is not None:
             self.copies.append((name, copy))
         return matrices
+
+    def _holds_int4(self, side: str, plain: Layout, packing: Packing | None) -> bool:
+        """`side` starts the names of the weights' scales and zero points."""
+        scales = self.layouts.get(f"{side}_scale")
+        int4 = is_int4(plain.type, scales.type if scales else None)
+        if packing is not None and int4 != packing.int4:
+            raise InputError(
+                f"{side}_scale is of another scheme than the packed weights '{packing}'; "
+                "INT4 weights are packed together with their scales"
+            )
+        return int4
+
+    def _take_companions(
+        self, side: str, operand: str, plain: Layout, packing: Packing | None, group_size: int | None
+    ) -> bool:
+        """Sees to the weights' zero points and global scales. Returns whether there are zero points."""
+        scale, zero, whole = f"{side}_scale", f"{side}_zero", f"{side}_global_scale"
+        scales, zeros, wholes = (self.layouts.get(name) for name in (scale, zero, whole))
+        if group_size is not None:
+            check_group_size(group_size, scale, scales, plain)
+        if packing is not None and (tail := packing.tail()):
+            if zeros or wholes:
+                raise InputError(
+                    f"{zero if zeros else whole} is given, but the packed weights have their own"
+                )
+            zeros, wholes = (plain.dense(*tail), None) if packing.zeros else (None, plain.dense(*tail))
+            member = f"{operand}_zero_points" if zeros else f"{operand}_global_scale"
+            self.tails += ((member, operand, packing.extent(plain.device)[0]),)
+        if wholes:
+            check_global_scales(whole, wholes, scales, prod(plain.shape[:-2]))
+            self._make_dense(whole)
+        if zeros:
+            check_zero_points(zero, zeros, scales, plain)
+            # Kernels walk both with one set of strides.
+            self._make_dense(zero)
+            self._make_dense(scale)
+        return zeros is not None
+
+    def _make_dense(self, name: str) -> None:
+        layout = self.layouts.get(name)
+        if layout is not None and readable(layout, (), (), layout.shape, by_rows=True)[1] is not None:
+            self.copies.append((name, layout.shape))
+            self.layouts[name] = layout.dense(layout.shape)
 
     def _has_static_scale(self, scheme: str) -> bool:
         own = "x_global_scale" if encoding_of(scheme, False).has_global_scale else "x_scale"

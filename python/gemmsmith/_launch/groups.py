@@ -21,12 +21,18 @@ _OPERANDS = dict.fromkeys((*GROUPINGS, "topk_ids"), "groups") | {
     "x_scale": "a_scales",
     "weight": "b",
     "w_scale": "b_scales",
+    "w_zero": "b_zero_points",
+    "w_global_scale": "b_global_scale",
     "bias": "bias",
     "w1": "b",
     "w1_scale": "b_scales",
+    "w1_zero": "b_zero_points",
+    "w1_global_scale": "b_global_scale",
     "w1_bias": "bias",
     "w2": "down",
     "w2_scale": "down_scales",
+    "w2_zero": "down_zero_points",
+    "w2_global_scale": "down_global_scale",
     "w2_bias": "down_bias",
     "topk_weights": "router_weights",
     "expert_map": "expert_map",
@@ -42,6 +48,7 @@ class GroupOptions(NamedTuple):
     constant_weights: bool = False
     quantize_x: str | None = None
     packing: str | None = None
+    group_size: int | None = None
 
     def draft(self, layouts: dict[str, Layout], library: Library, tf32: bool) -> Draft:
         return _Groups(self, layouts).draft(library, tf32)
@@ -61,6 +68,7 @@ class ExpertOptions(NamedTuple):
     gate_slope: float = 1.0
     gate_limit: float | None = None
     up_offset: float = 0.0
+    group_size: int | None = None
 
     def draft(self, layouts: dict[str, Layout], library: Library, tf32: bool) -> Draft:
         return _Experts(self, layouts).draft(library, tf32)
@@ -71,6 +79,7 @@ class _Weights(NamedTuple):
     scale: str  # The name of their scales.
     plain: Layout
     matrix: _core.Matrix
+    has_zero_points: bool
 
 
 def _stored(k: int, type: str) -> int:
@@ -101,10 +110,15 @@ class _Grouped(Drafter):
         shape = layout.shape
         if len(shape) != 3:
             raise InputError(f"{name} has shape {list(shape)}, but must be {axes}")
+        side = scale.removesuffix("_scale")
+        int4 = self._holds_int4(side, layout, packing)
+        has_zero_points = self._take_companions(
+            side, _OPERANDS[name], layout, packing, self.shared.group_size
+        )
         if packing is not None:
-            return _Weights(name, scale, layout, packing.matrix())
+            return _Weights(name, scale, layout, packing.matrix(), has_zero_points)
         matrices = self._read(name, shape[:1], shape[1:2], shape[2:])
-        return _Weights(name, scale, layout, matrices.native(transposed=True))
+        return _Weights(name, scale, layout, matrices.native(transposed=True, int4=int4), has_zero_points)
 
     def _check_shape(self, name: str, layout: Layout, expected: Shape, axes: str) -> None:
         if layout.shape != expected:
@@ -143,22 +157,26 @@ class _Grouped(Drafter):
         weights = [kind for kind in first if all(kind in each for each in others)]
         if not weights:
             raise InputError(f"w1 has the scaling {first[0]} and w2 has {others[0][0]}, but they must agree")
-        pairs = [(own, kind) for kind in weights for own in tokens if (own == "block") == (kind == "block")]
+        pairs = [
+            (own, kind)
+            for kind in weights
+            for own in tokens
+            if own == "none" or (own == "block") == (kind == "block")
+        ]
         own, kind = pairs[0] if pairs else (tokens[0], weights[0])
         # One token's scale has the shape of a tensor's. Tables list it with the other values of M.
         if kind == "rowwise" and kind in of_x and "hidden_scale" not in self.layouts:
             own = kind
         return self._scales("x_scale", of_x.get(own)), kind
 
-    def _scales(self, name: str, reading: Reading | None) -> _core.Scales:
+    def _scales(self, name: str, reading: Reading | None, has_zero_points: bool = False) -> _core.Scales:
         if reading is None:
             return _core.Scales()
         encoding, batch, rows, columns = reading
         matrices = self._read(name, batch, rows, columns, by_rows=not encoding.block_k)
         order = "row_major" if matrices.by_rows else "col_major"
-        return _core.Scales(
-            encoding.scaling, order, matrices.ld if encoding.block_k else 0, matrices.batch_stride
-        )
+        ld, type = matrices.ld if encoding.block_k else 0, matrices.type.replace("u8", "e8m0")
+        return _core.Scales(encoding.scaling, order, ld, matrices.batch_stride, type, has_zero_points)
 
     def _problem(
         self,
@@ -178,9 +196,7 @@ class _Grouped(Drafter):
             self._check_shape(bias, self.layouts[bias], (count, n), "a row for each expert")
             bias_type, _, _, bias_stride, _ = self._read(bias, (count,), (), (n,), by_rows=True)
         # Kernels read constant weights ahead of stream order, which a copy made just now would not survive.
-        is_copied = any(
-            _OPERANDS[name] in ("b", "b_scales", "down", "down_scales") for name, _ in self.copies
-        )
+        is_copied = any(name.startswith("w") and not name.endswith("bias") for name, _ in self.copies)
         return _core.grouped_problem(
             grouping,
             prod(tokens),
@@ -239,7 +255,7 @@ class _Groups(_Grouped):
             raise InputError(
                 f"weight has {n} rows, but with swiglu each half must be whole blocks of {block} rows"
             )
-        scales = a_scales, self._scales("w_scale", of_weights.get(kind))
+        scales = a_scales, self._scales("w_scale", of_weights.get(kind), weights.has_zero_points)
         type = self._result_type(library, weights.plain.type, options.out_dtype, options.quantize_x)
         result, d, writes_out = self._result(batch, shape[-2:-1], (n // 2 if gated else n,), type)
         return Draft(
@@ -252,6 +268,7 @@ class _Groups(_Grouped):
             leaves_rows=True,
             # Offsets mostly cover all rows, so a fill would be time lost.
             starts_at_zero=grouping != "offsets",
+            tails=self.tails,
         )
 
 
@@ -320,12 +337,14 @@ class _Experts(_Grouped):
             raise InputError(f"w2 is {TYPES[down.plain.type].name}, but w1 is {TYPES[codes].name}")
         self._check_shape("w2", down.plain, (count, self.k, _stored(inner, codes)), "[E, H, I]")
 
+        if up.has_zero_points != down.has_zero_points:
+            raise InputError("one of w1 and w2 has zero points, but both must have them, or neither")
         of_up, of_down = self._readings(up, self.k, halves), self._readings(down, inner)
         a_scales, kind = self._scalings((), of_up, of_down)
-        scales = a_scales, self._scales("w1_scale", of_up.get(kind))
-        routing = self._routing(down, self._scales("w2_scale", of_down.get(kind)))
+        scales = a_scales, self._scales("w1_scale", of_up.get(kind), up.has_zero_points)
+        routing = self._routing(down, self._scales("w2_scale", of_down.get(kind), down.has_zero_points))
         type = self._result_type(library, codes, options.out_dtype, options.quantize_x)
         result, d, writes_out = self._result((), self.x.shape[:-1], (self.k,), type)
         problem = self._problem("routed", up, scales, "w1_bias", d.native(), tf32, routing)
         operands = self._operands(_OPERANDS, self.static_scale)
-        return Draft(problem, self._scalars(), operands, result, writes_out, self.copies)
+        return Draft(problem, self._scalars(), operands, result, writes_out, self.copies, tails=self.tails)

@@ -19,10 +19,12 @@ class Matrices(NamedTuple):
     batch_stride: int
     alignment: int
 
-    def native(self, *, transposed: bool = False) -> _core.Matrix:
+    def native(self, *, transposed: bool = False, int4: bool = False) -> _core.Matrix:
         order = "row_major" if self.by_rows != transposed else "col_major"
         if self.type in FOUR_BIT:
-            return _core.Matrix("e2m1", order, 2 * self.ld, 2 * self.batch_stride, self.alignment)
+            return _core.Matrix(
+                "u4" if int4 else "e2m1", order, 2 * self.ld, 2 * self.batch_stride, self.alignment
+            )
         return _core.Matrix(self.type, order, self.ld, self.batch_stride, self.alignment)
 
 

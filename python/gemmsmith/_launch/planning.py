@@ -52,7 +52,7 @@ def plan_call(options: AnyOptions, library: Library, threads: int, tf32: bool, *
     draft = options.draft(layouts, library, tf32)
     plan = make_plan(draft.problem, device_of(layouts["x"].device, threads), draft.stream_k)
     return Call(
-        _core.Launch(plan, draft.operands, draft.scalars),
+        _core.Launch(plan, draft.operands, draft.scalars, draft.tails),
         plan.workspace_bytes,
         draft.result.shape,
         draft.result.type,

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from .._core import InputError
 from .layouts import Layout, Shape
-from .schemes import SCHEMES, Encoding
-from .types import FOUR_BIT, TYPES
+from .schemes import INT4_ENCODINGS, SCHEMES, Encoding
+from .types import FLOATS, FOUR_BIT, TYPES
 
 
 class Reading(NamedTuple):
@@ -22,8 +22,9 @@ def _encodings(code_type: str, weights: bool) -> list[Encoding]:
     """Those that such codes can have, the coarsest first."""
     every = {each.scaling: each for scheme in SCHEMES.values() if (each := scheme[weights])}
     if code_type in FOUR_BIT:
-        return [each for each in every.values() if each.code_type == "e2m1"]
-    own = [each for each in every.values() if each.code_type != "e2m1"]
+        int4 = INT4_ENCODINGS.values() if weights and code_type == "u8" else ()
+        return [*(each for each in every.values() if each.code_type == "e2m1"), *int4]
+    own = [each for each in every.values() if each.code_storage != "u8"]
     return [each for each in own if not each.block_k] if code_type == "i8" else own
 
 
@@ -46,7 +47,9 @@ def readings(
         shape = encoding.shapes((*lines, k), halves)[1]
         spellings = _spellings(encoding, batch, shape[:-1], shape[-1:])
         expected.append(f"{TYPES[encoding.scale_storage].name} {list(spellings[0])} ({encoding.scaling})")
-        if scales.type not in (encoding.scale_type, encoding.scale_storage):
+        # Where 16 bits will not do, the library says so.
+        are_floats = scales.type in FLOATS and encoding.scale_type in FLOATS and name != "x_scale"
+        if not are_floats and scales.type not in (encoding.scale_type, encoding.scale_storage):
             continue
         if not encoding.block_rows and prod(scales.shape) == 1:
             found[encoding.scaling] = Reading(encoding, (), (), scales.shape)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from .. import _core
 from .._core import InputError
 from .layouts import Layout, Shape
+from .types import TYPES, is_int4
 
 # Tensors of these types are plain bytes in most array libraries.
-_STORAGE = {"e2m1": "u8", "e8m0": "u8"}
+_STORAGE = {"e2m1": "u8", "u4": "u8", "e8m0": "u8"}
 
 
 class Encoding(NamedTuple):
@@ -32,7 +33,7 @@ class Encoding(NamedTuple):
     def shapes(self, shape: Shape, halves: bool = False) -> tuple[Shape, Shape]:
         """Those of the codes and of the scales, for values of this shape. `halves` share no block."""
         rows, k = shape[:-1], shape[-1]
-        codes = (*rows, (k + 1) // 2 if self.code_type == "e2m1" else k)
+        codes = (*rows, (k + 1) // 2 if self.code_storage == "u8" else k)
         if self.block_rows == 0:
             return codes, (1,)
         if self.block_rows > 1:
@@ -51,6 +52,56 @@ SCHEMES = {
     for name, (tokens, weights) in _core.SCHEMES.items()
     if weights["scale_type"]
 }
+
+
+WHOLE_CHANNEL = -1
+INT4_ENCODINGS = {
+    size: Encoding(f"group{size}" if size > 0 else "rowwise", "u4", "bf16", 1, max(size, 0), False)
+    for size in (WHOLE_CHANNEL, 128, 64, 32)
+}
+"""By the group size, the coarsest first. Their scales may have any floating-point type."""
+
+
+def int4_encoding(group_size: int) -> Encoding:
+    if group_size not in INT4_ENCODINGS:
+        raise InputError(f"group_size is {group_size}, but must be 32, 64, 128, or -1 for a whole channel")
+    return INT4_ENCODINGS[group_size]
+
+
+def group_size_of(k: int, groups: int) -> int:
+    """That of INT4 weights with this many scales in a row. Sizes that give the same count mean the same."""
+    for size, encoding in INT4_ENCODINGS.items():
+        if encoding.shapes((1, k))[1] == (1, groups):
+            return size
+    raise InputError(f"{k} INT4 weights have {groups} scales, but their groups must be of 32, 64, 128 or all")
+
+
+def check_group_size(group_size: int, name: str, scales: Layout | None, codes: Layout) -> None:
+    """The scales' shape tells the group size, but other sizes than ours may give the same shape."""
+    if scales is None or not is_int4(codes.type, scales.type):
+        raise InputError(f"group_size belongs to INT4, whose weights are uint8 with a floating-point {name}")
+    expected = int4_encoding(group_size).shapes((*codes.shape[:-1], 2 * codes.shape[-1]))[1]
+    if prod(scales.shape) != prod(expected):
+        raise InputError(
+            f"{name} has shape {list(scales.shape)}, but must be {list(expected)} for groups of {group_size}"
+        )
+
+
+def check_zero_points(name: str, zeros: Layout, scales: Layout | None, codes: Layout) -> None:
+    if scales is None or not is_int4(codes.type, scales.type):
+        raise InputError(f"{name} belongs to INT4, whose weights are uint8 with floating-point scales")
+    if (zeros.type, zeros.shape) != ("u8", scales.shape):
+        raise InputError(
+            f"{name} is {TYPES[zeros.type].name} {list(zeros.shape)}, but must be uint8 "
+            f"{list(scales.shape)}, with one for each scale"
+        )
+
+
+def check_global_scales(name: str, layout: Layout, scales: Layout | None, count: int) -> None:
+    if layout.type != "f32" or prod(layout.shape) != count:
+        raise InputError(f"{name} must be one float32" + " for each expert" * (count != 1))
+    if scales is None or scales.type != "e4m3":
+        raise InputError(f"{name} belongs to NVFP4, whose {name.replace('global_', '')} is float8_e4m3fn")
 
 
 def encoding_of(scheme: str, weight: bool, is_static: bool = False) -> Encoding:

@@ -36,7 +36,13 @@ TYPES = {
     "u8": ElementType("uint8", 1, (1, 8, 1)),
 }
 FOUR_BIT = ("u8", "e2m1")
+FLOATS = ("f32", "f16", "bf16")
 _BY_NAME = {each.name: short for short, each in TYPES.items()} | {short: short for short in TYPES}
+
+
+def is_int4(codes: str, scales: str | None) -> bool:
+    """Bytes hold INT4 beside floating-point scales, and e2m1 beside those of one byte."""
+    return codes == "u8" and scales in FLOATS
 
 
 def type_of(dtype: DType) -> str:

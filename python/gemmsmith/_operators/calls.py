@@ -10,6 +10,7 @@ from .._launch.norm import NormOptions, result_layouts
 from .._launch.planning import AnyOptions
 from .._launch.products import multiply
 from .._launch.pytorch import DTYPES
+from .._launch.quantization import Int4Options
 from .._launch.types import Tensors, type_of
 from .._watching import is_transformed, needs_operator
 from . import definitions, groups, transforms
@@ -130,6 +131,7 @@ def product(tensors: Tensors, options: Options, alpha: float, beta: float) -> Te
             constant_weights=options.constant_weights,
             norm_eps=float(options.norm_eps),
             norm_offset=float(options.norm_offset),
+            group_size=options.group_size,
         )
     return _deliver(result, out)
 
@@ -152,6 +154,7 @@ def experts(tensors: Tensors, options: ExpertOptions) -> Tensor:
         gate_slope=float(options.gate_slope),
         gate_limit=None if options.gate_limit is None else float(options.gate_limit),
         up_offset=float(options.up_offset),
+        group_size=options.group_size,
     )
     return _deliver(result, out)
 
@@ -170,6 +173,7 @@ def grouped_linear(tensors: Tensors, options: GroupOptions, alpha: float) -> Ten
         fast_accum=options.fast_accum,
         constant_weights=options.constant_weights,
         quantize_x=options.quantize_x,
+        group_size=options.group_size,
     )
     return _deliver(result, out)
 
@@ -180,15 +184,16 @@ def quantize(
     weight: bool,
     global_scale: Tensor | None,
     static_scale: Tensor | None,
-    gated: bool | None = None,
-) -> tuple[Tensor, Tensor]:
+    gated: bool | None,
+    int4: Int4Options,
+) -> tuple[Tensor, ...]:
     given = None if static_scale is None else static_scale.detach()
-    data, scale, scalar = definitions.quantize(
-        tensor.detach(), scheme, weight, global_scale is not None, given, gated
+    data, scale, third = definitions.quantize(
+        tensor.detach(), scheme, weight, global_scale is not None, given, gated, *int4
     )
     if global_scale is not None:
-        _deliver(scalar.reshape(global_scale.shape), global_scale)
-    return data, scale
+        _deliver(third.reshape(global_scale.shape), global_scale)
+    return (data, scale, third) if int4.zero_points else (data, scale)
 
 
 def rms_norm(tensors: Tensors, options: NormOptions) -> Tensors:
@@ -199,7 +204,7 @@ def rms_norm(tensors: Tensors, options: NormOptions) -> Tensors:
         made["data"] = _normalized(made["sum"], gain, options.eps, options.offset)
         if options.quantize is not None:
             made["data"], made["scales"] = quantize(
-                made["data"], options.quantize, False, global_scale, static_scale
+                made["data"], options.quantize, False, global_scale, static_scale, None, Int4Options()
             )
         return made
     results = definitions.rms_norm(

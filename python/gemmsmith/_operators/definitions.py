@@ -10,11 +10,10 @@ from .._launch.norm import NormOptions, normalize_directly, result_layouts
 from .._launch.packing import Packing
 from .._launch.products import multiply
 from .._launch.pytorch import DTYPES, PyTorch
-from .._launch.quantization import quantize_directly, quantized_shapes
-from .._launch.schemes import encoding_of
+from .._launch.quantization import Int4Options, chosen_encoding, quantize_directly, quantized_shapes
 from .._launch.types import DType, result_type, type_of
-from .._packing import Packed, unpack
-from .dequantize import dequantize
+from .._packing import Packed, unpack_all
+from .dequantize import dequantize, dequantize_matrix, parts_of
 
 
 def given(**tensors: Tensor | None) -> dict[str, Tensor]:
@@ -74,6 +73,8 @@ def linear(
     residual: Tensor | None = None,
     norm_eps: float = 1e-6,
     norm_offset: float = 0.0,
+    w_zero: Tensor | None = None,
+    group_size: int | None = None,
 ) -> Tensor:
     _refuse_tangents()
     options = Options(
@@ -87,6 +88,7 @@ def linear(
         quantize_x=quantize_x,
         norm_eps=norm_eps,
         norm_offset=norm_offset,
+        group_size=group_size,
     )
     tensors = given(
         x=x,
@@ -96,6 +98,7 @@ def linear(
         w_scale=w_scale,
         x_global_scale=x_global_scale,
         w_global_scale=w_global_scale,
+        w_zero=w_zero,
         norm=norm,
         residual=residual,
     )
@@ -110,13 +113,32 @@ def quantize(
     with_global_scale: bool,
     static_scale: Tensor | None = None,
     gated: bool | None = None,
+    group_size: int | None = None,
+    zero_points: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The third result is empty unless `with_global_scale`."""
-    scalar = tensor.new_empty(int(with_global_scale), dtype=torch.float32)
+    """The third result has the global scales or the zero points, and is empty unless one is asked for."""
+    scalar = _new_global_scales(tensor, weight, with_global_scale)
     of_tensor = scalar if with_global_scale else static_scale
-    codes, scales = quantize_directly(tensor, scheme, weight, of_tensor, static_scale is not None, gated)
+    codes, scales, *zeros = quantize_directly(
+        tensor,
+        scheme,
+        weight,
+        of_tensor,
+        static_scale is not None,
+        gated,
+        Int4Options(group_size, zero_points),
+    )
     # A result may not be an input.
-    return codes, scales.reshape(1).clone() if scales is static_scale else scales, scalar
+    return (
+        codes,
+        scales.reshape(1).clone() if scales is static_scale else scales,
+        zeros[0] if zeros else scalar,
+    )
+
+
+def _new_global_scales(tensor: Tensor, weight: bool, wanted: bool) -> Tensor:
+    count = tensor.shape[0] if weight and tensor.dim() == 3 else 1
+    return tensor.new_empty(count if wanted else 0, dtype=torch.float32)
 
 
 @torch.library.custom_op("gemmsmith::rms_norm", mutates_args=())
@@ -152,16 +174,19 @@ def real_values(
     packing: str | None,
     dtype: torch.dtype,
     gated: bool = False,
+    zero: Tensor | None = None,
 ) -> Tensor:
     """The numbers that a packed or quantised input stands for."""
     if packing is not None:
-        data, _ = unpack(Packed(data, None, packing))
+        data, _, own_global_scale, own_zero = unpack_all(Packed(data, None, packing))
+        global_scale = global_scale if own_global_scale is None else own_global_scale
+        zero = zero if own_zero is None else own_zero
     if data.dim() == 3 and scale is not None and scale.dim() > 1 and len(scale) == len(data) > 0:
         # Decoding all experts at once would take several times the memory of their values.
-        parts = zip(data.split(1), scale.split(1), strict=True)  # type: ignore[no-untyped-call]
-        return torch.cat([dequantize(*part, global_scale, gated=gated).to(dtype) for part in parts])
+        parts = parts_of(data, scale, global_scale, zero)
+        return torch.stack([dequantize_matrix(*part, gated=gated).to(dtype) for part in parts])
     if data.itemsize == 1:
-        data = dequantize(data, scale, global_scale)
+        data = dequantize(data, scale, global_scale, zero=zero)
     return data.to(dtype).contiguous()
 
 
@@ -231,15 +256,18 @@ def _(
     with_global_scale: bool,
     static_scale: Tensor | None = None,
     gated: bool | None = None,
+    group_size: int | None = None,
+    zero_points: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    data_shape, scale_shape = quantized_shapes(
-        tuple(tensor.shape), scheme, weight, static_scale is not None, gated
-    )
-    encoding = encoding_of(scheme, weight)
+    int4 = Int4Options(group_size, zero_points)
+    encoding = chosen_encoding(scheme, weight, static_scale is not None, type_of(tensor.dtype), int4)
+    data_shape, scale_shape = quantized_shapes(tuple(tensor.shape), scheme, encoding, weight, gated)
     return (
         tensor.new_empty(data_shape, dtype=DTYPES[encoding.code_storage]),
         tensor.new_empty(scale_shape, dtype=DTYPES[encoding.scale_storage]),
-        tensor.new_empty(int(with_global_scale), dtype=torch.float32),
+        tensor.new_empty(scale_shape, dtype=torch.uint8)
+        if zero_points
+        else _new_global_scales(tensor, weight, with_global_scale),
     )
 
 
@@ -275,8 +303,9 @@ def _(
     packing: str | None,
     dtype: torch.dtype,
     gated: bool = False,
+    zero: Tensor | None = None,
 ) -> Tensor:
-    check_devices(data, scale, global_scale)
+    check_devices(data, scale, global_scale, zero)
     shape, type = list(data.shape), type_of(data.dtype)
     if packing is not None:
         plain = Packing.parse(packing)

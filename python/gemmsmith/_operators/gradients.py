@@ -89,14 +89,16 @@ def _linear_backward(ctx: Any, gradient: Tensor) -> Gradients:
     x, weight, bias, x_scale, w_scale, x_global_scale, w_global_scale = ctx.saved_tensors
     packing, _, activation, _, alpha = ctx.settings[:5]
     _refuse_quantized(ctx, ctx.saved_tensors, 3)
-    if any(isinstance(setting, Tensor) for setting in ctx.settings):
+    *others, w_zero, _ = ctx.settings
+    if any(isinstance(setting, Tensor) for setting in others):
         raise NotImplementedError(
             "torch.ops.gemmsmith.linear has no gradient through a norm or a residual; gemmsmith.linear has"
         )
     if x.itemsize == 1:
         x = real_values(x.detach(), x_scale, x_global_scale, None, torch.float32)
     if weight.itemsize == 1:
-        weight = real_values(weight.detach(), w_scale, w_global_scale, packing, x.dtype)[:, : x.shape[-1]]
+        weight = real_values(weight.detach(), w_scale, w_global_scale, packing, x.dtype, False, w_zero)
+        weight = weight[:, : x.shape[-1]]
     if activation is not None:
         gradient = through_activation(
             activation, linear(x, weight, bias, out_dtype=_sum_type(x), alpha=alpha), gradient
@@ -110,7 +112,7 @@ def _linear_backward(ctx: Any, gradient: Tensor) -> Gradients:
             rows.to(x.dtype).mT, x.unsqueeze(0).flatten(0, -2), alpha=alpha, out_dtype=weight.dtype
         )
     of_bias = rows.sum(0).reshape(bias.shape) if _wants(ctx, 2) else None
-    return of_x, of_weight, of_bias, *[None] * 17
+    return of_x, of_weight, of_bias, *[None] * 19
 
 
 def _swiglu_backward(ctx: Any, gradient: Tensor) -> Tensor:

@@ -47,6 +47,11 @@ def experts(
     gate_slope: float = 1.0,
     gate_limit: float | None = None,
     up_offset: float = 0.0,
+    w1_zero: Tensor | None = None,
+    w2_zero: Tensor | None = None,
+    w1_global_scale: Tensor | None = None,
+    w2_global_scale: Tensor | None = None,
+    group_size: int | None = None,
 ) -> Tensor:
     refuse_transforms(torch.autograd.forward_ad._current_level >= 0)
     tensors = given(
@@ -62,6 +67,10 @@ def experts(
         w1_bias=w1_bias,
         w2_bias=w2_bias,
         expert_map=expert_map,
+        w1_zero=w1_zero,
+        w2_zero=w2_zero,
+        w1_global_scale=w1_global_scale,
+        w2_global_scale=w2_global_scale,
     )
     options = ExpertOptions(
         activation,
@@ -77,6 +86,7 @@ def experts(
         gate_slope,
         gate_limit,
         up_offset,
+        group_size,
     )
     return multiply(tensors, options, 1.0, 0.0)
 
@@ -100,6 +110,9 @@ def grouped_linear(
     fast_accum: bool = False,
     constant_weights: bool = False,
     quantize_x: str | None = None,
+    w_zero: Tensor | None = None,
+    w_global_scale: Tensor | None = None,
+    group_size: int | None = None,
 ) -> Tensor:
     """`other_rows` has the result's shape, and gives it the rows that are in no group."""
     refuse_transforms(torch.autograd.forward_ad._current_level >= 0)
@@ -112,10 +125,12 @@ def grouped_linear(
         bias=bias,
         x_scale=x_scale,
         w_scale=w_scale,
+        w_zero=w_zero,
+        w_global_scale=w_global_scale,
         out=None if other_rows is None else other_rows.clone(memory_format=torch.contiguous_format),
     )
     options = GroupOptions(
-        activation, out_dtype, batch_invariant, fast_accum, constant_weights, quantize_x, packing
+        activation, out_dtype, batch_invariant, fast_accum, constant_weights, quantize_x, packing, group_size
     )
     return multiply(tensors, options, alpha, 0.0)
 

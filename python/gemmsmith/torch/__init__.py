@@ -1,4 +1,4 @@
-"""gemmsmith in PyTorch: modules, `optimize`, and the operators `torch.ops.gemmsmith.*`.
+"""gemmsmith in PyTorch: modules, `optimize`, `from_pretrained`, and the operators `torch.ops.gemmsmith.*`.
 
 The functions are those of the package itself. They call the operators whenever PyTorch has to see a call.
 """
@@ -9,6 +9,7 @@ from .._operators.dequantize import dequantize
 from .._packing import Packed, pack, unpack
 from ._linear import Linear
 from ._optimize import optimize
+from ._pretrained import from_pretrained
 from ._report import Report
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Report",
     "dequantize",
     "experts",
+    "from_pretrained",
     "grouped_linear",
     "linear",
     "matmul",

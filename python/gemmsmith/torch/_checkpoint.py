@@ -7,45 +7,18 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import Module
 
 from .._core import Unsupported
-from .._operators.dequantize import dequantize
 from ._classes import Mixin
 from ._saved_experts import with_experts_apart, with_plain_experts
-from ._stack import BLOCK
+from ._saved_layers import FOUR_BIT_SCHEMES, Form, saved
+from ._state import encoded_in, entry_names
 from ._weights import PackedWeight, packed_weight
-
-_MX_BLOCK = 32
-_Arguments = dict[str, object]
-_FP4: _Arguments = {"num_bits": 4, "type": "float"}
-_FP8: _Arguments = {"num_bits": 8, "type": "float"}
-_INT8: _Arguments = {"num_bits": 8, "type": "int"}
-_BLOCKS: _Arguments = {"strategy": "block", "block_structure": [BLOCK, BLOCK]}
-_GROUPS: _Arguments = {"strategy": "group", "group_size": _MX_BLOCK}
-
-
-class _Form(NamedTuple):
-    """How the format describes a scheme."""
-
-    format: str
-    weights: _Arguments
-    tokens: _Arguments | None
-
-
-_FORMS = {
-    "fp8_rowwise": _Form("float-quantized", _FP8 | {"strategy": "channel"}, _FP8 | {"strategy": "token"}),
-    "fp8_tensor": _Form("float-quantized", _FP8 | {"strategy": "tensor"}, _FP8 | {"strategy": "tensor"}),
-    "fp8_block": _Form("float-quantized", _FP8 | _BLOCKS, _FP8 | {"strategy": "group", "group_size": BLOCK}),
-    "fp8_block_weight": _Form("float-quantized", _FP8 | _BLOCKS, None),
-    "int8": _Form("int-quantized", _INT8 | {"strategy": "channel"}, _INT8 | {"strategy": "token"}),
-    "mxfp4_weight": _Form("mxfp4-pack-quantized", _FP4 | _GROUPS | {"scale_dtype": "torch.uint8"}, None),
-    "fp8_group_weight": _Form("float-quantized", _FP8 | _GROUPS, None),
-}
 
 
 def is_pretrained(module: Module) -> bool:
@@ -91,37 +64,34 @@ def _quantized_weights(model: Module) -> dict[str, PackedWeight]:
 
 def _in_format(
     model: Module, weights: dict[str, PackedWeight], given: dict[str, Tensor]
-) -> tuple[dict[str, Tensor], dict[Module, str]]:
+) -> tuple[dict[str, Tensor], dict[Module, Form]]:
     """The state in the format, and the form of each layer that it holds as codes."""
-    four_bit = [name for name, weight in weights.items() if weight.scheme == "mxfp4_weight"]
+    four_bit = [name for name, weight in weights.items() if weight.scheme in FOUR_BIT_SCHEMES]
     takes_four_bits = not four_bit or _loads_without_weights(model, four_bit)
-    state, forms, widened = {}, {}, []
-    for key, tensor in given.items():
-        name, _, entry = key.rpartition(".")
-        if name not in weights or name + ".weight_scale" not in given:
-            state[key] = tensor.decoded() if type(tensor) is PackedWeight else tensor
-        elif entry == "weight":
-            weight = weights[name]
-            form = _form_of(weight, takes_four_bits)
-            entries = _entries(tensor.reshape(len(weight), -1), given[key + "_scale"], weight, form)
-            state |= {f"{name}.{entry}": each for entry, each in entries.items()}
-            if form is not None:
-                forms[model.get_submodule(name)] = form
-            if name in four_bit and form != weight.scheme:
-                widened.append(name)
-        elif entry != "weight_scale":
-            state[key] = tensor
+    state = {key: each.decoded() if type(each) is PackedWeight else each for key, each in given.items()}
+    forms, widened = {}, []
+    for name, weight in weights.items():
+        if f"{name}.weight_scale" not in given:
+            continue
+        for key in entry_names(f"{name}.weight"):
+            state.pop(key, None)
+        form, entries = saved(encoded_in(given, f"{name}.weight"), weight, takes_four_bits)
+        state |= {f"{name}.{entry}": each for entry, each in entries.items()}
+        if form is not None:
+            forms[model.get_submodule(name)] = form
+        if name in four_bit and (form is None or form.weights.num_bits != 4):
+            widened.append(name)
     if widened:
         warnings.warn(
             f"{len(widened)} layers, such as {widened[0]}, are saved with the same values in a wider type, "
-            "since transformers could not load them as MXFP4",
+            "since transformers could not load them in 4 bits",
             stacklevel=3,
         )
     return state, forms
 
 
 def _loads_without_weights(model: Any, layers: list[str]) -> bool:  # noqa: ANN401
-    """MXFP4 layers have no `weight` while they are loaded, on which some families' initialisation fails."""
+    """4-bit layers have no `weight` while they are loaded, on which some families' initialisation fails."""
     try:
         with torch.device("meta"):
             skeleton = model.plain_class(copy.deepcopy(model.config))
@@ -133,29 +103,8 @@ def _loads_without_weights(model: Any, layers: list[str]) -> bool:  # noqa: ANN4
     return True
 
 
-def _form_of(weight: PackedWeight, takes_four_bits: bool) -> str | None:
-    """None stands for plain values. The format has no short last group, and decodes 4 bits only to bf16."""
-    if weight.scheme == "fp8_block" and weight.shape[1] % BLOCK:
-        return "fp8_block_weight"
-    if weight.scheme != "mxfp4_weight":
-        return weight.scheme
-    if weight.shape[1] % _MX_BLOCK:
-        return None
-    return "mxfp4_weight" if takes_four_bits and weight.dtype == torch.bfloat16 else "fp8_group_weight"
-
-
-def _entries(codes: Tensor, scale: Tensor, weight: PackedWeight, form: str | None) -> dict[str, Tensor]:
-    if form is None:
-        return {"weight": dequantize(codes, scale)[:, : weight.shape[1]].to(weight.dtype).contiguous()}
-    if form == "fp8_group_weight":
-        # FP8 holds every 4-bit number exactly.
-        codes = dequantize(codes, None).to(torch.float8_e4m3fn)
-        scale = scale.view(torch.float8_e8m0fnu).float()
-    return {"weight_packed" if form == "mxfp4_weight" else "weight": codes, "weight_scale": scale}
-
-
 @contextmanager
-def _described(model: Module, forms: dict[Module, str]) -> Iterator[None]:
+def _described(model: Module, forms: dict[Module, Form]) -> Iterator[None]:
     """Only while saving, since other models may share the configs, and a layer may change later.
 
     A part with a config of its own, such as a vision tower, can be loaded alone. So that is described too.
@@ -172,13 +121,13 @@ def _described(model: Module, forms: dict[Module, str]) -> Iterator[None]:
             vars(config).pop("quantization_config", None)
 
 
-def _quantization_config(model: Any, forms: dict[Module, str]) -> dict[str, object]:  # noqa: ANN401
-    layers: dict[str | None, list[str]] = defaultdict(list)
+def _quantization_config(model: Any, forms: dict[Module, Form]) -> dict[str, object]:  # noqa: ANN401
+    layers: dict[Form | None, list[str]] = defaultdict(list)
     for name, module in model.named_modules():
         if isinstance(module, torch.nn.Linear):
             layers[forms.get(module)].append(name)
     patterns = _patterns(layers, model.base_model_prefix)
-    groups = [_group(_FORMS[form], targets) for form, targets in patterns.items() if form is not None]
+    groups = [form.group(targets) for form, targets in patterns.items() if form is not None]
     formats = {group["format"] for group in groups}
     return {
         "quant_method": "compressed-tensors",
@@ -189,16 +138,7 @@ def _quantization_config(model: Any, forms: dict[Module, str]) -> dict[str, obje
     }
 
 
-def _group(form: _Form, targets: list[str]) -> dict[str, object]:
-    return {
-        "targets": targets,
-        "format": form.format,
-        "weights": form.weights | {"symmetric": True, "dynamic": False},
-        "input_activations": form.tokens and form.tokens | {"symmetric": True, "dynamic": True},
-    }
-
-
-def _patterns(layers: dict[str | None, list[str]], prefix: str) -> dict[str | None, list[str]]:
+def _patterns(layers: dict[Form | None, list[str]], prefix: str) -> dict[Form | None, list[str]]:
     """Expressions that match just each form's layers.
 
     The base model's prefix is optional, since the checkpoint may be loaded with another head, or none.

@@ -22,6 +22,8 @@ class Holder(torch.nn.Module):
     """Whether it leaves unquantised products to PyTorch on devices where that is likely to be faster."""
     defers: str | None = None
     """Why it does so where it is now."""
+    remark: str | None = None
+    """How it departs from the checkpoint that its codes came from."""
 
     @property
     def weight_names(self) -> tuple[str, ...]:
@@ -43,6 +45,7 @@ class Holder(torch.nn.Module):
     def _unpack_weights(self) -> None:
         for name, weight in self.packed_weights().items():
             self._set_weight(Parameter(weight.decoded(), requires_grad=False), name)
+        self.remark = None
         self.choose_kernels()
 
     @contextmanager

@@ -11,7 +11,8 @@ from .._functions import linear
 from .._launch.packing import Packing
 from .._operators.activations import activate
 from .._watching import needs_operator
-from ._stack import Encoded, Norm, Rows, Stack, keeps_scales_apart, multiply
+from ._encoding import concatenated
+from ._stack import Norm, Rows, Stack, multiply
 from ._weights import PackedWeight
 
 
@@ -38,12 +39,11 @@ def join(parts: Sequence[Tensor]) -> None:
 
 def _join_packed(parts: Sequence[PackedWeight]) -> None:
     scheme, heights = parts[0].scheme, [len(part) for part in parts]
-    if any(part.scheme != scheme for part in parts) or not keeps_scales_apart(scheme, heights):
+    if any(part.scheme != scheme for part in parts) or common_stack(parts) is not None:
         return
-    if common_stack(parts) is not None:
+    whole = concatenated([part.rows.read() for part in parts])
+    if whole is None:
         return
-    codes, scales = zip(*(part.rows.read() for part in parts), strict=True)
-    whole = Encoded(torch.cat(codes), None if scheme is None else torch.cat(scales))
     stack, start = Stack.of(whole, scheme, parts[0].shape[1]), 0
     for part, height in zip(parts, heights, strict=True):
         part.bind(Rows(stack, start, start + height, part.rows.layer))

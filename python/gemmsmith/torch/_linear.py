@@ -10,8 +10,8 @@ from torch.nn import Parameter
 from .._core import InputError
 from .._functions import linear
 from .._operators.activations import activate
+from ._encoding import scheme_of
 from ._holder import DTYPES, Holder
-from ._stack import scheme_of
 from ._weights import PackedWeight, packed_weight
 
 
@@ -35,7 +35,8 @@ class Linear(Holder, torch.nn.Linear):
     """`torch.nn.Linear` on gemmsmith's kernels, with a fused activation.
 
     `quantization` packs it at once: "fp8" (rowwise), "fp8_tensor", "fp8_block" and "int8" also quantise the
-    tokens at each call, and "mxfp4" only the weights.
+    tokens at each call, and "int4", "int4_g64", "int4_g32", "nvfp4", "mxfp4", "fp8_weight" and
+    "int8_weight" only the weights.
     """
 
     activation: str | None = None
@@ -67,8 +68,8 @@ class Linear(Holder, torch.nn.Linear):
         copy = Linear(layer.in_features, layer.out_features, False, "meta", activation=activation)
         if layer.bias is not None:
             copy.bias = Parameter(layer.bias.detach().clone(), requires_grad=False)
-        scheme = scheme_of(quantization) or (layer.scheme if isinstance(layer, Linear) else None)
-        copy._set_weight(PackedWeight.of(layer.weight, scheme, copy._label()))
+        quantization = quantization or (layer.scheme if isinstance(layer, Linear) else None)
+        copy._set_weight(PackedWeight.of(layer.weight, quantization, copy._label()))
         return copy
 
     def pack(self, quantization: str | None = None, *, name: str | None = None) -> "Linear":
@@ -82,7 +83,7 @@ class Linear(Holder, torch.nn.Linear):
         if self.scheme not in (None, scheme):
             raise InputError(f"the layer is packed already, with quantization={self.scheme!r}")
         if packed_weight(self) is None or self.scheme != scheme:
-            self._set_weight(PackedWeight.of(self.weight, scheme, name or self._label()))
+            self._set_weight(PackedWeight.of(self.weight, quantization, name or self._label()))
         return self.requires_grad_(False)
 
     def unpack(self) -> "Linear":

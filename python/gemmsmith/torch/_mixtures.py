@@ -32,7 +32,7 @@ class Experts(Holder, Mixin):
                 with torch.inference_mode(weight.is_inference()):
                     weight.data = weight.data.mT.contiguous().mT
 
-    def pack(self, scheme: str, *, name: str) -> None:
+    def pack(self, quantization: str, *, name: str) -> None:
         """Quantises and freezes the experts, and lets go of their plain weights."""
         gating = gating_in(self)
         for key, gated in zip(
@@ -40,7 +40,9 @@ class Experts(Holder, Mixin):
         ):
             label = f"{name}.{key}" if name else key
             self._set_weight(
-                PackedWeight.of_experts(self.get_parameter(key), scheme, label, gated, is_transposed(self)),
+                PackedWeight.of_experts(
+                    self.get_parameter(key), quantization, label, gated, is_transposed(self)
+                ),
                 key,
             )
         self.requires_grad_(False)

@@ -13,6 +13,7 @@ from torch.nn import Module, Parameter
 from ._checkpoint import Saving, is_pretrained
 from ._classes import mix_in
 from ._decoder import DecoderLayer
+from ._encoding import scheme_of
 from ._families import experts_form, fused_form, router_form
 from ._fusion import Joining
 from ._holder import DTYPES, Holder
@@ -20,7 +21,7 @@ from ._linear import Linear
 from ._mixtures import Experts, RoutedExperts
 from ._report import Entry, Report
 from ._routed import KERNEL_DTYPES, gating_in, has_plain_activation, weight_names_of
-from ._stack import scheme_of
+from ._takeover import take_over
 from ._weights import PackedWeight, packed_weight
 
 Model = TypeVar("Model", bound=Module)
@@ -39,23 +40,27 @@ def optimize(
 
     In Llama, Mistral and Qwen models it also fuses q, k and v; gate, up and SiLU; and, with `fuse_norms`,
     the norms and residuals around them. `quantization` is that of `Linear`, and spares the output head.
+    Codes that transformers has loaded from a compressed-tensors or FP8 checkpoint are taken over.
     Modules whose names match a pattern of `skip` are left as they are, with all that is inside them.
     `force_kernels` runs unquantised products on our kernels even where PyTorch's are likely to be faster.
 
     What was converted, what was left and why is printed unless `quiet`, and kept as `model.gemmsmith_report`.
     """
-    scheme = scheme_of(quantization)
-    survey = _Survey(model, [skip] if isinstance(skip, str) else list(skip))
-    reasons: dict[Module, str | None] = {}
+    scheme_of(quantization)
+    patterns = [skip] if isinstance(skip, str) else list(skip)
+    reasons: dict[Module, str | None] = {**take_over(model, _skipped(model, patterns)[0])}
+    survey = _Survey(model, patterns)
     for name, module in model.named_modules():
+        if module in reasons:
+            continue
         if isinstance(module, torch.nn.Linear):
             reasons[module] = survey.reason_to_leave(module)
             if reasons[module] is None:
-                reasons[module] = _convert(module, name, scheme, force_kernels, survey)
+                reasons[module] = _convert(module, name, quantization, force_kernels, survey)
         elif form := experts_form(module):
             reasons[module] = survey.reason_to_leave_experts(module, form)
             if reasons[module] is None:
-                reasons[module] = _convert_experts(module, form, name, scheme, force_kernels, survey)
+                reasons[module] = _convert_experts(module, form, name, quantization, force_kernels, survey)
     for module in model.modules():
         if (of_router := router_form(module)) and isinstance(module.experts, Experts):
             mix_in(module, of_router)
@@ -78,9 +83,7 @@ class _Survey:
 
     def __init__(self, model: Module, patterns: list[str]) -> None:
         named = list(model.named_modules(remove_duplicate=False))
-        matches = {pattern: _matching(named, pattern) for pattern in patterns}
-        self.unmatched = tuple(pattern for pattern in patterns if not matches[pattern])
-        self.skipped = _within(module for modules in matches.values() for module in modules)
+        self.skipped, self.unmatched = _skipped(model, patterns)
         # peft's layers list the children that hold their adapters.
         self.adapters = _within(
             module._modules.get(name)
@@ -145,6 +148,14 @@ def _reason_in_weights(module: Module, weight: Tensor | None, dtypes: tuple[torc
     return None if weight.device.type in ("cpu", "cuda") else f"their weights are on {weight.device.type}"
 
 
+def _skipped(model: Module, patterns: list[str]) -> tuple[set[Module], tuple[str, ...]]:
+    """The modules that the patterns stand for, and the patterns that match nothing."""
+    named = list(model.named_modules(remove_duplicate=False))
+    matches = {pattern: _matching(named, pattern) for pattern in patterns}
+    skipped = _within(module for modules in matches.values() for module in modules)
+    return skipped, tuple(pattern for pattern in patterns if not matches[pattern])
+
+
 def _matching(named: list[tuple[str, Module]], pattern: str) -> list[Module]:
     """A pattern that matches no whole name may match the end of one."""
     whole = [module for name, module in named if fnmatchcase(name, pattern)]
@@ -166,35 +177,43 @@ def _memory_of(parameter: Tensor) -> Hashable:
 
 
 def _convert_experts(
-    module: Module, form: type[Experts], name: str, scheme: str | None, force_kernels: bool, survey: _Survey
+    module: Module,
+    form: type[Experts],
+    name: str,
+    quantization: str | None,
+    force_kernels: bool,
+    survey: _Survey,
 ) -> str | None:
     mix_in(module, form)
     assert isinstance(module, Experts)
-    reason = _set_up(module, name, scheme, force_kernels, survey)
+    reason = _set_up(module, name, quantization, force_kernels, survey)
     if module not in survey.tied and not module.defers:
         module.store_along_k()
     return reason
 
 
-def _convert(layer: Any, name: str, scheme: str | None, force_kernels: bool, survey: _Survey) -> str | None:  # noqa: ANN401
+def _convert(
+    layer: Module, name: str, quantization: str | None, force_kernels: bool, survey: _Survey
+) -> str | None:
     # In place, so that the layer's hooks stay, and every reference to it sees the change.
     layer.__class__ = Linear
-    return _set_up(layer, name, scheme, force_kernels, survey)
+    assert isinstance(layer, Linear)
+    return _set_up(layer, name, quantization, force_kernels, survey)
 
 
 def _set_up(
-    layer: Linear | Experts, name: str, scheme: str | None, force_kernels: bool, survey: _Survey
+    layer: Linear | Experts, name: str, quantization: str | None, force_kernels: bool, survey: _Survey
 ) -> str | None:
     """Returns why the layer is not what was asked for, if it is not."""
     layer.may_defer = not force_kernels
     layer.choose_kernels()
-    if scheme is None or scheme == layer.scheme:
-        return None
+    if scheme_of(quantization) in (None, layer.scheme):
+        return layer.remark
     if layer.scheme is not None:
         return "quantised already"
     reason = survey.reason_not_to_quantize(layer)
-    if reason is None:
-        layer.pack(scheme, name=name)
+    if reason is None and quantization is not None:
+        layer.pack(quantization, name=name)
     return reason
 
 

@@ -4,11 +4,17 @@ import torch
 from torch import Tensor
 
 from .._operators.dequantize import dequantize
-from ._stack import Encoded, encode
+from ._encoding import Encoded, encode
 
 # The fraction bits of each type of code, and the gap between its smallest numbers.
 _GRIDS = {torch.float8_e4m3fn: (3, 2.0**-9), torch.int8: (7, 1.0), torch.uint8: (1, 0.5)}
 _TWO_E2M1_ONES = 0x22
+
+
+def can_requantize(scheme: str, present: Encoded) -> bool:
+    """New scales would move every weight of the others by up to half a step, which is no small change."""
+    is_in_blocks = scheme == "fp8_weight" and present.rows_per_scale() != 1
+    return not is_in_blocks and scheme not in ("int4_weight", "nvfp4_weight")
 
 
 def requantize(old: Tensor, new: Tensor, scheme: str, *, gated: bool, replaces: bool) -> Encoded:
@@ -20,7 +26,7 @@ def requantize(old: Tensor, new: Tensor, scheme: str, *, gated: bool, replaces: 
     nearest = encode(new, scheme, gated)
     change, width = new - old, new.shape[-1]
     size = change.square().sum()
-    kept = ((dequantize(*nearest, gated=gated)[..., :width] - old) * change).sum() / size
+    kept = ((dequantize(nearest.codes, nearest.scale, gated=gated)[..., :width] - old) * change).sum() / size
     if not kept < 0.9:
         return nearest
     steps = _steps(nearest, new, gated)
@@ -36,7 +42,7 @@ def requantize(old: Tensor, new: Tensor, scheme: str, *, gated: bool, replaces: 
 
 def _steps(encoded: Encoded, values: Tensor, gated: bool) -> Tensor:
     """The gap between the two codes around each value."""
-    codes, scale = encoded
+    codes, scale, *_ = encoded
     ones = torch.full(codes.shape, _TWO_E2M1_ONES if codes.dtype == torch.uint8 else 1, device=codes.device)
     scales = dequantize(ones.to(codes.dtype), scale, gated=gated)[..., : values.shape[-1]]
     bits, least = _GRIDS[codes.dtype]

@@ -8,6 +8,7 @@ from torch.nn import Module
 from .._operators.definitions import real_values
 from ._mixtures import Experts
 from ._routed import is_transposed
+from ._state import encoded_in, entry_names
 from ._weights import PackedWeight
 
 State = dict[str, Tensor]
@@ -20,8 +21,11 @@ def with_plain_experts(model: Module, given: State) -> State:
         for own, weight in module.packed_weights().items() if isinstance(module, Experts) else ():
             key = f"{name}.{own}"
             if key + "_scale" in state:
-                codes, scale, stack = state[key][0], state.pop(key + "_scale"), weight.rows.stack
-                values = real_values(codes, scale, None, None, weight.dtype, stack.gated)[..., : stack.width]
+                encoded, stack = encoded_in(state, key), weight.rows.stack
+                values = real_values(*encoded[:3], None, weight.dtype, stack.gated, encoded.zero)
+                values = values[..., : stack.width]
+                for entry in entry_names(key):
+                    state.pop(entry, None)
                 state[key] = (values.mT if is_transposed(module) else values).cpu().contiguous()
                 decoded.append(key)
             elif type(tensor := state.get(key)) is PackedWeight:

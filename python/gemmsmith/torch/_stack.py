@@ -9,49 +9,12 @@ from torch import Tensor
 from torch.nn import Parameter
 
 from .._core import InputError
-from .._functions import linear, quantize, rms_norm
+from .._functions import linear, rms_norm
 from .._launch.schemes import SCHEMES
 from .._operators.activations import activate
 from .._operators.definitions import real_values
-from .._packing import Packed, pack, unpack
-
-# A layer keeps no global scale.
-_SCHEMES = {name: name for name, scheme in SCHEMES.items() if not scheme.weights.has_global_scale} | {
-    "fp8": "fp8_rowwise",
-    "mxfp4": "mxfp4_weight",
-}
-BLOCK = SCHEMES["fp8_block"].weights.block_rows
-
-
-def scheme_of(quantization: str | None) -> str | None:
-    if quantization is not None and quantization not in _SCHEMES:
-        raise InputError(
-            f"quantization is {quantization!r}, but must be None or one of {', '.join(_SCHEMES)}"
-        )
-    return _SCHEMES.get(quantization or "")
-
-
-def keeps_scales_apart(scheme: str | None, heights: Sequence[int]) -> bool:
-    """Whether layers of these heights can be stacked without sharing a scale."""
-    block = 1 if scheme is None else SCHEMES[scheme].weights.block_rows
-    return block != 0 and all(n % block == 0 for n in heights)
-
-
-class Encoded(NamedTuple):
-    """Weights in rows, as `quantize` gives them. Without a scheme, the codes are the values."""
-
-    codes: Tensor
-    scale: Tensor | None
-
-
-def encode(values: Tensor, scheme: str | None, gated: bool = False) -> Encoded:
-    values = values.detach()
-    if scheme is None:
-        return Encoded(values, None)
-    # Fresh tensors from inference mode could never be trained through.
-    with torch.inference_mode(False):
-        source = values.float() if values.dtype == torch.float64 else values
-        return Encoded(*quantize(source, scheme, weight=True, gated=gated))
+from .._packing import Packed, pack, unpack_all
+from ._encoding import Encoded, concatenated
 
 
 class Norm(NamedTuple):
@@ -117,46 +80,55 @@ class Stack:
     scale: Tensor | None
     scheme: str | None
     layout: str | None
-    """That of `Packed`. Codes of eight bits gain nothing from packing, and stay in rows."""
+    """That of `Packed`. Beside quantised tokens, codes gain nothing from packing, and stay in rows."""
     height: int
     width: int
     batch: tuple[int, ...] = ()
     """The number of experts, if it holds any."""
     gated: bool = False
     """Whether each expert's rows are the gate's and then the up projection's."""
+    order: Tensor | None = None
+    """That of `Encoded`."""
 
     @staticmethod
     def of(encoded: Encoded, scheme: str | None, width: int, gated: bool = False) -> "Stack":
         """Takes the tensors over."""
-        data, scale = encoded
+        data, scale, global_scale, zero, order = encoded
         layout = None
         with torch.inference_mode(False):
             if (scheme is None or SCHEMES[scheme].tokens is None) and data.device.type in ("cpu", "cuda"):
-                data, scale, layout = pack(data, scale, gated=gated)
-            data, scale = _constant(data), None if scale is None else _constant(scale)
+                data, scale, layout = _packed(encoded, gated)
+            elif global_scale is not None or zero is not None:
+                raise InputError(f"{scheme} with zero points or a global scale cannot be on {data.device}")
+            data, scale, _, _, order = Encoded(data, scale, order=order).map(_constant)
         _wait_for(data)
         *batch, height, _ = encoded.codes.shape
-        return Stack(data, scale, scheme, layout, height, width, tuple(batch), gated)
+        return Stack(data, scale, scheme, layout, height, width, tuple(batch), gated, order)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The copy may land on another kind of device, which has another layout."""
-        codes, scale = self.unpacked()
         # pickle cannot load a tensor of FP8.
-        data = codes.detach().view(torch.uint8) if self.scheme else codes.detach()
+        whole = self.unpacked()
+        codes, scale, *rest = whole.map(
+            lambda each: each.detach().view(torch.uint8) if each.itemsize == 1 else each.detach()
+        )
+        scale_dtype = None if whole.scale is None else whole.scale.dtype
         return _restore, (
-            data,
-            codes.dtype,
-            None if scale is None else scale.detach(),
+            codes,
+            whole.codes.dtype,
+            scale,
             self.scheme,
             self.width,
             self.gated,
+            scale_dtype,
+            *rest,
         )
 
     def unpacked(self) -> Encoded:
         """A copy only if the stack is packed."""
         if self.layout is None:
             return Encoded(self.data, self.scale)
-        return Encoded(*unpack(Packed(self.data, self.scale, self.layout)))
+        return Encoded(*unpack_all(Packed(self.data, self.scale, self.layout)), self.order)
 
 
 class Rows(NamedTuple):
@@ -183,50 +155,61 @@ class Rows(NamedTuple):
 
     def _cut(self, whole: Encoded) -> Encoded:
         stack, start, stop, _ = self
-        if stop - start == stack.height:
-            return whole
-        step = 1 if stack.scheme is None else max(SCHEMES[stack.scheme].weights.block_rows, 1)
-        scale = None if whole.scale is None else whole.scale[start // step : stop // step]
-        return Encoded(whole.codes[start:stop], scale)
+        return whole if stop - start == stack.height else whole.cut(start, stop)
 
     def read(self) -> Encoded:
         """A copy."""
-        codes, scale = self._cut(self.stack.unpacked())
-        return Encoded(codes.clone(), None if scale is None else scale.clone())
+        return self._cut(self.stack.unpacked()).map(Tensor.clone)
 
     def values(self, dtype: torch.dtype) -> Tensor:
         """The numbers that the rows stand for, in a new tensor."""
         stack, start, stop, _ = self
         if stack.layout is not None:
             values = real_values(stack.data, stack.scale, None, stack.layout, dtype, stack.gated)
+            if stack.order is not None:
+                values = values.index_select(-1, stack.order.argsort())
             return values[..., start:stop, : stack.width].clone(memory_format=torch.contiguous_format)
         if stack.data.is_meta:
             return stack.data.new_empty(self.shape, dtype=dtype)
-        return real_values(*self._cut(stack.unpacked()), None, None, dtype, stack.gated)
+        return real_values(*self._cut(stack.unpacked())[:2], None, None, dtype, stack.gated)
 
     def write(self, encoded: Encoded) -> None:
         """Keeps the tensors where they are, so that graphs which were captured see the new values."""
         stack = self.stack
         with torch.no_grad():
             whole = stack.unpacked()
-            _copy(self._cut(whole), encoded)
+            if whole.global_scale is not None and self.stop - self.start != stack.height:
+                whole = self._between_the_others(whole, encoded.map(lambda each: each.to(stack.data.device)))
+            else:
+                _copy(self._cut(whole), encoded)
             if stack.layout is not None:
-                _copy((stack.data, stack.scale), pack(*whole, gated=stack.gated)[:2])
+                _copy((stack.data, stack.scale), _packed(whole, stack.gated)[:2])
         _wait_for(stack.data)
+
+    def _between_the_others(self, whole: Encoded, own: Encoded) -> Encoded:
+        joined = concatenated([whole.cut(0, self.start), own, whole.cut(self.stop, self.stack.height)])
+        if joined is None:
+            raise InputError(
+                f"{self.layer} shares its global scale with the layers that it is joined to, and the new "
+                "weights need another; load them before optimize, or with from_pretrained"
+            )
+        return joined
 
     def added_to(self, residual: Tensor, x: Tensor, bias: Tensor | None) -> Tensor | None:
         """The residual plus the product, or None if the stack has other rows too."""
         stack, start, stop, _ = self
         if stop - start != stack.height:
             return None
+        x = x if stack.order is None else x.index_select(-1, stack.order)
         return multiply(x, stack.data, stack.scale, bias, stack.scheme, stack.layout, None, NO_NORM, residual)
 
     def multiply(self, x: Tensor, bias: Tensor | None, activation: str | None) -> Tensor:
         stack, start, stop, _ = self
         if stop - start == stack.height:
+            x = x if stack.order is None else x.index_select(-1, stack.order)
             return multiply(x, stack.data, stack.scale, bias, stack.scheme, stack.layout, activation)
         if stack.layout is None:
-            codes, scale = self._cut(stack.unpacked())
+            codes, scale, *_ = self._cut(stack.unpacked())
             return multiply(x, codes, scale, bias, stack.scheme, None, activation)
         # Reading the other layers' rows too costs less than unpacking, and can be captured in a graph.
         bias = None if bias is None else torch.nn.functional.pad(bias, (start, stack.height - stop))
@@ -241,8 +224,16 @@ def _restore(
     scheme: str | None,
     width: int,
     gated: bool = False,
+    scale_dtype: torch.dtype | None = None,
+    *rest: Tensor | None,
 ) -> Stack:
-    return Stack.of(Encoded(data.view(dtype), scale), scheme, width, gated)
+    scale = scale if scale is None or scale_dtype is None else scale.view(scale_dtype)
+    return Stack.of(Encoded(data.view(dtype), scale, *rest), scheme, width, gated)
+
+
+def _packed(encoded: Encoded, gated: bool) -> Packed:
+    codes, scale, global_scale, zero, _ = encoded
+    return pack(codes, scale, gated=gated, w_zero=zero, w_global_scale=global_scale)
 
 
 def _constant(tensor: Tensor) -> Parameter:

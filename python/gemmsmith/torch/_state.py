@@ -8,16 +8,20 @@ import torch
 from torch import Tensor
 
 from .._core import InputError
-from ._stack import Encoded
+from ._encoding import Encoded
 from ._weights import PackedWeight
 
 # The entries by which the known formats say that weights are codes.
-_QUANTIZED = re.compile(r"(weight|input|\w+_proj)_(packed|\w*scale\w*|zero_point|g_idx)|qweight|scales?")
+_QUANTIZED = re.compile(
+    r"(weight|input|\w+_proj)_(packed|\w*scale\w*|zero_point|g_idx|order)|qweight|scales?"
+)
+# What follows the weight's name, for each field of `Encoded`.
+_SUFFIXES = ("", "_scale", "_scale_2", "_zero_point", "_order")
 
 
 def entry_names(name: str) -> tuple[str, ...]:
     """Those that a quantised weight of this name takes."""
-    return name, name + "_packed", name + "_scale"
+    return name + "_packed", *(name + suffix for suffix in _SUFFIXES)
 
 
 def entries_of(weight: PackedWeight, name: str) -> dict[str, Tensor]:
@@ -26,8 +30,14 @@ def entries_of(weight: PackedWeight, name: str) -> dict[str, Tensor]:
     Codes get a leading axis of 1. So a plain layer refuses them for their shape, even with strict=False.
     """
     with torch.inference_mode():
-        codes, scale = weight.rows.read()
-        return {name: codes} if scale is None else {name: codes[None], name + "_scale": scale}
+        own = weight.rows.read()
+        own = own if own.scale is None else own._replace(codes=own.codes[None])
+        return {name + suffix: each for suffix, each in zip(_SUFFIXES, own, strict=True) if each is not None}
+
+
+def encoded_in(state: dict[str, Tensor], key: str) -> Encoded:
+    """Reads back what `entries_of` gave a quantised weight."""
+    return Encoded(state[key][0], *(state.get(key + suffix) for suffix in _SUFFIXES[1:]))
 
 
 def check_values(entries: dict[str, Any], prefix: str, own: Container[str], weights: Iterable[str]) -> None:
@@ -54,17 +64,20 @@ def encode_entries(weight: PackedWeight, entries: dict[str, Any], prefix: str, n
         _check(key, given, given.dtype, weight.shape)
         values = given.decoded() if type(given) is PackedWeight else given
         return weight.encoded(values.to(weight.device))
-    codes, scale = weight.rows.read()
-    assert scale is not None
-    given = given[0] if given.dim() > codes.dim() and len(given) == 1 else given
-    _check(key, given, codes.dtype, codes.shape)
-    if name + "_scale" not in entries:
-        raise InputError(f"{key} holds codes, but {key}_scale is missing")
-    given_scale = entries[name + "_scale"]
-    # Checkpoints may hold floating-point scales in the model's type.
-    is_float = scale.dtype == torch.float32 and given_scale.dtype in (torch.float16, torch.bfloat16)
-    _check(key + "_scale", given_scale, given_scale.dtype if is_float else scale.dtype, scale.shape)
-    return Encoded(given, given_scale)
+    own = weight.rows.read()
+    given = given[0] if given.dim() > own.codes.dim() and len(given) == 1 else given
+    _check(key, given, own.codes.dtype, own.codes.shape)
+    others = [entries.get(name + suffix) for suffix in _SUFFIXES[1:]]
+    for suffix, present, other in zip(_SUFFIXES[1:], own[1:], others, strict=True):
+        if present is None and other is not None:
+            raise InputError(f"{key}{suffix} is given, but the layer would not apply it to these weights")
+        if present is not None and other is None:
+            raise InputError(f"{key} holds codes, but {key}{suffix} is missing")
+        if present is not None and other is not None:
+            # Checkpoints may hold floating-point scales in the model's type.
+            is_float = present.dtype == torch.float32 and other.dtype in (torch.float16, torch.bfloat16)
+            _check(key + suffix, other, other.dtype if is_float else present.dtype, present.shape)
+    return Encoded(given, *others)
 
 
 def _check(key: str, tensor: Tensor, dtype: torch.dtype, shape: torch.Size) -> None:

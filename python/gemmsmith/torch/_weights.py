@@ -10,8 +10,9 @@ from torch.nn import Parameter
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from .._core import Unsupported
-from ._rounding import requantize
-from ._stack import Encoded, Rows, Stack, encode
+from ._encoding import Encoded, encode, encode_like, scheme_of
+from ._rounding import can_requantize, requantize
+from ._stack import Rows, Stack
 
 aten = torch.ops.aten
 
@@ -50,6 +51,7 @@ class PackedWeight(Tensor):
     def bind(self, rows: Rows) -> None:
         """Lets these rows hold the weight. torch.compile wants their tensors as plain attributes."""
         self.rows, self.stack_data, self.stack_scale = rows, rows.stack.data, rows.stack.scale
+        self.stack_order = rows.stack.order
 
     @staticmethod
     def over(rows: Rows, dtype: torch.dtype, transposed: bool = False) -> "PackedWeight":
@@ -57,19 +59,26 @@ class PackedWeight(Tensor):
         return _restore(rows, View(*_geometry(rows, transposed), 0, dtype), False, True)
 
     @staticmethod
-    def of(values: Tensor, scheme: str | None, layer: str) -> "PackedWeight":
+    def of(values: Tensor, quantization: str | None, layer: str) -> "PackedWeight":
         """A copy. That of a weight in the same scheme has the same codes."""
+        scheme = scheme_of(quantization)
         if type(values) is not PackedWeight:
-            encoded = encode(values, scheme)
+            encoded = encode(values, quantization)
         else:
-            encoded = values.rows.read() if values.scheme == scheme else encode(values.decoded(), scheme)
+            encoded = (
+                values.rows.read() if values.scheme == scheme else encode(values.decoded(), quantization)
+            )
         return PackedWeight.over(Rows.of(encoded, scheme, values.shape[1], layer), values.dtype)
 
     @staticmethod
-    def of_experts(values: Tensor, scheme: str, layer: str, gated: bool, transposed: bool) -> "PackedWeight":
+    def of_experts(
+        values: Tensor, quantization: str, layer: str, gated: bool, transposed: bool
+    ) -> "PackedWeight":
         """A copy of weights [E, N, K], or of `transposed` ones, whose codes lie along K all the same."""
         plain = values.mT if transposed else values
-        rows = Rows.of(encode(plain, scheme, gated), scheme, plain.shape[-1], layer, gated)
+        rows = Rows.of(
+            encode(plain, quantization, gated), scheme_of(quantization), plain.shape[-1], layer, gated
+        )
         return PackedWeight.over(rows, values.dtype, transposed)
 
     @property
@@ -82,7 +91,10 @@ class PackedWeight(Tensor):
 
     def encoded(self, values: Tensor) -> Encoded:
         """What the rows would hold for values of this parameter's shape."""
-        return encode(values if self._is_whole() else values.mT, self.scheme, self.rows.stack.gated)
+        stack = self.rows.stack
+        return encode_like(
+            values if self._is_whole() else values.mT, stack.unpacked(), self.scheme, stack.gated
+        )
 
     def converted(self, device: torch.device, dtype: torch.dtype) -> "PackedWeight":
         """This weight on another device or in another type: the same object, wherever PyTorch allows that."""
@@ -90,9 +102,7 @@ class PackedWeight(Tensor):
             return self
         rows = self.rows
         if device != self.device or self.scheme is None:
-            codes, scale = rows.read()
-            codes = codes if self.scheme else codes.to(dtype)
-            moved = Encoded(_move(codes, device), None if scale is None else _move(scale, device))
+            moved = rows.read().map(lambda each: _move(each if self.scheme else each.to(dtype), device))
             rows = Rows.of(moved, self.scheme, rows.stack.width, rows.layer, rows.stack.gated)
         other = PackedWeight.over(rows, dtype, not self._is_whole())
         if not torch._has_compatible_shallow_copy_type(self, other):
@@ -119,6 +129,8 @@ class PackedWeight(Tensor):
         new, changed = values.float(), values != old.to(values.dtype)
         if not changed.any():
             return
+        if not can_requantize(self.scheme, self.rows.stack.unpacked()):
+            raise self._refusal("be changed in place")
         # A weight that keeps its value is no change to round. Where it was not written, it stays exact.
         if replaces and self._is_like_a_parameter():
             old = torch.where(changed, old, new)
@@ -154,7 +166,7 @@ class PackedWeight(Tensor):
         self.detach().copy_(values.detach())
 
     def share_memory_(self) -> "PackedWeight":
-        for tensor in (self.stack_data, self.stack_scale):
+        for tensor in (self.stack_data, self.stack_scale, self.stack_order):
             if tensor is not None:
                 tensor.share_memory_()  # type: ignore[no-untyped-call]
         return self
@@ -187,7 +199,9 @@ class PackedWeight(Tensor):
 
     def __tensor_flatten__(self) -> tuple[list[str], tuple[Any, ...]]:
         stack, start, stop, _ = self.rows
-        names = ["stack_data"] if stack.scale is None else ["stack_data", "stack_scale"]
+        names = [
+            name for name in ("stack_data", "stack_scale", "stack_order") if getattr(self, name) is not None
+        ]
         form = (stack.scheme, stack.layout, stack.height, stack.width, stack.batch, stack.gated)
         return names, (form, start, stop, self.dtype, self.storage_offset())
 
@@ -197,6 +211,7 @@ class PackedWeight(Tensor):
     ) -> "PackedWeight":
         form, start, stop, dtype, offset = context
         stack = Stack(tensors["stack_data"], tensors.get("stack_scale"), *form)
+        stack.order = tensors.get("stack_order")
         return PackedWeight(Rows(stack, start, stop, "a compiled layer"), View(shape, strides, offset, dtype))
 
     @classmethod

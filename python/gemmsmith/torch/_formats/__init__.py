@@ -1,0 +1,1 @@
+"""The formats of quantised checkpoints. Nothing here knows of files or of transformers."""

@@ -1,0 +1,357 @@
+"""from_pretrained on files that each format's own package wrote, against that package's decoded weights."""
+
+import copy
+import json
+import pickle
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from gemmsmith import InputError, Unsupported
+from models import decoder, distance, logits_of, optimized, torch, transformers
+
+safetensors = pytest.importorskip("safetensors.torch")
+load_file, save_file = safetensors.load_file, safetensors.save_file
+
+from gemmsmith.torch import Linear, from_pretrained, optimize  # noqa: E402
+
+Module, State = torch.nn.Module, dict[str, torch.Tensor]
+DATA = Path(__file__).parent / "data" / "checkpoints"
+SCHEMES = {
+    "int4_weight": "awq awq-experts gptq-v1 gptq-v2-act-order gptq-channel-experts ct-w4a16 "
+    "ct-w4a16-asym-experts quark-int4 quark-uint4",
+    "int8_weight": "gptq-int8 ct-w8a16",
+    "int8": "ct-w8a8",
+    "fp8_rowwise": "ct-fp8-experts ct-fp8-dynamic modelopt-fp8 quark-fp8 quark-ptpc-fp8",
+    "fp8_block": "ct-fp8-block",
+    "nvfp4_weight": "ct-nvfp4-experts modelopt-nvfp4-experts",
+    "mxfp4_weight": "ct-mxfp4 quark-mxfp4 gpt-oss",
+}
+FIXTURES = {name: scheme for scheme, names in SCHEMES.items() for name in names.split()}
+UP = "model.layers.0.mlp.up_proj"
+
+
+def weight_at(model: Module, key: str) -> torch.Tensor:
+    """Also for the name that an expert's layer has in a checkpoint."""
+    found = re.fullmatch(r"(.*)\.\w+\.experts\.(\d+)\.(\w+)\.weight", key)
+    if found is None:
+        return model.get_parameter(key).clone()
+    experts, index = model.get_submodule(found[1]).mlp.experts, int(found[2])
+    if found[3] in ("down_proj", "w2"):
+        return experts.down_proj[index].clone()
+    return experts.gate_up_proj[index].clone().chunk(2)[found[3] in ("up_proj", "w3")]
+
+
+def expect_weights(model: Module, reference: State, *, roundings: int = 0) -> None:
+    for key, expected in reference.items():
+        tolerance = roundings * torch.finfo(expected.dtype).eps
+        torch.testing.assert_close(weight_at(model, key).cpu(), expected, rtol=tolerance, atol=0, msg=key)
+
+
+def plain_twin(folder: Path, reference: State, scratch: Path) -> Module:
+    """The checkpoint with its maker's decoded weights, as transformers alone runs it."""
+    codes = tuple(key.removesuffix("weight") for key in reference)
+    state = load_file(folder / "model.safetensors")
+    state = {key: each for key, each in state.items() if key.endswith("bias") or not key.startswith(codes)}
+    save_file(state | reference, scratch / "model.safetensors", {"format": "pt"})
+    config = transformers.AutoConfig.from_pretrained(folder)
+    del config.quantization_config
+    config.save_pretrained(scratch)
+    return transformers.AutoModelForCausalLM.from_pretrained(scratch, dtype=torch.float32)
+
+
+def changed(name: str, scratch: Path, edit: Callable[[dict, State], object]) -> Path:
+    """A copy of a fixture, after `edit` has had its quantization_config and its tensors."""
+    folder = Path(shutil.copytree(DATA / name, scratch / name))
+    config, state = (
+        json.loads((folder / "config.json").read_text()),
+        load_file(DATA / name / "model.safetensors"),
+    )
+    edit(config["quantization_config"], state)
+    (folder / "config.json").write_text(json.dumps(config))
+    save_file(state, folder / "model.safetensors", {"format": "pt"})
+    return folder
+
+
+def schemes_in(model: Module) -> set[str | None]:
+    return {entry.quantization for entry in model.gemmsmith_report.entries} - {None}
+
+
+@pytest.mark.parametrize("name", FIXTURES)
+def test_a_checkpoint_has_its_makers_weights(device: str, name: str, tmp_path: Path) -> None:
+    model, findings = from_pretrained(DATA / name, quiet=True, output_loading_info=True)
+    reference = load_file(DATA / name / "reference.safetensors")
+    assert schemes_in(model) == {FIXTURES[name]} and not any(findings.values())
+    # The makers multiply NVFP4's three factors in other orders.
+    expect_weights(model.to(device), reference, roundings=int("nvfp4" in name))
+    limit = 0.03 if FIXTURES[name].endswith("_weight") else 0.1
+    assert distance(logits_of(model), logits_of(plain_twin(DATA / name, reference, tmp_path))) < limit
+
+
+def write_fine_grained_fp8(folder: Path, scale_fmt: str) -> State:
+    """transformers' own quantiser writes DeepSeek's and Qwen's format. Returns its decoded weights."""
+    from transformers.integrations.finegrained_fp8 import Fp8Dequantize, Fp8Quantize
+
+    model = decoder(
+        "cpu", torch.bfloat16, "Qwen3Moe", num_experts=2, num_experts_per_tok=2, moe_intermediate_size=256
+    )
+    settings = transformers.FineGrainedFP8Config(scale_fmt=scale_fmt)
+    model.config.quantization_config = settings.to_dict()
+    model.save_pretrained(folder)
+    quantizer = SimpleNamespace(quantization_config=settings)
+    state, reference = load_file(folder / "model.safetensors"), {}
+    for key in [key for key in state if key.endswith("proj.weight")]:
+        state |= Fp8Quantize(quantizer).convert(
+            {key: state[key] * torch.linspace(0.2, 3, len(state[key]))[:, None]}
+        )
+        reference[key] = (
+            Fp8Dequantize(quantizer)._dequantize_one(state[key], state[key + "_scale_inv"]).bfloat16()
+        )
+    save_file({key: each.clone() for key, each in state.items()}, folder / "new", {"format": "pt"})
+    (folder / "new").replace(folder / "model.safetensors")
+    return reference
+
+
+@pytest.mark.parametrize("scale_fmt", ["float", "ue8m0"])
+def test_fine_grained_fp8_loads(device: str, scale_fmt: str, tmp_path: Path) -> None:
+    reference = write_fine_grained_fp8(tmp_path / "fp8", scale_fmt)
+    model = from_pretrained(tmp_path / "fp8", quiet=True).to(device)
+    assert schemes_in(model) == {"fp8_block"}
+    expect_weights(model, reference)
+    assert distance(logits_of(model), logits_of(plain_twin(tmp_path / "fp8", reference, tmp_path))) < 0.1
+
+
+def test_no_layer_is_ever_in_16_bits(tmp_path: Path) -> None:
+    sizes = {"hidden_size": 256, "intermediate_size": 512, "vocab_size": 16}
+    optimized(decoder("cpu", torch.bfloat16, **sizes), "int4").save_pretrained(tmp_path)
+    largest = 0
+
+    class Watch(torch.utils._python_dispatch.TorchDispatchMode):
+        def __torch_dispatch__(
+            self, operator: Callable, types: object, args: tuple = (), kwargs: dict | None = None
+        ) -> object:
+            nonlocal largest
+            result = operator(*args, **kwargs or {})
+            if type(result) is torch.Tensor and result.is_floating_point() and not result.is_meta:
+                largest = max(largest, result.numel())
+            return result
+
+    with Watch():
+        from_pretrained(tmp_path, quiet=True, dtype=torch.float16)
+    assert 0 < largest < 128 * 256
+
+
+def test_loading_says_what_it_does(capsys: pytest.CaptureFixture[str]) -> None:
+    model = from_pretrained(
+        DATA / "modelopt-fp8", dtype=torch.float16, attn_implementation="eager", rms_norm_eps=0.5
+    )
+    said = capsys.readouterr().err
+    assert "Loading codes: 100%" in said and "not the checkpoint's static ones" in said
+    assert {each.dtype for each in model.parameters()} == {torch.float16}
+    assert (model.config._attn_implementation, model.config.rms_norm_eps) == ("eager", 0.5)
+    assert "model.layers.0.self_attn" in model.gemmsmith_report.fused
+    assert "tokens keep 16 bits, where the checkpoint has fp4" in str(
+        from_pretrained(DATA / "quark-mxfp4").gemmsmith_report
+    )
+
+
+def test_an_unquantised_checkpoint_loads(tmp_path: Path) -> None:
+    plain = decoder()
+    plain.save_pretrained(tmp_path)
+    model = from_pretrained(tmp_path, quiet=True)
+    assert type(model.lm_head) is Linear and distance(logits_of(model), logits_of(plain)) < 1e-5
+
+
+def test_shards_and_settings_in_files_of_their_own_are_found(tmp_path: Path) -> None:
+    folder = changed("modelopt-fp8", tmp_path, lambda settings, _: settings.clear())
+    state = load_file(DATA / "modelopt-fp8" / "model.safetensors")
+    files = {key: f"{index % 2}.safetensors" for index, key in enumerate(sorted(state))}
+    for file in set(files.values()):
+        save_file({key: state[key] for key in state if files[key] == file}, folder / file, {"format": "pt"})
+    (folder / "model.safetensors").unlink()
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": files}))
+    expect_weights(from_pretrained(folder, quiet=True), load_file(folder / "reference.safetensors"))
+
+
+def test_a_device_map_names_one_device(device: str) -> None:
+    pytest.importorskip("accelerate")
+    model = from_pretrained(DATA / "awq-experts", quiet=True, device_map=device)
+    assert {each.device.type for each in model.parameters()} == {device}
+    with pytest.raises(Unsupported, match="cpu, disk"):
+        from_pretrained(DATA / "awq", device_map={"model": "cpu", "lm_head": "disk"})
+
+
+def group_of(settings: dict) -> dict:
+    return settings["config_groups"]["group_0"]["weights"]
+
+
+REFUSALS = [
+    ("awq", lambda s, _: s.update(version="gemv"), "AWQ's layout gemv"),
+    ("awq", lambda s, _: s.update(quant_method="aqlm"), "quant_method is 'aqlm'"),
+    ("gptq-v1", lambda s, _: s.update(bits=3), "GPTQ with 3 bits"),
+    ("gptq-v1", lambda s, _: s.update(checkpoint_format="marlin"), "GPTQ's layout marlin"),
+    ("gptq-v1", lambda _, t: t[UP + ".g_idx"][:3].fill_(1), "groups of different sizes"),
+    ("gptq-int8", lambda _, t: t[UP + ".qzeros"].zero_(), "INT8 with groups or zero points"),
+    ("ct-w4a16", lambda s, _: s.update(transform_config={"config_groups": {"u": {}}}), "transform_config"),
+    ("ct-w4a16", lambda s, _: s.update(sparsity_config={"format": "sparse-24-bitmask"}), "sparse-24"),
+    ("ct-w4a16", lambda s, _: group_of(s).update(num_bits=2), "int2 weights"),
+    (
+        "ct-w8a16",
+        lambda s, _: group_of(s).update(strategy="group", group_size=32),
+        "int8 weights with groups",
+    ),
+    ("ct-fp8-block", lambda s, _: group_of(s).update(block_structure=[64, 64]), r"blocks of \[64, 64\]"),
+    ("modelopt-fp8", lambda s, _: s.update(quant_algo="W4A8_AWQ"), "ModelOpt's W4A8_AWQ"),
+    ("modelopt-fp8", lambda _, t: t.update({UP + ".pre_quant_scale": torch.ones(64)}), "pre_quant_scale"),
+    (
+        "modelopt-nvfp4-experts",
+        lambda _, t: t["model.layers.0.mlp.experts.1.up_proj.weight_scale_2"].mul_(1.1),
+        "two global scales",
+    ),
+    ("quark-fp8", lambda s, _: s["global_quant_config"]["weight"].update(dtype="fp6_e3m2"), "fp6_e3m2"),
+]
+DAMAGE = [
+    ("awq", lambda _, t: t.pop(UP + ".qzeros"), UP + ".qzeros is missing"),
+    ("awq", lambda s, _: s.update(group_size=64), r"qzeros is torch.int32 \[2, 4\], but must be"),
+    ("awq", lambda _, t: t.pop("model.norm.weight"), "model.norm.weight is missing"),
+    ("awq", lambda _, t: t.update({"model.norm.weight": torch.ones(1)}), r"must be \[64\]"),
+    ("awq", lambda _, t: t.update({UP + ".bias": torch.ones(32)}), "the model's layer has none"),
+    (
+        "awq-experts",
+        lambda _, t: t.pop("model.layers.0.block_sparse_moe.experts.1.w2.qweight"),
+        "2 experts, but 1",
+    ),
+    ("ct-w4a16", lambda s, _: s.pop("config_groups"), "lacks 'config_groups'"),
+]
+
+
+@pytest.mark.parametrize(
+    ("error", "name", "edit", "message"),
+    [(Unsupported, *case) for case in REFUSALS] + [(InputError, *case) for case in DAMAGE],
+)
+def test_the_file_and_the_cause_are_named(
+    error: type, name: str, edit: Callable, message: str, tmp_path: Path
+) -> None:
+    folder = changed(name, tmp_path, edit)
+    with pytest.raises(error, match=f"{re.escape(str(folder))}: .*{message}"):
+        from_pretrained(folder, quiet=True)
+
+
+def test_a_checkpoints_code_is_never_run(tmp_path: Path) -> None:
+    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    (tmp_path / "config.json").write_text(
+        json.dumps({"model_type": "own", "auto_map": {"AutoConfig": "own.Own"}})
+    )
+    for options in ({}, {"trust_remote_code": True}):
+        with pytest.raises(Unsupported, match="code"):
+            from_pretrained(tmp_path, **options)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.filterwarnings("ignore:.*wider type")
+@pytest.mark.parametrize("name", ["awq", "gptq-v2-act-order", "ct-nvfp4-experts", "gptq-int8"])
+def test_a_loaded_model_stays_a_model(device: str, name: str, tmp_path: Path) -> None:
+    model = from_pretrained(DATA / name, quiet=True).to(device)
+    expected, state = logits_of(model), model.state_dict()
+    blank = copy.deepcopy(model)
+    blank.load_state_dict({key: each.detach() * 0 for key, each in model.named_parameters()})
+    assert not logits_of(blank).any()
+    blank.load_state_dict(state)
+    assert torch.equal(logits_of(blank), expected)
+    assert torch.equal(logits_of(pickle.loads(pickle.dumps(model))), expected)
+    layer = model.model.layers[0].self_attn.o_proj
+    x = torch.randn(3, 32, device=device, dtype=model.dtype, requires_grad=True)
+    assert torch.equal(
+        torch.compile(layer, backend="aot_eager", fullgraph=True, dynamic=False)(x.detach()), layer(x)
+    )
+    assert distance(torch.autograd.grad(layer(x).sum(), x)[0][0], layer.weight.float().sum(0)) < 0.01
+    model.save_pretrained(tmp_path)
+    assert distance(logits_of(from_pretrained(tmp_path, quiet=True).to(device)), expected) < 0.02
+
+
+@pytest.mark.parametrize(
+    ("quantization", "loss"),
+    [
+        ("int4", 0.11),
+        ("int4_g32", 0.09),
+        ("int4_weight", 0.13),
+        ("nvfp4", 0.11),
+        ("fp8_weight", 0.03),
+        ("int8_weight", 0.01),
+    ],
+)
+def test_optimize_offers_weight_only_schemes(
+    device: str, quantization: str, loss: float, tmp_path: Path
+) -> None:
+    plain = decoder(device, torch.bfloat16)
+    plain.model.layers[0].self_attn.k_proj.weight.data *= 5
+    model = optimized(plain, quantization)
+    assert {"model.layers.0.self_attn", "model.layers.0.mlp"} <= set(model.gemmsmith_report.fused)
+    values = {key: each.detach().clone() for key, each in model.named_parameters()}
+    assert loss / 2 < distance(values[UP + ".weight"], plain.get_parameter(UP + ".weight")) < loss
+    plain.load_state_dict(values)
+    assert distance(logits_of(model), logits_of(plain)) < 0.02
+    other = optimized(decoder(device, torch.bfloat16), quantization)
+    other.load_state_dict(model.state_dict())
+    assert torch.equal(logits_of(other), logits_of(model))
+    model.save_pretrained(tmp_path)
+    expect_weights(from_pretrained(tmp_path, quiet=True), {key: each.cpu() for key, each in values.items()})
+
+
+@pytest.mark.parametrize("quantization", ["int4", "int4_weight", "nvfp4", "fp8_weight", "int8_weight"])
+def test_compressed_tensors_reads_what_is_saved(quantization: str, tmp_path: Path) -> None:
+    pytest.importorskip("compressed_tensors")
+    model = optimized(decoder("cpu", torch.bfloat16), quantization)
+    model.save_pretrained(tmp_path)
+    theirs = transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
+    assert distance(logits_of(theirs), logits_of(model)) < 0.02
+
+
+@pytest.mark.parametrize("quantization", ["int4_g32", "nvfp4", "int8_weight"])
+def test_optimize_quantises_experts_alone(device: str, quantization: str) -> None:
+    plain = decoder(device, torch.bfloat16, "Mixtral", num_local_experts=2, num_experts_per_tok=2)
+    model = optimized(plain, quantization)
+    assert model.gemmsmith_report.quantized_share > 0.9
+    values = {key: each.detach().clone() for key, each in model.named_parameters()}
+    assert all(distance(values[key], each) < 0.11 for key, each in plain.named_parameters())
+    plain.load_state_dict(values)
+    assert distance(logits_of(model), logits_of(plain)) < 0.02
+
+
+def test_int4_refuses_a_change_in_place() -> None:
+    model = from_pretrained(DATA / "awq", quiet=True)
+    with pytest.raises(Unsupported, match=UP + ".*changed in place"):
+        model.get_submodule(UP).weight.data += 1
+
+
+@pytest.mark.parametrize("name", ["ct-w4a16", "ct-fp8-block", "ct-mxfp4"])
+def test_optimize_takes_over_from_compressed_tensors(device: str, name: str) -> None:
+    pytest.importorskip("compressed_tensors")
+    model = optimize(transformers.AutoModelForCausalLM.from_pretrained(DATA / name), quiet=True).to(device)
+    assert schemes_in(model) == {FIXTURES[name]} and not hasattr(model.config, "quantization_config")
+    expect_weights(model, load_file(DATA / name / "reference.safetensors"))
+    assert torch.equal(logits_of(model), logits_of(from_pretrained(DATA / name, quiet=True).to(device)))
+
+
+def test_optimize_takes_over_fine_grained_fp8(device: str, tmp_path: Path) -> None:
+    """Without a GPU transformers would decode the weights, so its loader's steps are taken one by one."""
+    from transformers.quantizers import AutoHfQuantizer
+
+    reference = write_fine_grained_fp8(tmp_path, "float")
+    ours = from_pretrained(tmp_path, quiet=True).to(device)
+    model = transformers.AutoModelForCausalLM.from_config(copy.deepcopy(ours.config))
+    model.hf_quantizer = AutoHfQuantizer.from_config(transformers.FineGrainedFP8Config())
+    model.hf_quantizer.preprocess_model(model)
+    state = {key: each[0] if each.itemsize == 1 else each for key, each in ours.state_dict().items()}
+    model.load_state_dict(
+        {re.sub("_scale$", "_scale_inv", key): each.clone() for key, each in state.items()}, assign=True
+    )
+    model.hf_quantizer.postprocess_model(model)
+    optimize(model.eval().to(device), quiet=True)
+    assert schemes_in(model) == {"fp8_block"}
+    expect_weights(model, reference)
+    assert torch.equal(logits_of(model), logits_of(ours))
