@@ -33,7 +33,7 @@ void Factor::read(std::int64_t batch, std::int64_t line, std::span<double> value
   decode(layout.type, data_.array, first, layout.by_rows == is_a_ ? 1 : layout.ld, values);
   const auto dequantize = [&](std::span<double> block, double scale, std::int64_t column) {
     const double zero_point =
-        zero_points_.array.data == nullptr ? 8 : std::fmod(zero_points_.at(batch, line, column) + 128, 16);
+        zero_points_.layout.extent() == 0 ? 8 : std::fmod(zero_points_.at(batch, line, column) + 128, 16);
     for (double& value : block) value = (value + (8 - zero_point)) * scale;
   };
   if (!varies_along_k(kind_)) {

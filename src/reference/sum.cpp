@@ -83,8 +83,7 @@ Accumulation accumulation_of(const Problem& problem, DeviceKind device) {
   if (device != DeviceKind::cpu && is_fp8(a) && is_fp8(b))
     accumulation.narrow = problem.numerics.fast_accum ? NarrowSums::always : NarrowSums::promoted;
   // An e2m1 times its block's scale is exact in bf16.
-  if (device != DeviceKind::cpu && problem.weight_only() && is_16bit(a) && b != DType::e2m1)
-    accumulation.weights_round_to = a;
+  if (problem.weight_only() && is_16bit(a) && b != DType::e2m1) accumulation.weights_round_to = a;
   return accumulation;
 }
 

@@ -37,7 +37,7 @@ TEST(Validate, NamesTheArgumentItsValueAndTheRule) {
       {"a=bf16 b=i32 d=bf16", "b.type is i32, but must be f32, f16, bf16, an FP8 type, i8, u4 or e2m1"},
       {"a=bf16 b=i8 d=bf16", "b.type is i8, which needs scales when a.type is bf16"},
       {"a=bf16 b=u4 d=bf16 b_scales=tensor", "must be rowwise or group32 or group64 or group128"},
-      {"a=bf16 b=u4 d=bf16 b_scales=group32 b_order=row_major", "4-bit elements must lie along K"},
+      {"a=bf16 b=u4 d=bf16 b_scales=group32 b_ld=257", "a byte holds two u4"},
       {"a=bf16 b=i8 d=bf16 b_scales=rowwise b_zero_points=1", "b.type is i8, not u4"},
       {"a=i8 b=i8 d=bf16 b_scales=rowwise b_scales_type=f16", "b_scales.type is f16, but must be standard"},
       {"a=bf16 b=u4 d=bf16 b_scales=group32 quantize=u4 quantize_scales=group32", "only weights may be"},
@@ -63,7 +63,7 @@ TEST(Validate, NamesTheArgumentItsValueAndTheRule) {
        "a_scales.ld is 1, but must be at least 2: a row_major matrix [3, 2] of f32"},
       {kMx + "b_scales_order=col_major b_scales_ld=8", "a col_major matrix [130, 8] of e8m0 is expected"},
       {kMx + "a_ld=257", "both must be even"},
-      {kMx + "b_order=row_major", "e2m1 elements must lie along K"},
+      {kMx + "b_order=row_major", "4-bit elements must lie along K"},
   };
   for (const auto& fault : faults) {
     EXPECT_TRUE(refuses([&] { validate(problem_with(fault.first)); }, fault.second));

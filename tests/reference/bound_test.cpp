@@ -53,7 +53,7 @@ double worst_share(const Problem& problem, Data data, const Summation& summation
 
 Problem of_length(std::int64_t k, Precision precision) { return make_problem(1, 1, k, precision); }
 
-TEST(Bound, AdmitsRoundedWeightsOnAGpuButNotTruncatedOnesOrAWrongZeroPoint) {
+TEST(Bound, AdmitsRoundedWeightsButNotTruncatedOnesOrAWrongZeroPoint) {
   constexpr std::size_t kLength = 4096;
   const Problem problem = of_length(kLength, Precision::int4_weight);
   std::mt19937_64 random(1);
@@ -66,25 +66,20 @@ TEST(Bound, AdmitsRoundedWeightsOnAGpuButNotTruncatedOnesOrAWrongZeroPoint) {
     tokens[i] = round_to(DType::bf16, std::abs(normal(random)));
     weights.values[i] = static_cast<double>(random() % 8) * scale;
   }
-  const auto admits = [&](DeviceKind device, const auto& used) {
-    Weights line = weights;
-    line.find_roundings(accumulation_of(problem, device));
-    // The sum's own term is left out, since on these data it is the larger.
-    const Bounded exact = dot(tokens, line, {});
+  weights.find_roundings(accumulation_of(problem, DeviceKind::cuda));
+  const auto admits = [&](const auto& used) {
+    // The sum's own term is left out, so that only that of the weights is tested.
+    const Bounded exact = dot(tokens, weights, {});
     double sum = 0;
     for (std::size_t i = 0; i < kLength; ++i) sum += tokens[i] * used(i, weights.values[i]);
     return std::abs(sum - exact.value) <= exact.bound;
   };
   const auto rounded = [](std::size_t, double weight) { return round_to(DType::bf16, weight); };
-  EXPECT_TRUE(admits(DeviceKind::cuda, rounded));
-  EXPECT_FALSE(admits(DeviceKind::cpu, rounded));
-  EXPECT_TRUE(admits(DeviceKind::cuda,
-                     [&](std::size_t i, double weight) { return i < 1000 ? rounded(i, weight) : weight; }));
-  EXPECT_FALSE(admits(DeviceKind::cuda, [](std::size_t, double weight) {
-    return decode(DType::bf16, encode(DType::f32, weight) >> 16);
-  }));
-  EXPECT_FALSE(
-      admits(DeviceKind::cuda, [](std::size_t i, double weight) { return i < 32 ? weight + 1 : weight; }));
+  EXPECT_TRUE(admits(rounded));
+  EXPECT_TRUE(admits([&](std::size_t i, double weight) { return i < 1000 ? rounded(i, weight) : weight; }));
+  EXPECT_FALSE(admits(
+      [](std::size_t, double weight) { return decode(DType::bf16, encode(DType::f32, weight) >> 16); }));
+  EXPECT_FALSE(admits([](std::size_t i, double weight) { return i < 32 ? weight + 1 : weight; }));
 }
 
 TEST(Bound, AdmitsFp32Sums) {

@@ -148,6 +148,8 @@ std::optional<std::string> find_fault_in_product(Trial& trial, Module& module, c
   const Trial::Array& down_scales = random(Operand::down_scales, 0.5, 2);
   const Trial::Array& down_bias = random(Operand::down_bias, -2, 2);
   const Trial::Array& hidden_scale = trial.random(DType::f32, 1, kHiddenScale, kHiddenScale);
+  const Trial::Array& b_zero_points = random(Operand::b_zero_points, 6, 10);
+  const Trial::Array& down_zero_points = random(Operand::down_zero_points, 6, 10);
   const reference::Inputs inputs{.a = {a.host.data()},
                                  .b = {b.host.data()},
                                  .c = {c.host.data()},
@@ -160,6 +162,8 @@ std::optional<std::string> find_fault_in_product(Trial& trial, Module& module, c
                                  .down = {down.host.data()},
                                  .down_scales = {down_scales.host.data()},
                                  .down_bias = {down_bias.host.data()},
+                                 .b_zero_points = {b_zero_points.host.data()},
+                                 .down_zero_points = {down_zero_points.host.data()},
                                  .d_scale = kDScale,
                                  .hidden_scale = kHiddenScale,
                                  .scalars = scalars};
@@ -178,7 +182,9 @@ std::optional<std::string> find_fault_in_product(Trial& trial, Module& module, c
                     .down = down.device,
                     .down_scales = down_scales.device,
                     .down_bias = down_bias.device,
-                    .hidden_scale = reinterpret_cast<const float*>(hidden_scale.device)};
+                    .hidden_scale = reinterpret_cast<const float*>(hidden_scale.device),
+                    .b_zero_points = reinterpret_cast<const std::uint8_t*>(b_zero_points.device),
+                    .down_zero_points = reinterpret_cast<const std::uint8_t*>(down_zero_points.device)};
   const auto packed = [&](const Problem& product, const Trial::Array& weights) {
     std::byte* const result = trial.filled(packed_bytes(product), {}).device;
     launch_pack(module, product, weights.device, result, trial.stream());
@@ -296,14 +302,16 @@ void FirstUse::approve_normalizer(const Normalizer& normalizer) {
 void FirstUse::approve_quantizer(const Quantizer& quantizer) {
   const DType from = quantizer.values.type;
   const bool has_tensor_scale = quantizer.tensor_scale != nullptr;
-  const std::string what =
-      fmt::format("quantize for {} to {} with {} scales{}", name_of(from), name_of(quantizer.type),
-                  name_of(quantizer.kind), has_tensor_scale ? " and one for the tensor" : "");
+  const std::string what = fmt::format(
+      "quantize for {} to {} with {} scales{}{}{}", name_of(from), name_of(quantizer.type),
+      name_of(quantizer.kind),
+      is_16bit(quantizer.scale_type) ? " of " + std::string(name_of(quantizer.scale_type)) : "",
+      has_tensor_scale ? " and one for the tensor" : "", quantizer.has_zero_points ? " and zero points" : "");
   approve(what, [&](Trial& trial) {
     constexpr std::int64_t kLines = 5;
     constexpr std::int64_t kLength = 300;
     const std::int64_t block_k = varies_along_k(quantizer.kind) ? quantizer.block_k : kLength;
-    // The tensor's scale, then the others, then the codes.
+    // The tensor's scale, then the others, the zero points and the codes.
     constexpr std::size_t kScaleBytes = 1024;
     const Trial::Array& values = trial.random(from, kLines * kLength, -100, 100);
     const Trial::Array& out = trial.filled(kScaleBytes + kLines * kLength, {});
@@ -322,6 +330,9 @@ void FirstUse::approve_quantizer(const Quantizer& quantizer) {
                        .scales = to + sizeof(float),
                        .scale_line_stride = 1,
                        .scale_k_stride = kLines,
+                       .scale_type = quantizer.scale_type,
+                       .has_zero_points = quantizer.has_zero_points,
+                       .zero_points = reinterpret_cast<std::uint8_t*>(to + kScaleBytes / 2),
                        .tensor_scale = has_tensor_scale ? reinterpret_cast<float*>(to) : nullptr};
     };
     launch_quantize(module_, small(values.device, out.device), trial.stream());
