@@ -6,6 +6,7 @@
 
 #include "backends/cuda/generic/candidates.hpp"
 #include "backends/cuda/prepass/staging.hpp"
+#include "backends/cuda/sm90/candidates.hpp"
 #include "conformance/weight_suites.hpp"
 #include "core/prologue.hpp"
 #include "cuda/emulation.hpp"
@@ -122,6 +123,31 @@ TEST(PackedInt4, EachElementLiesWhereTheFastKernelsExpectIt) {
     const std::uint32_t word = packed_word(DType::u4, plain, element / 2 % 4);
     EXPECT_EQ(word, 9U << (16 * (element % 2) + 4 * (element / 8 % 4)));
     EXPECT_EQ(packed_index(DType::u4, 1, 0, element) / 8, 4 * (element / 2 % 4) + element / 32);
+  }
+}
+
+TEST(PackedInt4, UnpacksToWhatItWas) {
+  const Problem problem = make_problem(1, 5, 302, Precision::int4_weight);
+  const Lines plain = lines_of(problem, Side::b);
+  const Lines panels = lines_of(with_packed_weights(problem), Side::b);
+  std::vector<std::uint8_t> codes(plain.bytes());
+  std::vector<std::uint8_t> restored = codes;
+  for (std::size_t i = 0; i < codes.size(); ++i) codes[i] = static_cast<std::uint8_t>(i * 37);
+  const Buffer packed(find_device("cpu"), panels.bytes());
+  emulate(plan_conversion(make_source(plain, codes.data()), panels, packed.data()));
+  emulate(plan_element_copy(make_source(panels, packed.data()), plain, restored.data()));
+  EXPECT_EQ(restored, codes);
+}
+
+TEST(WeightOnly, TheHopperTilesGetWeightsOfTheTokensTypeFromOnePass) {
+  for (const Case& test : conformance::weight_only(false, 0)) {
+    const Problem problem = after_prologue(test.problem);
+    if (!sm90::kFeatures.covers(features_of(problem))) continue;
+    const Problem staged = sm90::staged_problem(problem, {});
+    SCOPED_TRACE(to_string(problem));
+    EXPECT_TRUE(stages::kTileFeatures.covers(features_of(staged)));
+    EXPECT_TRUE(stages::multiplies(stages::Math::half, staged));
+    EXPECT_EQ(std::ranges::count(Staging(problem, staged, 0).passes(), Side::b, &Staging::Pass::side), 1);
   }
 }
 
