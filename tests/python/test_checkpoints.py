@@ -64,9 +64,9 @@ def plain_twin(folder: Path, reference: State, scratch: Path) -> Module:
     return transformers.AutoModelForCausalLM.from_pretrained(scratch, dtype=torch.float32)
 
 
-def changed(name: str, scratch: Path, edit: Callable[[dict, State], object]) -> Path:
+def changed(name: str | Path, scratch: Path, edit: Callable[[dict, State], object]) -> Path:
     """A copy of a fixture, after `edit` has had its quantization_config and its tensors."""
-    folder = Path(shutil.copytree(DATA / name, scratch / name))
+    folder = Path(shutil.copytree(DATA / name, scratch / "changed"))
     config, state = (
         json.loads((folder / "config.json").read_text()),
         load_file(DATA / name / "model.safetensors"),
@@ -126,7 +126,7 @@ def test_fine_grained_fp8_loads(device: str, scale_fmt: str, tmp_path: Path) -> 
 
 
 def test_no_layer_is_ever_in_16_bits(tmp_path: Path) -> None:
-    sizes = {"hidden_size": 256, "intermediate_size": 512, "vocab_size": 16}
+    sizes = {"hidden_size": 256, "intermediate_size": 512, "vocab_size": 16, "tie_word_embeddings": True}
     optimized(decoder("cpu", torch.bfloat16, **sizes), "int4").save_pretrained(tmp_path)
     largest = 0
 
@@ -177,6 +177,27 @@ def test_shards_and_settings_in_files_of_their_own_are_found(tmp_path: Path) -> 
     expect_weights(from_pretrained(folder, quiet=True), load_file(folder / "reference.safetensors"))
 
 
+def test_larger_groups_are_split(tmp_path: Path) -> None:
+    model = optimized(
+        decoder("cpu", torch.bfloat16, hidden_size=512, intermediate_size=512, head_dim=256), "int4_weight"
+    )
+    state = {key: each.clone() for key, each in model.state_dict().items()}
+    for key in state:
+        if key.endswith("weight_scale"):
+            state[key][:, 1::2] = state[key][:, ::2]
+    model.load_state_dict(state)
+    model.save_pretrained(tmp_path / "saved")
+
+    def widen(settings: dict, tensors: State) -> None:
+        group_of(settings)["group_size"] = 256
+        tensors |= {
+            key: each[:, ::2].clone() for key, each in tensors.items() if key.endswith("weight_scale")
+        }
+
+    loaded = from_pretrained(changed(tmp_path / "saved", tmp_path, widen), quiet=True)
+    expect_weights(loaded, {key: each.detach().clone() for key, each in model.named_parameters()})
+
+
 def test_a_device_map_names_one_device(device: str) -> None:
     pytest.importorskip("accelerate")
     model = from_pretrained(DATA / "awq-experts", quiet=True, device_map=device)
@@ -215,6 +236,7 @@ REFUSALS = [
     ("quark-fp8", lambda s, _: s["global_quant_config"]["weight"].update(dtype="fp6_e3m2"), "fp6_e3m2"),
 ]
 DAMAGE = [
+    ("quark-fp8", lambda s, _: s.clear(), "there is no quantization_config"),
     ("awq", lambda _, t: t.pop(UP + ".qzeros"), UP + ".qzeros is missing"),
     ("awq", lambda s, _: s.update(group_size=64), r"qzeros is torch.int32 \[2, 4\], but must be"),
     ("awq", lambda _, t: t.pop("model.norm.weight"), "model.norm.weight is missing"),
@@ -312,7 +334,7 @@ def test_compressed_tensors_reads_what_is_saved(quantization: str, tmp_path: Pat
 
 
 @pytest.mark.parametrize("quantization", ["int4_g32", "nvfp4", "int8_weight"])
-def test_optimize_quantises_experts_alone(device: str, quantization: str) -> None:
+def test_experts_take_weight_only_schemes(device: str, quantization: str) -> None:
     plain = decoder(device, torch.bfloat16, "Mixtral", num_local_experts=2, num_experts_per_tok=2)
     model = optimized(plain, quantization)
     assert model.gemmsmith_report.quantized_share > 0.9

@@ -249,6 +249,10 @@ def _entries(model: Module, reasons: dict[Module, str | None]) -> Iterable[Entry
         if isinstance(module, torch.nn.Linear):
             yield _layer_entry(name, module, sum(each.numel() for each in own.values()), reasons[module])
             continue
+        if module in reasons and "qweight" in module._buffers:
+            # AWQ's and GPTQ's layers keep their codes in buffers.
+            count = getattr(module, "in_features", 0) * getattr(module, "out_features", 0)
+            yield Entry(name, count, False, None, reasons[module])
         for key, parameter in own.items():
             full = f"{name}.{key}" if name else key
             if module in reasons:

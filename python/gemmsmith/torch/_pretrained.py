@@ -10,6 +10,7 @@ from .._core import InputError, Unsupported
 from ._formats import methods
 from ._formats.words import Settings
 from ._optimize import optimize
+from ._state import QUANTIZED
 
 _HUB_OPTIONS = (
     "cache_dir",
@@ -53,6 +54,11 @@ def _load(name: str, quiet: bool, options: dict[str, Any]) -> tuple[Any, dict[st
         options["quantization_config"] = Request(settings, quiet)
     options |= hub | {"config": config, "output_loading_info": True, "trust_remote_code": False}
     model, findings = _class_of(config).from_pretrained(name, **options)
+    dropped = sorted(
+        key for key in findings["unexpected_keys"] if QUANTIZED.fullmatch(key.rpartition(".")[2])
+    )
+    if settings is None and dropped:
+        raise InputError(f"{dropped[0]} belongs to quantised weights, but there is no quantization_config")
     if settings is not None and findings["missing_keys"]:
         missing = sorted(findings["missing_keys"])
         raise InputError(

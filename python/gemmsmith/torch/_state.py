@@ -12,9 +12,7 @@ from ._encoding import Encoded
 from ._weights import PackedWeight
 
 # The entries by which the known formats say that weights are codes.
-_QUANTIZED = re.compile(
-    r"(weight|input|\w+_proj)_(packed|\w*scale\w*|zero_point|g_idx|order)|qweight|scales?"
-)
+QUANTIZED = re.compile(r"(weight|input|\w+_proj)_(packed|\w*scale\w*|zero_point|g_idx|order)|qweight|scales?")
 # What follows the weight's name, for each field of `Encoded`.
 _SUFFIXES = ("", "_scale", "_scale_2", "_zero_point", "_order")
 
@@ -50,7 +48,7 @@ def check_values(entries: dict[str, Any], prefix: str, own: Container[str], weig
                 "quantise it first"
             )
     for name in entries:
-        if name not in own and _QUANTIZED.fullmatch(name):
+        if name not in own and QUANTIZED.fullmatch(name):
             raise InputError(f"{prefix}{name} is given, but the layer would not apply it to these weights")
 
 

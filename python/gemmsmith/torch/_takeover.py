@@ -75,17 +75,17 @@ def _adopt(settings: Settings, model: Any, name: str, module: Any) -> None:  # n
     elif "weight" in tensors and tensors["weight"].itemsize > 1:
         raise Unsupported("another library has decoded them; call optimize before the model's first call")
     else:
-        adopt_layer(settings, module, name, (name, lambda: tensors), model.config.dtype)
+        adopt_layer(settings, module, name, (name, lambda: tensors), model.dtype)
         for mark in _MARKS:
             vars(module).pop(mark, None)
         if module.bias is not None:
-            module.bias.data = module.bias.data.to(model.config.dtype)
+            module.bias.data = module.bias.data.to(model.dtype)
 
 
 def _adopt_experts(settings: Settings, model: Any, name: str, tensors: dict[str, Tensor]) -> None:  # noqa: ANN401
     """transformers has put a module of its own in the experts' place, so the model's is built again."""
     with torch.device("meta"):
-        plain = type(model)(copy.deepcopy(model.config)).get_submodule(name).to(model.config.dtype)
+        plain = type(model)(copy.deepcopy(model.config)).get_submodule(name).to(model.dtype)
     keys = weight_names_of(plain)
     if set(plain.state_dict()) != set(keys):
         raise Unsupported("these experts have biases; use gemmsmith.torch.from_pretrained")
