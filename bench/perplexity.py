@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Measures what each quantisation costs a language model, as its perplexity on a text.
 
     python bench/perplexity.py [--model NAME] [--text FILE] [--windows 8] [QUANTIZATION...]
