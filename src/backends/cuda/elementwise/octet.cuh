@@ -76,7 +76,7 @@ class Divider {
     reciprocal_ = __frcp_rn(divisor_);
   }
 
-  /// A quotient is `Bounded` if the divisor was measured for it.
+  /// Unless it is `Bounded`, a quotient that overflows saturates. Otherwise it may be NaN.
   template <bool Bounded>
   [[nodiscard]] GEMMSMITH_DEVICE float divide(float value) const {
     float dividend = value * unit_;
@@ -137,17 +137,26 @@ GEMMSMITH_DEVICE std::uint64_t encode_bytes(const Floats& values) {
 }
 
 /// Adding 2^22 times a magnitude's binade rounds it to e2m1's steps there, and leaves their count in the
-/// lowest bits.
-GEMMSMITH_DEVICE std::uint32_t encode_nibbles(const Floats& values) {
-  std::uint32_t word = 0;
+/// lowest bits. The bits above never reach the 16 that four codes fill. A quotient that overflowed to NaN
+/// saturates, so the signs come from the `values`.
+GEMMSMITH_DEVICE std::uint32_t encode_nibbles(const Floats& quotients, const Floats& values) {
+  std::uint32_t halves[2] = {};
 #pragma unroll
-  for (int i = 0; i < kOctet; ++i) {
-    const float magnitude = fminf(fabsf(values[i]), 6);
+  for (int i = kOctet - 1; i >= 0; --i) {
+    const float magnitude = fminf(fabsf(quotients[i]), 6);
     const std::uint32_t binade = __float_as_uint(fmaxf(magnitude, 1)) & stages::kFloatInfinity;
     const std::uint32_t steps = __float_as_uint(fmaf(__uint_as_float(binade), 0x1p22F, magnitude));
-    word |= ((steps + (binade >> 22) - 254) & 7 | __float_as_uint(values[i]) >> 28 & 8) << 4 * i;
+    halves[i / 4] = 16 * halves[i / 4] + steps + (binade >> 22);
   }
-  return word;
+  const auto top_bytes = [&](int first) {
+    const auto two = [&](int i) {
+      return __byte_perm(__float_as_uint(values[i]), __float_as_uint(values[i + 2]), 0x73);
+    };
+    return __byte_perm(two(first), two(first + 4), 0x5410);
+  };
+  constexpr std::uint32_t kBiases = 254 * 0x1111;
+  return __byte_perm(halves[0] - kBiases, halves[1] - kBiases, 0x5410) | (top_bytes(0) >> 4 & 0x08080808) |
+         (top_bytes(1) & 0x80808080);
 }
 
 /// A branch would take the arithmetic in with it, and the octets would no longer overlap.

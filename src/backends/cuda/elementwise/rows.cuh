@@ -246,29 +246,32 @@ class Row {
   template <Scaling Kind, typename Use>
   GEMMSMITH_DEVICE void with_encoder(Use use) const {
     if constexpr (Kind == Scaling::mx || Kind == Scaling::nv) {
-      use([](const Floats& values) { return encode_nibbles(values); });
+      use([](const Floats& quotients, const Floats& values) { return encode_nibbles(quotients, values); });
     } else if (quantizer_.type == DType::e4m3) {
-      use([](const Floats& values) { return encode_bytes<DType::e4m3>(values); });
+      use([](const Floats& quotients, const Floats&) { return encode_bytes<DType::e4m3>(quotients); });
     } else if (quantizer_.type == DType::i8) {
-      use([](const Floats& values) { return encode_bytes<DType::i8>(values); });
+      use([](const Floats& quotients, const Floats&) { return encode_bytes<DType::i8>(quotients); });
     } else {
-      use([](const Floats& values) { return encode_bytes<DType::e5m2>(values); });
+      use([](const Floats& quotients, const Floats&) { return encode_bytes<DType::e5m2>(quotients); });
     }
   }
 
   template <Scaling Kind, typename Encoder>
   GEMMSMITH_DEVICE void encode_octet(int i, float scale, const Divider& divider, Encoder encoder) const {
-    constexpr bool kBounded = Kind == Scaling::rowwise || Kind == Scaling::block;
+    constexpr bool kBounded = Kind != Scaling::tensor;
     Floats values;
     octets_[i].unpack(values);
+    Floats quotients;
 #pragma unroll
-    for (float& value : values) {
+    for (int j = 0; j < kOctet; ++j) {
+      const float value = values[j];
       // A power of two has an exact reciprocal.
-      value = Kind == Scaling::mx
-                  ? value * __uint_as_float((254 << 23) - (__float_as_uint(scale) & stages::kFloatInfinity))
-                  : divider.template divide<kBounded>(value);
+      quotients[j] =
+          Kind == Scaling::mx
+              ? value * __uint_as_float((254 << 23) - (__float_as_uint(scale) & stages::kFloatInfinity))
+              : divider.template divide<kBounded>(value);
     }
-    auto codes = encoder(values);
+    auto codes = encoder(quotients, values);
     // A scale that is NaN, or that e4m3 rounded to 0, gives zeros.
     codes &= scale > 0 ? ~decltype(codes){} : 0;
     auto* const to = reinterpret_cast<decltype(codes)*>(quantizer_.codes) +
