@@ -11,6 +11,7 @@
 #include <span>
 #include <variant>
 
+#include "backends/cuda/grouped/cost.hpp"
 #include "backends/cuda/sm90/candidates.hpp"
 #include "bench/sweep_file.hpp"
 #include "core/prologue.hpp"
@@ -25,13 +26,15 @@ namespace {
 using model::hopper::Config;
 using model::hopper::DirectTile;
 using model::hopper::Figures;
-using Values = std::array<double, model::hopper::kFigureCount>;
+using model::hopper::GroupedFigures;
+template <typename Set>
+using Values = std::array<double, sizeof(Set) / sizeof(double)>;
 
 /// One problem's times for the kernels that need no pre-pass.
 struct Race {
   Problem problem;
   Device device;
-  std::vector<std::variant<Config, DirectTile>> configs{};
+  std::vector<std::variant<Config, DirectTile, cuda::grouped::Config>> configs{};
   std::vector<double> log_us{};  ///< They include the rest.
 
   /// A microsecond costs a layer the same in any product, so the short ones must not weigh the most.
@@ -41,6 +44,7 @@ struct Race {
 struct Races {
   std::vector<Race> alone;
   std::vector<Race> in_layer;
+  std::vector<Race> grouped;
 };
 
 void add_races(const std::string& path, Races& races) {
@@ -55,6 +59,8 @@ void add_races(const std::string& path, Races& races) {
       const std::optional<Config> config = model::hopper::to_config(solution);
       if (const std::optional<std::size_t> instance = model::hopper::direct_instance(solution)) {
         race.configs.emplace_back(model::hopper::kDirectTiles.at(*instance));
+      } else if (const std::optional<cuda::grouped::Config> grouped = cuda::grouped::to_config(solution)) {
+        race.configs.emplace_back(*grouped);
       } else if (config &&
                  cuda::sm90::staged_problem(race.problem, cuda::sm90::route_of(*config)) == race.problem) {
         race.configs.emplace_back(*config);
@@ -64,8 +70,9 @@ void add_races(const std::string& path, Races& races) {
       race.log_us.push_back(std::log(us - prologue_us + race.rest_us()));
     }
     if (race.configs.empty()) continue;
-    (model::hopper::FigureSets::is_in_layer(race.problem) ? races.in_layer : races.alone)
-        .push_back(std::move(race));
+    std::vector<Race>& dense =
+        model::hopper::FigureSets::is_in_layer(race.problem) ? races.in_layer : races.alone;
+    (race.problem.grouped() ? races.grouped : dense).push_back(std::move(race));
   }
 }
 
@@ -75,8 +82,14 @@ double predicted_us(const Race& race, std::size_t index, const Figures& figures)
   return predict(race.problem, std::get<Config>(race.configs[index]), race.device, figures).us;
 }
 
+double predicted_us(const Race& race, std::size_t index, const GroupedFigures& figures) {
+  return cuda::grouped::ProblemCost(race.problem, race.device, figures)
+      .of(std::get<cuda::grouped::Config>(race.configs[index]))
+      .us;
+}
+
 /// What a slightly undecided model would lose against the winner, plus its error on the contenders.
-double loss_of(const Race& race, const Figures& figures) {
+double loss_of(const Race& race, const auto& figures) {
   constexpr double kIndecision = 0.015;
   constexpr double kContention = 0.15;
   constexpr double kErrorWeight = 0.3;
@@ -104,30 +117,36 @@ bool is_possible(const Figures& figures) {
          figures.fixed_weights_pause <= figures.memory_pause;
 }
 
+bool is_possible(const GroupedFigures& figures) {
+  return figures.memory_share <= 1 && figures.pass_share <= 1;
+}
+
 /// A figure that the sweeps say little about stays near where it was.
-double loss_of(const std::vector<Race>& races, const Values& values, const Values& start) {
+template <typename Set>
+double loss_of(const std::vector<Race>& races, const Values<Set>& values, const Values<Set>& start) {
   constexpr double kInertia = 2e-4;
   double loss = 0;
   for (const Race& race : races)
-    loss += loss_of(race, std::bit_cast<Figures>(values)) / static_cast<double>(races.size());
+    loss += loss_of(race, std::bit_cast<Set>(values)) / static_cast<double>(races.size());
   for (std::size_t i = 0; i < values.size(); ++i)
     loss += kInertia * std::pow(std::log(values[i] / start[i]), 2);
-  return is_possible(std::bit_cast<Figures>(values)) ? loss : HUGE_VAL;
+  return is_possible(std::bit_cast<Set>(values)) ? loss : HUGE_VAL;
 }
 
 /// One figure at a time, in steps that grow while they help.
-void fit(const std::vector<Race>& races, Figures& figures, int passes) {
+template <typename Set>
+void fit(const std::vector<Race>& races, Set& figures, int passes) {
   if (races.empty()) return;
-  const auto start = std::bit_cast<Values>(figures);
-  Values values = start;
-  Values steps;
+  const auto start = std::bit_cast<Values<Set>>(figures);
+  Values<Set> values = start;
+  Values<Set> steps;
   steps.fill(0.15);
-  double least = loss_of(races, values, start);
+  double least = loss_of<Set>(races, values, start);
   for (int pass = 0; pass < passes; ++pass) {
     for (std::size_t i = 0; i < values.size(); ++i) {
-      Values trial = values;
+      Values<Set> trial = values;
       trial[i] *= std::exp(steps[i]);
-      const double loss = loss_of(races, trial, start);
+      const double loss = loss_of<Set>(races, trial, start);
       steps[i] *= loss < least ? 1.5 : -0.7;
       if (loss >= least) continue;
       least = loss;
@@ -135,7 +154,7 @@ void fit(const std::vector<Race>& races, Figures& figures, int passes) {
     }
   }
   fmt::print(stderr, "loss {:.4f} on {} problems\n", least, races.size());
-  figures = std::bit_cast<Figures>(values);
+  figures = std::bit_cast<Set>(values);
 }
 
 }  // namespace
@@ -149,6 +168,7 @@ int main(int argc, char** argv) try {
   model::Profile profile = model::load_profile(argv[1]);
   fit(races.alone, profile.hopper.alone, std::stoi(argv[2]));
   fit(races.in_layer, profile.hopper.in_layer, std::stoi(argv[2]));
+  fit(races.grouped, profile.hopper.grouped, std::stoi(argv[2]));
   for (const auto& [name, value] : named(profile.hopper)) {
     *value = std::stod(fmt::format("{:.4g}", *value));
     profile.origins[name] = model::Origin::fitted;

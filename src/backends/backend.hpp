@@ -56,6 +56,12 @@ class Backend {
   /// Throws Unsupported for an unknown kernel or knob, or one that cannot run the problem.
   [[nodiscard]] virtual std::unique_ptr<const Launcher> bind(const Problem& problem, const Solution& solution,
                                                              const Device& device) const = 0;
+  /// Takes a problem that still has its prologue. Returns null to leave that to the runtime.
+  [[nodiscard]] virtual std::unique_ptr<const Launcher> bind_with_prologue(const Problem& /*problem*/,
+                                                                           const Solution& /*solution*/,
+                                                                           const Device& /*device*/) const {
+    return nullptr;
+  }
   /// What `bind` gave, made to fetch its weights during earlier kernels where the device can.
   [[nodiscard]] virtual std::unique_ptr<const Launcher> with_prefetch(
       const Problem& /*problem*/, const Device& /*device*/, std::unique_ptr<const Launcher> launcher) const {

@@ -40,6 +40,9 @@ constexpr auto kForms = std::to_array<Form>({
     {DType::bf16, DType::i8, Scaling::rowwise, ScaleType::f16},
     {DType::f16, DType::i8, Scaling::tensor},
     {DType::bf16, DType::e2m1, Scaling::nv},
+    {DType::f16, DType::e2m1, Scaling::nv},
+    {DType::f16, DType::u4, Scaling::group128, ScaleType::f16, true},
+    {DType::bf16, DType::u4, Scaling::group64, ScaleType::bf16, true},
 });
 
 }  // namespace
@@ -61,6 +64,13 @@ std::vector<Case> weight_only(bool large, std::uint64_t seed) {
     // The up projection starts in the middle of a block of scales.
     const Problem layer = make_experts(large ? 70 : 5, {4, 2, 160, 192}, Precision::bf16);
     cases.push_back({form.applied_to(layer, true), {.routing = measure::Routing::hostile}});
+    if (!large) continue;
+
+    // These reach Hopper's direct kernels, and its dequantising tiles with splits of K.
+    for (const Shape shape : {Shape{5, 4226, 2304}, {30, 1096, 4160}, {300, 776, 1536}}) {
+      const Problem aligned = make_problem(shape.m, shape.n, shape.k, Precision::bf16);
+      cases.emplace_back(dense_case(form.applied_to(aligned, shape.m != 30))).more = 12;
+    }
   }
   // There are more groups than a group has elements.
   cases.push_back(dense_case({3, 128, 16640}, Precision::int4_weight, Order::packed));

@@ -39,6 +39,7 @@ std::unique_ptr<const Launcher> bind_solution(Backends backends, const Problem& 
     if (problem.empty()) return nullptr;
     const Problem product = after_prologue(problem);
     backend->features().require(product);
+    if (auto whole = backend->bind_with_prologue(problem, solution, device)) return whole;
     auto launcher = backend->bind(product, solution, device);
     if (!problem.prologue.empty())
       launcher = with_prologue(platform_of(device), problem, std::move(launcher));

@@ -29,8 +29,8 @@ TEST_P(Conformance, HoppersDirectKernelsOnRandomProblems) {
 /// count.
 TEST_P(Conformance, HoppersPipelineBringsC) {
   if (!on_gpu()) GTEST_SKIP() << "the CPU has no such paths";
-  for (const Precision precision :
-       {Precision::f16, Precision::fp8_block, Precision::int8, Precision::mxfp4_weight}) {
+  for (const Precision precision : {Precision::f16, Precision::fp8_block, Precision::int8,
+                                    Precision::mxfp4_weight, Precision::int4_weight}) {
     for (const Shape shape : {Shape{7, 40008, 384}, {30, 1096, 4224}, {130, 520, 8192}, {1100, 9000, 256}}) {
       Problem problem = make_problem(shape.m, shape.n, shape.k, precision, Order::packed);
       problem.epilogue.reads_c = true;

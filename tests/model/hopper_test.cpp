@@ -29,16 +29,17 @@ const Device& h100() {
 
 /// Aligned problems of every main loop, from a single element to many waves.
 std::vector<Problem> random_problems(int count) {
-  constexpr std::array kPrecisions = {Precision::bf16, Precision::fp8_tensor, Precision::fp8_block,
-                                      Precision::int8, Precision::mxfp4_weight};
+  constexpr std::array kPrecisions = {
+      Precision::bf16,         Precision::fp8_tensor,  Precision::fp8_block,    Precision::int8,
+      Precision::mxfp4_weight, Precision::int4_weight, Precision::nvfp4_weight, Precision::fp8_weight};
   std::mt19937 random(3);  // NOLINT(cert-msc32-c,cert-msc51-cpp): repeatable on purpose
   const auto size = [&](int bits) {
     return static_cast<std::int64_t>(1 + random() % (1U << random() % bits));
   };
   std::vector<Problem> problems;
   for (int i = 0; i < count; ++i) {
-    const Precision precision = kPrecisions.at(i % kPrecisions.size());
-    const Order order = precision == Precision::mxfp4_weight         ? Order::packed
+    const Precision precision = kPrecisions.at(random() % kPrecisions.size());
+    const Order order = is_4bit(scheme_of(precision).weights.type)   ? Order::packed
                         : i % 3 == 0 && precision == Precision::bf16 ? Order::row_major
                                                                      : Order::col_major;
     Problem problem = make_problem(size(13), 128 * size(8), 32 * size(10), precision, order);
@@ -54,7 +55,7 @@ std::vector<Problem> random_problems(int count) {
 
 TEST(Hopper, EveryProblemHasConfigurationsAndEveryKernelIsOffered) {
   std::set<std::size_t> offered;
-  for (const Problem& problem : random_problems(300)) {
+  for (const Problem& problem : random_problems(500)) {
     const std::vector<Config> configs = search_space(problem, h100());
     ASSERT_FALSE(configs.empty()) << to_string(problem);
     for (const Config& config : configs) {
@@ -92,7 +93,7 @@ TEST(Hopper, SchedulesCoverEachStepOnceHoweverFewClustersFit) {
 }
 
 TEST(Hopper, TheBestIsTheFirstCandidate) {
-  for (Problem problem : random_problems(300)) {
+  for (Problem problem : random_problems(500)) {
     if (problem.m % 3 == 0 && problem.b.order != Order::packed) problem.b.alignment = 8;
     EXPECT_EQ(cuda::own_best(problem, h100(), default_hopper_figures()),
               cuda::own_candidates(problem, h100(), default_hopper_figures()).at(0).solution)
@@ -130,7 +131,7 @@ TEST(Hopper, NoBoundExceedsAPrediction) {
   small.compute_units = 60;
   small.l1_bytes = std::int64_t{160} * 1024;
   for (const Device& device : {h100(), small}) {
-    for (const Problem& problem : random_problems(300)) {
+    for (const Problem& problem : random_problems(500)) {
       for (const std::size_t instance : suitable_kernels(problem)) {
         const KernelCost kernel(ProblemCost(problem, device, figures(problem)), instance);
         Divider(problem, device).for_each(instance, [&](const Division& division) {

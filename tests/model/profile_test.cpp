@@ -63,7 +63,7 @@ TEST(Profile, CarriesTheHopperFiguresByName) {
     EXPECT_TRUE(h100.origins.contains(name) && *value > 0) << name;
     places.insert(value);
   }
-  EXPECT_EQ(places.size(), 2 * hopper::kFigureCount);
+  EXPECT_EQ(places.size(), 2 * hopper::kFigureCount + hopper::kGroupedFigureCount);
   EXPECT_EQ(load_profile("h200").hopper.in_layer.latency, h100.hopper.in_layer.latency);
 
   const Problem problem = make_problem(256, 512, 512, Precision::bf16);

@@ -59,7 +59,7 @@ def test_a_mask_and_the_weight_in_stage_one(arrays: Arrays) -> None:
     ],
 )
 def test_eight_bits(arrays: Arrays, scheme: str, quant_type: QuantType) -> None:
-    x, w1, w2, ids, router = layer_of(arrays, 9, 256, 128)
+    x, w1, w2, ids, router = layer_of(arrays, 9, 128, 128)
     up, down = (quantize(each, scheme, weight=True) for each in (w1, w2))
     codes, x_scale = quantize(x, scheme)
     values = decoded(codes, x_scale, scheme), expert_values(*up, scheme), expert_values(*down, scheme)

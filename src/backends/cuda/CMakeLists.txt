@@ -5,6 +5,10 @@ target_sources(gemmsmith_internal PRIVATE
   direct/candidates.cpp
   generic/candidates.cpp
   generic/setup.cpp
+  grouped/candidates.cpp
+  grouped/config.cpp
+  grouped/cost.cpp
+  grouped/fit.cpp
   prefetch/pattern.cpp
   prepass/conversion.cpp
   prepass/staging.cpp
@@ -67,6 +71,7 @@ if(90 IN_LIST GEMMSMITH_CUDA_ARCHITECTURES)
   list(APPEND portable_code -gencode=arch=compute_90,code=compute_90)
   list(APPEND generic_code -gencode=arch=compute_80,code=compute_80)
   set(hopper_code -gencode=arch=compute_90a,code=sm_90a)
+  add_subdirectory(grouped)
   add_subdirectory(sm90)
   target_sources(gemmsmith_internal PRIVATE direct/family.cpp prefetch/branch.cpp)
   gemmsmith_kernels(SOURCES direct/kernels.cu prefetch/kernel.cu OPTIONS ${hopper_code})

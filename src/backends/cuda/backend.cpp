@@ -7,6 +7,7 @@
 #include "backends/cuda/common/runtime.hpp"
 #include "backends/cuda/direct/family.hpp"
 #include "backends/cuda/generic/family.hpp"
+#include "backends/cuda/grouped/family.hpp"
 #include "backends/cuda/prefetch/branch.hpp"
 #include "backends/cuda/sm90/family.hpp"
 #include "backends/cuda/standing.hpp"
@@ -19,7 +20,7 @@ namespace {
 // One for each family. It gives null if the kernel belongs to another. The device is current while it runs,
 // but not yet in `launch`.
 #ifdef GEMMSMITH_WITH_SM90
-constexpr std::array kBinders = {direct::bind, sm90::bind, generic::bind};
+constexpr std::array kBinders = {grouped::bind, direct::bind, sm90::bind, generic::bind};
 #else
 constexpr std::array kBinders = {generic::bind};
 #endif
@@ -52,6 +53,14 @@ class CudaBackend final : public Backend {
   }
 
 #ifdef GEMMSMITH_WITH_SM90
+  [[nodiscard]] std::unique_ptr<const Launcher> bind_with_prologue(const Problem& problem,
+                                                                   const Solution& solution,
+                                                                   const Device& device) const override {
+    if (!problem.routed()) return nullptr;
+    const DeviceGuard guard(device.index);
+    return grouped::bind(problem, solution, device);
+  }
+
   [[nodiscard]] std::unique_ptr<const Launcher> with_prefetch(
       const Problem& problem, const Device& device, std::unique_ptr<const Launcher> launcher) const override {
     return prefetch::with_branch(problem, device, std::move(launcher));

@@ -7,35 +7,59 @@
 
 #include "backends/cuda/direct/candidates.hpp"
 #include "backends/cuda/generic/candidates.hpp"
+#include "backends/cuda/grouped/candidates.hpp"
 #include "backends/cuda/sm90/candidates.hpp"
 #include "gemmsmith/error.hpp"
+#include "model/hopper/direct.hpp"
 
 namespace gemmsmith::cuda {
 namespace {
 
-using model::hopper::Figures;
+using model::hopper::FigureSets;
 
 /// Both functions give nothing if the family cannot run the problem on the device.
 struct Family {
   Features features;
-  std::vector<Candidate> (*candidates)(const Problem&, const Device&, const Figures&);
-  std::optional<Candidate> (*best)(const Problem&, const Device&, const Figures&, double limit_us);
+  std::vector<Candidate> (*candidates)(const Problem&, const Device&, const FigureSets&);
+  std::optional<Candidate> (*best)(const Problem&, const Device&, const FigureSets&, double limit_us);
   bool is_direct = false;
 };
 
+template <auto kCandidates, auto kBest>
+constexpr Family dense_family(Features features, bool is_direct = false) {
+  return {features,
+          [](const Problem& problem, const Device& device, const FigureSets& figures) {
+            return kCandidates(problem, device, figures.of(problem));
+          },
+          [](const Problem& problem, const Device& device, const FigureSets& figures, double limit_us) {
+            return kBest(problem, device, figures.of(problem), limit_us);
+          },
+          is_direct};
+}
+
+constexpr Family kGrouped = {
+    grouped::kFeatures,
+    [](const Problem& problem, const Device& device, const FigureSets& figures) {
+      return grouped::candidates(problem, device, figures.grouped);
+    },
+    [](const Problem& problem, const Device& device, const FigureSets& figures, double /*limit_us*/) {
+      const std::vector<Candidate> first = grouped::candidates(problem, device, figures.grouped, 1);
+      return first.empty() ? std::nullopt : std::optional(first.front());
+    }};
+
 /// Its model is not fitted.
 constexpr Family kGeneric = {generic::kFeatures,
-                             [](const Problem& problem, const Device& device, const Figures&) {
+                             [](const Problem& problem, const Device& device, const FigureSets&) {
                                return generic::candidates(problem, device);
                              },
-                             [](const Problem& problem, const Device& device, const Figures&,
+                             [](const Problem& problem, const Device& device, const FigureSets&,
                                 double limit_us) { return generic::best(problem, device, limit_us); }};
 
 // The most specialised comes first. Families sum in different orders, so with `batch_invariant` the first one
 // that can run the problem is the only one: a choice between them would make the bits depend on M.
-constexpr auto kFamilies = std::to_array<Family>({{direct::kFeatures, direct::candidates, direct::best, true},
-                                                  {sm90::kFeatures, sm90::candidates, sm90::best},
-                                                  kGeneric});
+constexpr std::array kFamilies = {dense_family<direct::candidates, direct::best>(direct::kFeatures, true),
+                                  dense_family<sm90::candidates, sm90::best>(sm90::kFeatures), kGrouped,
+                                  kGeneric};
 
 /// Direct and streaming kernels each run slower after the other kind, which no single product's time shows.
 /// With 8-bit weights the direct ones keep up at every size of a layer, so there another family must win by
@@ -58,7 +82,7 @@ std::vector<Candidate> own_candidates(const Problem& problem, const Device& devi
   const Features needed = features_of(problem);
   for (const Family& family : kFamilies) {
     if (!family.features.covers(needed)) continue;
-    for (Candidate& candidate : family.candidates(problem, device, figures.of(problem))) {
+    for (Candidate& candidate : family.candidates(problem, device, figures)) {
       add_launch_time(candidate, surcharge_us);
       all.push_back(std::move(candidate));
     }
@@ -69,13 +93,24 @@ std::vector<Candidate> own_candidates(const Problem& problem, const Device& devi
   return all;
 }
 
+std::vector<Candidate> fit_for_layer(const Problem& problem, std::vector<Candidate> candidates) {
+  const auto is_direct = [](const Candidate& candidate) {
+    return model::hopper::direct_instance(candidate.solution).has_value();
+  };
+  if (mixing_us(problem) == 0 || candidates.empty() || !is_direct(candidates.front())) return candidates;
+  std::erase_if(candidates, [&](const Candidate& candidate) {
+    return candidate.solution.backend == kBackendName && !is_direct(candidate);
+  });
+  return candidates;
+}
+
 Solution own_best(const Problem& problem, const Device& device, const model::hopper::FigureSets& figures) {
   std::optional<Candidate> best;
   const Features needed = features_of(problem);
   for (const Family& family : kFamilies) {
     if (!family.features.covers(needed)) continue;
     const double limit_us = best ? best->predicted_us : std::numeric_limits<double>::infinity();
-    std::optional<Candidate> offer = family.best(problem, device, figures.of(problem), limit_us);
+    std::optional<Candidate> offer = family.best(problem, device, figures, limit_us);
     if (offer && (!best || offer->predicted_us < limit_us)) best = std::move(offer);
     if (family.is_direct && best) best->predicted_us -= mixing_us(problem);
     if (problem.numerics.batch_invariant && best) break;

@@ -5,6 +5,7 @@
 
 #include "gemmsmith/error.hpp"
 #include "gemmsmith/stages/sm90/fit.hpp"
+#include "gemmsmith/stages/sm90/line_scales.hpp"
 
 namespace gemmsmith::model::hopper {
 namespace {
@@ -40,6 +41,8 @@ const char* why_not_direct(const Problem& problem, Math math) {
       std::max({problem.k, problem.a.ld, problem.b.ld, problem.a_scales.ld, problem.b_scales.ld});
   if (problem.n >= (1 << 24) || longest >= (1 << 29) || problem.batch > 65535)
     return "the problem is too large";
+  if (traits_of(math).converts_scales && !stages::scales_have_short_offsets(problem))
+    return "the problem is too large";
   return nullptr;
 }
 
@@ -52,6 +55,7 @@ bool needs_general_form(const Problem& problem) {
   const Scales& scales = problem.b_scales;
   const bool in_words = scales.order == Order::row_major && (scales.ld | scales.batch_stride) % 4 == 0;
   if (scales.kind == Scaling::mx) return !in_words;
+  if (problem.weight_only()) return stages::has_several_scales_in_panel(scales);
   return problem.a.type == DType::f16 || scales.kind == Scaling::block;
 }
 

@@ -48,6 +48,8 @@ inline constexpr auto kDirectTiles = std::to_array<DirectTile>({
     {Math::fp8, 16, 2, 2, 3, 2}, {Math::fp8, 16, 2, 3, 2},   {Math::fp8, 16, 4, 3, 1},   {Math::fp8, 32, 2, 1, 2, 2, 96},
     {Math::mxfp4, 16, 4, 1, 2},  {Math::mxfp4, 32, 2, 1, 2}, {Math::mxfp4, 32, 4, 1, 1}, {Math::mxfp4, 48, 2, 1, 2},
     {Math::mxfp4, 48, 4, 1, 1},  {Math::mxfp4, 64, 2, 1, 2, 1},
+    {Math::int4, 16, 4, 1, 2},   {Math::int4, 32, 2, 1, 2},  {Math::int4, 32, 4, 1, 1},  {Math::int4, 48, 2, 1, 2},
+    {Math::nvfp4, 16, 4, 1, 2},  {Math::nvfp4, 32, 2, 1, 2}, {Math::nvfp4, 48, 2, 1, 2},
 });
 // clang-format on
 
@@ -56,7 +58,8 @@ const char* why_not_direct(const Problem& problem, Math math);
 /// The same for one tile, given that its main loop can.
 const char* why_not(const Problem& problem, const DirectTile& tile, const Device& device);
 
-/// Each kernel has a second form for f16 weights, block scales, or mx scales that do not lie in whole words.
+/// Each kernel has a second form for f16 weights, block scales, several INT4 scales in a panel, or mx scales
+/// that do not lie in whole words.
 bool needs_general_form(const Problem& problem);
 
 /// For each product of a batch.

@@ -13,6 +13,9 @@ using stages::ceil_div;
 /// The issue slots that a warp needs to dequantise one panel.
 double instructions_per_panel(const Problem& problem, const DirectTile& tile, const DirectFigures& figures) {
   const bool general = needs_general_form(problem);
+  // Several scales in a panel cost their lanes' shuffles.
+  if (tile.loop().converts_scales)
+    return figures.dequantizing_panel + tile.slabs() * figures.dequantizing * (general ? 1.25 : 1);
   if (tile.loop().dequantizes)
     return figures.dequantizing_panel +
            tile.slabs() * (general ? figures.general_dequantizing : figures.dequantizing);

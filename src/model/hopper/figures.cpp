@@ -41,12 +41,28 @@ std::array<NamedFigure, kFigureCount> named(Figures& figures, const std::string&
   // clang-format on
 }
 
+std::array<NamedFigure, kGroupedFigureCount> named(GroupedFigures& figures, const std::string& prefix) {
+  // clang-format off
+  return std::array{
+      FIGURE(power), FIGURE(swapped_power), FIGURE(promoting), FIGURE(swapped_promoting),
+      FIGURE(dequantizing_power), FIGURE(gathering), FIGURE(multicast), FIGURE(fetch_power),
+      FIGURE(dequantizing), FIGURE(shared_bytes), FIGURE(cache_bytes), FIGURE(drain),
+      FIGURE(promoting_drain), FIGURE(dequantizing_drain), FIGURE(latency), FIGURE(job),
+      FIGURE(output_byte), FIGURE(swapped_output_byte), FIGURE(memory_share), FIGURE(crowded_memory),
+      FIGURE(reread_memory), FIGURE(written_memory), FIGURE(split), FIGURE(split_sum), FIGURE(launch),
+      FIGURE(launch_sum), FIGURE(cold_code), FIGURE(pass_launch), FIGURE(promoted_gathering),
+      FIGURE(late_start), FIGURE(pass_share),
+  };
+  // clang-format on
+}
+
 }  // namespace
 
 std::vector<NamedFigure> named(FigureSets& sets) {
   std::vector<NamedFigure> all;
   std::ranges::move(named(sets.alone, "hopper."), std::back_inserter(all));
   std::ranges::move(named(sets.in_layer, "hopper.layer."), std::back_inserter(all));
+  std::ranges::move(named(sets.grouped, "hopper.grouped."), std::back_inserter(all));
   return all;
 }
 

@@ -126,10 +126,57 @@ struct Figures {
   double last_step;  ///< Steps that are still to be multiplied when the last byte has come.
 };
 
+/// Of the grouped kernels. Times are in clocks of a multiprocessor at its highest rate.
+struct GroupedFigures {
+  // The matrix unit, which power holds back. All but the first are shares that come on top.
+  double power;
+  double swapped_power;
+  double promoting;
+  double swapped_promoting;
+  double dequantizing_power;
+  double gathering;
+  double promoted_gathering;
+  double multicast;
+  double fetch_power;  ///< Of the time that L2 takes.
+
+  // One multiprocessor.
+  double dequantizing;  ///< For each line of MXFP4 in a panel.
+  double shared_bytes;  ///< These two count bytes in a clock.
+  double cache_bytes;
+
+  // One block, whose waits another can fill.
+  double drain;  ///< These three count for each panel.
+  double promoting_drain;
+  double dequantizing_drain;
+  double latency;  ///< From a free stage to a full one.
+  double job;
+  double output_byte;
+  double swapped_output_byte;
+
+  // DRAM.
+  double memory_share;    ///< Of the peak bandwidth.
+  double crowded_memory;  ///< Lost for each further block on a multiprocessor, if lines are long.
+  double reread_memory;   ///< The share of the weights that each further strip of a group misses in L2.
+  double written_memory;  ///< The cost of writing a byte, over that of reading one.
+
+  // Once in a product. Those that end in `sum` count for each of a thread's sums.
+  double split;
+  double split_sum;
+  double launch;
+  double launch_sum;
+
+  // Once in a layer.
+  double cold_code;   ///< The second product runs another kernel than the first.
+  double late_start;  ///< Less than a wave of the first product's blocks leaves no room beside them.
+  double pass_launch;
+  double pass_share;  ///< Of the peak bandwidth, in the passes that quantise and combine.
+};
+
 /// Neighbours cost a short kernel as much as the choice of its tile gains, and other kernels win beside them.
 struct FigureSets {
   Figures alone;     ///< These are fitted to one product that follows itself,
   Figures in_layer;  ///< and these to what a product adds to a decoder layer.
+  GroupedFigures grouped;
 
   static constexpr std::int64_t kMostLayerTokens = 256;
 
@@ -148,6 +195,7 @@ struct NamedFigure {
 };
 
 inline constexpr std::size_t kFigureCount = sizeof(Figures) / sizeof(double);
+inline constexpr std::size_t kGroupedFigureCount = sizeof(GroupedFigures) / sizeof(double);
 std::vector<NamedFigure> named(FigureSets& sets);
 
 }  // namespace gemmsmith::model::hopper

@@ -13,7 +13,7 @@ using stages::kPanelBytes;
 double products_per_panel(const Tile& tile) { return tile.m * tile.n * tile.token_panels() / 32.0; }
 
 double beside_matrix_per_panel(const Tile& tile, const Figures& figures) {
-  if (tile.loop().dequantizes) return tile.n * figures.dequantizing;
+  if (tile.loop().dequantizes) return tile.n * figures.dequantizing * tile.loop().dequantizing_work;
   if (!tile.loop().promotes) return 0;
   return tile.m * tile.n / 128.0 * figures.addition;
 }

@@ -18,10 +18,16 @@ struct Routing {
   DType weight_type = DType::f32;
   bool wide_ids = false;
 
-  /// Returns -1 for a slot that adds nothing.
+  [[nodiscard]] GEMMSMITH_HD std::int64_t id_of(std::int64_t slot) const {
+    return wide_ids ? static_cast<const std::int64_t*>(ids)[slot]
+                    : static_cast<const std::int32_t*>(ids)[slot];
+  }
+
+  /// These two return -1 for a slot that adds nothing.
   [[nodiscard]] GEMMSMITH_HD std::int32_t expert_of(std::int64_t slot) const {
-    std::int64_t id =
-        wide_ids ? static_cast<const std::int64_t*>(ids)[slot] : static_cast<const std::int32_t*>(ids)[slot];
+    return expert_with(id_of(slot));
+  }
+  [[nodiscard]] GEMMSMITH_HD std::int32_t expert_with(std::int64_t id) const {
     if (mapped_ids != 0) id = id >= 0 && id < mapped_ids ? map[id] : -1;
     return id >= 0 && id < experts ? static_cast<std::int32_t>(id) : -1;
   }
@@ -46,7 +52,7 @@ GEMMSMITH_HD float gelu_erf(float x) { return 0.5F * x * erfcf(-0.70710678F * x)
 struct HiddenFormula {
   ExpertActivation activation = ExpertActivation::swiglu;
   float gate_slope = 1;
-  float gate_limit = 0;
+  float gate_limit = INFINITY;
   float up_offset = 0;
 
   [[nodiscard]] GEMMSMITH_HD float swiglu(float gate, float up) const {
@@ -54,19 +60,25 @@ struct HiddenFormula {
     return capped * sigmoid(gate_slope * capped) * (clamp(up, -gate_limit, gate_limit) + up_offset);
   }
 
-  /// An activation without a gate ignores `up`.
-  [[nodiscard]] GEMMSMITH_HD float operator()(float x, float up) const {
+  /// Calls `use` with the activation as a function, so that a loop over many values branches only once.
+  template <typename Use>
+  GEMMSMITH_HD auto with_function(Use use) const {
     switch (activation) {
-      case ExpertActivation::swiglu: return swiglu(x, up);
-      case ExpertActivation::geglu: return gelu(x) * up;
-      case ExpertActivation::geglu_erf: return gelu_erf(x) * up;
-      case ExpertActivation::swish: return swish(x);
-      case ExpertActivation::gelu: return gelu(x);
-      case ExpertActivation::gelu_erf: return gelu_erf(x);
-      case ExpertActivation::relu: return x < 0 ? 0 : x;
+      case ExpertActivation::swiglu: return use([this](float x, float up) { return swiglu(x, up); });
+      case ExpertActivation::geglu: return use([](float x, float up) { return gelu(x) * up; });
+      case ExpertActivation::geglu_erf: return use([](float x, float up) { return gelu_erf(x) * up; });
+      case ExpertActivation::swish: return use([](float x, float) { return swish(x); });
+      case ExpertActivation::gelu: return use([](float x, float) { return gelu(x); });
+      case ExpertActivation::gelu_erf: return use([](float x, float) { return gelu_erf(x); });
+      case ExpertActivation::relu: return use([](float x, float) { return x < 0 ? 0 : x; });
       case ExpertActivation::relu2: break;
     }
-    return x < 0 ? 0 : x * x;
+    return use([](float x, float) { return x < 0 ? 0 : x * x; });
+  }
+
+  /// An activation without a gate ignores `up`.
+  [[nodiscard]] GEMMSMITH_HD float operator()(float x, float up) const {
+    return with_function([=](auto function) { return function(x, up); });
   }
 };
 

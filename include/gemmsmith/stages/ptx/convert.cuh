@@ -48,6 +48,21 @@ GEMMSMITH_DEVICE void widen_e4m3(std::uint32_t codes, std::uint32_t& first, std:
       : "r"(codes));
 }
 
+/// These two take the lowest two codes.
+GEMMSMITH_DEVICE std::uint32_t e4m3_as_f16(std::uint32_t codes) {
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(codes) : "h"(static_cast<std::uint16_t>(codes)));
+  return codes;
+}
+
+GEMMSMITH_DEVICE float2 widen_e4m3(std::uint32_t codes) {
+  float2 two;
+  asm("{.reg .b32 pair; .reg .b16 low, high; cvt.rn.f16x2.e4m3x2 pair, %2; mov.b32 {low, high}, pair;\n"
+      "cvt.f32.f16 %0, low; cvt.f32.f16 %1, high;}"
+      : "=f"(two.x), "=f"(two.y)
+      : "h"(static_cast<std::uint16_t>(codes)));
+  return two;
+}
+
 GEMMSMITH_DEVICE std::uint32_t low_twice(std::uint32_t pair) {
   asm("{.reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {low, low};}" : "+r"(pair));
   return pair;
@@ -65,6 +80,16 @@ GEMMSMITH_DEVICE std::uint32_t multiply_bf16x2(std::uint32_t left, std::uint32_t
 
 GEMMSMITH_DEVICE std::uint32_t multiply_f16x2(std::uint32_t left, std::uint32_t right) {
   asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(left) : "r"(right));
+  return left;
+}
+
+GEMMSMITH_DEVICE std::uint32_t subtract_bf16x2(std::uint32_t left, std::uint32_t right) {
+  asm("sub.rn.bf16x2 %0, %0, %1;" : "+r"(left) : "r"(right));
+  return left;
+}
+
+GEMMSMITH_DEVICE std::uint32_t subtract_f16x2(std::uint32_t left, std::uint32_t right) {
+  asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(left) : "r"(right));
   return left;
 }
 

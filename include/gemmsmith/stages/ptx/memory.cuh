@@ -40,6 +40,20 @@ GEMMSMITH_DEVICE void load(std::uint32_t& to, const void* from, bool wanted = tr
                : "l"(from), "r"(int{wanted}));
 }
 
+template <int Bytes>
+GEMMSMITH_DEVICE void load_narrow(std::uint32_t& to, const void* from, bool wanted) {
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.u%3 %0, [%1];}"
+               : "+r"(to)
+               : "l"(from), "r"(int{wanted}), "n"(8 * Bytes));
+}
+
+/// It also draws the rest of its 128 bytes into L2.
+GEMMSMITH_DEVICE void load_ahead(std::uint32_t& to, const void* from, bool wanted) {
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.L2::128B.u32 %0, [%1];}"
+               : "+r"(to)
+               : "l"(from), "r"(int{wanted}));
+}
+
 /// One instruction, where the compiler would derive the address afresh in six.
 template <typename Type>
 GEMMSMITH_DEVICE const Type* skip_bytes(const Type* from, std::uint32_t count, std::uint32_t bytes) {
@@ -59,6 +73,15 @@ GEMMSMITH_DEVICE void copy_16_bytes_async(std::uint32_t to, const void* from, bo
   asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.ca.shared.global [%0], [%1], 16;}" ::"r"(to),
                "l"(from), "r"(int{wanted})
                : "memory");
+}
+
+/// It passes L1 by, and writes zeros without reading if `zeros` is set.
+GEMMSMITH_DEVICE void stream_16_bytes_async(std::uint32_t to, const void* from, bool wanted, bool zeros) {
+  asm volatile(
+      "{.reg .pred p, z; setp.ne.b32 p, %2, 0; setp.ne.b32 z, %3, 0;\n"
+      "@p cp.async.cg.shared.global.L2::128B [%0], [%1], 16, z;}" ::"r"(to),
+      "l"(from), "r"(int{wanted}), "r"(int{zeros})
+      : "memory");
 }
 
 GEMMSMITH_DEVICE void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }

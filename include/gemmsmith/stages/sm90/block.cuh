@@ -17,9 +17,10 @@ extern __shared__ __align__(1024) std::uint8_t shared_memory[];
 
 /// A piece of the schedule as this block sees it.
 struct Job {
-  Work work;            ///< The tile is the whole cluster's, and the K steps are this block's.
-  std::uint32_t token;  ///< The block's tile starts at this row of D,
-  std::uint32_t line;   ///< and at this column.
+  Work work;                 ///< The tile is the whole cluster's, and the K steps are this block's.
+  std::uint32_t token;       ///< The block's tile starts at this row of D,
+  std::uint32_t line;        ///< and at this column.
+  std::uint32_t tokens = 0;  ///< In a grouped tile, this many rows are the group's.
 };
 
 template <Tile T>
@@ -35,12 +36,12 @@ class Block {
   /// Every thread of the block makes one, first thing.
   GEMMSMITH_DEVICE explicit Block(const Params& kernel_params) : params(kernel_params) {
     const std::uint32_t thread = threadIdx.x;
-    if (thread == 32) ptx::prefetch_map(&params.b_maps.whole);
+    if (thread == 32 && !T.grouped) ptx::prefetch_map(&params.b_maps.whole);
     if (thread == 96 && params.addend_steps != 0) ptx::prefetch_map(&params.c_map);
-    if (thread == 64)
+    if (thread == 64 && !T.grouped)
       ptx::prefetch_map(params.a.edge < params.a.share_lines ? &params.a_maps.edge : &params.a_maps.whole);
     if (thread < static_cast<std::uint32_t>(params.tuning.stages)) {
-      ptx::barrier_init(full(thread), kLoaders + (T.loop().line_scale_bytes != 0 ? kLanes : 0));
+      ptx::barrier_init(full(thread), (T.grouped ? params.loaders : kLoaders) + T.line_scale_threads());
       ptx::barrier_init(empty(thread), T.warps() * params.tuning.sharing_blocks());
     }
     if (T.loop().promotes && thread < params.shared.scale_slots) {
@@ -87,6 +88,11 @@ class Block {
   /// The same, but lines beyond N repeat the last one.
   [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t nearest_line(const Job& job, std::uint32_t index) const {
     return min(weight_line(job, index), params.lines - 1);
+  }
+
+  /// Returns how many rows of D the job may write, from `token` of its tile on. It may be negative.
+  [[nodiscard]] GEMMSMITH_DEVICE int tokens_left(const Job& job, std::uint32_t token) const {
+    return static_cast<int>(T.grouped ? job.tokens - token : params.formula.d.rows - (job.token + token));
   }
 
   /// The first of this warp's 16 rows in one of its slabs.
@@ -141,9 +147,9 @@ class Block {
 
  private:
   // Barriers count these arrivals. docs/hopper.md draws who waits on which.
-  static constexpr int kLoaders = 2;
-  static constexpr int kScaleWarps = 2;
   static constexpr int kLanes = 32;
+  static constexpr int kLoaders = 2;
+  static constexpr int kScaleWarps = T.grouped ? 1 : 2;
 
   static constexpr int kWeightBytes = T.n * T.weight_line_bytes();
   static constexpr int kTokenBytes = T.panel_bytes() - kWeightBytes;

@@ -160,7 +160,10 @@ class BlockScaleReader {
       for (int i = 0; i < T.scale_granules() && slab == 0; i += 4)
         ptx::load_shared<4>(granules_ + 4 * i, scales.granules + i);
     }
-    if (slab < T.slabs() - 1) return;
+    if (slab == T.slabs() - 1) next_panel(more);
+  }
+
+  GEMMSMITH_DEVICE void next_panel(bool more) {
     tokens_ += panel_step_;
     granules_ += kGranuleStep;
     if (__builtin_expect(--left_ == 0 && more, false)) {

@@ -45,6 +45,15 @@ class TileEpilogue {
     phase_ ^= 1;
   }
 
+  /// It stands in for `run` in a warp that has no sums.
+  GEMMSMITH_DEVICE void skip() {
+    if (block_.params.has_terms) {
+      ptx::wait(block_.terms_full(), phase_);
+      ptx::arrive(block_.terms_empty());
+    }
+    phase_ ^= 1;
+  }
+
  private:
   static constexpr int kCount = Window<T>::kCount;
   static constexpr int kWindows = Window<T>::kPerWarp;
@@ -55,7 +64,9 @@ class TileEpilogue {
   /// From a window of the gate to the same columns of the up projection.
   static constexpr int kToUp = kWindows / (T.swapped ? 2 : 2 * T.slabs());
 
-  [[nodiscard]] GEMMSMITH_DEVICE bool adds_c_at_once() const { return block_.params.addend_steps != 0; }
+  [[nodiscard]] GEMMSMITH_DEVICE bool adds_c_at_once() const {
+    return !T.grouped && block_.params.addend_steps != 0;
+  }
 
   /// The common cases are unrolled.
   template <bool Gated, typename Step>
@@ -66,12 +77,15 @@ class TileEpilogue {
         if (index / kToUp % 2 == 1) continue;
       }
       const Window<T> window(block_, index);
+      if (T.grouped && window.corner_token >= job.tokens) continue;
       Values values;
       apply_terms(window, &sums[Window<T>::first_sum(index)], values);
       if constexpr (Gated) {
         Values up;
         apply_terms(Window<T>(block_, index + kToUp), &sums[Window<T>::first_sum(index + kToUp)], up);
-        map(values, [&](int i, float gate) { return swish(gate) * up[i]; });
+        map(values, [&](int i, float gate) {
+          return T.grouped ? block_.params.hidden.swiglu(gate, up[i]) : swish(gate) * up[i];
+        });
       }
       apply_step(job, window, values, last_step);
       if constexpr (T.stages_output()) {
@@ -89,7 +103,7 @@ class TileEpilogue {
 #pragma unroll 1
     for (int index = 0; index < kWindows; ++index) {
       const Window<T> window(block_, index);
-      if (job.token + window.corner_token >= formula_.d.rows || (gated && window.corner_line >= T.n / 2))
+      if (block_.tokens_left(job, window.corner_token) <= 0 || (gated && window.corner_line >= T.n / 2))
         continue;
       Raw raw;
       select(sums, index, raw);
@@ -101,14 +115,19 @@ class TileEpilogue {
       }
       Values values;
       apply_terms(window, raw, values);
-      const bool adds_c = formula_.c.data != nullptr && !adds_c_at_once();
+      const bool makes_hidden = T.grouped && block_.params.makes_hidden;
+      const bool adds_c = !T.grouped && formula_.c.data != nullptr && !adds_c_at_once();
       if (adds_c && !formula_.c_is_last) add_c(job, window, values);
-      activate(values);
+      if (!makes_hidden) activate(values);
+      Values up = {};
       if (gated) {
-        Values up;
         select(sums, index + kToUp, raw);
         apply_terms(Window<T>(block_, index + kToUp), raw, up);
-        map(values, [&](int i, float gate) { return gate * up[i]; });
+        if (!makes_hidden) map(values, [&](int i, float gate) { return gate * up[i]; });
+      }
+      if (makes_hidden) {
+        block_.params.hidden.with_function(
+            [&](auto function) { map(values, [&](int i, float x) { return function(x, up[i]); }); });
       }
       if (adds_c && formula_.c_is_last) add_c(job, window, values);
       if (formula_.d_scale != nullptr)

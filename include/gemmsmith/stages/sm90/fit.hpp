@@ -31,10 +31,15 @@ constexpr bool tma_can_store(const Problem& problem) {
 constexpr bool tokens_transposed(const Problem& problem) { return problem.a.order == Order::col_major; }
 constexpr bool weights_transposed(const Problem& problem) { return problem.b.order == Order::row_major; }
 
+constexpr bool scales_have_short_offsets(const Problem& problem) {
+  const std::int64_t runs = problem.b_scales.order == Order::row_major ? problem.n : problem.k / 16 + 1;
+  return problem.b_scales.ld < (1 << 30) / std::max<std::int64_t>(runs, 1);
+}
+
 /// What the tiles support between them. `why_not` rules out some combinations.
 inline constexpr Features kTileFeatures =
-    kDenseProduct.with(Feature::residual)
-        .without(DType::f64, DType::f32, DType::e4m3_fnuz, DType::e5m2_fnuz, Scaling::nv);
+    with_weight_only(kDenseProduct.with(Feature::residual))
+        .without(DType::f64, DType::f32, DType::e4m3_fnuz, DType::e5m2_fnuz);
 
 /// Null if this main loop and the epilogue can take the problem as it lies in memory, else the reason.
 constexpr const char* why_not(const Problem& problem, Math math) {
@@ -50,6 +55,8 @@ constexpr const char* why_not(const Problem& problem, Math math) {
   }
   if (std::max(problem.a_scales.ld, problem.b_scales.ld) > INT32_MAX)
     return "its scales' rows must be shorter than 2^31";
+  if (loop.converts_scales && !scales_have_short_offsets(problem))
+    return "its scales must span less than 2^31";
   if (!tma_can_address(problem.a, problem.batch) || !tma_can_address(problem.b, problem.batch)) {
     return "its inputs must be aligned to 16 bytes";
   }

@@ -34,24 +34,11 @@ struct Codes {
 GEMMSMITH_DEVICE bool all_fit(std::uint32_t found) { return __all_sync(~0U, (found & 0x80808080) == 0); }
 
 /// The matrix unit's rows for 64 along K.
-template <Dequantization W>
-class Fragments {
+template <bool F16>
+class FragmentWords {
  public:
-  template <int Half>
-  GEMMSMITH_DEVICE void fill(const Codes& codes) {
-#pragma unroll
-    for (int row = 0; row < 2; ++row) {
-      const std::uint32_t scales = decode_scales<Half>(codes.scales[row]);
-      const uint4& four = codes.values[row];
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        words_[i / 2][i % 2 * 2 + row] =
-            dequantize_pair(Half == 0 ? four.x : four.z, i, ptx::low_twice(scales));
-        words_[2 + i / 2][i % 2 * 2 + row] =
-            dequantize_pair(Half == 0 ? four.y : four.w, i, ptx::high_twice(scales));
-      }
-    }
-  }
+  /// If so, the loop stops at scales for which `misfits_of` has the top bit of some byte set.
+  static constexpr bool kQuick = false;
 
   template <int Count>
   GEMMSMITH_DEVICE void multiply(float (&slab)[Count], ptx::Descriptor columns) {
@@ -70,9 +57,39 @@ class Fragments {
     for (int k = 0; k < 4; ++k) ptx::mma<WarpType>(slab, words_[k], tokens + 2 * k);
   }
 
+ protected:
+  std::uint32_t words_[4][4];
+
  private:
-  using Type = std::conditional_t<W == Dequantization::quick_f16, ptx::F16, ptx::Bf16>;
-  using WarpType = std::conditional_t<W == Dequantization::quick_f16, ptx::MmaF16, ptx::MmaBf16>;
+  using Type = std::conditional_t<F16, ptx::F16, ptx::Bf16>;
+  using WarpType = std::conditional_t<F16, ptx::MmaF16, ptx::MmaBf16>;
+};
+
+template <Dequantization W>
+class Fragments : public FragmentWords<W == Dequantization::quick_f16> {
+ public:
+  using Codes = stages::Codes;
+  static constexpr bool kQuick = W != Dequantization::bf16;
+
+  GEMMSMITH_DEVICE static std::uint32_t misfits_of(std::uint32_t scales) { return misfits<W>(scales); }
+
+  template <int Half>
+  GEMMSMITH_DEVICE void fill(const Codes& codes) {
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      const std::uint32_t scales = decode_scales<Half>(codes.scales[row]);
+      const uint4& four = codes.values[row];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        this->words_[i / 2][i % 2 * 2 + row] =
+            dequantize_pair(Half == 0 ? four.x : four.z, i, ptx::low_twice(scales));
+        this->words_[2 + i / 2][i % 2 * 2 + row] =
+            dequantize_pair(Half == 0 ? four.y : four.w, i, ptx::high_twice(scales));
+      }
+    }
+  }
+
+ private:
   static constexpr std::uint32_t kExponentUnit = 0x00800080;
 
   /// From the lower or the upper two of four e8m0 codes.
@@ -95,8 +112,6 @@ class Fragments {
         W == Dequantization::quick_bf16 ? tiny : ptx::multiply_bf16x2(tiny, (127 + 126) * kExponentUnit),
         scale);
   }
-
-  std::uint32_t words_[4][4];
 };
 
 /// A warp's rows of one block of 32, for f16 tokens and any scales. f16 cannot hold every scaled weight, so

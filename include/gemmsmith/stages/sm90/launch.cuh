@@ -82,6 +82,7 @@ class Launch {
     if (params.scale_path != ScalePath::words) set_address(params.a_scale_map, operands.a_scales);
     params.a_scales = make_block_scale_view(operands.a_scales, problem_.a_scales);
     params.b_scales = make_block_scale_view(operands.b_scales, problem_.b_scales);
+    params.line_scales = make_line_scales(problem_, operands.b_scales, operands.b_zero_points);
     const InputView& scales = params.b_scales;
     params.whole_scale_words = scales.column_stride == 1 && scales.row_stride * problem_.n <= UINT32_MAX &&
                                (reinterpret_cast<std::intptr_t>(scales.data) | scales.row_stride |

@@ -26,7 +26,24 @@ class LoopBase {
 
   GEMMSMITH_DEVICE explicit LoopBase(const Block<T>& block) : block_(block), pipeline_(block) {}
 
+  /// It stands in for `run` in a warpgroup that holds none of the job's tokens.
+  GEMMSMITH_DEVICE void skip(const Job& job) {
+    pass_panels(job, [](bool /*more*/) {});
+  }
+
  protected:
+  GEMMSMITH_DEVICE void pass_panels(const Job& job, auto after_each) {
+#pragma unroll 1
+    for (std::uint32_t left = panels_of(job); left != 0; --left) {
+      pipeline_.wait();
+      // No lane may still be waiting when the stage fills again.
+      __syncwarp();
+      pipeline_.release(pipeline_.ending_stage());
+      pipeline_.advance();
+      after_each(left != 1);
+    }
+  }
+
   [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t panels_of(const Job& job) const {
     return (job.work.k_end - job.work.k_begin) * block_.params.tuning.panels;
   }
@@ -40,7 +57,9 @@ class LoopBase {
   /// Types are part of the instruction, so one branch out here picks among copies of the loop.
   template <typename Loop>
   GEMMSMITH_DEVICE void with_fp8_instruction(Loop loop) const {
-    if (rows().type == DType::e4m3) {
+    if constexpr (T.grouped) {
+      loop(ptx::Fp8Op<4, 4>{});
+    } else if (rows().type == DType::e4m3) {
       columns().type == DType::e4m3 ? loop(ptx::Fp8Op<4, 4>{}) : loop(ptx::Fp8Op<4, 5>{});
     } else {
       columns().type == DType::e4m3 ? loop(ptx::Fp8Op<5, 4>{}) : loop(ptx::Fp8Op<5, 5>{});

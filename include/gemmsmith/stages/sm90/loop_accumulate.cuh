@@ -6,8 +6,8 @@
 namespace gemmsmith::stages {
 
 /// It runs at least once: ptxas serialises wgmma around a loop that may be skipped.
-template <class Op, Tile T>
-GEMMSMITH_DEVICE void accumulate(PipelineReader<T>& pipeline, std::uint32_t panels, Sums<T>& sums) {
+template <class Op, Tile T, int Columns>
+GEMMSMITH_DEVICE void accumulate(PipelineReader<T>& pipeline, std::uint32_t panels, Sums<T, Columns>& sums) {
   std::uint32_t previous = pipeline.kNowhere;
   std::uint32_t panel = 0;
 #pragma unroll 1
@@ -35,7 +35,7 @@ class MainLoop<T, Math::half> : public LoopBase<T> {
  public:
   using LoopBase<T>::LoopBase;
 
-  GEMMSMITH_DEVICE void run(const Job& job, Sums<T>& sums) {
+  GEMMSMITH_DEVICE void run(const Job& job, auto& sums) {
     const std::uint32_t panels = this->panels_of(job);
     this->rows().type == DType::bf16 ? run_as<ptx::Bf16>(panels, sums) : run_as<ptx::F16>(panels, sums);
     sums.addend = this->pipeline_.pass_addend();
@@ -44,10 +44,11 @@ class MainLoop<T, Math::half> : public LoopBase<T> {
  private:
   /// Storage orders are part of the instruction too.
   template <class Type>
-  GEMMSMITH_DEVICE void run_as(std::uint32_t panels, Sums<T>& sums) {
+  GEMMSMITH_DEVICE void run_as(std::uint32_t panels, auto& sums) {
     const auto loop = [&]<class Op>(Op) { accumulate<Op>(this->pipeline_, panels, sums); };
+    if constexpr (T.grouped) return loop(ptx::HalfOp<Type, false, false>{});
     const bool& turned = this->rows().transposed;
-    if constexpr (T.columns() % 64 == 0) {
+    if constexpr (T.columns() % 64 == 0 && !T.grouped) {
       if (this->columns().transposed)
         return turned ? loop(ptx::HalfOp<Type, true, true>{}) : loop(ptx::HalfOp<Type, false, true>{});
     }
@@ -60,7 +61,7 @@ class MainLoop<T, Math::fp8_fast> : public LoopBase<T> {
  public:
   using LoopBase<T>::LoopBase;
 
-  GEMMSMITH_DEVICE void run(const Job& job, Sums<T>& sums) {
+  GEMMSMITH_DEVICE void run(const Job& job, auto& sums) {
     const std::uint32_t panels = this->panels_of(job);
     this->with_fp8_instruction([&]<class Op>(Op) { accumulate<Op>(this->pipeline_, panels, sums); });
     sums.addend = this->pipeline_.pass_addend();
@@ -72,7 +73,7 @@ class MainLoop<T, Math::int8> : public LoopBase<T> {
  public:
   using LoopBase<T>::LoopBase;
 
-  GEMMSMITH_DEVICE void run(const Job& job, Sums<T>& sums) {
+  GEMMSMITH_DEVICE void run(const Job& job, auto& sums) {
     accumulate<ptx::Int8Op>(this->pipeline_, this->panels_of(job), sums);
     sums.addend = this->pipeline_.pass_addend();
   }

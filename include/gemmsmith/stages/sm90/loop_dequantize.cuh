@@ -1,35 +1,40 @@
-// The main loop for packed MXFP4 weights. It reads one panel ahead, so that no warp waits for shared memory
-// between its products.
+// The main loop for weights that take the tokens' type in registers. Their fragments are its policy. It reads
+// one panel ahead, so that no warp waits for shared memory between its products.
 #pragma once
 
-#include "gemmsmith/stages/sm90/fragments.cuh"
+#include <type_traits>
+
+#include "gemmsmith/stages/sm90/format_fragments.cuh"
 #include "gemmsmith/stages/sm90/mx_scales.cuh"
+#include "gemmsmith/stages/sm90/scale_words.cuh"
 
 namespace gemmsmith::stages {
 
 /// Every warp looks at all of its warpgroup's scales, since a warpgroup must not diverge.
-template <Dequantization W, Tile T>
+template <class F, Tile T>
 GEMMSMITH_DEVICE std::uint32_t misfits_in(const Block<T>& block, std::uint32_t panel) {
   const auto* words = block.template pointer<const uint2>(block.scale_slot(panel));
   std::uint32_t any = 0;
+  if constexpr (F::kQuick) {
 #pragma unroll
-  for (int slab = 0; slab < T.slabs(); ++slab) {
-    const uint2 two = words[(slab * T.warpgroups + block.warp / 4) * 32 + block.lane];
-    any |= misfits<W>(two.x) | misfits<W>(two.y);
+    for (int slab = 0; slab < T.slabs(); ++slab) {
+      const uint2 two = words[(slab * T.warpgroups + block.warp / 4) * 32 + block.lane];
+      any |= F::misfits_of(two.x) | F::misfits_of(two.y);
+    }
   }
   return any;
 }
 
-/// Counts `panels` down, as far as the first scale that does not suit `W`. `ahead` holds the current
+/// Counts `panels` down, as far as the first scale that does not suit `F`. `ahead` holds the current
 /// panel's first slab. One set of fragments is filled while the matrix unit reads the other.
-template <Dequantization W, Tile T>
+template <class F, Tile T>
 GEMMSMITH_DEVICE void dequantize_panels(const Block<T>& block, PipelineReader<T>& pipeline,
-                                        std::uint32_t& panels, Codes& ahead, Sums<T>& sums) {
-  constexpr bool kQuick = W != Dequantization::bf16;
-  Fragments<W> first;
-  Fragments<W> second;
+                                        std::uint32_t& panels, typename F::Codes& ahead, auto& sums) {
+  constexpr bool kQuick = F::kQuick;
+  F first;
+  F second;
   std::uint32_t previous = pipeline.kNowhere;
-  bool goes_on = kQuick ? all_fit(misfits_in<W>(block, pipeline.place())) : panels != 0;
+  bool goes_on = kQuick ? all_fit(misfits_in<F>(block, pipeline.place())) : panels != 0;
 #pragma unroll 1
   while (goes_on) {
     const std::uint32_t place = pipeline.place();
@@ -39,10 +44,10 @@ GEMMSMITH_DEVICE void dequantize_panels(const Block<T>& block, PipelineReader<T>
     pipeline.advance();
     if (--panels != 0) pipeline.wait();
     const std::uint32_t next = panels != 0 ? pipeline.place() : place;
-    const std::uint32_t next_misfits = kQuick ? misfits_in<W>(block, next) : 0;
+    const std::uint32_t next_misfits = kQuick ? misfits_in<F>(block, next) : 0;
 #pragma unroll
     for (int slab = 0; slab < T.slabs(); ++slab) {
-      const Codes codes = ahead;
+      const typename F::Codes codes = ahead;
       ahead.read(block, slab + 1 < T.slabs() ? place : next, (slab + 1) % T.slabs());
       ptx::wgmma_wait<1>();
       first.template fill<0>(codes);
@@ -61,8 +66,9 @@ GEMMSMITH_DEVICE void dequantize_panels(const Block<T>& block, PipelineReader<T>
 }
 
 /// The current panel, for f16 tokens and any scales. Each warp works alone, and takes several times as long.
-template <Tile T>
-GEMMSMITH_DEVICE void scale_products(const Block<T>& block, PipelineReader<T>& pipeline, Sums<T>& sums) {
+template <Tile T, int Columns>
+GEMMSMITH_DEVICE void scale_products(const Block<T>& block, PipelineReader<T>& pipeline,
+                                     Sums<T, Columns>& sums) {
   // The addresses must not be hoisted, since the quick loop has no registers to keep them in.
   const std::uint32_t lane = ptx::held(block.lane, block.lane);
   const std::uint32_t token = lane % 8;
@@ -77,7 +83,7 @@ GEMMSMITH_DEVICE void scale_products(const Block<T>& block, PipelineReader<T>& p
       // The swizzle permutes a line's 16-byte chunks by the line's number.
       const std::uint32_t from = tokens + k / 2 * T.m * kPanelBytes + 16 * ((k % 2 * 4 + lane / 8) ^ token);
 #pragma unroll
-      for (int first = 0; first < T.m; first += 8) {
+      for (int first = 0; first < Columns; first += 8) {
         std::uint32_t words[4];
         ptx::load_matrices(from + first * kPanelBytes, words);
         weights.multiply(sums.slabs[slab] + first / 2, words);
@@ -93,17 +99,17 @@ GEMMSMITH_DEVICE void scale_products(const Block<T>& block, PipelineReader<T>& p
 
 template <Tile T>
 GEMMSMITH_DEVICE void dequantize(const Block<T>& block, PipelineReader<T>& pipeline, std::uint32_t panels,
-                                 Sums<T>& sums) {
+                                 auto& sums) {
   sums.clear();
   ptx::pin(sums.slabs);
   do {
     pipeline.wait();
     Codes ahead;
     ahead.read(block, pipeline.place(), 0);
-    dequantize_panels<T.f16_tokens ? Dequantization::quick_f16 : Dequantization::quick_bf16>(
+    dequantize_panels<Fragments<T.f16_tokens ? Dequantization::quick_f16 : Dequantization::quick_bf16>>(
         block, pipeline, panels, ahead, sums);
     if constexpr (!T.f16_tokens)
-      return dequantize_panels<Dequantization::bf16>(block, pipeline, panels, ahead, sums);
+      return dequantize_panels<Fragments<Dequantization::bf16>>(block, pipeline, panels, ahead, sums);
     if (panels == 0) return;
     scale_products(block, pipeline, sums);
   } while (--panels != 0);
@@ -115,8 +121,45 @@ class MainLoop<T, Math::mxfp4> : public LoopBase<T> {
   using ScaleLoader = MxScaleLoader<T>;
   using LoopBase<T>::LoopBase;
 
-  GEMMSMITH_DEVICE void run(const Job& job, Sums<T>& sums) {
+  GEMMSMITH_DEVICE void run(const Job& job, auto& sums) {
     dequantize(this->block_, this->pipeline_, this->panels_of(job), sums);
+    sums.addend = this->pipeline_.pass_addend();
+  }
+};
+
+template <Tile T, Math Loop>
+  requires(traits_of(Loop).converts_scales)
+class MainLoop<T, Loop> : public LoopBase<T> {
+ public:
+  using ScaleLoader = ScaleWordLoader<T>;
+  using LoopBase<T>::LoopBase;
+
+  GEMMSMITH_DEVICE void run(const Job& job, Sums<T>& sums) {
+    std::uint32_t panels = this->panels_of(job);
+    sums.clear();
+    ptx::pin(sums.slabs);
+    this->pipeline_.wait();
+    std::conditional_t<Loop == Math::bytes, ByteCodes, typename NibbleFragments<Loop, T.f16_tokens>::Codes>
+        ahead;
+    ahead.read(this->block_, this->pipeline_.place(), 0);
+    if constexpr (Loop != Math::bytes) {
+      dequantize_panels<NibbleFragments<Loop, T.f16_tokens>>(this->block_, this->pipeline_, panels, ahead,
+                                                             sums);
+    } else {
+      // All but one get no panels. With branches around them instead, ptxas runs out of registers.
+      const bool scaled = this->block_.params.line_scales.data != nullptr;
+      std::uint32_t integers = this->rows().type == DType::i8 ? panels : 0;
+      std::uint32_t scaled_floats = scaled ? panels - integers : 0;
+      std::uint32_t floats = panels - integers - scaled_floats;
+      dequantize_panels<ByteFragments<DType::e4m3, false, T.f16_tokens>>(this->block_, this->pipeline_,
+                                                                         floats, ahead, sums);
+      dequantize_panels<ByteFragments<DType::e4m3, true, T.f16_tokens>>(this->block_, this->pipeline_,
+                                                                        scaled_floats, ahead, sums);
+      dequantize_panels<ByteFragments<DType::i8, true, T.f16_tokens>>(this->block_, this->pipeline_, integers,
+                                                                      ahead, sums);
+    }
+#pragma unroll
+    for (int i = 0; i < Sums<T>::kCount; ++i) sums[i] *= Format<Loop, T.f16_tokens>::kSumFactor;
     sums.addend = this->pipeline_.pass_addend();
   }
 };

@@ -52,6 +52,35 @@ GEMMSMITH_DEVICE void promote(PipelineReader<T>& pipeline, BlockScaleReader<T>& 
   }
 }
 
+/// With a few tokens, a lone warpgroup would spend its time waiting for wgmma. So all its slabs go at once.
+template <class Op, bool Scaled, Tile T>
+  requires(T.swapped && T.slabs() > 1)
+GEMMSMITH_DEVICE void promote(PipelineReader<T>& pipeline, BlockScaleReader<T>& reader, std::uint32_t panels,
+                              Sums<T>& sums) {
+  Sums<T> products;
+  PanelScales<T> scales[T.slabs()];
+#pragma unroll 1
+  do {
+    pipeline.wait();
+    ptx::pin(products.slabs);
+    ptx::wgmma_begin();
+#pragma unroll
+    for (int slab = 0; slab < T.slabs(); ++slab)
+      multiply<Op>(products.slabs[slab], pipeline.rows() + slab * kSlabBytes<T>, pipeline.columns(), 0);
+    ptx::wgmma_commit();
+#pragma unroll
+    for (int slab = 0; slab < T.slabs() && Scaled; ++slab) reader.read(slab, panels != 1, scales[slab]);
+    const std::uint32_t ending = pipeline.ending_stage();
+    pipeline.advance();
+    ptx::wgmma_wait<0>();
+    ptx::pin(products.slabs);
+    pipeline.release(ending);
+#pragma unroll
+    for (int slab = 0; slab < T.slabs(); ++slab)
+      add_products<Scaled>(sums.slabs[slab], products.slabs[slab], scales[slab]);
+  } while (--panels != 0);
+}
+
 template <Tile T>
 class MainLoop<T, Math::fp8> : public LoopBase<T> {
  public:
@@ -71,6 +100,16 @@ class MainLoop<T, Math::fp8> : public LoopBase<T> {
     });
     if (scaled) scales_.end_job();
     sums.addend = this->pipeline_.pass_addend();
+  }
+
+  GEMMSMITH_DEVICE void skip(const Job& job) {
+    const Params& params = this->block_.params;
+    const bool scaled = params.scale_blocks != 0;
+    if (scaled) scales_.begin_job(job.work.k_begin * params.tuning.panels);
+    this->pass_panels(job, [&](bool more) {
+      if (scaled) scales_.next_panel(more);
+    });
+    if (scaled) scales_.end_job();
   }
 
  private:

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "gemmsmith/problem.hpp"
+#include "gemmsmith/stages/common/views.hpp"
 
 namespace gemmsmith::stages {
 
@@ -17,6 +17,9 @@ enum class Math : std::uint8_t {
   fp8_fast,  ///< It leaves the sums in the matrix unit.
   int8,
   mxfp4,  ///< It multiplies packed MXFP4 weights by 16-bit tokens, in swapped tiles.
+  int4,   ///< So do these three with packed INT4,
+  nvfp4,  ///< with packed NVFP4,
+  bytes,  ///< and with E4M3 or INT8 weights.
 };
 
 struct LoopTraits {
@@ -27,11 +30,23 @@ struct LoopTraits {
   int line_scale_bytes = 0;  ///< Each line of a panel of weights brings these into its stage.
   bool transposes = false;   ///< Its inputs need not be contiguous along K.
   bool integer_sums = false;
-  bool narrow_sums = false;  ///< It needs `fast_accum`.
-  bool promotes = false;     ///< It adds each panel's products to a second set of accumulators.
-  bool dequantizes = false;  ///< It turns the weights into the tokens' type in registers, a panel ahead.
+  bool narrow_sums = false;      ///< It needs `fast_accum`.
+  bool promotes = false;         ///< It adds each panel's products to a second set of accumulators.
+  bool dequantizes = false;      ///< It turns the weights into the tokens' type in registers, a panel ahead.
+  bool converts_scales = false;  ///< Its producers do so, and its consumers read only the results.
+  double dequantizing_work = 1;  ///< A line takes this many instructions, over those of MXFP4.
   bool writes_fp8 = false;
 };
+
+constexpr LoopTraits converting_loop(const char* name, int line_bytes, int scale_bytes, double work) {
+  return {.name = name,
+          .weight_line_bytes = line_bytes,
+          .token_panels = 2,
+          .line_scale_bytes = scale_bytes,
+          .dequantizes = true,
+          .converts_scales = true,
+          .dequantizing_work = work};
+}
 
 constexpr LoopTraits traits_of(Math math) {
   switch (math) {
@@ -45,6 +60,9 @@ constexpr LoopTraits traits_of(Math math) {
               .token_panels = 2,
               .line_scale_bytes = 4,
               .dequantizes = true};
+    case Math::int4: return converting_loop("int4_", 64, 16, 1.15);
+    case Math::nvfp4: return converting_loop("nvfp4_", 64, 16, 1);
+    case Math::bytes: return converting_loop("w8_", kPanelBytes, 4, 1.7);
   }
   return {};
 }
@@ -67,6 +85,13 @@ constexpr bool multiplies(Math math, const Problem& problem) {
     case Math::mxfp4:
       return is_16bit(a) && plain_tokens && problem.b_scales.kind == Scaling::mx &&
              problem.b.order == Order::packed;
+    case Math::int4:
+      // Rounding a scale to another type would round each weight twice.
+      return is_16bit(a) && b == DType::u4 && problem.b.order == Order::packed &&
+             (scale_type(problem.b_scales) == a || scales_sums(problem.b_scales));
+    case Math::nvfp4:
+      return is_16bit(a) && problem.b_scales.kind == Scaling::nv && problem.b.order == Order::packed;
+    case Math::bytes: return is_16bit(a) && (b == DType::e4m3 || b == DType::i8);
   }
   return false;
 }

@@ -47,6 +47,10 @@ class Output {
 
   /// For `OutputPath::tma`. The store runs on while the warp starts its next tile.
   GEMMSMITH_DEVICE void store_by_tma(const Job& job, const Window<T>& window, const Values& values) {
+    // A box would reach into the next group.
+    if (T.grouped && block_.tokens_left(job, window.corner_token) < (T.swapped ? kWidth : 16))
+      return store_halves(job, window, values);
+    const std::uint32_t batch = T.grouped && d_.batch_stride == 0 ? 0 : job.work.batch;
     const std::uint32_t buffers = block_.params.shared.windows_per_warp;
     if (wrapped_ && buffers > 1) {
       ptx::wait_for_stores<1>();
@@ -59,7 +63,7 @@ class Output {
     __syncwarp();
     if (block_.lane == 0) {
       ptx::store_box(&block_.params.d_map,
-                     {job.line + window.corner_line, job.token + window.corner_token, 0, job.work.batch},
+                     {job.line + window.corner_line, job.token + window.corner_token, 0, batch},
                      block_.address(staged), block_.params.d_policy);
     }
     if (++buffer_ == buffers) {
@@ -68,7 +72,7 @@ class Output {
     }
   }
 
-  /// For 16-bit types, straight from the registers of a swapped tile.
+  /// For 16-bit types, straight from the registers.
   GEMMSMITH_DEVICE void store_halves(const Job& job, const Window<T>& window, const Values& values) const {
     std::uint32_t pairs[kCount / 2];
     pack(values, pairs);
@@ -100,7 +104,7 @@ class Output {
     const std::uint32_t line = job.line + window.line;
     Window<T>::template for_each<Stride>(
         static_cast<Element*>(d_.data) + d_.index(job.work.batch, token, line), d_.ld,
-        static_cast<int>(d_.rows - token), static_cast<int>(d_.columns - line), visit);
+        block_.tokens_left(job, window.token), static_cast<int>(d_.columns - line), visit);
   }
 
   GEMMSMITH_DEVICE void pack(const Values& values, std::uint32_t (&pairs)[kCount / 2]) const {
@@ -143,7 +147,7 @@ class Output {
     const std::uint32_t staged = stage(values);
     __syncwarp();
     const std::uint32_t token = job.token + window.corner_token;
-    const int tokens_left = static_cast<int>(d_.rows - token);
+    const int tokens_left = block_.tokens_left(job, window.corner_token);
 #pragma unroll 1
     for (std::uint32_t column = block_.lane; column < kWidth; column += 32) {
       const std::uint32_t line = job.line + window.corner_line + column;

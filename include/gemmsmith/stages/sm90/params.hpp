@@ -4,8 +4,9 @@
 #include <array>
 #include <cstdint>
 
-#include "gemmsmith/stages/common/formula.hpp"
+#include "gemmsmith/stages/common/experts.hpp"
 #include "gemmsmith/stages/common/schedule.hpp"
+#include "gemmsmith/stages/sm90/line_scales.hpp"
 #include "gemmsmith/stages/sm90/tile.hpp"
 
 namespace gemmsmith::stages {
@@ -68,6 +69,7 @@ struct Params {
   std::uint64_t d_policy = kEvictNormal;
   OutputPath output = OutputPath::tma;
   ScalePath scale_path = ScalePath::words;
+  std::uint32_t loaders = 2;       ///< In a grouped kernel, this many threads announce the inputs of a stage.
   bool paired_output = false;      ///< Neighbours in D can be written as one.
   bool early_weights = false;      ///< B may be read before the previous kernel has finished.
   bool early_scales = false;       ///< So may its scales.
@@ -83,8 +85,11 @@ struct Params {
   std::uint32_t scale_blocks = 0;  ///< K has this many, or 0 without block scales.
   InputView a_scales;
   InputView b_scales;
+  LineScales line_scales;
   Formula<float> formula;
-  double exact_alpha = 1;  ///< INT32 outputs need more bits than a float has.
+  HiddenFormula hidden;       ///< A grouped tile takes its SwiGLU from here,
+  bool makes_hidden = false;  ///< and any other activation too if this is set.
+  double exact_alpha = 1;     ///< INT32 outputs need more bits than a float has.
   std::uint32_t* counters = nullptr;
   void* partial_sums = nullptr;
 };

@@ -13,11 +13,12 @@ namespace gemmsmith::stages {
 GEMMSMITH_HD constexpr int row_of_element(int i) { return 8 * (i / 2 % 2); }
 GEMMSMITH_HD constexpr int column_of_element(int i) { return 8 * (i / 4) + i % 2; }
 
-template <Tile T>
+/// A main loop also takes sums of only the tile's first `Columns`.
+template <Tile T, int Columns = T.columns()>
 struct Sums {
   using Value = std::conditional_t<T.loop().integer_sums, int, float>;
   static constexpr int kSlabs = T.slabs();
-  static constexpr int kPerSlab = T.columns() / 2;
+  static constexpr int kPerSlab = Columns / 2;
   static constexpr int kCount = kSlabs * kPerSlab;
 
   Value slabs[kSlabs][kPerSlab];

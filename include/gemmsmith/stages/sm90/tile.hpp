@@ -26,6 +26,10 @@ struct Tile {
   int warpgroups = 2;  ///< These multiply, and one more loads.
   bool swapped = false;
   bool f16_tokens = false;  ///< A dequantising loop is built for one type, since both would not fit.
+  /// Its jobs come from groups of rows, so each has its own number of tokens, and threads gather those.
+  bool grouped = false;
+  int width_step =
+      0;  ///< Unless it is 0, a swapped tile multiplies only the multiple of this that a job needs.
 
   [[nodiscard]] constexpr LoopTraits loop() const { return traits_of(math); }
   [[nodiscard]] constexpr int rows() const { return swapped ? n : m; }
@@ -53,13 +57,16 @@ struct Tile {
   }
   /// With two, the next launch can start beside this one and fetch its weights early.
   [[nodiscard]] constexpr int blocks_per_sm() const {
+    if (grouped) return warpgroups > 1 ? 1 : (live_values() <= 40 ? 3 : 2);
     return (warpgroups == 1 ? columns() <= 192 && live_values() <= 128 : live_values() <= 48) ? 2 : 1;
   }
   [[nodiscard]] constexpr int launch_registers() const {
     return std::min(168, 65536 / (threads() * blocks_per_sm()) / 8 * 8);
   }
   [[nodiscard]] constexpr int producer_registers() const {
+    if (grouped) return blocks_per_sm() == 3 ? 48 : 56;
     if (warpgroups == 2 && blocks_per_sm() == 2) return 32;
+    if (loop().converts_scales && sums_per_thread() <= 96) return 56;
     return sums_per_thread() > 96 && !loop().dequantizes ? 24 : 40;
   }
   [[nodiscard]] constexpr int consumer_registers() const {
@@ -69,25 +76,32 @@ struct Tile {
   /// The epilogue takes a warp's 16 rows through windows this many columns wide. Where that does not divide
   /// the tile, the last window overlaps its neighbour.
   [[nodiscard]] constexpr int window() const {
-    const bool short_of_registers = consumer_registers() < 128 && columns() > 48;
-    return std::min(columns(), swapped || short_of_registers ? 32 : 64);
+    const bool short_of_registers = consumer_registers() < 160 && columns() > 48;
+    return std::min(columns(), swapped || short_of_registers || (grouped && n % 128 != 0) ? 32 : 64);
   }
   [[nodiscard]] constexpr int windows_per_slab() const { return ceil_div(columns(), window()); }
   [[nodiscard]] constexpr int window_bytes() const { return 16 * window() * 2; }
   /// A few tokens go straight from registers to D.
   [[nodiscard]] constexpr bool stages_output() const { return !swapped || m > 32; }
   /// SwiGLU needs gate and up in one thread: in two slabs, or in two halves of the columns.
-  [[nodiscard]] constexpr bool can_gate() const { return swapped ? slabs() == 2 : n % 128 == 0; }
+  [[nodiscard]] constexpr bool can_gate() const {
+    return swapped ? slabs() == 2 : n % (grouped ? 64 : 128) == 0;
+  }
 
   [[nodiscard]] constexpr int addend_panels() const { return ceil_div(n, kAddendLines); }
 
   /// This many lines of weights always lie within one block of scales.
-  [[nodiscard]] constexpr int scale_granule() const { return std::gcd(n, 64); }
+  [[nodiscard]] constexpr int scale_granule() const { return std::gcd(grouped ? n / 2 : n, 64); }
   [[nodiscard]] constexpr int scale_granules() const { return n / scale_granule(); }
   /// A slot holds the scales that travel with one panel of weights, or else four panels' block scales.
   [[nodiscard]] constexpr int scale_slot_bytes() const {
     if (loop().line_scale_bytes != 0) return loop().line_scale_bytes * n;
     return 4 * kSlotPanels * (m + round_up(scale_granules(), 8));
+  }
+  /// This many threads bring a stage's scales, where those travel with the weights.
+  [[nodiscard]] constexpr int line_scale_threads() const {
+    if (loop().line_scale_bytes == 0) return 0;
+    return loop().converts_scales && !grouped ? 64 : 32;
   }
   /// Fewer tokens' scales are copied word by word, which starts sooner.
   [[nodiscard]] constexpr bool takes_scale_boxes() const { return loop().promotes && !swapped && m > 64; }
@@ -129,8 +143,12 @@ struct SharedLayout {
   std::uint32_t bytes = 0;
 };
 
+/// A grouped kernel keeps its list of jobs in this many bytes, just before the pipeline.
+inline constexpr int kJobListBytes = 544;
+
 constexpr int pipeline_offset(const Tile& tile) {
-  return round_up<int>(SharedLayout::kTerms + 4 * tile.m + 8 * tile.n, 1024);
+  return round_up<int>(SharedLayout::kTerms + 4 * tile.m + 8 * tile.n + (tile.grouped ? kJobListBytes : 0),
+                       1024);
 }
 
 constexpr int exchange_bytes(const Tile& tile, const Tuning& tuning) {

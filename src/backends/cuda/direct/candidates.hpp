@@ -11,10 +11,9 @@
 namespace gemmsmith::cuda::direct {
 
 /// They sum in another order than the kernels for many tokens, so they are not batch invariant.
-inline constexpr Features kFeatures =
-    kDenseProduct.with(Feature::residual)
-        .without(Feature::batch_invariant, DType::f64, DType::f32, DType::e5m2, DType::e4m3_fnuz,
-                 DType::e5m2_fnuz, Scaling::nv);
+inline constexpr Features kFeatures = with_weight_only(kDenseProduct.with(Feature::residual))
+                                          .without(Feature::batch_invariant, DType::f64, DType::f32,
+                                                   DType::e5m2, DType::e4m3_fnuz, DType::e5m2_fnuz);
 
 std::vector<Candidate> candidates(const Problem& problem, const Device& device,
                                   const model::hopper::Figures& figures);

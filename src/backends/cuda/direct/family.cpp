@@ -122,7 +122,9 @@ class DirectLauncher final : public Launcher {
     Params params = params_;
     params.a.data = bytes(operands.a);
     params.b.data = bytes(operands.b);
-    if (varies_along_k(problem_.b_scales.kind)) {
+    if (problem_.weight_only() && problem_.b_scales.kind != Scaling::mx) {
+      params.line_scales = stages::make_line_scales(problem_, operands.b_scales, operands.b_zero_points);
+    } else if (varies_along_k(problem_.b_scales.kind)) {
       params.a_scales.data = bytes(operands.a_scales);
       params.b_scales.data = bytes(operands.b_scales);
     }

@@ -1,10 +1,13 @@
 #include <algorithm>
 #include <array>
+#include <type_traits>
 #include <utility>
 
 #include "backends/cuda/direct/dequantize_loop.cuh"
 #include "backends/cuda/direct/finish.cuh"
 #include "backends/cuda/direct/kernels.hpp"
+#include "backends/cuda/direct/line_scales.cuh"
+#include "backends/cuda/direct/mx_scales.cuh"
 #include "backends/cuda/direct/stream_loop.cuh"
 
 namespace gemmsmith::cuda::direct {
@@ -46,7 +49,9 @@ __global__ __launch_bounds__(most_threads(kDirectTiles[Instance]),
   if (T.loop().promotes || T.loop().integer_sums) Terms<T>::prefetch(share);
   Sums<T> sums = {};
   if constexpr (T.loop().dequantizes) {
-    DequantizeLoop<T, General, F16>(share, __cvta_generic_to_shared(shared.rooms[share.warp]))
+    using Scales =
+        std::conditional_t<T.loop().converts_scales, LineScales<T, General, F16>, MxScales<T, General, F16>>;
+    DequantizeLoop<T, Scales>(share, __cvta_generic_to_shared(shared.rooms[share.warp]))
         .run(sums, load_terms);
   } else {
     stream_loop<General && !T.loop().promotes, General && T.loop().promotes>(share, sums, load_terms);
@@ -56,10 +61,16 @@ __global__ __launch_bounds__(most_threads(kDirectTiles[Instance]),
 
 template <std::size_t Instance>
 Kernel kernel(bool f16) {
-  constexpr bool kDequantizes = kDirectTiles[Instance].loop().dequantizes;
-  return {reinterpret_cast<const void*>(f16 ? gemm<Instance, false, kDequantizes> : gemm<Instance, false>),
-          reinterpret_cast<const void*>(gemm<Instance, !kDirectTiles[Instance].loop().integer_sums>),
-          sizeof(Shared<kDirectTiles[Instance]>)};
+  constexpr DirectTile T = kDirectTiles[Instance];
+  constexpr bool kDequantizes = T.loop().dequantizes;
+  // NVFP4 always has several scales in a panel.
+  constexpr bool kOnlyGeneral = T.math == stages::Math::nvfp4;
+  constexpr bool kHasGeneral = !T.loop().integer_sums;
+  return {reinterpret_cast<const void*>(f16 ? gemm<Instance, kOnlyGeneral, kDequantizes>
+                                            : gemm<Instance, kOnlyGeneral>),
+          reinterpret_cast<const void*>(f16 ? gemm<Instance, kHasGeneral, T.loop().converts_scales>
+                                            : gemm<Instance, kHasGeneral>),
+          sizeof(Shared<T>)};
 }
 
 }  // namespace

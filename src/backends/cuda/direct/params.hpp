@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "gemmsmith/stages/common/formula.hpp"
+#include "gemmsmith/stages/sm90/line_scales.hpp"
 
 namespace gemmsmith::cuda::direct {
 
@@ -22,6 +23,7 @@ struct Params {
   Input b;
   Input a_scales;  ///< Those that vary along K.
   Input b_scales;
+  stages::LineScales line_scales{};  ///< INT4 and NVFP4 read these instead.
   std::uint32_t panels = 0;
   std::uint32_t pairs = 0;
   std::uint32_t pairs_each = 0;
@@ -31,7 +33,7 @@ struct Params {
   bool packed = false;                  ///< The weights' order.
   bool f16 = false;                     ///< The tokens' type.
   bool early_weights = false;           ///< B may be read before the previous kernel has finished.
-  bool early_scales = false;            ///< So may its MXFP4 scales.
+  bool early_scales = false;            ///< So may the scales of 4-bit weights.
   bool has_terms = false;               ///< There is an alpha, a bias or a scale to apply to the sums.
   bool simple = false;  ///< Nothing else but SwiGLU or a 16-bit C stands between them and a 16-bit D.
   stages::Formula<float> formula;

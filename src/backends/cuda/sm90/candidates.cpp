@@ -23,8 +23,8 @@ DType multiplied_type(const Problem& problem, Side side, Route route) {
   const DType own = matrix_of(problem, side).type;
   const DType other = matrix_of(problem, side == Side::a ? Side::b : Side::a).type;
   const bool native = stages::is_ocp_fp8(own) && stages::is_ocp_fp8(other);
+  if (side == Side::b && route.keeps_weights) return own;
   if (own == DType::e2m1) {
-    if (side == Side::b && route.keeps_mxfp4) return own;
     // f16 holds every NVFP4 weight, but not every MXFP4 one.
     return other == DType::f16 && problem.b_scales.kind == Scaling::nv ? other : DType::bf16;
   }
@@ -35,15 +35,18 @@ DType multiplied_type(const Problem& problem, Side side, Route route) {
 double restaging_us(const Problem& problem, const Problem& staged, const Device& device) {
   constexpr double kLaunchUs = 1.5;
   constexpr double kBytesPerUsAtOneGbps = 0.75e3;
-  const double bytes = restaging_traffic(problem, staged);
+  // These weights are widened element by element.
+  const bool is_slow =
+      problem.weight_only() && problem.b.type != DType::e2m1 && staged.b.type != problem.b.type;
+  const double bytes = restaging_traffic(problem, staged) * (is_slow ? 2.2 : 1);
   return bytes == 0 ? 0 : kLaunchUs + bytes / (kBytesPerUsAtOneGbps * device.memory_gbps);
 }
 
-constexpr std::array kRoutes = {Route{}, Route{.keeps_row_major_scales = true}, Route{.keeps_mxfp4 = true}};
+constexpr std::array kRoutes = {Route{}, Route{.keeps_row_major_scales = true}, Route{.keeps_weights = true}};
 
 bool is_open(Route route, const Problem& problem, const Device& device) {
   return is_hopper(device) && (!route.keeps_row_major_scales || has_row_major_scales(problem)) &&
-         (!route.keeps_mxfp4 || problem.b_scales.kind == Scaling::mx);
+         (!route.keeps_weights || problem.weight_only() || is_4bit(problem.b.type));
 }
 
 Candidate rate(Config config, Route route, const Problem& staged, const Device& device,
@@ -63,7 +66,7 @@ Problem staged_problem(Problem problem, Route route) {
     const DType type = multiplied_type(original, side, route);
     const bool keeps_order = type == matrix.type && (is_16bit(type) || matrix.order == Order::packed);
     Order order = keeps_order ? matrix.order : k_major_order(side);
-    if (type == DType::e2m1) order = Order::packed;
+    if (is_4bit(type)) order = Order::packed;
     if (type != matrix.type || order != matrix.order || !stages::tma_can_address(matrix, problem.batch)) {
       problem = with_staged_input(problem, side, type, order);
     }

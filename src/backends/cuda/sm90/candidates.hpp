@@ -12,14 +12,13 @@
 
 namespace gemmsmith::cuda::sm90 {
 
-/// The pre-passes add FNUZ types, NVFP4 and the weight-only schemes to what the tiles support.
-inline constexpr Features kFeatures =
-    with_weight_only(stages::kTileFeatures).with(DType::e4m3_fnuz, DType::e5m2_fnuz, Scaling::nv);
+/// The pre-passes add FNUZ types to what the tiles support.
+inline constexpr Features kFeatures = stages::kTileFeatures.with(DType::e4m3_fnuz, DType::e5m2_fnuz);
 
 /// The pre-passes that a kernel may do without.
 struct Route {
   bool keeps_row_major_scales = false;
-  bool keeps_mxfp4 = false;
+  bool keeps_weights = false;  ///< The main loop dequantises them.
 };
 
 constexpr Route route_of(const model::hopper::Config& config) {
