@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/cuda/candidates.hpp"
 #include "measure/evidence.hpp"
 #include "tune/candidate_set.hpp"
 
@@ -51,11 +52,12 @@ void note(const Shortlist& shortlist, const std::vector<measure::Timing>& timing
 
 class Search {
  public:
-  Search(measure::Arena& arena, const SearchOptions& options)
+  Search(measure::Arena& arena, const Problem& problem, const SearchOptions& options)
       : arena_(arena),
         options_(options),
         end_(options.clock() + options.seconds),
-        candidates_(arena.candidates(), options.top.value_or(SearchOptions::kAll)),
+        candidates_(cuda::fit_for_layer(problem, arena.candidates()),
+                    options.top.value_or(SearchOptions::kAll)),
         baseline_(&candidates_.find_or_add(arena.baseline())) {}
 
   void run(measure::Result& result) {
@@ -255,7 +257,7 @@ class Search {
 
 measure::Result search(measure::Arena& arena, const Problem& problem, const SearchOptions& options) {
   measure::Result result{.problem = problem};
-  Search(arena, options).run(result);
+  Search(arena, problem, options).run(result);
   return result;
 }
 

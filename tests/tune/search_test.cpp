@@ -39,6 +39,18 @@ std::vector<Script> random_field(unsigned seed) {
   return scripts;
 }
 
+TEST(Search, KeepsAServedModelsEightBitWeightsOnTheDirectKernels) {
+  const std::string direct = "cuda.direct_fp8_8x16w2d2";
+  const std::string streaming = "cuda.streaming_fp8_8x64w1";
+  Problem problem = make_problem(4, 4096, 4096, Precision::fp8_rowwise);
+  for (const bool served : {false, true}) {
+    problem.constant_weights = served;
+    ScriptedArena arena({{direct, 7, 8}, {streaming, 11, 7}});
+    EXPECT_EQ(search(arena, problem, {.clock = [&] { return arena.seconds; }}).tuned.solution,
+              served ? direct : streaming);
+  }
+}
+
 TEST(Search, ReportsTheBaselineOurBestAndTheVendorsBest) {
   ScriptedArena arena({{"own.a", 5, 12}, {"own.b", 6, 8}, {"vendor.first", 0, 11}, {"vendor.second", 0, 10}});
   const measure::Result result = search_in(arena);
