@@ -51,7 +51,7 @@ std::array<NamedFigure, kGroupedFigureCount> named(GroupedFigures& figures, cons
       FIGURE(output_byte), FIGURE(swapped_output_byte), FIGURE(memory_share), FIGURE(crowded_memory),
       FIGURE(reread_memory), FIGURE(written_memory), FIGURE(split), FIGURE(split_sum), FIGURE(launch),
       FIGURE(launch_sum), FIGURE(cold_code), FIGURE(pass_launch), FIGURE(promoted_gathering),
-      FIGURE(late_start), FIGURE(pass_share),
+      FIGURE(late_start), FIGURE(pass_share), FIGURE(idle_units),
   };
   // clang-format on
 }

@@ -156,6 +156,7 @@ struct GroupedFigures {
   // DRAM.
   double memory_share;    ///< Of the peak bandwidth.
   double crowded_memory;  ///< Lost for each further block on a multiprocessor, if lines are long.
+  double idle_units;      ///< Lost, times the share of multiprocessors that idle beyond a third.
   double reread_memory;   ///< The share of the weights that each further strip of a group misses in L2.
   double written_memory;  ///< The cost of writing a byte, over that of reading one.
 

@@ -128,11 +128,12 @@ Cost ProblemCost::of(const Product& product, const ProductConfig& config) const 
   const auto add_waves = [&](double waves, double blocks, double parts) {
     const double crowd = std::ceil(blocks / units);
     const double crowding = figures_.crowded_memory * (crowd - 1) * std::min(1.0, panels / 16);
+    const double idling = figures_.idle_units * std::max(0.0, 2.0 / 3 - blocks / units);
     const TimeParts wave{
         .arithmetic = us_of(crowd * panels / parts * (column.matrix + figures_.fetch_power * column.cache)),
         .cache = us_of(crowd * panels / parts * column.cache),
-        .memory = blocks / parts * (weight_bytes + figures_.written_memory * output_bytes) * (1 + crowding) /
-                  (1e3 * device_.memory_gbps * figures_.memory_share)};
+        .memory = blocks / parts * (weight_bytes + figures_.written_memory * output_bytes) *
+                  (1 + crowding + idling) / (1e3 * device_.memory_gbps * figures_.memory_share)};
     const double unit = overlapped(wave.arithmetic, wave.cache);
     const double block = overlapped(unit / crowd, us_of(panels / parts * lone_panel)) + us_of(output);
     const double us = overlapped(crowd > 1 ? overlapped(unit, block) : block, wave.memory);
@@ -175,7 +176,7 @@ Cost ProblemCost::of_layer(const Config& config, const Cost& first, const Cost& 
     const auto copied =
         static_cast<double>(bytes_of(problem_.a.type, problem_.m * (1 + problem_.experts.top) * problem_.k));
     cost.parts.prepass +=
-        us_of(figures_.pass_launch) + copied / (1e3 * device_.memory_gbps * figures_.memory_share);
+        us_of(figures_.pass_launch) + copied / (1e3 * device_.memory_gbps * figures_.pass_share);
   }
   cost.us += cost.parts.prepass;
   return cost;

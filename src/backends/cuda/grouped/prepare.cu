@@ -12,7 +12,8 @@ namespace {
 
 constexpr int kFewThreads = 256;
 constexpr int kMostThreads = 1024;
-constexpr std::int64_t kFewTokens = 128;
+constexpr std::int64_t kFewTokens = 512;
+constexpr std::uint32_t kFewSlots = 16 * kFewThreads;
 constexpr std::uint32_t kMostSortBlocks = 128;
 constexpr std::uint32_t kPrefetchBlocks = 64;
 
@@ -71,7 +72,7 @@ void prepare_layer(const Sort& sort, const Quantizer* tokens, const Prefetch& pr
   Preparation job{.tokens = {}, .sort = sort, .prefetch = prefetch, .sort_blocks = 0};
   if (sort.slot_of_row != nullptr)
     job.sort_blocks = std::min(kMostSortBlocks, stages::ceil_div(sort.slots, 256U));
-  if (tokens != nullptr && rides_along(*tokens)) {
+  if (tokens != nullptr && sort.slots <= kFewSlots && rides_along(*tokens)) {
     job.tokens.normalizer = {.values = tokens->values, .out = {.rows = tokens->lines, .columns = tokens->k}};
     job.tokens.quantizer = *tokens;
     job.tokens.octets = static_cast<std::uint32_t>(tokens->k / kOctet);
@@ -83,7 +84,7 @@ void prepare_layer(const Sort& sort, const Quantizer* tokens, const Prefetch& pr
   if (blocks == 0) return;
   cudaLaunchAttribute overlap = stages::dependent_launch();
   const cudaLaunchConfig_t config{dim3(blocks + (prefetch.chunks != 0 ? kPrefetchBlocks : 0)),
-                                  dim3(sort.slots <= 8 * kFewThreads ? kFewThreads : kMostThreads),
+                                  dim3(sort.slots <= kFewSlots ? kFewThreads : kMostThreads),
                                   2 * sizeof(std::uint32_t) * sort.routing.experts,
                                   stream,
                                   &overlap,
