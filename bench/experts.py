@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import torch
-from graphs import captured, times_us
+from graphs import captured, times_us, worst_error
 from torch import Tensor
 from torch.nn import functional
 
@@ -146,11 +146,6 @@ def by_pytorch(model: Model, weights: Weights, routing: Routing, token: int) -> 
             hidden = functional.silu(gate) * up
         total += weight * product(hidden, "w2", expert)
     return total
-
-
-def worst_error(found: Tensor, expected: Tensor) -> float:
-    """Each token counts by itself, so that one wrong row among thousands shows."""
-    return float(((found.float() - expected).norm(dim=-1) / expected.float().norm(dim=-1)).max())
 
 
 def run_all(layers: list[Layer], routings: list[Routing]) -> None:

@@ -1,4 +1,4 @@
-"""Times work on a GPU as replays of CUDA graphs."""
+"""Checks work on a GPU, and times it as replays of CUDA graphs."""
 
 import statistics
 from collections.abc import Callable, Sequence
@@ -6,6 +6,11 @@ from collections.abc import Callable, Sequence
 import torch
 
 COLD_BYTES = 256 << 20
+
+
+def worst_error(found: torch.Tensor, expected: torch.Tensor) -> float:
+    """Each token counts by itself, so that one wrong row among thousands shows."""
+    return float(((found.float() - expected).norm(dim=-1) / expected.float().norm(dim=-1)).max())
 
 
 def captured(work: Callable[[], object]) -> Callable[[], None]:
