@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Prints the CPU back end's speed over that of the faster of OpenBLAS and oneDNN, as a Markdown table.
 
-Each repeat takes about two minutes on two cores, which should be otherwise idle.
+Each repeat takes about three minutes on two cores, which should be otherwise idle.
 """
 
 import argparse
@@ -29,6 +29,10 @@ CASES = [
     Case("bf16", 1, 1.8),
     Case("int8", 1, 3.0),
     Case("mxfp4_weight", 1, 3.0),
+    Case("int4_weight", 1, 4.0),
+    Case("nvfp4_weight", 1, 3.0),
+    Case("int8_weight", 1, 3.0),
+    Case("fp8_weight", 1, 1.8),
 ]
 WEIGHTS = [(4096, 4096), (4096, 14336)]
 

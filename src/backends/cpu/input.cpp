@@ -36,6 +36,7 @@ Input Input::b(const Problem& problem, const Operands& operands, std::int64_t ba
               as_floats ? *kernels.int8_as_floats : kernels.for_input(type, problem.b_scales.kind));
   if (problem.weight_only()) input.constant_scale_ = input.kernels_->unit;
   if (decodes_scales(problem)) input.decoded_ = decoded;
+  input.decode_scales_ = kernels.decode_scales;
   if (problem.b_scales.has_zero_points) input.zero_points_ = operands.b_zero_points;
   return input;
 }
@@ -77,26 +78,14 @@ void Input::decode_scales(Range lines, Range depth, Block& block) const {
   };
   const Range rows = blocks_of(lines, format.block_channels);
   const Range columns = blocks_of(depth, format.block_k);
-  // With its type known, the loop is short enough beside the product of a single token.
-  const auto decode = [&, view = scales_, zero_points = zero_points_, unit = constant_scale_](auto scale_at) {
-    DecodedScale* out = decoded_;
-    for (std::int64_t row = rows.first; row < rows.end(); ++row) {
-      std::int64_t index = view.index(batch_, row, columns.first);
-      for (const DecodedScale* const end = out + columns.count; out != end;
-           ++out, index += view.column_stride) {
-        out->scale = scale_at(view.data, index) * unit;
-        out->zero_point = zero_points != nullptr ? zero_points[index] & 15 : kDefaultZeroPoint;
-      }
-    }
-  };
-  if (format.block_k == 0) {
-    decode([](const void* /*data*/, std::int64_t /*index*/) { return 1.0F; });
-  } else if (scales_.type == DType::bf16) {
-    decode([](const void* data, std::int64_t index) { return stages::load_float(data, DType::bf16, index); });
-  } else if (scales_.type == DType::f16) {
-    decode([](const void* data, std::int64_t index) { return stages::load_float(data, DType::f16, index); });
-  } else {
-    decode([](const void* data, std::int64_t index) { return static_cast<const float*>(data)[index]; });
+  for (std::int64_t row = 0; row < rows.count; ++row) {
+    DecodedScale* const out = decoded_ + row * columns.count;
+    decode_scales_(
+        {scales_.data, scales_.type, zero_points_, scales_.index(batch_, rows.first + row, columns.first),
+         scales_.column_stride, columns.count, constant_scale_},
+        out);
+    // Scales that are constant along K apply to the sums.
+    if (format.block_k == 0) out->scale = constant_scale_;
   }
   block.scales = reinterpret_cast<const std::uint8_t*>(decoded_);
   block.scale_line_stride = columns.count * std::int64_t{sizeof(DecodedScale)};

@@ -48,6 +48,7 @@ class Input {
   float constant_scale_ = 1;  ///< What conversion applies to FP8 where it reads no scales.
   bool scales_rows_ = false;
   DecodedScale* decoded_ = nullptr;  ///< Null where the decoders read scales as they are stored.
+  decltype(Kernels::decode_scales) decode_scales_ = nullptr;
   const std::uint8_t* zero_points_ = nullptr;
 };
 

@@ -23,12 +23,23 @@ namespace gemmsmith::cpu {
 
 inline constexpr int kCacheLine = 64;
 /// The most words in one step along K. Buffers are padded to it.
-inline constexpr std::int64_t kMaxStep = 64;
+inline constexpr std::int64_t kMaxStep = 128;
 
 /// A scale of weights beside unquantised tokens, as the decoders read it whatever its stored type.
 struct DecodedScale {
   float scale = 1;
   std::uint32_t zero_point = kDefaultZeroPoint;
+};
+
+/// Scales of one line as they are stored, and what they are multiplied by.
+struct StoredScales {
+  const void* data = nullptr;
+  DType type = DType::f32;
+  const std::uint8_t* zero_points = nullptr;  ///< They lie like the scales, if there are any.
+  std::int64_t first = 0;
+  std::int64_t stride = 1;
+  std::int64_t count = 0;
+  float unit = 1;
 };
 
 /// Some lines of an input over a stretch of K, as runs of adjacent elements. Distances are in bytes.
@@ -136,6 +147,7 @@ struct Kernels {
   InstructionSet isa;
   const TypeKernels& (*for_input)(DType type, Scaling scaling) = nullptr;
   const TypeKernels* int8_as_floats = nullptr;  ///< For weights beside unquantised tokens.
+  void (*decode_scales)(const StoredScales& scales, DecodedScale* out) = nullptr;
   void (*finish)(const stages::Formula<float>& formula, const TileSums& tile) = nullptr;
   void (*finish_wide)(const stages::Formula<double>& formula, const TileSums& tile) = nullptr;
   void (*silu_and_mul)(DType type, const void* gate, const void* up, void* out, std::int64_t count) = nullptr;

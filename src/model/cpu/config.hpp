@@ -88,6 +88,8 @@ constexpr int dot_tile_columns(const InstructionSet& isa, DType type, int rows) 
   int columns = std::min(isa.registers * 3 / 4 / rows, rows == 3 ? 3 : 4);
   // Conversion in bulk needs half of the registers.
   if (vectors_per_load(isa, type) > 1) columns = std::min(8 / rows, 8 / vectors_per_load(isa, type));
+  // A lone row of INT4 has one sum for each column, since it first sums each group apart.
+  if (type == DType::u4 && rows == 1) columns = 4;
   return columns > 1 ? columns : 0;
 }
 

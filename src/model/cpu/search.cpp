@@ -93,9 +93,11 @@ class Search {
       const auto add_block = [&](int kc, int nb) { add({Path::stream, mr, kStreamRows, 4096, kc, nb}); };
       if (problem_.m <= mr) {
         // With a single pass, nothing needs to stay in the cache, and the runs in memory can be long.
-        add_block(kMaxDepth, 4096);
+        // INT4's scales do, since they are decoded for a block at a time.
+        const int most = problem_.b.type == DType::u4 ? 128 : 4096;
+        add_block(kMaxDepth, most);
         // Narrow tiles let a fast core take over from a slow one.
-        add({Path::stream, mr, kStreamRows, 512, kMaxDepth, 512});
+        add({Path::stream, mr, kStreamRows, 512, kMaxDepth, std::min(most, 512)});
       } else {
         // The tokens of one register tile stay in L1, or all of them in L2.
         add_block(depth_within(device_.l1_bytes / 2, mr, kMaxDepth), 24);

@@ -90,6 +90,10 @@ struct DecoderTraits {
   /// The lines and the elements along K that share a scale.
   static constexpr int kScaleLines = 128;
   static constexpr int kScaleDepth = 128;
+  /// Whether `Block::group_shift` widens that depth.
+  static constexpr bool kShiftsGroups = false;
+  /// Whether the loads leave the scales out, and `factors` gives those of a whole step's sums.
+  static constexpr bool kScalesSums = false;
 };
 
 template <typename Word, int kCount = 1>
@@ -149,18 +153,24 @@ struct Fp8ThroughF16 : DecoderTraits<kStored> {
                   hn::VecFromMask(Halves(), hn::Eq(codes, hn::Set(Halves(), INT8_MIN))));
   }
 
-  static HWY_INLINE Vectors<float, kVectors> load(const std::uint8_t* run, std::int64_t index,
-                                                  const std::uint8_t* scale) {
-    const auto factor = hn::Set(Tag<float>(), *reinterpret_cast<const float*>(scale));
+  static HWY_INLINE Vectors<float, kVectors> unscaled(const std::uint8_t* run, std::int64_t index) {
     const auto codes =
         hn::LoadU(hn::Rebind<std::int8_t, Halves>(), reinterpret_cast<const std::int8_t*>(run) + index);
     const auto bits = as_f16(hn::PromoteTo(Halves(), codes));
     if constexpr (kVectors == 1) {
-      return {hn::Mul(from_f16_bits(bits), factor)};
+      return {from_f16_bits(bits)};
     } else {
-      return {hn::Mul(from_f16_bits(hn::LowerHalf(bits)), factor),
-              hn::Mul(from_f16_bits(hn::UpperHalf(hn::Half<Halves>(), bits)), factor)};
+      return {from_f16_bits(hn::LowerHalf(bits)), from_f16_bits(hn::UpperHalf(hn::Half<Halves>(), bits))};
     }
+  }
+
+  static HWY_INLINE Vectors<float, kVectors> load(const std::uint8_t* run, std::int64_t index,
+                                                  const std::uint8_t* scale) {
+    auto words = unscaled(run, index);
+#pragma GCC unroll 2
+    for (Vec<float>& values : words)
+      values = hn::Mul(values, hn::Set(Tag<float>(), *reinterpret_cast<const float*>(scale)));
+    return words;
   }
 };
 
@@ -170,6 +180,24 @@ template <>
 struct Fp8<DType::e4m3_fnuz> : Fp8ThroughF16<DType::e4m3_fnuz> {};
 template <>
 struct Fp8<DType::e5m2> : Fp8ThroughF16<DType::e5m2> {};
+#endif
+
+#if HWY_TARGET == HWY_AVX2
+/// A step is a cache line, under one scale.
+struct E4m3ForDots : Fp8<DType::e4m3> {
+  static constexpr int kLoadsPerStep = 4;
+  static constexpr bool kScalesSums = true;
+
+  static HWY_INLINE Vectors<float, kVectors> load(const std::uint8_t* run, const std::uint8_t* /*scale*/,
+                                                  std::int64_t /*next_scale*/, int part) {
+    return unscaled(run, part * kVectors * kLanes<float>);
+  }
+  static HWY_INLINE Vec<float> factors(const std::uint8_t* scale, std::int64_t /*next_scale*/) {
+    return hn::Set(Tag<float>(), *reinterpret_cast<const float*>(scale));
+  }
+};
+#else
+using E4m3ForDots = Fp8<DType::e4m3>;
 #endif
 
 struct Int8AsFloats : DecoderTraits<DType::i8> {
@@ -244,7 +272,7 @@ HWY_INLINE const std::uint8_t* scales_of(const Block& block, std::size_t line) {
 
 template <typename Decoder>
 HWY_INLINE std::size_t scale_offset(const Block& block, std::size_t k) {
-  const int shift = Decoder::kType == DType::u4 ? block.group_shift : 0;
+  const int shift = Decoder::kShiftsGroups ? block.group_shift : 0;
   return (k / Decoder::kScaleDepth >> shift) * block.scale_depth_stride;
 }
 

@@ -67,15 +67,18 @@ const TypeKernels& for_input(DType type, Scaling scaling) {
     case DType::f64: return kInstances<Verbatim<double>>;
     case DType::f16: return kInstances<F16>;
     case DType::bf16: return kInstances<Bf16>;
-    case DType::e4m3: return kInstances<Fp8<DType::e4m3>>;
+    case DType::e4m3: return kInstances<Fp8<DType::e4m3>, E4m3ForDots>;
     case DType::e5m2: return kInstances<Fp8<DType::e5m2>>;
     case DType::e4m3_fnuz: return kInstances<Fp8<DType::e4m3_fnuz>>;
     case DType::e5m2_fnuz: return kInstances<Fp8<DType::e5m2_fnuz>>;
     case DType::i8: return kInstances<Int8>;
     case DType::e2m1:
       return scaling == Scaling::mx ? kInstances<Nibbles<Mxfp4>, NibblesForDots<Mxfp4>>
-                                    : kInstances<Nibbles<Nvfp4>>;
-    case DType::u4: return kInstances<Nibbles<Int4>, NibblesForDots<Int4>>;
+                                    : kInstances<Nibbles<Nvfp4>, NibblesForDots<Nvfp4>>;
+    case DType::u4:
+      return scale_block_k(scaling) % WideInt4::kScaleDepth == 0
+                 ? kInstances<Nibbles<Int4>, NibblesForDots<WideInt4>>
+                 : kInstances<Nibbles<Int4>, NibblesForDots<Int4>>;
     case DType::f32:
     case DType::i32:
     case DType::e8m0: break;
@@ -83,9 +86,9 @@ const TypeKernels& for_input(DType type, Scaling scaling) {
   return kInstances<Verbatim<float>>;
 }
 
-constexpr Kernels kKernels{kIsa,        for_input,    &kInstances<Int8AsFloats>,
-                           finish,      finish_wide,  silu_and_mul,
-                           swiglu_slot, combine_slots};
+constexpr Kernels kKernels{kIsa,          for_input,   &kInstances<Int8AsFloats>,
+                           decode_scales, finish,      finish_wide,
+                           silu_and_mul,  swiglu_slot, combine_slots};
 
 }  // namespace
 }  // namespace gemmsmith::cpu::HWY_NAMESPACE

@@ -31,7 +31,9 @@ using Mxfp4 = Fp4<Scaling::mx>;
 using Nvfp4 = Fp4<Scaling::nv>;
 
 /// Each zero point has a table.
-struct Int4 : NibbleTraits<DType::u4, Scaling::group32> {
+template <Scaling kScaling>
+struct Int4Groups : NibbleTraits<DType::u4, kScaling> {
+  static constexpr bool kShiftsGroups = kScaling == Scaling::group32;
   const NibbleTable* tables = int4_tables();
 
   HWY_INLINE const NibbleTable& table(const std::uint8_t* scale) const {
@@ -44,6 +46,10 @@ struct Int4 : NibbleTraits<DType::u4, Scaling::group32> {
     return hn::Mul(values, factor(scale));
   }
 };
+
+/// The first serves every size of groups, and the second those of 128 or a whole channel.
+using Int4 = Int4Groups<Scaling::group32>;
+using WideInt4 = Int4Groups<Scaling::group128>;
 
 #if GEMMSMITH_CPU_AVX
 using Bytes = Vec<std::uint8_t>;
@@ -103,41 +109,60 @@ struct Nibbles : Format {
 };
 
 /// Dot products take K in any order, so this one leaves the codes where they lie, and the tokens are shuffled
-/// to match. A step covers two scales, one for each half of a vector: first the low nibbles, then the high.
+/// to match. Each half of a vector has a table of its own. Two loads share 32 bytes: one takes the low
+/// nibbles and the other the high ones, or under scales of 16 each takes both of every other 8 bytes.
 template <typename Format>
 struct NibblesForDots : Format {
-  using Format::kVectors;
-  static constexpr int kLoadsPerStep = 2;
+  using Format::kScaleDepth;
+  static constexpr int kVectors = 4;
+  static constexpr int kLoadsPerStep = std::max(2, kScaleDepth / 32);
+  static constexpr bool kScalesSums = Format::kType == DType::u4;
+  /// From the scale of a vector's lower half to that of its upper half.
+  static constexpr int kScalesInHalf = 32 / kScaleDepth;
 
   /// The element that each word of a step stands for.
   static constexpr auto kOrder = [] {
-    std::array<std::uint8_t, 64> order{};
-    for (int word = 0; word < 64; ++word) {
-      const int vector = word / 8 % 4;
-      const int byte = word / 4 % 2 * 16 + vector / 2 * 8 + word % 4 * 2 + vector % 2;
-      order[word] = static_cast<std::uint8_t>(2 * byte + word / 32);
+    std::array<std::uint8_t, 32 * kLoadsPerStep> order{};
+    for (int word = 0; word < 32 * kLoadsPerStep; ++word) {
+      int eighth = word / 16 % 2;
+      int nibble = word / 32 % 2;
+      if (kScaleDepth == 16) std::swap(eighth, nibble);
+      const int byte = word / 64 * 32 + word / 4 % 2 * 16 + eighth * 8 + word % 4 * 2 + word / 8 % 2;
+      order[word] = static_cast<std::uint8_t>(2 * byte + nibble);
     }
     return order;
   }();
 
-  HWY_INLINE Vectors<float, kVectors> load(const std::uint8_t* run, std::int64_t index,
-                                           const std::uint8_t* scale, std::int64_t next_scale,
-                                           int part) const {
-    const Tag<std::uint8_t> bytes;
+  static HWY_INLINE Bytes codes(const std::uint8_t* run, int part) {
+    const Bytes stored = load_bytes(run + part / 2 * 32);
+    const Bytes low = hn::And(stored, hn::Set(Tag<std::uint8_t>(), 15));
+    const Bytes high = hn::ShiftRight<4>(stored);
+    if constexpr (kScaleDepth != 16) return part % 2 == 0 ? low : high;
+    const Tag<std::uint64_t> eights;
+    const auto first = hn::BitCast(eights, low);
+    const auto second = hn::BitCast(eights, high);
+    return hn::BitCast(Tag<std::uint8_t>(), part == 0 ? hn::InterleaveLower(eights, first, second)
+                                                      : hn::InterleaveUpper(eights, first, second));
+  }
+
+  template <typename Vector>
+  static HWY_INLINE Vector halves(Vector lower, Vector upper) {
+    if constexpr (kScalesInHalf == 0) return lower;
+    return hn::ConcatUpperLower(hn::DFromV<Vector>(), upper, lower);
+  }
+
+  HWY_INLINE Vectors<float, kVectors> load(const std::uint8_t* run, const std::uint8_t* scale,
+                                           std::int64_t next_scale, int part) const {
+    if constexpr (kScaleDepth == 16) scale += part * next_scale;
     const NibbleTable& lower = this->table(scale);
-    const NibbleTable& upper = this->table(scale + next_scale);
-    const Bytes stored = load_bytes(run + (index >> 1));
-    auto words = look_up<kVectors>(
-        hn::ConcatUpperLower(bytes, load_bytes(upper.low_bytes.data()), load_bytes(lower.low_bytes.data())),
-        hn::ConcatUpperLower(bytes, load_bytes(upper.high_bytes.data()), load_bytes(lower.high_bytes.data())),
-        part == 0 ? hn::And(stored, hn::Set(bytes, 15)) : hn::ShiftRight<4>(stored));
-    if constexpr (Format::kType == DType::u4) {
-      const auto factors =
-          hn::ConcatUpperLower(Tag<float>(), Format::factor(scale + next_scale), Format::factor(scale));
-#pragma GCC unroll 4
-      for (Vec<float>& values : words) values = hn::Mul(values, factors);
-    }
-    return words;
+    const NibbleTable& upper = this->table(scale + kScalesInHalf * next_scale);
+    return look_up<kVectors>(halves(load_bytes(lower.low_bytes.data()), load_bytes(upper.low_bytes.data())),
+                             halves(load_bytes(lower.high_bytes.data()), load_bytes(upper.high_bytes.data())),
+                             codes(run, part));
+  }
+
+  static HWY_INLINE Vec<float> factors(const std::uint8_t* scale, std::int64_t next_scale) {
+    return halves(Format::factor(scale), Format::factor(scale + kScalesInHalf * next_scale));
   }
 };
 
@@ -177,7 +202,7 @@ struct Nibbles : Format {
 /// Dot products take K in any order, and the tokens are shuffled to match. The load repeats a scale's 16
 /// bytes four times, and each copy gives another code of its four words.
 template <typename Format>
-struct NibblesForDots : Format {
+struct RepeatedNibbles : Format {
   static constexpr int kVectors = 2;
 
   /// The element that each word of a step stands for.
@@ -197,6 +222,10 @@ struct NibblesForDots : Format {
     return {look_up(values, hn::Shr(stored, shifts(0))), look_up(values, hn::Shr(stored, shifts(16)))};
   }
 };
+
+template <typename Format>
+using NibblesForDots =
+    std::conditional_t<Format::kScaleDepth == 16, Nibbles<Format>, RepeatedNibbles<Format>>;
 #else
 template <typename Format>
 using NibblesForDots = Nibbles<Format>;

@@ -84,6 +84,30 @@ void read_across(const Block& shared_block, const Words& by_group) {
   }
 }
 
+/// Beside the product of a single token, one scale at a time would take a quarter as long again.
+inline void decode_scales(const StoredScales& shared_scales, DecodedScale* out) {
+  const auto [data, type, zero_points, first, stride, count, unit] = shared_scales;
+  const Tag<std::uint32_t> words;
+  const auto* bytes = static_cast<const std::uint8_t*>(data);
+  std::int64_t i = 0;
+  for (; stride == 1 && i + kLanes<float> <= count; i += kLanes<float>) {
+    const auto scales = type == DType::bf16  ? load_bf16(bytes, first + i)
+                        : type == DType::f16 ? load_f16(bytes, first + i)
+                                             : Verbatim<float>::load(bytes, first + i, nullptr)[0];
+    const auto zeros = zero_points != nullptr
+                           ? hn::PromoteTo(words, load_narrow<std::uint8_t>(zero_points, first + i))
+                           : hn::Set(words, kDefaultZeroPoint);
+    hn::StoreInterleaved2(hn::BitCast(words, hn::Mul(scales, hn::Set(Tag<float>(), unit))),
+                          hn::And(zeros, hn::Set(words, 15)), words,
+                          reinterpret_cast<std::uint32_t*>(out + i));
+  }
+  for (; i < count; ++i) {
+    const std::int64_t index = first + i * stride;
+    out[i].scale = stages::load_float(data, type, index) * unit;
+    out[i].zero_point = zero_points != nullptr ? zero_points[index] & 15 : kDefaultZeroPoint;
+  }
+}
+
 /// Lanes in 16 bytes, within which shuffles are cheap.
 template <typename Word>
 inline constexpr int kBlockLanes = std::min<int>(kLanes<Word>, 16 / sizeof(Word));

@@ -154,7 +154,30 @@ HWY_INLINE auto add_lanes(const std::array<Vec<Word>, kCount>& vectors) {
 
 /// Rows of sums. A lone row that takes several vectors at a time has one for each, to wait less.
 template <typename Decoder, int kRows>
-inline constexpr int kSumRows = kRows == 1 && Decoder::kVectors > 2 ? Decoder::kVectors : kRows;
+inline constexpr int kSumRows =
+    kRows == 1 && Decoder::kVectors > 2 && !Decoder::kScalesSums ? Decoder::kVectors : kRows;
+
+/// Adds the products of one column's step along K to `sums`, whose rows take turns where there are more of
+/// them than tokens. If `kFirst`, the sums start from zero.
+template <typename Decoder, int kRows, int kSums, bool kFirst, typename Load, typename Sum>
+HWY_INLINE void add_column(const Load& load, const typename Decoder::Word*& tokens, std::int64_t token_stride,
+                           const Sum& sum) {
+  using Word = typename Decoder::Word;
+  unrolled<Decoder::kLoadsPerStep>([&](int part) GEMMSMITH_CPU_INLINE {
+    const auto weights = load(part);
+    // Hides that the tokens are the same for each column: there are no registers to keep them in.
+    if constexpr (kRows * Decoder::kLoadsPerStep > 1) asm("" : "+r"(tokens));
+    unrolled<Decoder::kVectors>([&](int v) GEMMSMITH_CPU_INLINE {
+      unrolled<kRows>([&](int row) GEMMSMITH_CPU_INLINE {
+        const int vector = part * Decoder::kVectors + v;
+        const auto token = hn::Load(Tag<Word>(), tokens + row * token_stride + vector * kLanes<Word>);
+        const int turn = vector * kRows + row;
+        Vec<Word>& own = sum(turn % kSums);
+        own = kFirst && turn < kSums ? hn::Mul(token, weights[v]) : multiply_add(token, weights[v], own);
+      });
+    });
+  });
+}
 
 /// Adds the products of one step along K to a tile, whose sums lie row after row.
 template <typename Decoder, int kRows, std::size_t kColumns>
@@ -166,19 +189,21 @@ HWY_INLINE void add_dot_step(const Decoder& decoder, const Block& b,
   using Word = typename Decoder::Word;
   // Where a step is whole bytes and whole scales, addresses simply count up.
   constexpr int kBytes = kStep<Decoder> * Decoder::kBits / 8;
-  constexpr int kScales = Decoder::kType == DType::u4 ? 0 : kStep<Decoder> / Decoder::kScaleDepth;
+  constexpr int kScales = Decoder::kShiftsGroups ? 0 : kStep<Decoder> / Decoder::kScaleDepth;
   const std::size_t scale_at =
       kScales > 0 ? step * kScales * b.scale_depth_stride : scale_offset<Decoder>(b, step * kStep<Decoder>);
-  const auto load = [&](int j, [[maybe_unused]] int part) GEMMSMITH_CPU_INLINE {
+  const std::size_t next_scale = scale_offset<Decoder>(b, Decoder::kScaleDepth);
+  const auto load = [&](int j, int part) GEMMSMITH_CPU_INLINE {
     const std::uint8_t* run = runs[j] + step * kBytes;
-    const std::uint8_t* scale = scales[j] + scale_at;
-    // Intel's servers do not prefetch across pages. Shorter steps would spend too much on asking.
-    if constexpr (kRows == 1 && kIsa.lanes == 16 && kBytes >= 32) __builtin_prefetch(run + 1024, 0, 2);
+    // The hardware does not prefetch across pages. Shorter steps would spend too much on asking.
+    if (kRows == 1 && part == 0 && kBytes >= 32) {
+      if constexpr (kIsa.lanes == 16) __builtin_prefetch(run + 1024, 0, 2);
+      if constexpr (Decoder::kLoadsPerStep > 1) __builtin_prefetch(run + 512);
+    }
     if constexpr (Decoder::kLoadsPerStep == 1) {
-      return decoder.load(run, kBytes > 0 ? 0 : step, scale);
+      return decoder.load(run, kBytes > 0 ? 0 : step, scales[j] + scale_at);
     } else {
-      return decoder.load(run, kBytes > 0 ? 0 : step, scale, scale_offset<Decoder>(b, Decoder::kScaleDepth),
-                          part);
+      return decoder.load(run, scales[j] + scale_at, next_scale, part);
     }
   };
   if constexpr (Decoder::kVectors == 1) {
@@ -191,19 +216,21 @@ HWY_INLINE void add_dot_step(const Decoder& decoder, const Block& b,
       });
     });
   } else {
-    unrolled<kColumns * Decoder::kLoadsPerStep>([&](int index) GEMMSMITH_CPU_INLINE {
-      const int j = index / Decoder::kLoadsPerStep;
-      const int part = index % Decoder::kLoadsPerStep;
-      const auto weights = load(j, part);
-      // Hides that the tokens are the same for each column: there are no registers to keep them in.
-      if constexpr (kRows * Decoder::kLoadsPerStep > 1) asm("" : "+r"(tokens));
-      unrolled<Decoder::kVectors>([&](int v) GEMMSMITH_CPU_INLINE {
-        const Word* first = tokens + part * kLoadWords<Decoder> + v * kLanes<Word>;
-        unrolled<kRows>([&](int row) GEMMSMITH_CPU_INLINE {
-          auto& sum = tile[(kRows == 1 ? v % kSumRows<Decoder, kRows> : row) * kColumns + j];
-          sum = multiply_add(hn::Load(Tag<Word>(), first + row * token_stride), weights[v], sum);
+    unrolled<kColumns>([&](int j) GEMMSMITH_CPU_INLINE {
+      const auto column = [&](int part) GEMMSMITH_CPU_INLINE { return load(j, part); };
+      const auto total = [&](int row) GEMMSMITH_CPU_INLINE -> Vec<Word>& { return tile[row * kColumns + j]; };
+      if constexpr (Decoder::kScalesSums) {
+        constexpr int kSums = std::max(kRows, 2);
+        Vectors<Word, kSums> sums;
+        add_column<Decoder, kRows, kSums, true>(
+            column, tokens, token_stride, [&](int i) GEMMSMITH_CPU_INLINE -> Vec<Word>& { return sums[i]; });
+        const Vec<Word> factors = decoder.factors(scales[j] + scale_at, next_scale);
+        unrolled<kSums>([&](int i) GEMMSMITH_CPU_INLINE {
+          total(i % kRows) = multiply_add(sums[i], factors, total(i % kRows));
         });
-      });
+      } else {
+        add_column<Decoder, kRows, kSumRows<Decoder, kRows>, false>(column, tokens, token_stride, total);
+      }
     });
   }
 }
