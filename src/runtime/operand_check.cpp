@@ -71,7 +71,7 @@ OperandCheck::OperandCheck(const Problem& problem)
   for (std::size_t index = 0; index < kOperandCount; ++index) {
     const OperandInfo& info = kOperands[index];
     const Extent extent = extent_of(problem, info.operand);
-    if (extent.rows == 0 || extent.columns == 0) continue;
+    if (extent.rows == 0 || extent.columns == 0 || extent.batch == 0) continue;
     const bool wide_ids = info.operand == Operand::groups && problem.routed() && problem.experts.wide_ids;
     const int declared = info.matrix != nullptr ? info.matrix_in(problem).alignment : wide_ids ? 8 : 1;
     alignments_[index] =

@@ -48,6 +48,13 @@ def test_wide_ids_and_a_map(arrays: Arrays) -> None:
     expect_layer(result, *values, mapped, exact(router))
 
 
+def test_without_experts_the_result_is_zero(device: str) -> None:
+    """PyTorch's empty tensors have no address."""
+    torch = pytest.importorskip("torch")
+    x, w1, w2, router = (torch.ones(shape, device=device) for shape in ((5, 8), (0, 8, 8), (0, 8, 4), (5, 2)))
+    assert not experts(x, w1, w2, router.int() - 1, router, out=x.clone()).any()
+
+
 def test_any_strides_and_out(arrays: Arrays) -> None:
     x, w1, w2, ids, router = layer_of(arrays, 6, 128)
     w2 = arrays.of(as_numpy(w2).swapaxes(1, 2)).swapaxes(1, 2)
@@ -163,6 +170,11 @@ def test_refusals_say_what_was_expected(arrays: Arrays) -> None:
         "both must be, or neither": lambda: experts(x, w1, pack(w2), ids, router),
         "needs gated=True": lambda: experts(x, pack(w1), pack(w2), ids, router),
         "belong to swiglu": lambda: experts(*inputs, activation="geglu", gate_limit=7),
+        "gate_limit is 0, but must be above 0": lambda: experts(*inputs, gate_limit=0),
+        "also for a top of 1": lambda: experts(x, w1, w2, ids[:, 0], router[:, 0]),
+        "w1 is bfloat16; quantise the weights too": lambda: experts(*inputs, quantize_x="fp8_block"),
+        "belongs to tokens in fp8_tensor": lambda: experts(*inputs, hidden_scale=router[0, :1]),
+        "x is float64": lambda: experts(*layer_of(arrays, dtype=np.float64)),
         "has no gate": lambda: experts(*inputs, activation="relu", interleaved=True),
         "sigmoid": lambda: experts(*inputs, activation="sigmoid"),
         "with and without halves": lambda: quantize(w1[:, :200], "fp8_block", weight=True),
@@ -172,3 +184,5 @@ def test_refusals_say_what_was_expected(arrays: Arrays) -> None:
     }.items():
         with pytest.raises(InputError, match=message):
             call()
+    with pytest.raises(TypeError, match="plain numbers"):
+        experts(*inputs, gate_slope=pytest.importorskip("torch").ones(()))

@@ -1,6 +1,7 @@
 """The Problem of a call of `grouped_linear` or `experts`."""
 
 from math import inf, prod
+from numbers import Real
 from typing import NamedTuple
 
 from .. import _core
@@ -110,6 +111,11 @@ class _Grouped(Drafter):
         shape = layout.shape
         if len(shape) != 3:
             raise InputError(f"{name} has shape {list(shape)}, but must be {axes}")
+        if self.shared.quantize_x and layout.type in ("f16", "bf16", "f32", "f64"):
+            raise InputError(
+                f"quantize_x is {self.shared.quantize_x}, but {name} is {TYPES[layout.type].name}; "
+                "quantise the weights too"
+            )
         side = scale.removesuffix("_scale")
         int4 = self._holds_int4(side, layout, packing)
         has_zero_points = self._take_companions(
@@ -285,16 +291,21 @@ class _Experts(_Grouped):
     def _scalars(self) -> _core.Scalars:
         slope, limit, offset = self.options.gate_slope, self.options.gate_limit, self.options.up_offset
         limit = inf if limit is None else limit
+        # The plan keeps these, and would not see a tensor change.
+        if not all(isinstance(each, Real) for each in (slope, limit, offset)):
+            raise TypeError("gate_slope, gate_limit and up_offset must be plain numbers")
         if self.activation != "swiglu" and (slope, limit, offset) != (1, inf, 0):
             raise InputError(
                 f"gate_slope, gate_limit and up_offset belong to swiglu, not to {self.activation}"
             )
-        if not limit >= 0:
-            raise InputError(f"gate_limit is {limit}, but must be 0 or more, or None")
+        if not limit > 0:
+            raise InputError(f"gate_limit is {limit}, but must be above 0, or None")
         return _core.Scalars(gate_slope=slope, gate_limit=limit, up_offset=offset)
 
     def _routing(self, down: _Weights, down_scales: _core.Scales) -> _core.Experts:
         layouts = self.layouts
+        if len(ids := layouts["topk_ids"].shape) < 2:
+            raise InputError(f"topk_ids has shape {list(ids)}, but must be [T, top], also for a top of 1")
         slots = (*self.x.shape[:-1], prod(layouts["topk_ids"].shape[-1:]))
         id_type = self._dense("topk_ids", slots, "[T, top]", "i32", "i64")
         router_type = self._dense("topk_weights", slots, "[T, top]", "f32", "f16", "bf16")
@@ -307,6 +318,8 @@ class _Experts(_Grouped):
             self._dense("w2_bias", down.plain.shape[:2], "[E, H]", *types)
         if "hidden_scale" in layouts:
             check_scalar("hidden_scale", layouts["hidden_scale"])
+            if self.options.quantize_x != "fp8_tensor" and "x_scale" not in layouts:
+                raise InputError("hidden_scale is given, but it belongs to tokens in fp8_tensor")
         return _core.Experts(
             top=slots[-1],
             mapped_ids=mapped_ids,
@@ -325,6 +338,8 @@ class _Experts(_Grouped):
         options, halves = self.options, self.gated and not self.options.interleaved
         if len(self.x.shape) < 2:
             raise InputError(f"x has shape {list(self.x.shape)}, but must be [T, H]")
+        if self.x.type == "f64":
+            raise InputError("x is float64, but a layer of experts takes at most float32")
         axes = "[E, 2I, H]" if self.gated else "[E, I, H]"
         up = self._weights("w1", "w1_scale", options.w1_packing, axes, halves)
         down = self._weights("w2", "w2_scale", options.w2_packing, "[E, H, I]", False)
