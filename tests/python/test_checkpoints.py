@@ -4,81 +4,29 @@ import copy
 import json
 import pickle
 import re
-import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
+from checkpoints import (
+    DATA,
+    FIXTURES,
+    UP,
+    State,
+    changed,
+    expect_weights,
+    load_file,
+    plain_twin,
+    save_file,
+    schemes_in,
+    write_fine_grained_fp8,
+)
 from gemmsmith import InputError, Unsupported
 from models import decoder, distance, logits_of, optimized, torch, transformers
 
-safetensors = pytest.importorskip("safetensors.torch")
-load_file, save_file = safetensors.load_file, safetensors.save_file
-
-from gemmsmith.torch import Linear, from_pretrained, optimize  # noqa: E402
-
-Module, State = torch.nn.Module, dict[str, torch.Tensor]
-DATA = Path(__file__).parent / "data" / "checkpoints"
-SCHEMES = {
-    "int4_weight": "awq awq-experts gptq-v1 gptq-v2-act-order gptq-channel-experts ct-w4a16 "
-    "ct-w4a16-asym-experts quark-int4 quark-uint4",
-    "int8_weight": "gptq-int8 ct-w8a16",
-    "int8": "ct-w8a8",
-    "fp8_rowwise": "ct-fp8-experts ct-fp8-dynamic modelopt-fp8 quark-fp8 quark-ptpc-fp8",
-    "fp8_block": "ct-fp8-block",
-    "nvfp4_weight": "ct-nvfp4-experts modelopt-nvfp4-experts",
-    "mxfp4_weight": "ct-mxfp4 quark-mxfp4 gpt-oss",
-}
-FIXTURES = {name: scheme for scheme, names in SCHEMES.items() for name in names.split()}
-UP = "model.layers.0.mlp.up_proj"
-
-
-def weight_at(model: Module, key: str) -> torch.Tensor:
-    """Also for the name that an expert's layer has in a checkpoint."""
-    found = re.fullmatch(r"(.*)\.\w+\.experts\.(\d+)\.(\w+)\.weight", key)
-    if found is None:
-        return model.get_parameter(key).clone()
-    experts, index = model.get_submodule(found[1]).mlp.experts, int(found[2])
-    if found[3] in ("down_proj", "w2"):
-        return experts.down_proj[index].clone()
-    return experts.gate_up_proj[index].clone().chunk(2)[found[3] in ("up_proj", "w3")]
-
-
-def expect_weights(model: Module, reference: State, *, roundings: int = 0) -> None:
-    for key, expected in reference.items():
-        tolerance = roundings * torch.finfo(expected.dtype).eps
-        torch.testing.assert_close(weight_at(model, key).cpu(), expected, rtol=tolerance, atol=0, msg=key)
-
-
-def plain_twin(folder: Path, reference: State, scratch: Path) -> Module:
-    """The checkpoint with its maker's decoded weights, as transformers alone runs it."""
-    codes = tuple(key.removesuffix("weight") for key in reference)
-    state = load_file(folder / "model.safetensors")
-    state = {key: each for key, each in state.items() if key.endswith("bias") or not key.startswith(codes)}
-    save_file(state | reference, scratch / "model.safetensors", {"format": "pt"})
-    config = transformers.AutoConfig.from_pretrained(folder)
-    del config.quantization_config
-    config.save_pretrained(scratch)
-    return transformers.AutoModelForCausalLM.from_pretrained(scratch, dtype=torch.float32)
-
-
-def changed(name: str | Path, scratch: Path, edit: Callable[[dict, State], object]) -> Path:
-    """A copy of a fixture, after `edit` has had its quantization_config and its tensors."""
-    folder = Path(shutil.copytree(DATA / name, scratch / "changed"))
-    config, state = (
-        json.loads((folder / "config.json").read_text()),
-        load_file(DATA / name / "model.safetensors"),
-    )
-    edit(config["quantization_config"], state)
-    (folder / "config.json").write_text(json.dumps(config))
-    save_file(state, folder / "model.safetensors", {"format": "pt"})
-    return folder
-
-
-def schemes_in(model: Module) -> set[str | None]:
-    return {entry.quantization for entry in model.gemmsmith_report.entries} - {None}
+from gemmsmith.torch import Linear, from_pretrained  # isort: skip
 
 
 @pytest.mark.parametrize("name", FIXTURES)
@@ -90,30 +38,6 @@ def test_a_checkpoint_has_its_makers_weights(device: str, name: str, tmp_path: P
     expect_weights(model.to(device), reference, roundings=int("nvfp4" in name))
     limit = 0.03 if FIXTURES[name].endswith("_weight") else 0.1
     assert distance(logits_of(model), logits_of(plain_twin(DATA / name, reference, tmp_path))) < limit
-
-
-def write_fine_grained_fp8(folder: Path, scale_fmt: str) -> State:
-    """transformers' own quantiser writes DeepSeek's and Qwen's format. Returns its decoded weights."""
-    from transformers.integrations.finegrained_fp8 import Fp8Dequantize, Fp8Quantize
-
-    model = decoder(
-        "cpu", torch.bfloat16, "Qwen3Moe", num_experts=2, num_experts_per_tok=2, moe_intermediate_size=256
-    )
-    settings = transformers.FineGrainedFP8Config(scale_fmt=scale_fmt)
-    model.config.quantization_config = settings.to_dict()
-    model.save_pretrained(folder)
-    quantizer = SimpleNamespace(quantization_config=settings)
-    state, reference = load_file(folder / "model.safetensors"), {}
-    for key in [key for key in state if key.endswith("proj.weight")]:
-        state |= Fp8Quantize(quantizer).convert(
-            {key: state[key] * torch.linspace(0.2, 3, len(state[key]))[:, None]}
-        )
-        reference[key] = (
-            Fp8Dequantize(quantizer)._dequantize_one(state[key], state[key + "_scale_inv"]).bfloat16()
-        )
-    save_file({key: each.clone() for key, each in state.items()}, folder / "new", {"format": "pt"})
-    (folder / "new").replace(folder / "model.safetensors")
-    return reference
 
 
 @pytest.mark.parametrize("scale_fmt", ["float", "ue8m0"])
@@ -177,6 +101,25 @@ def test_shards_and_settings_in_files_of_their_own_are_found(tmp_path: Path) -> 
     expect_weights(from_pretrained(folder, quiet=True), load_file(folder / "reference.safetensors"))
 
 
+def test_other_spellings_of_a_checkpoint_load(tmp_path: Path) -> None:
+    def respell(settings: dict, tensors: State) -> None:
+        settings["quant_method"] = "Compressed-Tensors"
+        tensors[UP + ".weight_zero_point"] = torch.zeros(32, 1, dtype=torch.int8)
+
+    folder = changed("ct-w8a8", tmp_path, respell)
+    config = folder / "config.json"
+    config.write_text(config.read_text().replace('"quantization_config"', '"compression_config"'))
+    expect_weights(from_pretrained(folder, quiet=True), load_file(folder / "reference.safetensors"))
+
+
+def test_int8_in_groups_takes_new_values_with_eight_bits() -> None:
+    model = from_pretrained(DATA / "ct-w8a16-groups", quiet=True)
+    assert "two INT4 digits" in str(model.gemmsmith_report)
+    layer, values = model.get_submodule(UP), torch.randn(64, 64, generator=torch.Generator().manual_seed(0))
+    layer.load_state_dict({"weight": values})
+    assert distance(layer.weight, values) < 0.01
+
+
 def test_larger_groups_are_split(tmp_path: Path) -> None:
     model = optimized(
         decoder("cpu", torch.bfloat16, hidden_size=512, intermediate_size=512, head_dim=256), "int4_weight"
@@ -210,21 +153,39 @@ def group_of(settings: dict) -> dict:
     return settings["config_groups"]["group_0"]["weights"]
 
 
+def regroup(layer: str, groups: torch.Tensor, _: dict, tensors: State) -> None:
+    """Gives a layer of GPTQ with one group several equal ones."""
+    tensors[layer + ".g_idx"] = groups.int()
+    for key in (layer + ".qzeros", layer + ".scales"):
+        tensors[key] = tensors[key].repeat(int(groups.max()) + 1, 1)
+
+
 REFUSALS = [
     ("awq", lambda s, _: s.update(version="gemv"), "AWQ's layout gemv"),
     ("awq", lambda s, _: s.update(quant_method="aqlm"), "quant_method is 'aqlm'"),
+    ("gptq-v1", lambda s, _: s.update(rotation="hadamard"), "rotation hadamard"),
+    (
+        "ct-w8a8",
+        lambda _, t: t.update({UP + ".weight_zero_point": torch.ones(32, 1).char()}),
+        "weight_zero_point",
+    ),
     ("gptq-v1", lambda s, _: s.update(bits=3), "GPTQ with 3 bits"),
     ("gptq-v1", lambda s, _: s.update(checkpoint_format="marlin"), "GPTQ's layout marlin"),
     ("gptq-v1", lambda _, t: t[UP + ".g_idx"][:3].fill_(1), "groups of different sizes"),
-    ("gptq-int8", lambda _, t: t[UP + ".qzeros"].zero_(), "INT8 with groups or zero points"),
+    ("gptq-int8", partial(regroup, UP, torch.arange(64) // 16), "INT8 in groups of 16"),
+    (
+        "gptq-channel-experts",
+        partial(regroup, "model.layers.0.mlp.experts.1.up_proj", torch.arange(64) % 2),
+        "experts.1.gate_proj has act-order",
+    ),
+    (
+        "awq",
+        lambda _, t: t.update({"model.layers.0.mlp.act_fn.scales": torch.ones(32)}),
+        "act_fn.scales has to be applied",
+    ),
     ("ct-w4a16", lambda s, _: s.update(transform_config={"config_groups": {"u": {}}}), "transform_config"),
     ("ct-w4a16", lambda s, _: s.update(sparsity_config={"format": "sparse-24-bitmask"}), "sparse-24"),
     ("ct-w4a16", lambda s, _: group_of(s).update(num_bits=2), "int2 weights"),
-    (
-        "ct-w8a16",
-        lambda s, _: group_of(s).update(strategy="group", group_size=32),
-        "int8 weights with groups",
-    ),
     ("ct-fp8-block", lambda s, _: group_of(s).update(block_structure=[64, 64]), r"blocks of \[64, 64\]"),
     ("modelopt-fp8", lambda s, _: s.update(quant_algo="W4A8_AWQ"), "ModelOpt's W4A8_AWQ"),
     ("modelopt-fp8", lambda _, t: t.update({UP + ".pre_quant_scale": torch.ones(64)}), "pre_quant_scale"),
@@ -275,7 +236,9 @@ def test_a_checkpoints_code_is_never_run(tmp_path: Path) -> None:
 
 
 @pytest.mark.filterwarnings("ignore:.*wider type")
-@pytest.mark.parametrize("name", ["awq", "gptq-v2-act-order", "ct-nvfp4-experts", "gptq-int8"])
+@pytest.mark.parametrize(
+    "name", ["awq", "gptq-v2-act-order", "ct-nvfp4-experts", "gptq-int8", "gptq-int8-groups"]
+)
 def test_a_loaded_model_stays_a_model(device: str, name: str, tmp_path: Path) -> None:
     model = from_pretrained(DATA / name, quiet=True).to(device)
     expected, state = logits_of(model), model.state_dict()
@@ -348,32 +311,3 @@ def test_int4_refuses_a_change_in_place() -> None:
     model = from_pretrained(DATA / "awq", quiet=True)
     with pytest.raises(Unsupported, match=UP + ".*changed in place"):
         model.get_submodule(UP).weight.data += 1
-
-
-@pytest.mark.parametrize("name", ["ct-w4a16", "ct-fp8-block", "ct-mxfp4"])
-def test_optimize_takes_over_from_compressed_tensors(device: str, name: str) -> None:
-    pytest.importorskip("compressed_tensors")
-    model = optimize(transformers.AutoModelForCausalLM.from_pretrained(DATA / name), quiet=True).to(device)
-    assert schemes_in(model) == {FIXTURES[name]} and not hasattr(model.config, "quantization_config")
-    expect_weights(model, load_file(DATA / name / "reference.safetensors"))
-    assert torch.equal(logits_of(model), logits_of(from_pretrained(DATA / name, quiet=True).to(device)))
-
-
-def test_optimize_takes_over_fine_grained_fp8(device: str, tmp_path: Path) -> None:
-    """Without a GPU transformers would decode the weights, so its loader's steps are taken one by one."""
-    from transformers.quantizers import AutoHfQuantizer
-
-    reference = write_fine_grained_fp8(tmp_path, "float")
-    ours = from_pretrained(tmp_path, quiet=True).to(device)
-    model = transformers.AutoModelForCausalLM.from_config(copy.deepcopy(ours.config))
-    model.hf_quantizer = AutoHfQuantizer.from_config(transformers.FineGrainedFP8Config())
-    model.hf_quantizer.preprocess_model(model)
-    state = {key: each[0] if each.itemsize == 1 else each for key, each in ours.state_dict().items()}
-    model.load_state_dict(
-        {re.sub("_scale$", "_scale_inv", key): each.clone() for key, each in state.items()}, assign=True
-    )
-    model.hf_quantizer.postprocess_model(model)
-    optimize(model.eval().to(device), quiet=True)
-    assert schemes_in(model) == {"fp8_block"}
-    expect_weights(model, reference)
-    assert torch.equal(logits_of(model), logits_of(ours))

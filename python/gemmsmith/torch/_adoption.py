@@ -32,7 +32,7 @@ def _read(settings: Settings, source: Source, n: int, k: int) -> Weights:
 
 def adopt_layer(settings: Settings, module: Any, name: str, source: Source, dtype: torch.dtype) -> None:  # noqa: ANN401
     """The module changes only once its tensors have been read."""
-    is_linear = isinstance(module, torch.nn.Linear)
+    is_linear = isinstance(module, torch.nn.Linear) or hasattr(module, "qweight")
     n, k = (module.out_features, module.in_features) if is_linear else module.weight.shape
     scheme, encoded, remark = _read(settings, source, n, k)
     weight = PackedWeight.over(Rows.of(encoded, scheme, k, name), dtype)
@@ -70,7 +70,7 @@ def adopt_experts(
         experts = [_expert(settings, parts, n, k, gated) for parts in sources[key]]
         encoded = stacked([each.encoded for each in experts])
         if encoded is None:
-            raise Unsupported(f"the experts of {name}.{key} have act-order, or differ in their quantisation")
+            raise Unsupported(f"the experts of {name}.{key} differ in their quantisation")
         found[key] = experts[0]._replace(encoded=encoded), {each.scheme for each in experts}, k, gated
     if len(set.union(*(schemes for _, schemes, _, _ in found.values()))) > 1:
         raise Unsupported(f"the weights of {name} are in several schemes, but gemmsmith's experts take one")
@@ -84,6 +84,11 @@ def adopt_experts(
 
 def _expert(settings: Settings, sources: Sequence[Source], n: int, k: int, gated: bool) -> Weights:
     first, *others = (_read(settings, source, n // len(sources), k) for source in sources)
+    if any(each.encoded.order is not None for each in (first, *others)):
+        raise Unsupported(
+            f"{sources[0][0]} has act-order, or INT8 with groups or zero points, which gemmsmith's "
+            "experts cannot run"
+        )
     whole: Encoded | None = first.encoded
     if others:
         if not gated or any(each.scheme != first.scheme for each in others):
@@ -95,8 +100,8 @@ def _expert(settings: Settings, sources: Sequence[Source], n: int, k: int, gated
         whole = None
     if whole is None:
         raise Unsupported(
-            f"{sources[0][0]} has act-order, or scales that its gate and up projection cannot have in "
-            "gemmsmith's experts, such as two global scales or a shared block"
+            f"{sources[0][0]} has scales that its gate and up projection cannot have in gemmsmith's "
+            "experts, such as two global scales or a shared block"
         )
     return first._replace(encoded=whole)
 

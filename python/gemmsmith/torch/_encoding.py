@@ -9,7 +9,7 @@ from torch import Tensor
 from .._core import InputError
 from .._functions import quantize
 from .._launch.schemes import SCHEMES, group_size_of
-from .._operators.dequantize import DEFAULT_ZERO
+from .._operators.dequantize import DEFAULT_ZERO, dequantize
 
 BLOCK = SCHEMES["fp8_block"].weights.block_rows
 _NVFP4_RANGE = 6 * 448
@@ -37,7 +37,10 @@ class Encoded(NamedTuple):
     global_scale: Tensor | None = None
     zero: Tensor | None = None
     order: Tensor | None = None
-    """The input that each column of the codes belongs to, unless that is the column's own number."""
+    """The input that each column of the codes belongs to, unless that is the column's own number.
+
+    It names each input once, or twice in two equal halves, whose weights add up.
+    """
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "Encoded":
         return Encoded._make(None if each is None else function(each) for each in self)
@@ -79,11 +82,25 @@ def encode_like(values: Tensor, model: Encoded, scheme: str | None, gated: bool)
     if scheme != "int4_weight":
         return encode(values, scheme, gated)
     assert model.scale is not None
-    values = values if model.order is None else values[:, model.order]
+    width = values.shape[-1]
+    values = values if model.order is None else values[:, model.order[:width]]
     values = values.to(torch.float16 if model.scale.dtype == torch.float16 else torch.float32)
-    size = group_size_of(values.shape[-1], model.scale.shape[-1])
-    encoded = _quantized(values, scheme, gated, group_size=size, zero_points=model.zero is not None)
+    digits = 1 if model.order is None else len(model.order) // width
+    size = group_size_of(width, model.scale.shape[-1] // digits)
+    options = {"group_size": size, "zero_points": model.zero is not None}
+    encoded = _quantized(values, scheme, gated, **options)
+    if digits == 2:
+        rest = values - dequantize(encoded.codes, encoded.scale, zero=encoded.zero)
+        both: Any = zip(encoded, _quantized(rest.to(values.dtype), scheme, gated, **options), strict=True)
+        encoded = Encoded._make(None if pair[0] is None else torch.cat(pair, 1) for pair in both)
     return encoded._replace(order=model.order)
+
+
+def by_input(values: Tensor, order: Tensor | None, width: int) -> Tensor:
+    """The weights [N, K], from the values of the codes' columns."""
+    if order is None:
+        return values[..., :width]
+    return values.new_zeros(len(values), width).index_add(1, order, values[:, : len(order)])
 
 
 def _quantized(values: Tensor, scheme: str, gated: bool, **options: Any) -> Encoded:  # noqa: ANN401

@@ -40,7 +40,7 @@ def optimize(
 
     In Llama, Mistral and Qwen models it also fuses q, k and v; gate, up and SiLU; and, with `fuse_norms`,
     the norms and residuals around them. `quantization` is that of `Linear`, and spares the output head.
-    Codes that transformers has loaded from a compressed-tensors or FP8 checkpoint are taken over.
+    Codes that transformers has loaded from a quantised checkpoint are taken over.
     Modules whose names match a pattern of `skip` are left as they are, with all that is inside them.
     `force_kernels` runs unquantised products on our kernels even where PyTorch's are likely to be faster.
 
@@ -249,10 +249,11 @@ def _entries(model: Module, reasons: dict[Module, str | None]) -> Iterable[Entry
         if isinstance(module, torch.nn.Linear):
             yield _layer_entry(name, module, sum(each.numel() for each in own.values()), reasons[module])
             continue
-        if module in reasons and "qweight" in module._buffers:
-            # AWQ's and GPTQ's layers keep their codes in buffers.
+        if module in reasons and (hasattr(module, "qweight") or hasattr(module, "in_features")):
+            # AWQ's and GPTQ's layers keep their codes in words, and often in buffers.
             count = getattr(module, "in_features", 0) * getattr(module, "out_features", 0)
             yield Entry(name, count, False, None, reasons[module])
+            continue
         for key, parameter in own.items():
             full = f"{name}.{key}" if name else key
             if module in reasons:

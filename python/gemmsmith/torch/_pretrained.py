@@ -59,6 +59,11 @@ def _load(name: str, quiet: bool, options: dict[str, Any]) -> tuple[Any, dict[st
     )
     if settings is None and dropped:
         raise InputError(f"{dropped[0]} belongs to quantised weights, but there is no quantization_config")
+    modules = dict(model.named_modules())
+    for key in dropped:
+        # Such as the scales by which AWQ divides some families' activations.
+        if key.endswith(".scales") and key.removesuffix(".scales") in modules:
+            raise Unsupported(f"{key} has to be applied beside the products, which gemmsmith cannot")
     if settings is not None and findings["missing_keys"]:
         missing = sorted(findings["missing_keys"])
         raise InputError(
@@ -97,12 +102,14 @@ def _class_of(config: Any) -> Any:  # noqa: ANN401
 def _take_settings(config: Any) -> Settings | None:  # noqa: ANN401
     """Removes them, so that transformers does not start its own loader for the format."""
     found = [
-        vars(each).pop("quantization_config", None) for each in (config, config.get_text_config(decoder=True))
+        vars(each).pop(key, None)
+        for key in ("quantization_config", "compression_config")  # Early compressed-tensors wrote the second.
+        for each in (config, config.get_text_config(decoder=True))
     ]
-    settings = found[0] or found[1]
+    settings = next(filter(None, found), None)
     if isinstance(settings, dict) and "quant_method" not in settings and "quant_algo" in settings:
         return settings | {"quant_method": "modelopt"}
-    return settings or None
+    return settings
 
 
 def _settings_beside(name: str, hub: dict[str, Any]) -> Settings | None:

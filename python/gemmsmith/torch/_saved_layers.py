@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .._launch.schemes import WHOLE_CHANNEL, group_size_of
 from .._operators.dequantize import dequantize
-from ._encoding import BLOCK, Encoded
+from ._encoding import BLOCK, Encoded, by_input
 from ._weights import PackedWeight
 
 FOUR_BIT_SCHEMES = ("mxfp4_weight", "nvfp4_weight", "int4_weight")
@@ -97,8 +97,8 @@ def saved(
         size = group_size_of(k, scale.shape[1])
         if size == WHOLE_CHANNEL or k % size == 0:
             return _saved_int4(codes, scale, zero, size)
-    values = dequantize(codes, scale, global_scale, zero=zero)[:, :k].to(weight.dtype)
-    return None, {"weight": values.contiguous() if order is None else values[:, order.argsort()]}
+    values = by_input(dequantize(codes, scale, global_scale, zero=zero), order, k)
+    return None, {"weight": values.to(weight.dtype).contiguous()}
 
 
 def _saved_int4(

@@ -14,7 +14,7 @@ from .._launch.schemes import SCHEMES
 from .._operators.activations import activate
 from .._operators.definitions import real_values
 from .._packing import Packed, pack, unpack_all
-from ._encoding import Encoded, concatenated
+from ._encoding import Encoded, by_input, concatenated
 
 
 class Norm(NamedTuple):
@@ -165,10 +165,11 @@ class Rows(NamedTuple):
         """The numbers that the rows stand for, in a new tensor."""
         stack, start, stop, _ = self
         if stack.layout is not None:
-            values = real_values(stack.data, stack.scale, None, stack.layout, dtype, stack.gated)
-            if stack.order is not None:
-                values = values.index_select(-1, stack.order.argsort())
-            return values[..., start:stop, : stack.width].clone(memory_format=torch.contiguous_format)
+            # The two digits of a weight are added before it is rounded.
+            exact = dtype if stack.order is None else torch.float32
+            values = real_values(stack.data, stack.scale, None, stack.layout, exact, stack.gated)
+            own = by_input(values[..., start:stop, :], stack.order, stack.width)
+            return own.to(dtype, memory_format=torch.contiguous_format, copy=True)
         if stack.data.is_meta:
             return stack.data.new_empty(self.shape, dtype=dtype)
         return real_values(*self._cut(stack.unpacked())[:2], None, None, dtype, stack.gated)

@@ -54,6 +54,10 @@ def read(settings: Settings, layer: Layer) -> Weights:
         shape = layer.take("weight_shape", (torch.int64, torch.int32), (2,)).tolist()
         if shape != [layer.n, layer.k]:
             raise InputError(f"{layer.name}.weight_shape is {shape}, but the layer is {[layer.n, layer.k]}")
+    # Some writers keep a symmetric layer's zero points, which are all 0.
+    zero = layer.tensors.get("weight_zero_point")
+    if weights.get("symmetric", True) and zero is not None and zero.itemsize == 1 and not zero.float().any():
+        del layer.tensors["weight_zero_point"]
     match type, bits, strategy:
         case "float", 8, "tensor" | "channel" | "block":
             block = weights["block_structure"] if strategy == "block" else None
@@ -63,17 +67,27 @@ def read(settings: Settings, layer: Layer) -> Weights:
         case "float", 4, "tensor_group" if size == 16:
             return layers.nvfp4(layer, "weight_packed", 1 / layer.scalar("weight_global_scale"), tokens)
         case "int", 8, "tensor" | "channel" if weights.get("symmetric", True):
-            codes = (_unsigned(layer, 8) ^ 128).view(torch.int8)
-            return layers.int8(layer, codes, layers.row_scales(layer, "weight_scale"), tokens)
-        case "int", 4, "group" | "channel" if isinstance(size, int) and size:
-            groups, zero = parts(layer.k, size), None
-            if not weights.get("symmetric", True):
-                zero = unpacked(layer.words("weight_zero_point", parts(layer.n, 8), groups).T, 4, layer.n).T
+            scale = layers.row_scales(layer, "weight_scale")
+            return layers.int8(layer, _unsigned(layer, 8), scale, None, WHOLE_CHANNEL, tokens)
+        case "int", 4 | 8, "group" | "channel" if isinstance(size, int) and size:
+            size, order = layers.in_groups(layer, "weight_g_idx") if "weight_g_idx" in layer else (size, None)
+            groups = parts(layer.k, size)
+            zero = None if weights.get("symmetric", True) else _zero_points(layer, bits, groups)
             scale = layer.take("weight_scale", FLOATS, (layer.n, groups))
-            return layers.int4(layer, _unsigned(layer, 4), scale, zero, size, tokens)
+            integers = layers.int8 if bits == 8 else layers.int4
+            return integers(layer, _unsigned(layer, bits), scale, zero, size, tokens, order)
     kind = "symmetric" if weights.get("symmetric", True) else "asymmetric"
     spread = f"groups of {size}" if size != WHOLE_CHANNEL else f"the strategy {strategy}"
     raise layer.refusal(f"{kind} {type}{bits} weights with {spread}")
+
+
+def _zero_points(layer: Layer, bits: int, groups: int) -> Tensor:
+    """With half of their range added, like the codes."""
+    if layer.peek("weight_zero_point").dtype == torch.int8:
+        return layer.take("weight_zero_point", (torch.int8,), (layer.n, groups)).view(torch.uint8) + (
+            1 << bits - 1
+        )
+    return unpacked(layer.words("weight_zero_point", parts(layer.n, 32 // bits), groups).T, bits, layer.n).T
 
 
 def _unsigned(layer: Layer, bits: int) -> Tensor:

@@ -1,5 +1,6 @@
 """One layer of a checkpoint: its tensors, and the ways in which all formats turn them into our schemes."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from ..._operators.dequantize import DEFAULT_ZERO
 from .._encoding import BLOCK, Encoded
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32)
+_INT8_ZERO = 128
 # Our layers measure their tokens' scales at each call, and leave the KV cache as it is.
 _STATIC_SCALES = ("input_scale", "input_zero_point", "input_global_scale", "activation_scale")
 _CACHE_SCALES = ("output_scale", "output_zero_point", "k_scale", "v_scale")
@@ -82,25 +84,74 @@ def unpacked(words: Tensor, bits: int, count: int) -> Tensor:
 
 
 def int4(
-    layer: Layer, codes: Tensor, scale: Tensor, zero: Tensor | None, size: int, tokens: Tokens | None = None
+    layer: Layer,
+    codes: Tensor,
+    scale: Tensor,
+    zero: Tensor | None,
+    size: int,
+    tokens: Tokens | None = None,
+    order: Tensor | None = None,
 ) -> Weights:
-    """`codes` is [N, K], with a number from 0 to 15 in each byte."""
+    """`codes` is [N, K], with a number from 0 to 15 in each byte. `order` is that of `in_groups`."""
+    codes = codes if order is None else codes[:, order]
     if zero is not None and bool((zero == DEFAULT_ZERO).all()):
         zero = None
     if size not in INT4_ENCODINGS:
         own = next((each for each in INT4_ENCODINGS if each > 0 and size % each == 0), None)
         if own is None:
             raise layer.refusal(f"INT4 in groups of {size}")
-        groups = torch.arange(parts(layer.k, own), device=codes.device) * own // size
-        scale, zero = scale[:, groups], None if zero is None else zero[:, groups]
-    even = torch.nn.functional.pad(codes, (0, layer.k % 2))
-    encoded = Encoded(even[:, ::2] | even[:, 1::2] << 4, scale, zero=zero).map(Tensor.contiguous)
-    return _weight_only("int4_weight", encoded, tokens)
+        scale, zero = (
+            _split(layer, scale, size, own),
+            None if zero is None else _split(layer, zero, size, own),
+        )
+    return _weight_only("int4_weight", _nibbles(codes, scale, zero, order), tokens)
 
 
-def int8(layer: Layer, codes: Tensor, scale: Tensor, tokens: Tokens | None = None) -> Weights:
-    encoded = Encoded(codes.contiguous(), _for_each_row(layer, scale))
-    return _matched("int8", encoded, tokens) or _weight_only("int8_weight", encoded, tokens)
+def int8(
+    layer: Layer,
+    codes: Tensor,
+    scale: Tensor,
+    zero: Tensor | None,
+    size: int,
+    tokens: Tokens | None = None,
+    order: Tensor | None = None,
+) -> Weights:
+    """As `int4`, with numbers up to 255, and zero points of 128 unless they are given."""
+    if parts(layer.k, size) == 1 and (zero is None or bool((zero == _INT8_ZERO).all())):
+        encoded = Encoded((codes ^ _INT8_ZERO).view(torch.int8).contiguous(), _for_each_row(layer, scale))
+        return _matched("int8", encoded, tokens) or _weight_only("int8_weight", encoded, tokens)
+    size = layer.k if size == WHOLE_CHANNEL else size
+    own = math.gcd(size, layer.k, max(INT4_ENCODINGS))
+    if own not in INT4_ENCODINGS:
+        raise layer.refusal(f"INT8 in groups of {size} among {layer.k} inputs")
+    zero = torch.full_like(scale, _INT8_ZERO, dtype=torch.uint8) if zero is None else zero
+    scale, zero = _split(layer, scale, size, own), _split(layer, zero, size, own)
+    order = torch.arange(layer.k, dtype=torch.int32, device=codes.device) if order is None else order
+    # Only INT4's kernels take groups. Each input meets the high digit of its weight, and then the low one.
+    codes, zero = (torch.cat([each >> 4, each & 15], 1) for each in (codes[:, order], zero))
+    encoded = _nibbles(codes, torch.cat([16 * scale, scale], 1), zero, order.repeat(2))
+    scheme, _, remark = _weight_only("int4_weight", encoded, tokens)
+    return Weights(scheme, encoded, "; ".join(filter(None, ["each INT8 weight is two INT4 digits", remark])))
+
+
+def in_groups(layer: Layer, entry: str) -> tuple[int, Tensor | None]:
+    """From each input's group: their size, and the order that makes a group adjacent, unless it is."""
+    groups = layer.take(entry, (torch.int32, torch.int64), (layer.k,))
+    in_turn, order = groups.sort(stable=True)
+    size = int((groups == 0).sum())
+    if size == 0 or not torch.equal(in_turn.long(), torch.arange(layer.k, device=groups.device) // size):
+        raise layer.refusal("groups of different sizes")
+    return size if size < layer.k else WHOLE_CHANNEL, None if torch.equal(in_turn, groups) else order.int()
+
+
+def _split(layer: Layer, of_groups: Tensor, size: int, part: int) -> Tensor:
+    """The same numbers for groups of `part`, which divides `size`."""
+    return of_groups[:, torch.arange(parts(layer.k, part), device=of_groups.device) * part // size]
+
+
+def _nibbles(codes: Tensor, scale: Tensor, zero: Tensor | None, order: Tensor | None) -> Encoded:
+    even = torch.nn.functional.pad(codes, (0, codes.shape[1] % 2))
+    return Encoded(even[:, ::2] | even[:, 1::2] << 4, scale, zero=zero, order=order).map(Tensor.contiguous)
 
 
 def fp8(layer: Layer, entry: str, block: list[int] | None, tokens: Tokens | None) -> Weights:

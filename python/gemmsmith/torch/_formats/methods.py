@@ -50,7 +50,12 @@ _READERS: dict[str, Callable[[Settings, Layer], Weights]] = {
     "quark": words.quark,
     "mxfp4": _gpt_oss,
 }
-_CHECKS = {"compressed-tensors": compressed.check, "quark": words.check_quark}
+_CHECKS = {
+    "awq": words.check_rotation,
+    "gptq": words.check_rotation,
+    "compressed-tensors": compressed.check,
+    "quark": words.check_quark,
+}
 
 
 @contextmanager
@@ -66,7 +71,7 @@ def _reading_settings() -> Iterator[None]:
 def check(settings: Settings) -> None:
     """Refuses what no layer's tensors would show."""
     with _reading_settings():
-        method = settings["quant_method"]
+        method = settings["quant_method"].lower()
         if method not in _READERS:
             raise Unsupported(
                 f"the quant_method is {method!r}, but gemmsmith reads only {', '.join(_READERS)}"
@@ -77,6 +82,6 @@ def check(settings: Settings) -> None:
 
 def read(settings: Settings, layer: Layer) -> Weights:
     with _reading_settings():
-        weights = _READERS[settings["quant_method"]](settings, layer)
+        weights = _READERS[settings["quant_method"].lower()](settings, layer)
     layer.check_all_are_taken()
     return weights

@@ -58,34 +58,22 @@ def gptq(settings: Settings, layer: Layer) -> Weights:
     bits = 32 * (words.numel() // layer.n) // layer.k if settings.get("dynamic") else settings.get("bits", 4)
     if bits not in _ONES:
         raise layer.refusal(f"GPTQ with {bits} bits")
-    size, order = _groups_of(settings, layer)
+    size, order = _group_size(layer, settings.get("group_size", 128)), None
+    if "g_idx" in layer or settings.get("desc_act"):
+        size, order = layers.in_groups(layer, "g_idx")
     groups, in_a_word = parts(layer.k, size), 32 // bits
     codes = unpacked(layer.words("qweight", parts(layer.k, in_a_word), layer.n).T, bits, layer.k)
     zeros = layer.words("qzeros", groups, parts(layer.n, in_a_word))
     # Version 1 subtracts 1 from each zero point in the word as a whole, so one of 0 borrows from the next.
     zero = unpacked(zeros + _ONES[bits] if version == "gptq" else zeros, bits, layer.n).T
     scale = layer.take("scales", FLOATS, (groups, layer.n)).T
-    if bits == 8:
-        if groups > 1 or not bool((zero == 128).all()):
-            raise layer.refusal("INT8 with groups or zero points")
-        return layers.int8(layer, (codes ^ 128).view(torch.int8), scale)
-    weights = layers.int4(layer, codes if order is None else codes[:, order], scale, zero, size)
-    return weights._replace(encoded=weights.encoded._replace(order=order))
+    return (layers.int8 if bits == 8 else layers.int4)(layer, codes, scale, zero, size, order=order)
 
 
-def _groups_of(settings: Settings, layer: Layer) -> tuple[int, Tensor | None]:
-    """Their size, and the order of the inputs that makes each group's adjacent, unless they are."""
-    size = _group_size(layer, settings.get("group_size", 128))
-    if "g_idx" not in layer and not settings.get("desc_act"):
-        return size, None
-    groups = layer.take("g_idx", (torch.int32, torch.int64), (layer.k,))
-    in_turn, order = groups.sort(stable=True)
-    first = int((groups == 0).sum())
-    if first < layer.k or parts(layer.k, size) > 1:
-        size = first if first < layer.k else WHOLE_CHANNEL
-    if first == 0 or not torch.equal(in_turn.long(), torch.arange(layer.k, device=groups.device) // first):
-        raise layer.refusal("GPTQ groups of different sizes")
-    return size, None if torch.equal(in_turn, groups) else order.int()
+def check_rotation(settings: Settings) -> None:
+    """gptqmodel turns the inputs of some layers as they run, and no tensor shows that."""
+    if rotation := settings.get("rotation"):
+        raise Unsupported(f"the rotation {rotation} has to run beside the products, which gemmsmith cannot")
 
 
 def check_quark(settings: Settings) -> None:

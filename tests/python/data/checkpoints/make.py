@@ -5,7 +5,8 @@
 Each folder gets `config.json`, `model.safetensors` and, with the decoded weights, `reference.safetensors`.
 The files were made with torch 2.10, transformers 5.17, autoawq 0.2.9, gptqmodel 7.7.0, compressed-tensors
 0.21.0, nvidia-modelopt 0.49.0, amd-quark 0.13 and gpt-oss 0.0.9. Their pins conflict, so install them with
-`--no-deps`, in an environment that serves nothing else.
+`--no-deps`, in an environment that serves nothing else. `ct-act-order` needs compressed-tensors 0.17.0, since
+later releases have dropped that variant.
 """
 
 import json
@@ -130,7 +131,9 @@ def gptq(family: str, folder: Path, **settings: object) -> State:
     return layer_by_layer(folder, model_of(family, torch.float16), pack, **description)
 
 
-def compressed_tensors(family: str, preset: str, folder: Path, **changes: int) -> State:
+def compressed_tensors(
+    family: str, preset: str, folder: Path, weights: dict | None = None, **changes: int
+) -> State:
     from compressed_tensors import quantization
     from compressed_tensors.compressors import ModelCompressor
     from compressed_tensors.quantization.utils import calculate_qparams, generate_gparam
@@ -141,8 +144,8 @@ def compressed_tensors(family: str, preset: str, folder: Path, **changes: int) -
         mlp = transformers.models.qwen3_moe.modeling_qwen3_moe.Qwen3MoeMLP
         model.model.layers[0].mlp.experts = nn.ModuleList(mlp(model.config, 32) for _ in range(2)).bfloat16()
     scheme = quantization.preset_name_to_scheme(preset, ["Linear"])
-    if preset == "W8A16":
-        scheme.weights = quantization.QuantizationArgs(num_bits=8, type="int", strategy="channel")
+    if weights is not None:
+        scheme.weights = quantization.QuantizationArgs(type="int", **weights)
     elif scheme.weights.group_size == 128:
         scheme.weights.group_size = GROUP
     config = quantization.QuantizationConfig(config_groups={"group_0": scheme}, ignore=["lm_head"])
@@ -155,6 +158,9 @@ def compressed_tensors(family: str, preset: str, folder: Path, **changes: int) -
             both = torch.cat([weight, layers[name.replace("gate_proj", "up_proj")].weight])
             both = torch.cat([both, layers[name.replace("up_proj", "gate_proj")].weight])
             layer.weight_global_scale.data = whole = generate_gparam(both.min(), both.max())
+        if hasattr(layer, "weight_g_idx"):
+            layer.weight_g_idx.data = torch.randperm(weight.shape[1], dtype=torch.int32) // GROUP
+            weight = weight[:, layer.weight_g_idx.argsort()]
         (n, k), (rows, columns) = weight.shape, (*layer.weight_scale.shape, 1)[:2]
         height, width = scheme.weights.block_structure or (n // rows, k // columns)
         padded = nn.functional.pad(weight, (0, -k % width, 0, -n % height))
@@ -230,9 +236,23 @@ MAKERS: dict[str, Callable[[Path], State]] = {
     "gptq-v2-act-order": partial(gptq, "Llama", sym=False, desc_act=True, format="gptq_v2"),
     "gptq-channel-experts": partial(gptq, "Qwen3Moe", sym=True, group_size=-1),
     "gptq-int8": partial(gptq, "Llama", sym=True, group_size=-1, bits=8),
+    "gptq-int8-groups": partial(gptq, "Llama", sym=False, desc_act=True, bits=8),
     "ct-w4a16": partial(compressed_tensors, "Llama", "W4A16"),
     "ct-w4a16-asym-experts": partial(compressed_tensors, "Qwen3Moe", "W4A16_ASYM"),
-    "ct-w8a16": partial(compressed_tensors, "Llama", "W8A16"),
+    "ct-w8a16": partial(compressed_tensors, "Llama", "W8A16", weights={"num_bits": 8, "strategy": "channel"}),
+    "ct-w8a16-groups": partial(compressed_tensors, "Llama", "W8A16", intermediate_size=64, head_dim=32),
+    "ct-w8a16-asym": partial(
+        compressed_tensors,
+        "Llama",
+        "W8A16",
+        weights={"num_bits": 8, "strategy": "channel", "symmetric": False},
+    ),
+    "ct-act-order": partial(
+        compressed_tensors,
+        "Llama",
+        "W4A16",
+        weights={"num_bits": 4, "group_size": GROUP, "actorder": "group"},
+    ),
     "ct-w8a8": partial(compressed_tensors, "Llama", "W8A8"),
     "ct-fp8-experts": partial(compressed_tensors, "Qwen3Moe", "FP8"),
     "ct-fp8-dynamic": partial(compressed_tensors, "Llama", "FP8_DYNAMIC"),
