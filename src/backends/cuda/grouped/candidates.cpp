@@ -12,8 +12,11 @@
 namespace gemmsmith::cuda::grouped {
 namespace {
 
-/// Memory brings about this much in the gap before the first product.
-constexpr int kPrefetchMb = 6;
+/// Memory brings about this much in the gap before the first product, and more during a sort.
+constexpr int kPrefetchMb = 5;
+constexpr int kSortPrefetchMb = 9;
+/// With more on its way, FP8 measures up to 1% slower.
+constexpr int kMostPromotedPanels = 8;
 constexpr int kLeadPanels = 8;
 
 struct Option {
@@ -31,6 +34,8 @@ ProductConfig with_pipeline(const Problem& product, ProductConfig config, int sh
       stages::ceil_div<std::int64_t>(product.k, tile.panel_k()) % 2 == 0)
     tuning.panels = 2;
   tuning.stages = std::min(kMostStages, budget / (tuning.panels * tile.panel_bytes()));
+  if (tile.loop().promotes && tuning.panels > 1)
+    tuning.stages = std::min(tuning.stages, kMostPromotedPanels / tuning.panels);
   while (tuning.stages > 2 && std::cmp_greater(shared_layout(product, config, shared_limit).bytes, budget))
     --tuning.stages;
   tuning.lead = kLeadPanels / tuning.panels;
@@ -105,8 +110,13 @@ std::vector<Choice> choices_for_layer(const Problem& layer, const ProblemCost& c
   for (const Option& first : firsts) {
     for (const Option& down : downs) {
       if (!leads(first, firsts, down) && !leads(down, downs, first)) continue;
-      Config config{
-          .first = first.config, .down = down.config, .prefetch_mb = kPrefetchMb, .unsorted = unsorted};
+      Config config{.first = first.config,
+                    .down = down.config,
+                    .prefetch_mb = unsorted ? kPrefetchMb : kSortPrefetchMb,
+                    .unsorted = unsorted};
+      // The quantiser must start before the second product can, so it is admitted a whole tile ahead.
+      if (layer.a_scales.kind != Scaling::none || layer.prologue.quantizes())
+        config.first.tuning.lead = static_cast<int>(steps_of(layer, config.first));
       choices.push_back({config, costs.of_layer(config, first.cost, down.cost)});
       if (unsorted || !takes_token_boxes(first.config.tile())) continue;
       config.copies_tokens = true;
