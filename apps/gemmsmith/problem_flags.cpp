@@ -39,7 +39,7 @@ Options ProblemFlags::options() {
       {"--interleaved", &interleaved, "The experts' gate and up rows alternate, and clamp as gpt-oss's do"},
       {"--dtype", &dtype,
        "f64 f32 f16 bf16 fp8_tensor fp8_rowwise fp8_block int8 mxfp4 mxfp4_weight nvfp4 int4_weight "
-       "fp8_weight int8_weight nvfp4_weight"},
+       "fp8_weight int8_weight nvfp4_weight w4a8"},
       {"--out-dtype", &out_dtype, "Type of the result, if not the usual one for --dtype"},
       {"--a-order", &a_order, "A is stored [M,K] (mk) or [K,M] (km)"},
       {"--b-order", &b_order, "The weights are stored [N,K] (nk) or [K,N] (kn)"},

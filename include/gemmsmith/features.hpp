@@ -23,7 +23,7 @@ enum class Feature : std::uint8_t {
   quantization,
   groups,
   experts,
-  weight_only,    ///< FP8, i8 or u4 weights beside unquantised tokens. The type e2m1 implies its pairings.
+  weight_only,    ///< FP8, i8 or u4 weights beside wider tokens. The type e2m1 implies its pairings.
   narrow_scales,  ///< The weights' scales have 16 bits.
   zero_points
 };
@@ -91,7 +91,7 @@ constexpr Features features_of(const Problem& problem) {
   features.add(Feature::norm, normalizes);
   features.add(Feature::quantization, prologue.quantizes());
   features.add(problem.routed() ? Feature::experts : Feature::groups, problem.grouped());
-  features.add(Feature::weight_only, problem.weight_only() && type != DType::e2m1);
+  features.add(Feature::weight_only, problem.widens_weights() && type != DType::e2m1);
   features.add(Feature::narrow_scales, scales_type != ScaleType::standard);
   features.add(Feature::zero_points, has_zero_points);
   return features;

@@ -173,9 +173,16 @@ struct Problem {
   [[nodiscard]] constexpr bool adds_c_last() const {
     return epilogue.reads_c && epilogue.c_is_residual && epilogue.activation != Activation::none;
   }
-  /// Only the weights are quantised. A kernel may round each to the tokens' type once it is scaled.
+  /// Only the weights are quantised.
   [[nodiscard]] constexpr bool weight_only() const {
     return is_f32_or_16bit(a.type) && !prologue.quantizes() && bits_of(b.type) <= 8;
+  }
+  /// The weights' scales need not match the tokens'. A kernel may round each weight to `widened_type` once it
+  /// is scaled.
+  [[nodiscard]] constexpr bool widens_weights() const { return weight_only() || b.type == DType::u4; }
+  [[nodiscard]] constexpr DType widened_type() const {
+    if (weight_only()) return a.type;
+    return b_scales.type == ScaleType::f16 ? DType::f16 : DType::bf16;
   }
   [[nodiscard]] constexpr bool weights_are_fixed() const {
     return constant_weights || b.order == Order::packed;

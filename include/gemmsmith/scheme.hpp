@@ -14,7 +14,7 @@ namespace gemmsmith {
 /// Which elements share a scale. The real value is the stored value times its scale.
 enum class Scaling : std::uint8_t { none, tensor, rowwise, block, mx, nv, group32, group64, group128 };
 
-/// Weights beside unquantised tokens may have 16-bit scales in place of f32.
+/// INT4 weights, and others beside unquantised tokens, may have 16-bit scales in place of f32.
 enum class ScaleType : std::uint8_t { standard, f16, bf16 };
 
 /// The zero point of `u4` weights that bring none.
@@ -84,7 +84,8 @@ enum class Precision : std::uint8_t {
   int4_weight,
   fp8_weight,
   int8_weight,
-  nvfp4_weight
+  nvfp4_weight,
+  w4a8
 };
 
 struct Scheme {
@@ -117,6 +118,12 @@ inline constexpr auto kSchemes = std::to_array<Scheme>({
     {Precision::fp8_weight, "fp8_weight", {DType::bf16}, {DType::e4m3, Scaling::rowwise}},
     {Precision::int8_weight, "int8_weight", {DType::bf16}, {DType::i8, Scaling::rowwise}},
     {Precision::nvfp4_weight, "nvfp4_weight", {DType::bf16}, {DType::e2m1, Scaling::nv}},
+    {Precision::w4a8,
+     "w4a8",
+     {DType::e4m3, Scaling::rowwise},
+     {DType::u4, Scaling::group128},
+     DType::bf16,
+     ScaleType::bf16},
 });
 
 /// Throws InputError for a number that is no Precision.

@@ -19,7 +19,7 @@ Peer simplified(const Problem& problem) {
     theirs.epilogue.activation = Activation::none;
     peer.notes.emplace_back("the peer's product is followed by our silu_and_mul");
   }
-  if (problem.b.type == DType::e2m1 || problem.weight_only()) {
+  if (problem.b.type == DType::e2m1 || problem.widens_weights()) {
     theirs.a.type = theirs.b.type = problem.a.type == DType::f16 ? DType::f16 : DType::bf16;
     theirs.a_scales = theirs.b_scales = {};
     peer.notes.push_back("the peer multiplies " + std::string(name_of(theirs.a.type)));

@@ -47,10 +47,11 @@ Case dense_case(Shape shape, Precision precision, Order weight_order) {
 Case CaseMaker::make(Shape largest, bool aligned, Grouping grouping) {
   // The types of LLM inference have the most kernels.
   const Precision precision =
-      aligned && !one_in(4) ? one_of({Precision::bf16, Precision::bf16, Precision::f16, Precision::fp8_tensor,
-                                      Precision::fp8_rowwise, Precision::fp8_block, Precision::int8,
-                                      Precision::mxfp4_weight, Precision::int4_weight})
-                            : kPrecisions.at(random_() % kPrecisions.size());
+      aligned && !one_in(4)
+          ? one_of({Precision::bf16, Precision::bf16, Precision::f16, Precision::fp8_tensor,
+                    Precision::fp8_rowwise, Precision::fp8_block, Precision::int8, Precision::mxfp4_weight,
+                    Precision::int4_weight, Precision::fp8_weight, Precision::w4a8})
+          : kPrecisions.at(random_() % kPrecisions.size());
   const Shape shape{size(largest.m, 1), size(largest.n, aligned ? 16 : 1), size(largest.k, aligned ? 32 : 1)};
   Problem problem = make_problem(shape.m, shape.n, shape.k, precision);
   problem.batch = one_in(5) ? one_of({2, 3}) : 1;
@@ -92,7 +93,9 @@ void CaseMaker::vary_inputs(Problem& problem) {
   };
   const auto any_float = [&] { return one_of({DType::f32, DType::f16, DType::bf16}); };
   const auto any_scaling = [&] { return one_of({Scaling::none, Scaling::tensor, Scaling::rowwise}); };
-  if (bits_of(problem.a.type) == 8) {
+  if (is_fp8(problem.a.type) && problem.b.type == DType::u4) {
+    problem.a_scales.kind = any_scaling();
+  } else if (bits_of(problem.a.type) == 8) {
     if (is_fp8(problem.a.type)) {
       problem.a.type = any_fp8();
       problem.b.type = any_fp8();
@@ -118,7 +121,7 @@ void CaseMaker::vary_inputs(Problem& problem) {
 
 void CaseMaker::vary_weights(Problem& problem) {
   const DType type = problem.b.type;
-  if (!problem.weight_only() || type == DType::e2m1 || one_in(4)) return;
+  if (!problem.widens_weights() || type == DType::e2m1 || one_in(4)) return;
   Scales& scales = problem.b_scales;
   scales.kind = type == DType::u4
                     ? one_of({Scaling::group32, Scaling::group64, Scaling::group128, Scaling::rowwise})

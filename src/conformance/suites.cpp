@@ -17,7 +17,7 @@ std::vector<Order> weight_orders(Precision precision) {
 
 Case with_epilogue(Shape shape, Precision precision, const Epilogue& epilogue) {
   Problem problem = make_problem(shape.m, shape.n, shape.k, precision);
-  if (problem.weight_only() && is_4bit(problem.b.type)) problem.b.order = Order::packed;
+  if (problem.widens_weights() && is_4bit(problem.b.type)) problem.b.order = Order::packed;
   problem.epilogue = epilogue;
   problem.epilogue.bias_type = problem.d.type;
   return dense_case(problem);

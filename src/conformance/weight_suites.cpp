@@ -13,7 +13,8 @@ struct Form {
   bool has_zero_points = false;
 
   [[nodiscard]] Problem applied_to(Problem problem, bool packed) const {
-    problem.a.type = problem.c.type = problem.d.type = tokens;
+    problem.a.type = problem.c.type = problem.d.type = is_fp8(tokens) ? DType::bf16 : tokens;
+    if (is_fp8(tokens)) problem.prologue.quantize_to = {tokens, Scaling::rowwise};
     problem.b.type = weights;
     problem.b_scales = {.kind = scaling, .type = scale_type, .has_zero_points = has_zero_points};
     if (problem.routed()) {
@@ -43,6 +44,11 @@ constexpr auto kForms = std::to_array<Form>({
     {DType::f16, DType::e2m1, Scaling::nv},
     {DType::f16, DType::u4, Scaling::group128, ScaleType::f16, true},
     {DType::bf16, DType::u4, Scaling::group64, ScaleType::bf16, true},
+    {DType::e4m3, DType::u4, Scaling::group128, ScaleType::bf16},
+    {DType::e4m3, DType::u4, Scaling::group128, ScaleType::f16, true},
+    {DType::e4m3, DType::u4, Scaling::group32, ScaleType::f16},
+    {DType::e4m3, DType::u4, Scaling::rowwise, ScaleType::standard, true},
+    {DType::bf16, DType::e2m1, Scaling::mx},
 });
 
 }  // namespace
@@ -67,7 +73,7 @@ std::vector<Case> weight_only(bool large, std::uint64_t seed) {
     if (!large) continue;
 
     // These reach Hopper's direct kernels, and its dequantising tiles with splits of K.
-    for (const Shape shape : {Shape{5, 4226, 2304}, {30, 1096, 4160}, {300, 776, 1536}}) {
+    for (const Shape shape : {Shape{5, 4226, 2304}, {7, 1096, 2888}, {30, 1096, 4160}, {300, 776, 1536}}) {
       const Problem aligned = make_problem(shape.m, shape.n, shape.k, Precision::bf16);
       cases.emplace_back(dense_case(form.applied_to(aligned, shape.m != 30))).more = 12;
     }

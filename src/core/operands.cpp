@@ -83,6 +83,7 @@ using P = const Problem&;
 
 #define GEMMSMITH_OPERAND(member) \
   .operand = Operand::member, .name = #member, .offset = offsetof(Operands, member)
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a member's name takes none.
 #define GEMMSMITH_FIELD(member) [](Problem& p) -> auto& { return p.member; }
 
 constinit const std::array<OperandInfo, kOperandCount> kOperands = std::to_array<OperandInfo>({

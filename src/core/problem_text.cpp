@@ -220,7 +220,7 @@ std::string table_key(const Problem& problem) {
   for (Scales* scales : {&key.a_scales, &key.b_scales, &key.experts.down_scales}) {
     if (!varies_along_k(scales->kind)) scales->order = Order::row_major;
   }
-  key.numerics.fast_accum &= is_fp8(key.grouped() ? key.b.type : key.a.type) && !key.weight_only();
+  key.numerics.fast_accum &= is_fp8(key.grouped() ? key.b.type : key.a.type) && !key.widens_weights();
   key.numerics.tf32 &= key.a.type == DType::f32 || key.b.type == DType::f32;
   key.constant_weights &= key.b.order != Order::packed;
   key = with_dense_strides(key);

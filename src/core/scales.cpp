@@ -33,7 +33,7 @@ std::vector<Scales> readings(Problem problem, bool weights, const std::optional<
   const DType type = (weights ? problem.b : problem.a).type;
   Scales& wanted = weights ? problem.b_scales : problem.a_scales;
   wanted = {.has_zero_points = wanted.has_zero_points};
-  if (weights && problem.weight_only() && type != DType::e2m1 && shape && is_16bit(shape->type))
+  if (weights && problem.widens_weights() && type != DType::e2m1 && shape && is_16bit(shape->type))
     wanted.type = shape->type == DType::f16 ? ScaleType::f16 : ScaleType::bf16;
   std::vector<Scales> found;
   std::string choices;

@@ -39,7 +39,9 @@ void check_input_types(DType a, DType b) {
     if (!holds) refuse("b.type is {}, but must be {} when a.type is {}", name_of(b), expected, name_of(a));
   };
   const bool weight_only = is_fp8(b) || b == DType::i8 || b == DType::u4;
-  if (is_fp8(a)) {
+  if (a == DType::e4m3) {
+    expect(is_fp8(b) || b == DType::u4, "an FP8 type or u4");
+  } else if (is_fp8(a)) {
     expect(is_fp8(b), "an FP8 type");
   } else if (is_16bit(a)) {
     expect(is_f32_or_16bit(b) || weight_only || b == DType::e2m1,
@@ -71,11 +73,13 @@ void check_scalings(const Problem& problem) {
   const Scaling b = problem.b_scales.kind;
   check_scaling('a', problem.a.type, a);
   check_scaling('b', problem.b.type, b);
-  if (problem.weight_only()) {
+  if (problem.widens_weights() && !varies_along_k(a)) {
     if (b != Scaling::none) return;
     refuse("b_scales.kind is none, but b.type is {}, which needs scales when a.type is {}",
            name_of(problem.b.type), name_of(problem.a.type));
   }
+  if (problem.b.type == DType::u4)
+    refuse("a_scales.kind is {}, but must be none, tensor or rowwise when b.type is u4", name_of(a));
   if (a != b && (varies_along_k(a) || b == Scaling::block)) {
     refuse("a_scales.kind is {} and b_scales.kind is {}, but both must be {} if one is", name_of(a),
            name_of(b), name_of(varies_along_k(a) ? a : b));
@@ -88,9 +92,11 @@ void check_scale_types(const Problem& problem) {
     refuse("a_scales has a type or zero points, but only the weights' scales may");
   if (scales.type > ScaleType::bf16)
     refuse("b_scales.type is {}, which is no ScaleType", static_cast<int>(scales.type));
-  if (scales.type != ScaleType::standard && (!problem.weight_only() || problem.b.type == DType::e2m1)) {
-    refuse("b_scales.type is {}, but must be standard unless FP8, i8 or u4 weights meet unquantised tokens",
-           name_of(scales.type));
+  if (scales.type != ScaleType::standard && (!problem.widens_weights() || problem.b.type == DType::e2m1)) {
+    refuse(
+        "b_scales.type is {}, but must be standard unless the weights are u4, or FP8 or i8 beside "
+        "unquantised tokens",
+        name_of(scales.type));
   }
   if (scales.has_zero_points && problem.b.type != DType::u4)
     refuse("b_scales.has_zero_points is set, but b.type is {}, not u4", name_of(problem.b.type));

@@ -6,7 +6,7 @@
 namespace gemmsmith::reference {
 
 Factor::Factor(const Problem& problem, const Inputs& inputs, Operand operand)
-    : is_a_(operand == Operand::a), weight_only_(problem.weight_only()) {
+    : is_a_(operand == Operand::a), widened_(!is_a_ && problem.widens_weights()) {
   const auto take = [&](Array data, Operand of_scales, Array scales) {
     data_ = {layout_of(problem, operand), data};
     scales_ = {layout_of(problem, of_scales), scales};
@@ -37,7 +37,7 @@ void Factor::read(std::int64_t batch, std::int64_t line, std::span<double> value
     for (double& value : block) value = (value + (8 - zero_point)) * scale;
   };
   if (!varies_along_k(kind_)) {
-    if (weight_only_) dequantize(values, line_scale(batch, line), 0);
+    if (widened_) dequantize(values, line_scale(batch, line), 0);
     return;
   }
 
@@ -53,7 +53,7 @@ void Factor::read(std::int64_t batch, std::int64_t line, std::span<double> value
 }
 
 double Factor::scale(std::int64_t batch, std::int64_t line) const {
-  if (kind_ != Scaling::nv) return weight_only_ ? 1 : line_scale(batch, line);
+  if (kind_ != Scaling::nv) return widened_ ? 1 : line_scale(batch, line);
   if (global_scales_.array.data == nullptr) return global_scale_;
   return global_scales_.at(0, 0, global_scales_.layout.length > 1 ? batch : 0);
 }

@@ -39,7 +39,7 @@ class Factor {
   Scaling kind_ = Scaling::none;
   double global_scale_ = 1;
   bool is_a_;
-  bool weight_only_;
+  bool widened_;
   std::int64_t restart_ = INT64_MAX;  ///< The blocks of scales begin anew at this line.
 };
 

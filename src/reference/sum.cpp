@@ -12,6 +12,8 @@ namespace {
 constexpr std::size_t kRunLength = 128;
 /// The FP8 unit truncates every addend at this fraction of the largest.
 constexpr double kNarrowLastPlace = 0x1p-13;
+/// The unit aligns a subnormal by the least exponent, which lies up to three bits above its value.
+constexpr double kSubnormalLoss = 8;
 /// Additions beyond one a product: joining the parts of a split K, and applying block scales.
 constexpr double kExtraSteps = 8;
 
@@ -82,8 +84,10 @@ Accumulation accumulation_of(const Problem& problem, DeviceKind device) {
   if (problem.numerics.tf32 && (a == DType::f32 || b == DType::f32)) accumulation.product_error = 0x1p-9;
   if (device != DeviceKind::cpu && is_fp8(a) && is_fp8(b))
     accumulation.narrow = problem.numerics.fast_accum ? NarrowSums::always : NarrowSums::promoted;
+  if (device != DeviceKind::cpu && is_fp8(a) && b == DType::u4) accumulation.narrow = NarrowSums::subnormal;
   // An e2m1 times its block's scale is exact in bf16.
-  if (problem.weight_only() && is_16bit(a) && b != DType::e2m1) accumulation.weights_round_to = a;
+  if (problem.widens_weights() && is_16bit(problem.widened_type()) && b != DType::e2m1)
+    accumulation.weights_round_to = problem.widened_type();
   return accumulation;
 }
 
@@ -105,16 +109,17 @@ Bounded dot(std::span<const double> a, const Weights& b, const Accumulation& acc
 Bounded dot(std::span<const double> a, std::span<const double> b, const Accumulation& accumulation) {
   Run whole;
   NarrowError narrow;
+  const bool is_subnormal = accumulation.narrow == NarrowSums::subnormal;
   for (std::size_t first = 0; first < a.size(); first += kRunLength) {
     const Run run = run_of(&a[first], &b[first], std::min(kRunLength, a.size() - first));
     whole.append(run);
-    if (accumulation.narrow == NarrowSums::promoted) narrow.add(run);
+    if (accumulation.narrow == NarrowSums::promoted || is_subnormal) narrow.add(run);
   }
   if (!std::isfinite(whole.sum)) return {whole.sum, 0};
   if (accumulation.narrow == NarrowSums::always) narrow.add(whole);
 
   const double relative = (whole.count + kExtraSteps) * accumulation.step_error + accumulation.product_error;
-  return {whole.sum, relative * whole.peak() + narrow.bound()};
+  return {whole.sum, relative * whole.peak() + narrow.bound() * (is_subnormal ? kSubnormalLoss : 1)};
 }
 
 }  // namespace gemmsmith::reference

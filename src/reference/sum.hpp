@@ -19,7 +19,8 @@ struct Bounded {
 };
 
 /// How long sums of products stay in the narrow accumulator of a GPU's FP8 unit.
-enum class NarrowSums : std::uint8_t { never, promoted, always };
+/// `subnormal` ones are promoted, and have weights that the unit may hold as subnormals.
+enum class NarrowSums : std::uint8_t { never, promoted, subnormal, always };
 
 /// The sources of error that a problem permits on a kind of device.
 struct Accumulation {

@@ -41,9 +41,9 @@ TEST_P(Conformance, HoppersGroupedTilesInEveryWay) {
     for (const Solution& way : ways)
       attempt(test, way.name(), [&] { return fixture.check(plan_for(test, way)).reason; });
   };
-  for (const Precision precision :
-       {Precision::f16, Precision::fp8_block, Precision::fp8_rowwise, Precision::int8,
-        Precision::mxfp4_weight, Precision::int4_weight, Precision::nvfp4_weight, Precision::int8_weight}) {
+  for (const Precision precision : {Precision::f16, Precision::fp8_block, Precision::fp8_rowwise,
+                                    Precision::int8, Precision::mxfp4_weight, Precision::int4_weight,
+                                    Precision::nvfp4_weight, Precision::int8_weight, Precision::w4a8}) {
     run_all(layer_case(7, {6, 4, 704, 448}, precision, Routing::hostile), true);
     run_all(layer_case(700, {6, 3, 704, 448}, precision, Routing::skewed));
     // A block gets several pages of jobs, and the sort several rounds.

@@ -29,8 +29,9 @@ TEST_P(Conformance, HoppersDirectKernelsOnRandomProblems) {
 /// count.
 TEST_P(Conformance, HoppersPipelineBringsC) {
   if (!on_gpu()) GTEST_SKIP() << "the CPU has no such paths";
-  for (const Precision precision : {Precision::f16, Precision::fp8_block, Precision::int8,
-                                    Precision::mxfp4_weight, Precision::int4_weight}) {
+  for (const Precision precision :
+       {Precision::f16, Precision::fp8_block, Precision::int8, Precision::mxfp4_weight,
+        Precision::int4_weight, Precision::fp8_weight, Precision::w4a8}) {
     for (const Shape shape : {Shape{7, 40008, 384}, {30, 1096, 4224}, {130, 520, 8192}, {1100, 9000, 256}}) {
       Problem problem = make_problem(shape.m, shape.n, shape.k, precision, Order::packed);
       problem.epilogue.reads_c = true;
@@ -42,19 +43,38 @@ TEST_P(Conformance, HoppersPipelineBringsC) {
   }
 }
 
+TEST_P(Conformance, HoppersWeightOnlyLoopsOnEveryTile) {
+  if (!on_gpu()) GTEST_SKIP() << "the CPU has no such paths";
+  for (const Precision precision : {Precision::int4_weight, Precision::nvfp4_weight, Precision::fp8_weight,
+                                    Precision::int8_weight, Precision::w4a8}) {
+    for (const Shape shape : {Shape{8, 7000, 2560}, {3, 4400, 2896}, {40, 1096, 4176}, {530, 776, 1664}}) {
+      for (const Activation activation : {Activation::none, Activation::swiglu}) {
+        Problem problem = make_problem(shape.m, shape.n, shape.k, precision, Order::packed);
+        problem.b_scales.has_zero_points = problem.b.type == DType::u4;
+        problem.epilogue.activation = activation;
+        Case test = dense_case(problem);
+        test.more = 30;
+        run(test);
+      }
+    }
+  }
+}
+
 TEST_P(Conformance, HoppersMxfp4WithFewTokensOfEitherTypeAndAnyScales) {
   if (!on_gpu()) GTEST_SKIP() << "the CPU has no such paths";
   for (const DType type : {DType::bf16, DType::f16}) {
     for (const Order order : {Order::row_major, Order::col_major}) {
       for (const measure::Values values :
            {measure::Values::normal, measure::Values::outliers, measure::Values::non_finite}) {
-        Problem problem = make_problem(7, 2242, 2304, Precision::mxfp4_weight, Order::packed);
-        problem.a.type = type;
-        problem.b_scales.order = order;
-        Case test = dense_case(problem);
-        test.options.values = values;
-        test.more = 40;
-        run(test);
+        for (const std::int64_t k : {2304, 2880}) {
+          Problem problem = make_problem(7, 2242, k, Precision::mxfp4_weight, Order::packed);
+          problem.a.type = type;
+          problem.b_scales.order = order;
+          Case test = dense_case(problem);
+          test.options.values = values;
+          test.more = 40;
+          run(test);
+        }
       }
     }
   }
@@ -62,7 +82,12 @@ TEST_P(Conformance, HoppersMxfp4WithFewTokensOfEitherTypeAndAnyScales) {
 
 TEST_P(Conformance, HoppersMxfp4ChangesItsLoopAtALargeScale) {
   if (!on_gpu()) GTEST_SKIP() << "the CPU has no such paths";
-  for (const Shape shape : {Shape{30, 1100, 2304}, {50, 400, 4224}, {200, 17000, 640}, {130, 300, 128}}) {
+  for (const Shape shape : {Shape{30, 1100, 2304},
+                            {50, 400, 4224},
+                            {200, 17000, 640},
+                            {130, 300, 128},
+                            {20, 600, 2880},
+                            {200, 1700, 2848}}) {
     for (const DType type : {DType::bf16, DType::f16}) {
       for (const measure::Values values :
            {measure::Values::normal, measure::Values::outliers, measure::Values::non_finite}) {

@@ -16,7 +16,7 @@ Problem parsed(const std::string& words) { return parse_problem("m=4 n=8 k=32 " 
 TEST(Features, ADenseFamilyTakesNothingThatCameLater) {
   for (const Scheme& scheme : kSchemes) {
     const Problem problem = make_problem(4, 8, 32, scheme.precision);
-    const bool came_later = problem.weight_only() && problem.b.type != DType::e2m1;
+    const bool came_later = problem.widens_weights() && problem.b.type != DType::e2m1;
     EXPECT_NE(kDenseProduct.covers(features_of(problem)), came_later) << scheme.name;
     EXPECT_TRUE(with_weight_only(kDenseProduct).covers(features_of(problem))) << scheme.name;
   }

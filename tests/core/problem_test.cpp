@@ -22,7 +22,7 @@ const std::string kBlock = "a=e4m3 b=e4m3 d=bf16 a_scales=block b_scales=block "
 const std::string kMx = "a=e2m1 b=e2m1 d=bf16 a_scales=mx b_scales=mx ";
 
 TEST(Validate, TakesEveryPrecisionAtOddAndEmptySizes) {
-  for (int index = 0; index <= static_cast<int>(Precision::nvfp4_weight); ++index) {
+  for (int index = 0; index <= static_cast<int>(Precision::w4a8); ++index) {
     const auto precision = static_cast<Precision>(index);
     EXPECT_EQ(parse_precision(name_of(precision)), precision);
     for (const std::int64_t size : {0, 1, 129, precision == Precision::int8 ? 131071 : 1 << 24}) {
@@ -38,6 +38,8 @@ TEST(Validate, NamesTheArgumentItsValueAndTheRule) {
       {"a=bf16 b=i8 d=bf16", "b.type is i8, which needs scales when a.type is bf16"},
       {"a=bf16 b=u4 d=bf16 b_scales=tensor", "must be rowwise or group32 or group64 or group128"},
       {"a=bf16 b=u4 d=bf16 b_scales=group32 b_ld=257", "a byte holds two u4"},
+      {"a=e5m2 b=u4 d=bf16 b_scales=group128", "must be an FP8 type when a.type is e5m2"},
+      {"a=e4m3 b=u4 d=bf16 a_scales=block b_scales=group128", "must be none, tensor or rowwise"},
       {"a=bf16 b=i8 d=bf16 b_scales=rowwise b_zero_points=1", "b.type is i8, not u4"},
       {"a=i8 b=i8 d=bf16 b_scales=rowwise b_scales_type=f16", "b_scales.type is f16, but must be standard"},
       {"a=bf16 b=u4 d=bf16 b_scales=group32 quantize=u4 quantize_scales=group32", "only weights may be"},

@@ -30,8 +30,9 @@ const Device& h100() {
 /// Aligned problems of every main loop, from a single element to many waves.
 std::vector<Problem> random_problems(int count) {
   constexpr std::array kPrecisions = {
-      Precision::bf16,         Precision::fp8_tensor,  Precision::fp8_block,    Precision::int8,
-      Precision::mxfp4_weight, Precision::int4_weight, Precision::nvfp4_weight, Precision::fp8_weight};
+      Precision::bf16,         Precision::fp8_tensor,   Precision::fp8_block,
+      Precision::int8,         Precision::mxfp4_weight, Precision::int4_weight,
+      Precision::nvfp4_weight, Precision::fp8_weight,   Precision::w4a8};
   std::mt19937 random(3);  // NOLINT(cert-msc32-c,cert-msc51-cpp): repeatable on purpose
   const auto size = [&](int bits) {
     return static_cast<std::int64_t>(1 + random() % (1U << random() % bits));

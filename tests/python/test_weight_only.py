@@ -78,6 +78,20 @@ def test_linear_takes_them_plain_and_packed(arrays: Arrays, form: str) -> None:
         assert np.array_equal(exact(found), exact(given))
 
 
+@pytest.mark.parametrize("form", [form for form in FORMS if form.startswith("int4")])
+def test_int4_weights_take_fp8_tokens(arrays: Arrays, form: str) -> None:
+    x = arrays.normal(70, 288, dtype=BF16)
+    codes, others, values = weights_of(arrays, form, 136, 288)
+    tokens, x_scale = quantize(x, "w4a8")
+    packed = pack(codes, **named("w", others))
+    for result in (
+        linear(x, packed, quantize_x="w4a8"),
+        linear(tokens, packed, x_scale=x_scale),
+        linear(x, codes, **named("w", others), quantize_x="fp8_rowwise"),
+    ):
+        expect_sums(result, exact(tokens) * exact(x_scale), values)
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_groups_and_experts_take_them(arrays: Arrays, form: str) -> None:
     x = arrays.normal(4, 160, dtype=BF16)
@@ -150,7 +164,7 @@ def test_mistakes_are_named() -> None:
         (lambda: linear(x, packed, w_zero=zero), "have their own"),
         (lambda: linear(x, pack(codes), w_scale=scale), "packed together with their scales"),
         (lambda: linear(x, packed._replace(data=packed.data[:-1])), "adjacent uint8"),
-        (lambda: quantize(x, "fp8_weight", weight=True, zero_points=True), "belong to int4_weight"),
+        (lambda: quantize(x, "fp8_weight", weight=True, zero_points=True), "belong to INT4 weights"),
     ]:
         with pytest.raises(InputError, match=message):
             call()

@@ -22,7 +22,7 @@ def chosen_encoding(scheme: str, weight: bool, is_static: bool, type: str, optio
     encoding = encoding_of(scheme, weight, is_static)
     if encoding.code_type != "u4":
         if options.group_size is not None or options.zero_points:
-            raise InputError(f"group_size and zero_points belong to int4_weight, not to {scheme}")
+            raise InputError(f"group_size and zero_points belong to INT4 weights, not to {scheme}")
         return encoding
     encoding = int4_encoding(encoding.block_k if options.group_size is None else options.group_size)
     return encoding._replace(scale_type="f16") if type == "f16" else encoding

@@ -29,8 +29,9 @@ const char* why_not_direct(const Problem& problem, Math math) {
   if (problem.m > kDirectTokens) return "it takes 8 tokens at most";
   if (!stages::multiplies(math, problem)) return "it multiplies other types";
   if (problem.d.type == DType::i32 || problem.d.type == DType::f64) return "it cannot write this type";
-  if (problem.k == 0 || problem.k % DirectTile{math}.panel_k() != 0)
-    return "K must be a whole number of panels";
+  const DirectTile tile{math};
+  if (problem.k == 0 || problem.k % (tile.has_nibbles() ? 8 : tile.panel_k()) != 0)
+    return "K must be a whole number of panels, or with 4-bit weights a multiple of 8";
   if (problem.n % 2 != 0) return "N must be even";
   if (stages::tokens_transposed(problem) || stages::weights_transposed(problem))
     return "its inputs must be contiguous along K";
@@ -54,8 +55,10 @@ const char* why_not(const Problem& problem, const DirectTile& tile, const Device
 bool needs_general_form(const Problem& problem) {
   const Scales& scales = problem.b_scales;
   const bool in_words = scales.order == Order::row_major && (scales.ld | scales.batch_stride) % 4 == 0;
+  if (is_4bit(problem.b.type) && problem.k % stages::traits_of(Math::mxfp4).panel_k != 0) return true;
   if (scales.kind == Scaling::mx) return !in_words;
-  if (problem.weight_only()) return stages::has_several_scales_in_panel(scales);
+  if (is_4bit(problem.b.type)) return stages::has_several_scales_in_panel(scales);
+  if (problem.weight_only()) return !stages::scales_sums(scales);
   return problem.a.type == DType::f16 || scales.kind == Scaling::block;
 }
 

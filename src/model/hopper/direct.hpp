@@ -30,6 +30,7 @@ struct DirectTile {
   int padded_registers = 0;
 
   [[nodiscard]] constexpr stages::LoopTraits loop() const { return traits_of(math); }
+  [[nodiscard]] constexpr bool has_nibbles() const { return weight_line_bytes() < stages::kPanelBytes; }
   [[nodiscard]] constexpr int warps() const { return 4 * warpgroups; }
   [[nodiscard]] constexpr int threads() const { return 128 * warpgroups; }
   /// A slab is a run of 16 lines.
@@ -49,7 +50,10 @@ inline constexpr auto kDirectTiles = std::to_array<DirectTile>({
     {Math::mxfp4, 16, 4, 1, 2},  {Math::mxfp4, 32, 2, 1, 2}, {Math::mxfp4, 32, 4, 1, 1}, {Math::mxfp4, 48, 2, 1, 2},
     {Math::mxfp4, 48, 4, 1, 1},  {Math::mxfp4, 64, 2, 1, 2, 1},
     {Math::int4, 16, 4, 1, 2},   {Math::int4, 32, 2, 1, 2},  {Math::int4, 32, 4, 1, 1},  {Math::int4, 48, 2, 1, 2},
-    {Math::nvfp4, 16, 4, 1, 2},  {Math::nvfp4, 32, 2, 1, 2}, {Math::nvfp4, 48, 2, 1, 2},
+    {Math::int4, 48, 4, 1, 1},   {Math::int4, 64, 2, 1, 2, 1},
+    {Math::nvfp4, 16, 4, 1, 2},  {Math::nvfp4, 32, 2, 1, 2}, {Math::nvfp4, 32, 4, 1, 1}, {Math::nvfp4, 48, 2, 1, 2},
+    {Math::nvfp4, 48, 4, 1, 1},
+    {Math::bytes, 16, 4, 1, 2},  {Math::bytes, 32, 2, 1, 2}, {Math::bytes, 48, 2, 1, 2},
 });
 // clang-format on
 
@@ -58,8 +62,8 @@ const char* why_not_direct(const Problem& problem, Math math);
 /// The same for one tile, given that its main loop can.
 const char* why_not(const Problem& problem, const DirectTile& tile, const Device& device);
 
-/// Each kernel has a second form for f16 weights, block scales, several INT4 scales in a panel, or mx scales
-/// that do not lie in whole words.
+/// Each kernel has a second form for f16 weights, block scales, several INT4 scales in a panel, mx scales
+/// that do not lie in whole words, or a short last panel.
 bool needs_general_form(const Problem& problem);
 
 /// For each product of a batch.

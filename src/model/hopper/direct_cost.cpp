@@ -13,12 +13,14 @@ using stages::ceil_div;
 /// The issue slots that a warp needs to dequantise one panel.
 double instructions_per_panel(const Problem& problem, const DirectTile& tile, const DirectFigures& figures) {
   const bool general = needs_general_form(problem);
-  // Several scales in a panel cost their lanes' shuffles.
-  if (tile.loop().converts_scales)
-    return figures.dequantizing_panel + tile.slabs() * figures.dequantizing * (general ? 1.25 : 1);
-  if (tile.loop().dequantizes)
-    return figures.dequantizing_panel +
-           tile.slabs() * (general ? figures.general_dequantizing : figures.dequantizing);
+  if (tile.has_nibbles()) {
+    // The general form costs its lanes' shuffles. With MXFP4 and f16 tokens, it also scales the products.
+    const bool scales_products = general && tile.math == Math::mxfp4 && problem.a.type == DType::f16;
+    const double slab =
+        scales_products ? figures.general_dequantizing : figures.dequantizing * (general ? 1.25 : 1);
+    return figures.dequantizing_panel + tile.slabs() * slab;
+  }
+  if (tile.math == Math::bytes) return tile.slabs() * figures.scaled_slab;
   return tile.loop().promotes ? tile.slabs() * (general ? figures.scaled_slab : figures.fp8_slab) : 0;
 }
 
@@ -40,7 +42,7 @@ Prediction predict(const ProblemCost& common, const DirectTile& tile) {
   // The share of the next kernel's blocks that find room while this one's last are running.
   const double early = std::min(1.0, (resident_blocks - last_blocks) / std::min(blocks, resident_blocks));
   const bool fixed = problem.weights_are_fixed();
-  const auto panels = static_cast<int>(problem.k / tile.panel_k());
+  const auto panels = static_cast<int>(ceil_div<std::int64_t>(problem.k, tile.panel_k()));
   const double tokens = static_cast<double>(problem.m) / kDirectTokens;
 
   const double start = stages::block_scaled(problem) ? figures.scaled_warp_start : figures.warp_start;
@@ -58,7 +60,7 @@ Prediction predict(const ProblemCost& common, const DirectTile& tile) {
                      common.token_bytes / static_cast<double>(problem.batch) / figures.token_intake);
   const double launch = figures.launch + figures.block_launch * std::min(blocks, resident_blocks);
 
-  const double waste = (tile.loop().dequantizes ? figures.scale_bytes : figures.scattered_lines) +
+  const double waste = (tile.has_nibbles() ? figures.scale_bytes : figures.scattered_lines) +
                        tokens / tile.slabs() * figures.token_waste;
   const double memory = common.memory_per_byte * common.weight_bytes * (1 + waste);
   // A last wave that is thin cannot keep DRAM busy, and the longer its blocks run, the more is lost.

@@ -13,16 +13,19 @@ using stages::kPanelBytes;
 double products_per_panel(const Tile& tile) { return tile.m * tile.n * tile.token_panels() / 32.0; }
 
 double beside_matrix_per_panel(const Tile& tile, const Figures& figures) {
-  if (tile.loop().dequantizes) return tile.n * figures.dequantizing * tile.loop().dequantizing_work;
-  if (!tile.loop().promotes) return 0;
-  return tile.m * tile.n / 128.0 * figures.addition;
+  const double dequantizing = tile.n * figures.dequantizing * tile.loop().dequantizing_work;
+  const double adding = tile.m * tile.n / 128.0 * figures.addition;
+  if (tile.math == Math::w4a8) return dequantizing + adding;
+  if (tile.loop().dequantizes) return dequantizing;
+  return tile.loop().promotes ? adding : 0;
 }
 
 /// Each run of 64 rows reads all the columns.
 double shared_memory_per_panel(const Problem& problem, const Tile& tile, const Figures& figures,
                                double tokens) {
   const double lines =
-      tile.rows() / 64.0 * (tile.loop().dequantizes ? 32 + 2 * tile.columns() : 64 + tile.columns());
+      tile.rows() / 64.0 *
+      (tile.loop().dequantizes ? 32 + tile.token_panels() * tile.columns() : 64 + tile.columns());
   const bool gathers = stages::block_scaled(problem) && !stages::takes_scale_boxes(problem, tile);
   return lines * kPanelBytes / figures.shared_bytes + (gathers ? tokens * figures.gathered_scale : 0);
 }

@@ -45,12 +45,19 @@ inline constexpr std::array kTiles = {
     streaming(Math::mxfp4, 64, 128, 2),  streaming(Math::mxfp4, 128, 128, 2), streaming(Math::mxfp4, 128, 192, 3),
     streaming(Math::mxfp4, 128, 256, 2),
 
-    streaming(Math::int4, 32, 64, 1),    streaming(Math::int4, 32, 128, 1),   streaming(Math::int4, 64, 128, 2),
-    streaming(Math::int4, 128, 128, 2),  streaming(Math::int4, 128, 256, 2),
-    streaming(Math::nvfp4, 32, 64, 1),   streaming(Math::nvfp4, 32, 128, 1),  streaming(Math::nvfp4, 128, 128, 2),
+    streaming(Math::int4, 32, 64, 1),    streaming(Math::int4, 32, 128, 1),  streaming(Math::int4, 32, 128, 2),
+    streaming(Math::int4, 64, 128, 2),   streaming(Math::int4, 128, 128, 2), streaming(Math::int4, 128, 192, 3),
+    streaming(Math::int4, 128, 256, 2),
+
+    streaming(Math::nvfp4, 32, 64, 1),   streaming(Math::nvfp4, 32, 128, 1),  streaming(Math::nvfp4, 32, 128, 2),
+    streaming(Math::nvfp4, 64, 128, 2),  streaming(Math::nvfp4, 128, 128, 2), streaming(Math::nvfp4, 128, 192, 3),
     streaming(Math::nvfp4, 128, 256, 2),
-    streaming(Math::bytes, 32, 64, 1),   streaming(Math::bytes, 32, 128, 1),  streaming(Math::bytes, 128, 128, 2),
-    streaming(Math::bytes, 64, 128, 1),
+
+    streaming(Math::bytes, 32, 64, 1),   streaming(Math::bytes, 32, 128, 1),  streaming(Math::bytes, 64, 128, 2),
+    streaming(Math::bytes, 128, 128, 2), streaming(Math::bytes, 128, 256, 2),
+
+    streaming(Math::w4a8, 32, 128, 1),   streaming(Math::w4a8, 64, 128, 2),   streaming(Math::w4a8, 128, 128, 2),
+    streaming(Math::w4a8, 128, 256, 2),  streaming(Math::w4a8, 256, 128, 2),
 };
 // clang-format on
 

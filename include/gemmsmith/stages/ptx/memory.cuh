@@ -47,10 +47,16 @@ GEMMSMITH_DEVICE void load_narrow(std::uint32_t& to, const void* from, bool want
                : "l"(from), "r"(int{wanted}), "n"(8 * Bytes));
 }
 
-/// It also draws the rest of its 128 bytes into L2.
+/// These also draw the rest of their 128 bytes into L2.
 GEMMSMITH_DEVICE void load_ahead(std::uint32_t& to, const void* from, bool wanted) {
   asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.L2::128B.u32 %0, [%1];}"
                : "+r"(to)
+               : "l"(from), "r"(int{wanted}));
+}
+
+GEMMSMITH_DEVICE void load_ahead(std::uint64_t& to, const void* from, bool wanted) {
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.L2::128B.u64 %0, [%1];}"
+               : "+l"(to)
                : "l"(from), "r"(int{wanted}));
 }
 
@@ -69,13 +75,17 @@ GEMMSMITH_DEVICE void copy_word_async(std::uint32_t to, const void* from, bool w
       : "memory");
 }
 
-GEMMSMITH_DEVICE void copy_16_bytes_async(std::uint32_t to, const void* from, bool wanted) {
-  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.ca.shared.global [%0], [%1], 16;}" ::"r"(to),
-               "l"(from), "r"(int{wanted})
-               : "memory");
+/// It writes zeros without reading if `zeros` is set.
+GEMMSMITH_DEVICE void copy_16_bytes_async(std::uint32_t to, const void* from, bool wanted,
+                                          bool zeros = false) {
+  asm volatile(
+      "{.reg .pred p, z; setp.ne.b32 p, %2, 0; setp.ne.b32 z, %3, 0;\n"
+      "@p cp.async.ca.shared.global [%0], [%1], 16, z;}" ::"r"(to),
+      "l"(from), "r"(int{wanted}), "r"(int{zeros})
+      : "memory");
 }
 
-/// It passes L1 by, and writes zeros without reading if `zeros` is set.
+/// The same, but it passes L1 by.
 GEMMSMITH_DEVICE void stream_16_bytes_async(std::uint32_t to, const void* from, bool wanted, bool zeros) {
   asm volatile(
       "{.reg .pred p, z; setp.ne.b32 p, %2, 0; setp.ne.b32 z, %3, 0;\n"

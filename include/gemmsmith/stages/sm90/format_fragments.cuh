@@ -1,5 +1,4 @@
-// The fragments of the weights that `formats.cuh` describes. Their scales are read just before they are used,
-// since the widest tiles have no registers to hold them.
+// The fragments of the weights that `formats.cuh` describes.
 #pragma once
 
 #include "gemmsmith/stages/sm90/formats.cuh"
@@ -7,15 +6,17 @@
 
 namespace gemmsmith::stages {
 
-/// The packing gives each lane one word for each block of 32, as with MXFP4.
-template <Math Loop, bool F16>
+/// The packing gives each lane one word for each block of 32, as with MXFP4. The widest tiles have no
+/// registers to hold their scales, and read them `Late`.
+template <Math Loop, bool F16, bool Late = false>
 class NibbleFragments : public FragmentWords<F16> {
  public:
   using Weights = Format<Loop, F16>;
 
   struct Codes {
     uint4 values[2];
-    const uint2* scales;
+    uint4 words[2];
+    const uint4* scales;
 
     template <Tile T>
     GEMMSMITH_DEVICE void read(const Block<T>& block, std::uint32_t panel, int slab) {
@@ -24,13 +25,20 @@ class NibbleFragments : public FragmentWords<F16> {
       for (int row = 0; row < 2; ++row)
         values[row] =
             block.template pointer<const uint4>(block.weights_of(0))[(line + 8 * row) * 4 + block.lane % 4];
-      scales = block.template pointer<const uint2>(block.scale_slot(0)) + 2 * line;
+      scales = block.template pointer<const uint4>(block.scale_slot(0)) + line;
+#pragma unroll
+      for (int row = 0; row < 2 && !Late; ++row) words[row] = scales[8 * row];
     }
   };
 
   template <int Half>
   GEMMSMITH_DEVICE void fill(const Codes& codes) {
-    const uint2 words[2] = {codes.scales[Half], codes.scales[16 + Half]};
+    const auto half_of = [&](int row) {
+      if (Late) return reinterpret_cast<const uint2*>(codes.scales + 8 * row)[Half];
+      const uint4& four = codes.words[row];
+      return Half == 0 ? uint2{four.x, four.y} : uint2{four.z, four.w};
+    };
+    const uint2 words[2] = {half_of(0), half_of(1)};
     fill<Half>(codes.values, words, [](auto... arguments) { return Weights::pair(arguments...); });
   }
 

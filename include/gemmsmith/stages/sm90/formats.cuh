@@ -18,6 +18,17 @@ GEMMSMITH_DEVICE std::uint32_t multiply_pairs(std::uint32_t left, std::uint32_t 
   return F16 ? ptx::multiply_f16x2(left, right) : ptx::multiply_bf16x2(left, right);
 }
 
+template <bool F16>
+GEMMSMITH_DEVICE std::uint32_t subtract_pairs(std::uint32_t left, std::uint32_t right) {
+  return F16 ? ptx::subtract_f16x2(left, right) : ptx::subtract_bf16x2(left, right);
+}
+
+/// `code` is an f32, or has a 16-bit scale in its low half.
+GEMMSMITH_DEVICE float decode_scale(std::uint32_t code, DType type) {
+  if (type == DType::f32) return __uint_as_float(code);
+  return type == DType::f16 ? decode_f16(static_cast<std::uint16_t>(code)) : __uint_as_float(code << 16);
+}
+
 /// A nibble becomes the lowest bits of a number whose steps are 1, so subtracting the zero point is exact.
 template <bool F16>
 struct Format<Math::int4, F16> {
@@ -30,13 +41,12 @@ struct Format<Math::int4, F16> {
     return __byte_perm(scale, bits_under(15, zero_point, kBase), 0x5410);
   }
   GEMMSMITH_DEVICE static float scale_of(std::uint32_t word) {
-    return F16 ? decode_f16(static_cast<std::uint16_t>(word)) : __uint_as_float(word << 16);
+    return decode_scale(word, F16 ? DType::f16 : DType::bf16);
   }
 
   GEMMSMITH_DEVICE static std::uint32_t unscaled_pair(std::uint32_t codes, int i, std::uint32_t word) {
     const std::uint32_t raised = bits_under(0x000F000F, codes >> 4 * i, kBase * 0x10001);
-    return F16 ? ptx::subtract_f16x2(raised, ptx::high_twice(word))
-               : ptx::subtract_bf16x2(raised, ptx::high_twice(word));
+    return subtract_pairs<F16>(raised, ptx::high_twice(word));
   }
   GEMMSMITH_DEVICE static std::uint32_t pair(std::uint32_t codes, int i, std::uint32_t word) {
     return multiply_pairs<F16>(unscaled_pair(codes, i, word), ptx::low_twice(word));
@@ -70,6 +80,15 @@ struct Format<Math::bytes, F16> {
   template <DType Type, bool Scaled>
   GEMMSMITH_DEVICE static std::uint32_t pair(std::uint32_t codes, std::uint32_t word) {
     if (F16 && !Scaled && Type == DType::e4m3) return ptx::e4m3_as_f16(codes);
+    if (!Scaled && Type == DType::i8) {
+      // Two's complement is the low seven bits less the top one, and both fit under a number whose steps
+      // are 1.
+      constexpr std::uint32_t kBases = Format<Math::int4, F16>::kBase * 0x10001;
+      const std::uint32_t spread = __byte_perm(codes, 0, 0x4140);
+      const std::uint32_t low = bits_under(0x007F007F, spread, kBases);
+      const std::uint32_t top = bits_under(0x00800080, spread, kBases);
+      return subtract_pairs<F16>(low, top);
+    }
     // A byte in the lowest bits of 2^23 is converted by one subtraction.
     const auto integer = [&](int byte) {
       return __uint_as_float(__byte_perm(codes ^ 0x8080, 0x4B000000, 0x7440 + byte)) - (0x1p23F + 128);
@@ -79,6 +98,26 @@ struct Format<Math::bytes, F16> {
     if (!F16 && !Scaled) return __byte_perm(__float_as_uint(two.x), __float_as_uint(two.y), 0x7632);
     const float scale = Scaled ? __uint_as_float(word) : 1;
     return F16 ? ptx::pack_f16(two.x * scale, two.y * scale) : ptx::pack_bf16(two.x * scale, two.y * scale);
+  }
+};
+
+/// INT4 beside E4M3 tokens. A magnitude in a byte's low nibble is an E4M3 number already, in units of 2^-9.
+struct Fp8Weights {
+  struct alignas(8) Scale {
+    float factor;
+    std::uint32_t zero_points;  ///< Each byte has it.
+  };
+
+  /// It reads only the lowest four bits of `zero_point`.
+  GEMMSMITH_DEVICE static Scale scale(float scale, std::uint32_t zero_point) {
+    return {scale * 0x1p9F, zero_point % 16 * 0x01010101};
+  }
+
+  /// It takes the low nibble of each byte.
+  GEMMSMITH_DEVICE static std::uint32_t four(std::uint32_t codes, std::uint32_t zero_points) {
+    const std::uint32_t nibbles = codes & 0x0F0F0F0F;
+    const std::uint32_t signs = zero_points + 0x7F7F7F7F - nibbles;
+    return bits_under(0x80808080, signs, __vabsdiffu4(nibbles, zero_points));
   }
 };
 

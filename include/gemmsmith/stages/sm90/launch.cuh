@@ -31,7 +31,7 @@ class Launch {
     const int shared_limit = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
     kTileFeatures.require(problem);
     refuse(why_not(problem, tile.math));
-    if (tile.loop().dequantizes && tile.f16_tokens != (problem.a.type == DType::f16))
+    if (tile.loop().has_f16_form() && tile.f16_tokens != (problem.a.type == DType::f16))
       refuse("its tile is for the other type of tokens");
     refuse(why_not(problem, tile));
     refuse(why_not(problem, tile, tuning, shared_limit));
@@ -83,12 +83,7 @@ class Launch {
     params.a_scales = make_block_scale_view(operands.a_scales, problem_.a_scales);
     params.b_scales = make_block_scale_view(operands.b_scales, problem_.b_scales);
     params.line_scales = make_line_scales(problem_, operands.b_scales, operands.b_zero_points);
-    const InputView& scales = params.b_scales;
-    params.whole_scale_words = scales.column_stride == 1 && scales.row_stride * problem_.n <= UINT32_MAX &&
-                               (reinterpret_cast<std::intptr_t>(scales.data) | scales.row_stride |
-                                scales.batch_stride | params.scale_blocks) %
-                                       4 ==
-                                   0;
+    params.scale_rows = rows_of(params.b_scales);
     params.exact_alpha = scalars.alpha;
     const Formula<float>& formula = params.formula = make_formula(problem_, operands, scalars);
     if (formula.c.data == nullptr) params.addend_steps = 0;
@@ -131,6 +126,13 @@ class Launch {
     require(cudaGetDevice(&device));
     require(cudaDeviceGetAttribute(&value, attribute, device));
     return value;
+  }
+
+  [[nodiscard]] ScaleRows rows_of(const InputView& scales) const {
+    if (scales.column_stride != 1 || scales.row_stride * problem_.n > INT32_MAX) return ScaleRows::scattered;
+    const std::intptr_t offsets = reinterpret_cast<std::intptr_t>(scales.data) | scales.row_stride |
+                                  scales.batch_stride | params_.scale_blocks;
+    return offsets % 4 == 0 ? ScaleRows::aligned : ScaleRows::unaligned;
   }
 
   cudaLaunchConfig_t configure(Attributes& attributes, unsigned clusters, std::size_t shared_bytes,

@@ -1,9 +1,9 @@
-// The scales of INT4, NVFP4 and 8-bit weights beside 16-bit tokens, as the dequantising loops address them.
+// The scales of INT4, NVFP4 and 8-bit weights, as the dequantising loops address them.
 #pragma once
 
 #include <cstdint>
 
-#include "gemmsmith/stages/common/views.hpp"
+#include "gemmsmith/stages/sm90/math.hpp"
 
 namespace gemmsmith::stages {
 
@@ -20,10 +20,6 @@ struct LineScales {
   DType type = DType::f32;
   bool in_quads = false;  ///< Four entries can be read at once.
 };
-
-constexpr bool has_several_scales_in_panel(const Scales& scales) {
-  return varies_along_k(scales.kind) && scale_block_k(scales.kind) < 128;
-}
 
 inline LineScales make_line_scales(const Problem& problem, const void* scales,
                                    const std::uint8_t* zero_points) {

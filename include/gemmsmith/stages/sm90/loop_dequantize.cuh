@@ -128,7 +128,7 @@ class MainLoop<T, Math::mxfp4> : public LoopBase<T> {
 };
 
 template <Tile T, Math Loop>
-  requires(traits_of(Loop).converts_scales)
+  requires(traits_of(Loop).converts_scales && traits_of(Loop).has_f16_form())
 class MainLoop<T, Loop> : public LoopBase<T> {
  public:
   using ScaleLoader = ScaleWordLoader<T>;
@@ -139,28 +139,30 @@ class MainLoop<T, Loop> : public LoopBase<T> {
     sums.clear();
     ptx::pin(sums.slabs);
     this->pipeline_.wait();
-    std::conditional_t<Loop == Math::bytes, ByteCodes, typename NibbleFragments<Loop, T.f16_tokens>::Codes>
-        ahead;
+    using Nibbles = NibbleFragments<Loop, T.f16_tokens, (T.sums_per_thread() > 64)>;
+    std::conditional_t<Loop == Math::bytes, ByteCodes, typename Nibbles::Codes> ahead;
     ahead.read(this->block_, this->pipeline_.place(), 0);
     if constexpr (Loop != Math::bytes) {
-      dequantize_panels<NibbleFragments<Loop, T.f16_tokens>>(this->block_, this->pipeline_, panels, ahead,
-                                                             sums);
+      dequantize_panels<Nibbles>(this->block_, this->pipeline_, panels, ahead, sums);
     } else {
-      // All but one get no panels. With branches around them instead, ptxas runs out of registers.
-      const bool scaled = this->block_.params.line_scales.data != nullptr;
-      std::uint32_t integers = this->rows().type == DType::i8 ? panels : 0;
-      std::uint32_t scaled_floats = scaled ? panels - integers : 0;
-      std::uint32_t floats = panels - integers - scaled_floats;
-      dequantize_panels<ByteFragments<DType::e4m3, false, T.f16_tokens>>(this->block_, this->pipeline_,
-                                                                         floats, ahead, sums);
-      dequantize_panels<ByteFragments<DType::e4m3, true, T.f16_tokens>>(this->block_, this->pipeline_,
-                                                                        scaled_floats, ahead, sums);
-      dequantize_panels<ByteFragments<DType::i8, true, T.f16_tokens>>(this->block_, this->pipeline_, integers,
-                                                                      ahead, sums);
+      run_if<DType::e4m3, false>(panels, ahead, sums);
+      run_if<DType::e4m3, true>(panels, ahead, sums);
+      run_if<DType::i8, false>(panels, ahead, sums);
+      run_if<DType::i8, true>(panels, ahead, sums);
     }
 #pragma unroll
     for (int i = 0; i < Sums<T>::kCount; ++i) sums[i] *= Format<Loop, T.f16_tokens>::kSumFactor;
     sums.addend = this->pipeline_.pass_addend();
+  }
+
+ private:
+  /// Other forms get no panels. With a branch around each instead, ptxas runs out of registers.
+  template <DType Type, bool Scaled>
+  GEMMSMITH_DEVICE void run_if(std::uint32_t panels, ByteCodes& ahead, Sums<T>& sums) {
+    const bool scaled = this->block_.params.line_scales.data != nullptr;
+    if (this->rows().type != Type || scaled != Scaled) panels = 0;
+    dequantize_panels<ByteFragments<Type, Scaled, T.f16_tokens>>(this->block_, this->pipeline_, panels, ahead,
+                                                                 sums);
   }
 };
 

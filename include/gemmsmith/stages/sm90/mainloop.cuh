@@ -4,3 +4,4 @@
 #include "gemmsmith/stages/sm90/loop_accumulate.cuh"
 #include "gemmsmith/stages/sm90/loop_dequantize.cuh"
 #include "gemmsmith/stages/sm90/loop_promote.cuh"
+#include "gemmsmith/stages/sm90/loop_w4a8.cuh"

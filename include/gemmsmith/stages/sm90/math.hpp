@@ -20,6 +20,7 @@ enum class Math : std::uint8_t {
   int4,   ///< So do these three with packed INT4,
   nvfp4,  ///< with packed NVFP4,
   bytes,  ///< and with E4M3 or INT8 weights.
+  w4a8,   ///< It multiplies packed INT4 weights by E4M3 tokens, and scales each panel's products.
 };
 
 struct LoopTraits {
@@ -32,16 +33,20 @@ struct LoopTraits {
   bool integer_sums = false;
   bool narrow_sums = false;      ///< It needs `fast_accum`.
   bool promotes = false;         ///< It adds each panel's products to a second set of accumulators.
-  bool dequantizes = false;      ///< It turns the weights into the tokens' type in registers, a panel ahead.
+  bool dequantizes = false;      ///< It turns the weights into the tokens' type in registers.
   bool converts_scales = false;  ///< Its producers do so, and its consumers read only the results.
   double dequantizing_work = 1;  ///< A line takes this many instructions, over those of MXFP4.
   bool writes_fp8 = false;
+
+  /// Whether it dequantises to a 16-bit type, and so is built once for each.
+  [[nodiscard]] constexpr bool has_f16_form() const { return dequantizes && token_panels == 2; }
 };
 
-constexpr LoopTraits converting_loop(const char* name, int line_bytes, int scale_bytes, double work) {
+constexpr LoopTraits converting_loop(const char* name, int line_bytes, int scale_bytes, double work,
+                                     int token_panels = 2) {
   return {.name = name,
           .weight_line_bytes = line_bytes,
-          .token_panels = 2,
+          .token_panels = token_panels,
           .line_scale_bytes = scale_bytes,
           .dequantizes = true,
           .converts_scales = true,
@@ -60,15 +65,19 @@ constexpr LoopTraits traits_of(Math math) {
               .token_panels = 2,
               .line_scale_bytes = 4,
               .dequantizes = true};
-    case Math::int4: return converting_loop("int4_", 64, 16, 1.15);
+    case Math::int4: return converting_loop("int4_", 64, 16, 1);
     case Math::nvfp4: return converting_loop("nvfp4_", 64, 16, 1);
     case Math::bytes: return converting_loop("w8_", kPanelBytes, 4, 1.7);
+    case Math::w4a8: return converting_loop("w4a8_", 64, 8, 0.85, 1);
   }
   return {};
 }
 
 constexpr bool is_ocp_fp8(DType type) { return type == DType::e4m3 || type == DType::e5m2; }
 constexpr bool block_scaled(const Problem& problem) { return problem.a_scales.kind == Scaling::block; }
+constexpr bool has_several_scales_in_panel(const Scales& scales) {
+  return varies_along_k(scales.kind) && scale_block_k(scales.kind) < 128;
+}
 
 constexpr bool multiplies(Math math, const Problem& problem) {
   const DType a = problem.a.type;
@@ -92,6 +101,10 @@ constexpr bool multiplies(Math math, const Problem& problem) {
     case Math::nvfp4:
       return is_16bit(a) && problem.b_scales.kind == Scaling::nv && problem.b.order == Order::packed;
     case Math::bytes: return is_16bit(a) && (b == DType::e4m3 || b == DType::i8);
+    case Math::w4a8:
+      return a == DType::e4m3 && b == DType::u4 && problem.b.order == Order::packed &&
+             !has_several_scales_in_panel(problem.b_scales) &&
+             (is_16bit(scale_type(problem.b_scales)) || scales_sums(problem.b_scales));
   }
   return false;
 }

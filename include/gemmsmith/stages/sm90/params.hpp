@@ -54,6 +54,9 @@ enum class OutputPath : std::uint8_t { tma, threads };
 /// How the tokens' block scales arrive: from threads, or as boxes of a row-major or a column-major array.
 enum class ScalePath : std::uint8_t { words, rows, columns };
 
+/// How rows of MXFP4's scales lie: in whole words, along K from any byte, or in any other way.
+enum class ScaleRows : std::uint8_t { aligned, unaligned, scattered };
+
 struct Params {
   InputMaps a_maps;
   InputMaps b_maps;
@@ -69,13 +72,13 @@ struct Params {
   std::uint64_t d_policy = kEvictNormal;
   OutputPath output = OutputPath::tma;
   ScalePath scale_path = ScalePath::words;
-  std::uint32_t loaders = 2;       ///< In a grouped kernel, this many threads announce the inputs of a stage.
-  bool paired_output = false;      ///< Neighbours in D can be written as one.
-  bool early_weights = false;      ///< B may be read before the previous kernel has finished.
-  bool early_scales = false;       ///< So may its scales.
-  bool has_terms = false;          ///< There is an alpha, a bias or a scale to apply to the sums.
-  bool simple = false;             ///< Nothing else but SwiGLU stands between them and a 16-bit D.
-  bool whole_scale_words = false;  ///< MXFP4 scales can be read four at a time.
+  ScaleRows scale_rows = ScaleRows::scattered;
+  std::uint32_t loaders = 2;   ///< In a grouped kernel, this many threads announce the inputs of a stage.
+  bool paired_output = false;  ///< Neighbours in D can be written as one.
+  bool early_weights = false;  ///< B may be read before the previous kernel has finished.
+  bool early_scales = false;   ///< So may its scales.
+  bool has_terms = false;      ///< There is an alpha, a bias or a scale to apply to the sums.
+  bool simple = false;         ///< Nothing else but SwiGLU stands between them and a 16-bit D.
   std::uint32_t addend_steps =
       0;  ///< C takes this many stages after each job, or none. See `adds_c_at_once`.
   std::uint32_t addend_bytes = 0;  ///< Each of its panels brings this many.

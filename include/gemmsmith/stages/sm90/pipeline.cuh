@@ -41,7 +41,7 @@ class PipelineReader {
   /// Even a barrier that is ready takes 50 clocks to say so, which can pass while wgmma runs.
   GEMMSMITH_DEVICE void advance() {
     cursor_.advance(places_);
-    if (T.loop().promotes || T.m <= 64)
+    if (T.loop().promotes || T.math == Math::w4a8 || T.m <= 64)
       arrived_ = ptx::has_passed(block_.full(place() >> shift_), cursor_.phase);
   }
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <type_traits>
 
 #include "gemmsmith/stages/ptx/memory.cuh"
 #include "gemmsmith/stages/sm90/formats.cuh"
@@ -25,14 +24,21 @@ struct QuadPlace {
                            start, sizeof(Element));
   }
 
+  /// L2 is coherent, so this is safe even while the previous kernel writes the scales.
+  template <typename Element>
+  GEMMSMITH_DEVICE void prefetch(const void* data, std::uint32_t count) const {
+    if (data != nullptr) ptx::prefetch_line(at<Element>(data, quad * count));
+  }
+
   /// Returns the quad's elements side by side.
   template <typename Element, typename Whole>
   [[nodiscard]] GEMMSMITH_DEVICE Whole load(const void* data) const {
     constexpr std::uint32_t kCount = sizeof(Whole) / sizeof(Element);
-    if (scales.in_quads)
-      return __ldca(
-          reinterpret_cast<const Whole*>(at<Element>(data, min(quad, scales.last_column / kCount) * kCount)));
     Whole all = 0;
+    if (scales.in_quads) {
+      ptx::load_ahead(all, at<Element>(data, min(quad, scales.last_column / kCount) * kCount), true);
+      return all;
+    }
 #pragma unroll
     for (std::uint32_t i = 0; i < kCount; ++i)
       all |= Whole{__ldca(at<Element>(data, quad * kCount + i))} << 8 * sizeof(Element) * i;
@@ -40,23 +46,32 @@ struct QuadPlace {
   }
 };
 
+/// A quad serves 2 to the power of `quad_shift` panels, and gives the `Words` of each.
 template <Math Loop, bool F16>
 class ScaleQuad;
 
-template <bool F16>
-class ScaleQuad<Math::int4, F16> {
+class Int4Quad {
  public:
-  GEMMSMITH_DEVICE void fetch(const QuadPlace& place) {
-    // nvcc skips default member initialisers in arrays of arrays.
-    scales_ = Format<Math::int4, F16>::kOne * 0x0001000100010001;
+  GEMMSMITH_DEVICE static void prefetch(const QuadPlace& place) {
+    place.prefetch<std::uint16_t>(place.scales.data, 4);
+    place.prefetch<std::uint8_t>(place.scales.zero_points, 4);
+  }
+
+ protected:
+  /// `one` stands in for scales that the epilogue applies.
+  GEMMSMITH_DEVICE void fetch(const QuadPlace& place, std::uint64_t one) {
+    scales_ = one * 0x0001000100010001;
     zero_points_ = kDefaultZeroPoint * 0x01010101;
     if (place.scales.data != nullptr) scales_ = place.load<std::uint16_t, std::uint64_t>(place.scales.data);
     if (place.scales.zero_points != nullptr)
       zero_points_ = place.load<std::uint8_t, std::uint32_t>(place.scales.zero_points);
   }
-  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t word(const LineScales& /*scales*/, int entry) const {
-    return Format<Math::int4, F16>::word(static_cast<std::uint32_t>(scales_ >> 16 * entry),
-                                         zero_points_ >> 8 * entry);
+  // These leave other entries in the upper bits.
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t scale(std::uint32_t entry) const {
+    return scales_ >> 16 * entry;
+  }
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t zero_point(std::uint32_t entry) const {
+    return zero_points_ >> 8 * entry;
   }
 
  private:
@@ -64,41 +79,94 @@ class ScaleQuad<Math::int4, F16> {
   std::uint32_t zero_points_;
 };
 
+/// A line has a word for each block of 32, so an entry may fill several.
+template <bool F16>
+class ScaleQuad<Math::int4, F16> : public Int4Quad {
+ public:
+  using Words = uint4;
+
+  GEMMSMITH_DEVICE static std::uint32_t quad_shift(const LineScales& scales) {
+    return 2 - scales.panel_shift;
+  }
+  GEMMSMITH_DEVICE void fetch(const QuadPlace& place) { Int4Quad::fetch(place, Weights::kOne); }
+
+  [[nodiscard]] GEMMSMITH_DEVICE Words words(const LineScales& scales, std::uint32_t panel) const {
+    const auto word = [&](std::uint32_t block) {
+      const std::uint32_t entry = (4 * panel + block) >> quad_shift(scales);
+      return Weights::word(scale(entry), zero_point(entry));
+    };
+    const std::uint32_t first = word(0);
+    if (scales.panel_shift == 0) return {first, first, first, first};
+    return {first, word(1), word(2), word(3)};
+  }
+
+ private:
+  using Weights = Format<Math::int4, F16>;
+};
+
+template <>
+class ScaleQuad<Math::w4a8, false> : public Int4Quad {
+ public:
+  using Words = Fp8Weights::Scale;
+
+  GEMMSMITH_DEVICE static std::uint32_t quad_shift(const LineScales& /*scales*/) { return 2; }
+  /// Scales that the epilogue applies are f32, so the 1 is read as bf16.
+  GEMMSMITH_DEVICE void fetch(const QuadPlace& place) {
+    Int4Quad::fetch(place, Format<Math::int4, false>::kOne);
+  }
+
+  [[nodiscard]] GEMMSMITH_DEVICE Words words(const LineScales& scales, std::uint32_t panel) const {
+    const DType type = scales.type == DType::f16 ? DType::f16 : DType::bf16;
+    return Fp8Weights::scale(decode_scale(scale(panel), type), zero_point(panel));
+  }
+};
+
 template <bool F16>
 class ScaleQuad<Math::nvfp4, F16> {
  public:
+  using Words = uint4;
+
+  GEMMSMITH_DEVICE static std::uint32_t quad_shift(const LineScales& /*scales*/) { return 0; }
+  GEMMSMITH_DEVICE static void prefetch(const QuadPlace& place) {
+    place.prefetch<std::uint8_t>(place.scales.data, 8);
+  }
   GEMMSMITH_DEVICE void fetch(const QuadPlace& place) {
     scales_ = place.load<std::uint8_t, std::uint64_t>(place.scales.data);
   }
-  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t word(const LineScales& /*scales*/, int entry) const {
-    return Format<Math::nvfp4, F16>::word(static_cast<std::uint32_t>(scales_ >> 16 * entry));
+  [[nodiscard]] GEMMSMITH_DEVICE Words words(const LineScales& /*scales*/, std::uint32_t /*panel*/) const {
+    const auto word = [&](int entry) {
+      return Format<Math::nvfp4, F16>::word(static_cast<std::uint32_t>(scales_ >> 16 * entry));
+    };
+    return {word(0), word(1), word(2), word(3)};
   }
 
  private:
   std::uint64_t scales_;
 };
 
-/// Here a warp's lines mostly share their scales, so each entry is read when it is needed.
+/// Here a warp's lines mostly share their scales, so one entry at a time is enough.
 template <bool F16>
 class ScaleQuad<Math::bytes, F16> {
  public:
-  GEMMSMITH_DEVICE void fetch(const QuadPlace& place) {
-    batch_ = place.batch;
-    start_ = place.start;
-    quad_ = place.quad;
+  using Words = float;
+
+  GEMMSMITH_DEVICE static std::uint32_t quad_shift(const LineScales& /*scales*/) { return 0; }
+  GEMMSMITH_DEVICE static void prefetch(const QuadPlace& place) {
+    place.scales.type == DType::f32 ? place.prefetch<float>(place.scales.data, 1)
+                                    : place.prefetch<std::uint16_t>(place.scales.data, 1);
   }
-  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t word(const LineScales& scales, int entry) const {
-    const QuadPlace place{scales, batch_, start_, quad_};
-    if (scales.data == nullptr) return __float_as_uint(1);
-    if (scales.type == DType::f32) return __ldca(place.at<std::uint32_t>(scales.data, 4 * quad_ + entry));
-    const std::uint16_t code = __ldca(place.at<std::uint16_t>(scales.data, 4 * quad_ + entry));
-    return __float_as_uint(scales.type == DType::f16 ? decode_f16(code) : decode_bf16(code));
+  GEMMSMITH_DEVICE void fetch(const QuadPlace& place) {
+    const void* const data = place.scales.data;
+    if (data == nullptr) return;
+    code_ = place.scales.type == DType::f32 ? __ldca(place.at<std::uint32_t>(data, place.quad))
+                                            : __ldca(place.at<std::uint16_t>(data, place.quad));
+  }
+  [[nodiscard]] GEMMSMITH_DEVICE Words words(const LineScales& scales, std::uint32_t /*panel*/) const {
+    return scales.data != nullptr ? decode_scale(code_, scales.type) : 1;
   }
 
  private:
-  std::uint32_t batch_;
-  std::uint32_t start_;
-  std::uint32_t quad_;
+  std::uint32_t code_ = 0;
 };
 
 }  // namespace gemmsmith::stages

@@ -52,6 +52,7 @@ struct Tile {
 
   /// The main loop keeps this many values in each thread's registers.
   [[nodiscard]] constexpr int live_values() const {
+    if (math == Math::w4a8) return sums_per_thread() + std::min(columns(), 128) / 2 + 16;
     if (loop().dequantizes) return sums_per_thread() + 32;
     return sums_per_thread() + (loop().promotes ? columns() / 2 : 0);
   }
@@ -66,7 +67,7 @@ struct Tile {
   [[nodiscard]] constexpr int producer_registers() const {
     if (grouped) return blocks_per_sm() == 3 ? 48 : 56;
     if (warpgroups == 2 && blocks_per_sm() == 2) return 32;
-    if (loop().converts_scales && sums_per_thread() <= 96) return 56;
+    if (loop().converts_scales && sums_per_thread() <= 96 && warpgroups < 3) return 56;
     return sums_per_thread() > 96 && !loop().dequantizes ? 24 : 40;
   }
   [[nodiscard]] constexpr int consumer_registers() const {

@@ -70,15 +70,16 @@ class DequantizeLoop {
                 stages::kEvictFirst, wanted);
   }
 
-  /// Rows beyond M keep what they hold, since their sums are never stored.
+  /// Rows beyond M keep what they hold, since their sums are never stored. Beyond K they get zeros.
   GEMMSMITH_DEVICE void load_tokens(std::uint32_t panel) const {
+    const bool beyond_k = Scales::kGeneral && 128 * panel + share_.lane % 16 * 8 >= params_.k;
     const std::uint8_t* from = ptx::skip_bytes(tokens_, panel, 256);
 #pragma unroll
     for (int first = 0; first < kDirectTokens; first += 2) {
       const std::uint32_t token = first + share_.lane / 16;
       ptx::copy_16_bytes_async(room_ + token * kTokenRowBytes + share_.lane % 16 * 16,
                                first == 0 ? from : ptx::skip_bytes(from, first, params_.a.line_stride),
-                               token < share_.tokens());
+                               token < share_.tokens(), beyond_k);
     }
   }
 

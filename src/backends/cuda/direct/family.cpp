@@ -66,7 +66,7 @@ class DirectLauncher final : public Launcher {
             "loading a direct kernel");
     }
     const model::hopper::DirectTile& tile = kDirectTiles.at(instance);
-    const auto panels = static_cast<std::uint32_t>(problem.k / tile.panel_k());
+    const auto panels = stages::ceil_div<std::uint32_t>(problem.k, tile.panel_k());
     const auto pairs = static_cast<std::uint32_t>(problem.n / 2);
     const bool packed = problem.b.order == Order::packed;
     const std::int64_t running = std::min<std::int64_t>(blocks_, tile.residents * device.compute_units);
@@ -77,6 +77,7 @@ class DirectLauncher final : public Launcher {
                .b = describe(problem, Side::b),
                .a_scales = describe(problem.a_scales),
                .b_scales = describe(problem.b_scales),
+               .k = static_cast<std::uint32_t>(problem.k),
                .panels = panels,
                .pairs = pairs,
                .pairs_each = pairs / blocks_,
@@ -86,6 +87,7 @@ class DirectLauncher final : public Launcher {
                .admitting_panel = admitting_panel(problem, tile, panels),
                .packed = packed,
                .f16 = problem.a.type == DType::f16,
+               .integer_weights = problem.b.type == DType::i8,
                .early_weights = problem.weights_are_fixed(),
                .early_scales = problem.constant_weights,
                .formula = {}};

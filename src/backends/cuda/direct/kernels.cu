@@ -3,6 +3,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "backends/cuda/direct/byte_panel.cuh"
 #include "backends/cuda/direct/dequantize_loop.cuh"
 #include "backends/cuda/direct/finish.cuh"
 #include "backends/cuda/direct/kernels.hpp"
@@ -17,8 +18,7 @@ using model::hopper::kDirectTiles;
 
 template <DirectTile T>
 struct Shared {
-  static constexpr int kRoomBytes =
-      kDirectTokens * std::max(4 * T.n, T.loop().dequantizes ? kTokenRowBytes : 0);
+  static constexpr int kRoomBytes = kDirectTokens * std::max(4 * T.n, T.has_nibbles() ? kTokenRowBytes : 0);
 
   alignas(16) std::uint8_t rooms[T.warps()][kRoomBytes];
   Terms<T> terms;
@@ -46,15 +46,19 @@ __global__ __launch_bounds__(most_threads(kDirectTiles[Instance]),
   auto& shared = *reinterpret_cast<Shared<T>*>(stages::shared_memory);
   const Share<T> share{params};
   const auto load_terms = [&] { shared.terms.load(share); };
-  if (T.loop().promotes || T.loop().integer_sums) Terms<T>::prefetch(share);
+  if (T.loop().promotes || T.loop().integer_sums || T.math == stages::Math::bytes) Terms<T>::prefetch(share);
   Sums<T> sums = {};
-  if constexpr (T.loop().dequantizes) {
+  if constexpr (T.has_nibbles()) {
     using Scales =
         std::conditional_t<T.loop().converts_scales, LineScales<T, General, F16>, MxScales<T, General, F16>>;
     DequantizeLoop<T, Scales>(share, __cvta_generic_to_shared(shared.rooms[share.warp]))
         .run(sums, load_terms);
+  } else if constexpr (T.loop().dequantizes) {
+    params.integer_weights ? stream_loop<BytePanel<T, DType::i8, F16, General>>(share, sums, load_terms)
+                           : stream_loop<BytePanel<T, DType::e4m3, F16, General>>(share, sums, load_terms);
   } else {
-    stream_loop<General && !T.loop().promotes, General && T.loop().promotes>(share, sums, load_terms);
+    stream_loop<Panel<T, General && !T.loop().promotes, General && T.loop().promotes>>(share, sums,
+                                                                                       load_terms);
   }
   finish(share, shared.terms, sums, shared.rooms);
 }

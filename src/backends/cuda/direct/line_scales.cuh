@@ -13,6 +13,7 @@ class LineScales {
  public:
   using Fragments = stages::NibbleFragments<T.math, F16>;
   using Weights = typename Fragments::Weights;
+  static constexpr bool kGeneral = Several;
   static constexpr float kSumFactor = Weights::kSumFactor;
 
   GEMMSMITH_DEVICE explicit LineScales(const Share<T>& share) : share_(share) {
@@ -25,11 +26,16 @@ class LineScales {
 
   GEMMSMITH_DEVICE void load(std::uint32_t panel) {
     const std::uint32_t index = start_ + panel * panel_stride_;
-    load_lines<kIsInt4 ? 2 : 1>(next_[0], scales_.data, index, kIsInt4 ? scales_.data != nullptr : true);
+    // Beyond K, where the tokens are 0, the last entry will do.
+    const auto within_k = [&](std::uint32_t skipped) {
+      return !Several || 128 * panel + entry_start_ + skipped < share_.params.k;
+    };
+    load_lines<kIsInt4 ? 2 : 1>(next_[0], scales_.data, index,
+                                (!kIsInt4 || scales_.data != nullptr) && within_k(0));
     if constexpr (kIsInt4) {
-      load_lines<1>(next_[1], scales_.zero_points, index, scales_.zero_points != nullptr);
+      load_lines<1>(next_[1], scales_.zero_points, index, scales_.zero_points != nullptr && within_k(0));
     } else {
-      load_lines<1>(next_[1], scales_.data, index + scales_.column_stride, true);
+      load_lines<1>(next_[1], scales_.data, index + scales_.column_stride, within_k(16));
     }
   }
 
@@ -121,9 +127,11 @@ class LineScales {
   // NVFP4's entries take two columns each.
   const std::uint32_t column_stride_ = scales_.column_stride * (kIsInt4 ? 1 : 2);
   const std::uint32_t panel_stride_ = column_stride_ << (Several ? scales_.panel_shift : 0);
+  const std::uint32_t entry_ = Several ? share_.lane % 4 >> (kIsInt4 ? 2 - scales_.panel_shift : 0) : 0;
+  const std::uint32_t entry_start_ =
+      entry_ * (kIsInt4 ? 128 >> scales_.panel_shift : 32);  ///< It counts along K.
   const std::uint32_t start_ =
-      (share_.first_pair + share_.lane / 4) * scales_.line_stride +
-      (Several ? (share_.lane % 4 >> (2 - scales_.panel_shift)) * column_stride_ : 0);
+      (share_.first_pair + share_.lane / 4) * scales_.line_stride + entry_ * column_stride_;
   std::uint32_t
       next_[2][2 * T.slabs()];  ///< An entry's two parts stay apart, so that nothing waits for them early.
 };

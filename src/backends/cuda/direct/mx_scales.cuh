@@ -6,10 +6,12 @@
 
 namespace gemmsmith::cuda::direct {
 
-/// The `General` form takes scales that cannot be read four at a time, and tokens of either type.
+/// The `General` form takes scales that cannot be read four at a time, a short last panel, and tokens of
+/// either type.
 template <DirectTile T, bool General, bool F16>
 class MxScales {
  public:
+  static constexpr bool kGeneral = General;
   static constexpr float kSumFactor = 1;
 
   GEMMSMITH_DEVICE explicit MxScales(const Share<T>& share) : share_(share) {
@@ -25,8 +27,9 @@ class MxScales {
       const std::uint8_t* half = i % 2 == 0 ? from : ptx::skip_bytes(from, params_.pairs, scales.line_stride);
       const std::uint8_t* line = i < 2 ? half : ptx::skip_bytes(half, 8 * (i / 2), scales.line_stride);
       if constexpr (General) {
-        // The four lanes of a line take a code each.
-        if (share_.has_row(i / 2)) next_scales_[i] = __ldca(line);
+        // The four lanes of a line take a code each. Beyond K, where the weights are 0, the last one will do.
+        ptx::load_narrow<1>(next_scales_[i], line,
+                            share_.has_row(i / 2) && 128 * panel + share_.lane % 4 * 32 < params_.k);
       } else {
         ptx::load(next_scales_[i], line, share_.has_row(i / 2));
       }
@@ -35,12 +38,11 @@ class MxScales {
 
   /// DRAM would otherwise give them up 32 bytes at a time.
   GEMMSMITH_DEVICE void prefetch() const {
-    if (General || share_.warp >= 2) return;
+    if ((General && params_.b_scales.panel_stride != 4) || share_.warp >= 2) return;
     const std::uint8_t* first =
         share_.line_of(params_.b_scales, share_.first_pair + share_.warp * params_.pairs);
     const std::uint32_t skipped = -reinterpret_cast<std::uintptr_t>(first) % 16;
-    const int bytes =
-        ((share_.pairs - 1) * params_.b_scales.line_stride + 4 * params_.panels - skipped) & ~15U;
+    const int bytes = ((share_.pairs - 1) * params_.b_scales.line_stride + params_.k / 32 - skipped) & ~15U;
     if (bytes > 0 && ptx::elect_one()) ptx::prefetch_bytes(first + skipped, bytes, stages::kEvictFirst);
   }
 
@@ -52,7 +54,9 @@ class MxScales {
       misfits_ |= stages::misfits<kQuick>(codes[i / 2].scales[i % 2] = scale_word(i));
   }
 
-  [[nodiscard]] GEMMSMITH_DEVICE bool are_quick() const { return !General && stages::all_fit(misfits_); }
+  [[nodiscard]] GEMMSMITH_DEVICE bool are_quick() const {
+    return !(General && params_.f16) && stages::all_fit(misfits_);
+  }
 
   /// Calls `reload` with each slab once its codes are used.
   GEMMSMITH_DEVICE void multiply(const stages::Codes (&codes)[T.slabs()], const std::uint32_t (&tokens)[2][8],

@@ -23,7 +23,9 @@ struct Params {
   Input b;
   Input a_scales;  ///< Those that vary along K.
   Input b_scales;
-  stages::LineScales line_scales{};  ///< INT4 and NVFP4 read these instead.
+  stages::LineScales
+      line_scales{};  ///< INT4, NVFP4 and 8-bit weights beside 16-bit tokens read these instead.
+  std::uint32_t k = 0;
   std::uint32_t panels = 0;
   std::uint32_t pairs = 0;
   std::uint32_t pairs_each = 0;
@@ -32,10 +34,11 @@ struct Params {
   std::uint32_t admitting_panel = 0;    ///< The next kernel may start when a warp reaches this one.
   bool packed = false;                  ///< The weights' order.
   bool f16 = false;                     ///< The tokens' type.
-  bool early_weights = false;           ///< B may be read before the previous kernel has finished.
-  bool early_scales = false;            ///< So may the scales of 4-bit weights.
-  bool has_terms = false;               ///< There is an alpha, a bias or a scale to apply to the sums.
-  bool simple = false;  ///< Nothing else but SwiGLU or a 16-bit C stands between them and a 16-bit D.
+  bool integer_weights = false;
+  bool early_weights = false;  ///< B may be read before the previous kernel has finished.
+  bool early_scales = false;   ///< So may the scales of 4-bit weights.
+  bool has_terms = false;      ///< There is an alpha, a bias or a scale to apply to the sums.
+  bool simple = false;         ///< Nothing else but SwiGLU or a 16-bit C stands between them and a 16-bit D.
   stages::Formula<float> formula;
 };
 

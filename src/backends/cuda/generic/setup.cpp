@@ -34,7 +34,8 @@ Arithmetic arithmetic_for(const Problem& problem) {
   if (a == DType::i8) return Arithmetic::i8;
   // Not by type, since restaging widens FP8 and leaves its scales.
   if (problem.a_scales.kind == Scaling::block) return Arithmetic::f16_blocks;
-  if (is_fp8(a)) return Arithmetic::f16;
+  if (is_fp8(a))
+    return b == DType::u4 && problem.widened_type() == DType::bf16 ? Arithmetic::bf16 : Arithmetic::f16;
   if (a == DType::f32 || b == DType::f32) return problem.numerics.tf32 ? Arithmetic::tf32 : Arithmetic::f32;
   if (a != DType::f16 && b != DType::f16) return Arithmetic::bf16;
   if (a == b || (problem.weight_only() && problem.b_scales.kind != Scaling::mx)) return Arithmetic::f16;

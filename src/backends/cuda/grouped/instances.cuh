@@ -20,7 +20,7 @@ template <std::size_t Index>
 const void* kernel(bool f16) {
   constexpr Tile T = kTiles[Index];
   using Usual = Instance<T.math, T.m, T.n, T.warpgroups, T.swapped, T.width_step>;
-  using ForF16 = Instance<T.math, T.m, T.n, T.warpgroups, T.swapped, T.width_step, T.loop().dequantizes>;
+  using ForF16 = Instance<T.math, T.m, T.n, T.warpgroups, T.swapped, T.width_step, T.loop().has_f16_form()>;
   return reinterpret_cast<const void*>(f16 ? grouped_gemm<ForF16> : grouped_gemm<Usual>);
 }
 

@@ -6,6 +6,7 @@
 
 #include "backends/cuda/grouped/queue.cuh"
 #include "gemmsmith/stages/sm90/loop.cuh"
+#include "gemmsmith/stages/sm90/mx_scales.cuh"
 #include "gemmsmith/stages/sm90/scale_words.cuh"
 
 namespace gemmsmith::cuda::grouped {
@@ -74,15 +75,12 @@ class ScaleLoader {
         if (first + panel == job.work.k_end * panels) break;
         const std::uint32_t in_stage = (first + panel) & (panels - 1);
         if (in_stage == 0) ptx::wait(block_.empty(cursor_.place), cursor_.phase ^ 1);
-        // Blocks beyond K hold zeros, and take a scale of 1.
-        const std::uint32_t beyond = __funnelshift_lc(0, ~0U, 8 * max(0, left - 4 * panel));
         auto* const to =
             block_.template pointer<std::uint32_t>(block_.scale_slot(cursor_.place * panels + in_stage));
 #pragma unroll
-        for (int i = 0; i < kLines; ++i) {
-          const std::uint32_t four = __funnelshift_r(loaded[i][panel], loaded[i][panel + 1], 8 * offsets[i]);
-          to[own(i)] = (four & ~beyond) | (0x7F7F7F7F & beyond);
-        }
+        for (int i = 0; i < kLines; ++i)
+          to[own(i)] =
+              stages::shifted_mx_scales(loaded[i][panel], loaded[i][panel + 1], offsets[i], left - 4 * panel);
         if (in_stage != panels - 1) continue;
         ptx::arrive(block_.full(cursor_.place));
         cursor_.advance(params_.tuning.stages);

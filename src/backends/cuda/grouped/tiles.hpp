@@ -31,6 +31,7 @@ inline constexpr std::array kTiles = {
     streaming(Math::int4, 16, 1),  streaming(Math::int4, 64, 1),
     streaming(Math::nvfp4, 16, 1), streaming(Math::nvfp4, 64, 1),
     streaming(Math::bytes, 16, 1), streaming(Math::bytes, 64, 1),
+    streaming(Math::w4a8, 16, 1),  streaming(Math::w4a8, 64, 1),
 };
 // clang-format on
 

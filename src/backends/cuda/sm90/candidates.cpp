@@ -23,12 +23,12 @@ DType multiplied_type(const Problem& problem, Side side, Route route) {
   const DType own = matrix_of(problem, side).type;
   const DType other = matrix_of(problem, side == Side::a ? Side::b : Side::a).type;
   const bool native = stages::is_ocp_fp8(own) && stages::is_ocp_fp8(other);
-  if (side == Side::b && route.keeps_weights) return own;
+  if (side == Side::b ? route.keeps_weights : route.keeps_fp8_tokens) return own;
   if (own == DType::e2m1) {
     // f16 holds every NVFP4 weight, but not every MXFP4 one.
     return other == DType::f16 && problem.b_scales.kind == Scaling::nv ? other : DType::bf16;
   }
-  if (problem.weight_only()) return problem.a.type;
+  if (problem.widens_weights()) return problem.widened_type();
   return is_fp8(own) && !native ? DType::bf16 : own;
 }
 
@@ -37,16 +37,18 @@ double restaging_us(const Problem& problem, const Problem& staged, const Device&
   constexpr double kBytesPerUsAtOneGbps = 0.75e3;
   // These weights are widened element by element.
   const bool is_slow =
-      problem.weight_only() && problem.b.type != DType::e2m1 && staged.b.type != problem.b.type;
+      problem.widens_weights() && problem.b.type != DType::e2m1 && staged.b.type != problem.b.type;
   const double bytes = restaging_traffic(problem, staged) * (is_slow ? 2.2 : 1);
   return bytes == 0 ? 0 : kLaunchUs + bytes / (kBytesPerUsAtOneGbps * device.memory_gbps);
 }
 
-constexpr std::array kRoutes = {Route{}, Route{.keeps_row_major_scales = true}, Route{.keeps_weights = true}};
+constexpr std::array kRoutes = {Route{}, Route{.keeps_row_major_scales = true}, Route{.keeps_weights = true},
+                                Route{.keeps_weights = true, .keeps_fp8_tokens = true}};
 
 bool is_open(Route route, const Problem& problem, const Device& device) {
   return is_hopper(device) && (!route.keeps_row_major_scales || has_row_major_scales(problem)) &&
-         (!route.keeps_weights || problem.weight_only() || is_4bit(problem.b.type));
+         (!route.keeps_weights || problem.weight_only() || is_4bit(problem.b.type)) &&
+         (!route.keeps_fp8_tokens || problem.a.type == DType::e4m3);
 }
 
 Candidate rate(Config config, Route route, const Problem& staged, const Device& device,

@@ -18,11 +18,13 @@ inline constexpr Features kFeatures = stages::kTileFeatures.with(DType::e4m3_fnu
 /// The pre-passes that a kernel may do without.
 struct Route {
   bool keeps_row_major_scales = false;
-  bool keeps_weights = false;  ///< The main loop dequantises them.
+  bool keeps_weights = false;     ///< The main loop dequantises them.
+  bool keeps_fp8_tokens = false;  ///< It does so to FP8.
 };
 
 constexpr Route route_of(const model::hopper::Config& config) {
-  return {config.row_major_scales, config.tile().loop().dequantizes};
+  return {config.row_major_scales, config.tile().loop().dequantizes,
+          config.tile().math == stages::Math::w4a8};
 }
 
 /// The problem after the pre-passes that bring its inputs within reach of TMA and wgmma.

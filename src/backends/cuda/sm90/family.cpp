@@ -24,7 +24,7 @@ const void* kernel_of(std::size_t instance, bool f16) {
 
 stages::Tile tile_for(const Problem& problem, const Config& config) {
   stages::Tile tile = config.tile();
-  tile.f16_tokens = tile.loop().dequantizes && problem.a.type == DType::f16;
+  tile.f16_tokens = tile.loop().has_f16_form() && problem.a.type == DType::f16;
   return tile;
 }
 

@@ -20,7 +20,7 @@ template <std::size_t Index>
 const void* kernel(bool f16) {
   constexpr stages::Tile T = model::hopper::kTiles[Index];
   using Usual = Instance<T.math, T.m, T.n, T.warpgroups, T.swapped>;
-  using ForF16 = Instance<T.math, T.m, T.n, T.warpgroups, T.swapped, T.loop().dequantizes>;
+  using ForF16 = Instance<T.math, T.m, T.n, T.warpgroups, T.swapped, T.loop().has_f16_form()>;
   return reinterpret_cast<const void*>(f16 ? gemm<ForF16> : gemm<Usual>);
 }
 
