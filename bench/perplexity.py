@@ -27,6 +27,7 @@ QUANTIZATIONS = [
     "int4_g32",
     "int4_g64",
     "int4",
+    "w4a8",
     "int4_weight",
 ]
 

@@ -287,13 +287,15 @@ def test_optimize_offers_weight_only_schemes(
     expect_weights(from_pretrained(tmp_path, quiet=True), {key: each.cpu() for key, each in values.items()})
 
 
-@pytest.mark.parametrize("quantization", ["int4", "int4_weight", "nvfp4", "fp8_weight", "int8_weight"])
+@pytest.mark.parametrize(
+    "quantization", ["int4", "int4_weight", "w4a8", "nvfp4", "fp8_weight", "int8_weight"]
+)
 def test_compressed_tensors_reads_what_is_saved(quantization: str, tmp_path: Path) -> None:
     pytest.importorskip("compressed_tensors")
     model = optimized(decoder("cpu", torch.bfloat16), quantization)
     model.save_pretrained(tmp_path)
     theirs = transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
-    assert distance(logits_of(theirs), logits_of(model)) < 0.02
+    assert distance(logits_of(theirs), logits_of(model)) < (0.06 if quantization == "w4a8" else 0.02)
 
 
 @pytest.mark.parametrize("quantization", ["int4_g32", "nvfp4", "int8_weight"])
@@ -305,6 +307,19 @@ def test_experts_take_weight_only_schemes(device: str, quantization: str) -> Non
     assert all(distance(values[key], each) < 0.11 for key, each in plain.named_parameters())
     plain.load_state_dict(values)
     assert distance(logits_of(model), logits_of(plain)) < 0.02
+
+
+@pytest.mark.filterwarnings("ignore:the experts' weights")
+@pytest.mark.parametrize("family", ["Llama", "Mixtral"])
+def test_w4a8_has_the_weights_of_int4_and_rounds_the_tokens(device: str, family: str, tmp_path: Path) -> None:
+    sizes = {"num_local_experts": 2, "num_experts_per_tok": 2} if family == "Mixtral" else {}
+    plain = decoder(device, torch.bfloat16, family, **sizes)
+    model, wide = optimized(plain, "w4a8"), optimized(plain, "int4")
+    values = {key: each.detach().clone().cpu() for key, each in wide.named_parameters()}
+    assert all(torch.equal(each.cpu(), values[key]) for key, each in model.named_parameters())
+    assert 0.005 < distance(logits_of(model), logits_of(wide)) < 0.08
+    model.save_pretrained(tmp_path)
+    expect_weights(from_pretrained(tmp_path, quiet=True), values)
 
 
 def test_int4_refuses_a_change_in_place() -> None:

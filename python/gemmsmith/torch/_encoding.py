@@ -12,12 +12,13 @@ from .._launch.schemes import SCHEMES, group_size_of
 from .._operators.dequantize import DEFAULT_ZERO, dequantize
 
 BLOCK = SCHEMES["fp8_block"].weights.block_rows
+INT4_SCHEMES = ("int4_weight", "w4a8")
 _NVFP4_RANGE = 6 * 448
-_INT4_GROUPS = {"int4": 128, "int4_g64": 64, "int4_g32": 32}
+_INT4_GROUPS = {"int4": 128, "w4a8": 128, "int4_g64": 64, "int4_g32": 32}
 _SCHEMES = (
     {name: name for name in SCHEMES}
     | {"fp8": "fp8_rowwise", "mxfp4": "mxfp4_weight", "nvfp4": "nvfp4_weight"}
-    | dict.fromkeys(_INT4_GROUPS, "int4_weight")
+    | {name: "int4_weight" for name in _INT4_GROUPS if name not in SCHEMES}
 )
 
 
@@ -79,7 +80,7 @@ def encode_like(values: Tensor, model: Encoded, scheme: str | None, gated: bool)
     """In the form of `model`, which may be a checkpoint's."""
     if scheme == "fp8_weight" and model.rows_per_scale() == BLOCK:
         return encode(values, "fp8_block", gated)
-    if scheme != "int4_weight":
+    if scheme not in INT4_SCHEMES:
         return encode(values, scheme, gated)
     assert model.scale is not None
     width = values.shape[-1]

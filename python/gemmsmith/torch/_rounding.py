@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .._operators.dequantize import dequantize
-from ._encoding import Encoded, encode
+from ._encoding import INT4_SCHEMES, Encoded, encode
 
 # The fraction bits of each type of code, and the gap between its smallest numbers.
 _GRIDS = {torch.float8_e4m3fn: (3, 2.0**-9), torch.int8: (7, 1.0), torch.uint8: (1, 0.5)}
@@ -14,7 +14,7 @@ _TWO_E2M1_ONES = 0x22
 def can_requantize(scheme: str, present: Encoded) -> bool:
     """New scales would move every weight of the others by up to half a step, which is no small change."""
     is_in_blocks = scheme == "fp8_weight" and present.rows_per_scale() != 1
-    return not is_in_blocks and scheme not in ("int4_weight", "nvfp4_weight")
+    return not is_in_blocks and scheme not in (*INT4_SCHEMES, "nvfp4_weight")
 
 
 def requantize(old: Tensor, new: Tensor, scheme: str, *, gated: bool, replaces: bool) -> Encoded:

@@ -10,6 +10,7 @@ from .._experts import experts
 from .._packing import Packed
 from .._watching import is_transformed
 from ._gating import Gating, gating_of, has_halves
+from ._stack import quantizes_tokens
 from ._touches import has_global_hooks, is_untouched
 from ._weights import PackedWeight
 
@@ -126,6 +127,8 @@ def run_experts(
             **options,
         )
     packed = Packed(up.data, up.scale, up.layout), Packed(down.data, down.scale, down.layout)
+    if quantizes_tokens(up.scheme):
+        return experts(x, *packed, ids, router, quantize_x=up.scheme, **options)
     tokens = x.bfloat16() if x.dtype == torch.float32 else x
     return experts(tokens, *packed, ids, router, **options).to(x.dtype)
 

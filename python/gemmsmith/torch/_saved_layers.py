@@ -7,10 +7,10 @@ from torch import Tensor
 
 from .._launch.schemes import WHOLE_CHANNEL, group_size_of
 from .._operators.dequantize import dequantize
-from ._encoding import BLOCK, Encoded, by_input
+from ._encoding import BLOCK, INT4_SCHEMES, Encoded, by_input
 from ._weights import PackedWeight
 
-FOUR_BIT_SCHEMES = ("mxfp4_weight", "nvfp4_weight", "int4_weight")
+FOUR_BIT_SCHEMES = ("mxfp4_weight", "nvfp4_weight", *INT4_SCHEMES)
 _MX_BLOCK, _NV_BLOCK = 32, 16
 
 
@@ -93,10 +93,11 @@ def saved(
             "weight_global_scale": global_scale.reciprocal(),
         }
         return _FORMS[scheme], entries
-    if scheme == "int4_weight" and takes_four_bits and order is None and n % 8 == k % 8 == 0:
+    if scheme in INT4_SCHEMES and takes_four_bits and order is None and n % 8 == k % 8 == 0:
         size = group_size_of(k, scale.shape[1])
         if size == WHOLE_CHANNEL or k % size == 0:
-            return _saved_int4(codes, scale, zero, size)
+            form, entries = _saved_int4(codes, scale, zero, size)
+            return form._replace(tokens=_fp8("token") if scheme == "w4a8" else None), entries
     values = by_input(dequantize(codes, scale, global_scale, zero=zero), order, k)
     return None, {"weight": values.to(weight.dtype).contiguous()}
 

@@ -27,6 +27,10 @@ class Norm(NamedTuple):
 NO_NORM = Norm()
 
 
+def quantizes_tokens(scheme: str | None) -> bool:
+    return scheme is not None and SCHEMES[scheme].tokens is not None
+
+
 def multiply(
     x: Tensor,
     data: Tensor,
@@ -58,14 +62,23 @@ def multiply(
             norm_eps=eps,
             residual=residual,
         )
-    if dtype == torch.float32 and scheme is not None:
+    token_scheme = scheme if quantizes_tokens(scheme) else None
+    if dtype == torch.float32 and scheme is not None and token_scheme is None:
         # Rounding before the norm would add a rounding.
         normalized: Any = x if gain is None else rms_norm(x, gain, eps=eps)
         x, gain = normalized.bfloat16(), None
     # Every back end lays gated weights out like any others, so one packing serves both products.
     packed = Packed(data, scale, layout + " gated" if activation == "swiglu" else layout)
     return linear(
-        x, packed, bias, activation=activation, out_dtype=dtype, norm=gain, norm_eps=eps, residual=residual
+        x,
+        packed,
+        bias,
+        activation=activation,
+        out_dtype=dtype,
+        quantize_x=token_scheme,
+        norm=gain,
+        norm_eps=eps,
+        residual=residual,
     )
 
 
@@ -80,7 +93,7 @@ class Stack:
     scale: Tensor | None
     scheme: str | None
     layout: str | None
-    """That of `Packed`. Beside quantised tokens, codes gain nothing from packing, and stay in rows."""
+    """That of `Packed`. 8-bit codes beside quantised tokens gain nothing from packing, and stay in rows."""
     height: int
     width: int
     batch: tuple[int, ...] = ()
@@ -96,7 +109,7 @@ class Stack:
         data, scale, global_scale, zero, order = encoded
         layout = None
         with torch.inference_mode(False):
-            if (scheme is None or SCHEMES[scheme].tokens is None) and data.device.type in ("cpu", "cuda"):
+            if (scheme == "w4a8" or not quantizes_tokens(scheme)) and data.device.type in ("cpu", "cuda"):
                 data, scale, layout = _packed(encoded, gated)
             elif global_scale is not None or zero is not None:
                 raise InputError(f"{scheme} with zero points or a global scale cannot be on {data.device}")
