@@ -14,6 +14,8 @@ LAYERS = [
     {"_operators"},
     {"_experts", "_functions", "_tuning"},
     {"aiter", "hipblaslt", "tritonblas", "torch", "transformers"},
+    {"_graph"},
+    {"_serving"},
     {"__init__", "__main__"},
 ]
 

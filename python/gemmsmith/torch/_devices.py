@@ -30,6 +30,19 @@ def reason_to_defer(device: torch.device, dtype: torch.dtype) -> str | None:
     return None if tuned and find_device(name).name in tuned else reason
 
 
+def reason_to_leave(device: torch.device, dtype: torch.dtype, *, quantized: bool = False) -> str | None:
+    """Why a compiler or a server should keep its own kernels for tokens of this type, if it should."""
+    if device.type == "cuda" and not torch.version.hip:
+        if torch.cuda.get_device_capability(device) != (9, 0):
+            return "our kernels are ahead only on Hopper"
+    elif device.type != "cpu":
+        return "our kernels are not known to be ahead on this device"
+    takes_float32 = device.type == "cpu" and not quantized
+    if dtype not in (torch.bfloat16, torch.float16) and not (dtype == torch.float32 and takes_float32):
+        return "our fast kernels take 16-bit tokens"
+    return None if quantized else reason_to_defer(device, dtype)
+
+
 @functools.cache
 def cpu_flags() -> frozenset[str]:
     path = Path("/proc/cpuinfo")

@@ -1,6 +1,7 @@
 """Parameters as views of one buffer, and one product with all of them."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -129,7 +130,7 @@ def _span(parts: Sequence[Tensor]) -> Tensor:
 torch.library.define(
     "gemmsmith::joined_linear",
     "(Tensor x, Tensor[] weights, Tensor[] biases, Tensor? scale, str? scheme, str? layout, str? activation,"
-    " Tensor? gain, float eps) -> Tensor",
+    " Tensor? norm, float norm_eps, float norm_offset=0.0, bool constant_weights=False) -> Tensor",
 )
 
 
@@ -141,17 +142,21 @@ def _joined_linear(
     scheme: str | None,
     layout: str | None,
     activation: str | None,
-    gain: Tensor | None,
-    eps: float,
+    norm: Tensor | None,
+    norm_eps: float,
+    norm_offset: float = 0.0,
+    constant_weights: bool = False,
 ) -> Tensor:
+    """Only plain weights take the last two."""
     bias = None if not biases else _span(biases) if are_adjacent(biases) else torch.cat(biases)
     if scheme or layout:
-        return multiply(x, weights[0], scale, bias, scheme, layout, activation, Norm(gain, eps))
+        return multiply(x, weights[0], scale, bias, scheme, layout, activation, Norm(norm, norm_eps))
+    product = partial(
+        linear, x, norm=norm, norm_eps=norm_eps, norm_offset=norm_offset, constant_weights=constant_weights
+    )
     if are_adjacent(weights):
-        return linear(x, _span(weights), bias, activation=activation, norm=gain, norm_eps=eps)
-    products = [
-        linear(x, weight, bias, norm=gain, norm_eps=eps) for weight, bias in zip_longest(weights, biases)
-    ]
+        return product(_span(weights), bias, activation=activation)
+    products = [product(weight, bias) for weight, bias in zip_longest(weights, biases)]
     return activate(torch.cat(products, dim=-1), activation)
 
 
@@ -163,8 +168,7 @@ def _new_result(
     scheme: str | None,
     layout: str | None,
     activation: str | None,
-    gain: Tensor | None,
-    eps: float,
+    *_: object,
 ) -> Tensor:
     height = sum(weight.shape[0] for weight in weights) if layout is None else Packing.parse(layout).shape[0]
     return x.new_empty([*x.shape[:-1], height // 2 if activation == "swiglu" else height])
