@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Times a decode step of a transformers Qwen3 model with random weights, replayed from a CUDA graph.
+"""Times a decode step of a transformers model with random weights, replayed from a CUDA graph.
 
-Without --optimize and --host-cost it does not import gemmsmith, and so is also the unmodified program for
-`gemmsmith capture` and `gemmsmith run`.
+Without --optimize, --backend and --host-cost it does not import gemmsmith, and so is also the unmodified
+program for `gemmsmith capture` and `gemmsmith run`.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, Qwen3Config, StaticCache
+from transformers import AutoConfig, AutoModelForCausalLM, StaticCache
 
 SIZES = Path(__file__).resolve().parents[1] / "data" / "models" / "qwen3-32b.json"
 STEPS_A_ROUND = 10
@@ -27,7 +27,9 @@ CALLS_A_BURST = 100
 
 def make_model(options: argparse.Namespace) -> torch.nn.Module:
     sizes = json.loads(options.config.read_text()) | {"num_hidden_layers": options.layers}
-    config = Qwen3Config(**{name: size for name, size in sizes.items() if isinstance(size, int)})
+    settings: dict[str, Any] = {name: size for name, size in sizes.items() if isinstance(size, int)}
+    settings |= {"pad_token_id": None, "layer_types": ["full_attention"] * options.layers}
+    config = AutoConfig.for_model(options.family, **settings)
     torch.manual_seed(0)
     with torch.device(options.device):
         return AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
@@ -63,7 +65,7 @@ class Decoder:
         self.logits = self.model(
             input_ids=self.tokens,
             position_ids=self.positions,
-            attention_mask={"full_attention": None},
+            attention_mask=None if self.model.config.model_type == "phi3" else {"full_attention": None},
             past_key_values=self.cache,
         ).logits
         torch._foreach_sub_([layer.cumulative_length for layer in self.cache.layers], 1)
@@ -116,6 +118,10 @@ def time_steps(options: argparse.Namespace) -> dict[str, Any]:
     if options.compile:
         for name in sorted(models.keys() & {"us", "optimized_us"}, reverse=True):
             models["compiled_us" if name == "us" else "both_us"] = torch.compile(models[name], dynamic=False)
+    if options.backend:
+        from gemmsmith._graph.backend import compile_graph
+
+        models["backend_us"] = torch.compile(make_model(options), backend=compile_graph, dynamic=False)
     rows, logits = [], {}
     for batch in options.batches:
         decoders = {
@@ -126,6 +132,8 @@ def time_steps(options: argparse.Namespace) -> dict[str, Any]:
         row = {"batch": batch} | median_us(runs, STEPS_A_ROUND, options.rounds, wait=True)
         logits[batch] = decoders["optimized_us" if options.optimize else "us"].logits.float().cpu()
         row |= {name.replace("_us", "_speedup"): row["us"] / row[name] for name in models if name != "us"}
+        if options.backend:
+            row["backend_gap"] = distance(decoders["backend_us"].logits, decoders["us"].logits.float())
         if options.optimize:
             reference = Decoder(precise, batch, options.context, graph=False).logits
             row["error"] = distance(decoders["us"].logits, reference)
@@ -186,6 +194,8 @@ def main() -> None:
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"], help="cpu runs without a graph")
     parser.add_argument("--optimize", action="store_true", help="also time gemmsmith.torch.optimize(model)")
     parser.add_argument("--compile", action="store_true", help="also time the models under torch.compile")
+    parser.add_argument("--backend", action="store_true", help="also time torch.compile's back end of ours")
+    parser.add_argument("--family", default="qwen3", choices=["qwen3", "gemma3_text", "phi3"])
     parser.add_argument(
         "--eager", action="store_true", help="capture no graph, so that the host's time counts"
     )
