@@ -12,3 +12,10 @@ def load_vllm_plugin() -> None:
         from .vllm.hooks import install
 
         install()
+
+
+def load_sglang_plugin() -> None:
+    if _is_set("GEMMSMITH_SGLANG"):
+        from .sglang.hooks import install
+
+        install()

@@ -16,7 +16,7 @@ from ..torch._formats import layers, words
 from ..torch._formats.layers import FLOATS, Layer, Tokens, Weights, parts, unpacked
 
 # Servers allocate these whether or not the checkpoint has them.
-_UNUSED = ("weight_shape", "g_idx", "weight_g_idx", "g_idx_sort_indices")
+_UNUSED = ("g_idx", "weight_g_idx", "g_idx_sort_indices")
 
 
 class Source(NamedTuple):
@@ -124,6 +124,7 @@ def _nvfp4(source: Source, layer: Layer) -> Weights:
 _Reader = Callable[[Source, Layer], Weights]
 _CLASSES: dict[_Reader, str] = {
     _fp8: "Fp8LinearMethod Fp8MoEMethod CompressedTensorsW8A8Fp8 CompressedTensorsW8A8Fp8MoEMethod "
+    "CompressedTensorsW8A8Fp8MoE "
     "ModelOptFp8LinearMethod ModelOptFp8PcPtLinearMethod ModelOptFp8MoEMethod",
     lambda source, layer: _fp8(source, layer, has_tokens=False): "CompressedTensorsW8A16Fp8",
     _int8: "CompressedTensorsW8A8Int8 CompressedTensorsW8A8Int8MoEMethod",

@@ -18,6 +18,8 @@ from ..torch._formats.layers import Weights
 from .formats import Source, read_dense, read_experts
 
 UNQUANTIZED = "unquantised"
+# As vLLM reloads a layer, the shape may still arrive after the rest has been processed.
+_KEPT = ("bias", "weight_shape")
 
 
 def _tokens_scheme(scheme: str) -> str | None:
@@ -32,7 +34,7 @@ def _sums_fast(scheme: str | None) -> bool:
 def _tensors_of(module: Module, prefix: str = "") -> dict[str, Tensor]:
     named = module.named_parameters(recurse=False)
     own = {name.removeprefix(prefix): tensor for name, tensor in named if name.startswith(prefix)}
-    return {name: tensor for name, tensor in own.items() if name != "bias"}
+    return {name: tensor for name, tensor in own.items() if name not in _KEPT}
 
 
 def _store(module: Module, prefix: str, **tensors: Tensor | None) -> None:
@@ -43,17 +45,32 @@ def _store(module: Module, prefix: str, **tensors: Tensor | None) -> None:
         module.register_parameter(prefix + name, None if tensor is None else Parameter(tensor, False))
 
 
+def _scale_in_place(module: Module, prefix: str, weights: Weights) -> str | None:
+    """The name of the scales' parameter, if our kernels can read the layer's tensors as they were loaded."""
+    scale = weights.encoded.scale
+    if _tokens_scheme(weights.scheme) is None or scale is None:
+        return None
+    for name, tensor in _tensors_of(module, prefix).items():
+        if (tensor.data_ptr(), tensor.shape, tensor.dtype) == (scale.data_ptr(), scale.shape, scale.dtype):
+            return prefix + name
+    return None
+
+
 def _packed(encoded: Encoded, gated: bool = False) -> Packed:
     codes, scale, global_scale, zero, _ = encoded
     return pack(codes, scale, gated=gated, w_zero=zero, w_global_scale=global_scale)
 
 
 class Dense:
-    """A linear layer or a head. Without a `source` its weights are unquantised, and need not be packed."""
+    """A linear layer or a head. Without a `source` its weights are unquantised.
+
+    Unless it `packs`, the tensors stay as they were loaded wherever our kernels can read them so.
+    """
 
     def __init__(self, source: Source | None, k: int, *, packs: bool, batch_invariant: bool) -> None:
         self.source, self.k, self.packs, self.batch_invariant = source, k, packs, batch_invariant
         self.packing: str | None = None
+        self.scale_name: str | None = None
         self.quantize_x: str | None = None
         self.fast_accum = False
 
@@ -65,14 +82,17 @@ class Dense:
 
     def load(self, module: Module) -> None:
         """Takes a checkpoint's tensors. Reloading gives parameters of the same names and sizes."""
-        if self.packs:
-            scheme, encoded, _ = self.read(module)
-            data, scale, self.packing = _packed(encoded)
-            self.quantize_x, self.fast_accum = _tokens_scheme(scheme), _sums_fast(scheme)
+        weights = self.read(module)
+        self.quantize_x, self.fast_accum = _tokens_scheme(weights.scheme), _sums_fast(weights.scheme)
+        self.scale_name = _scale_in_place(module, "", weights)
+        if self.packs or (self.source is not None and self.scale_name is None):
+            data, scale, self.packing = _packed(weights.encoded)
+            self.scale_name = "weight_scale"
             _store(module, "", weight_packed=data, weight_scale=scale)
 
     def apply(self, module: Any, x: Tensor, bias: Tensor | None) -> Tensor:  # noqa: ANN401
-        weight, scale = (module.weight_packed, module.weight_scale) if self.packs else (module.weight, None)
+        weight = module.weight if self.packing is None else module.weight_packed
+        scale = None if self.scale_name is None else getattr(module, self.scale_name)
         if torch.compiler.is_compiling():
             # Tracing `linear` itself would add seconds to the server's start.
             return torch.ops.gemmsmith.linear.default(
@@ -86,11 +106,12 @@ class Dense:
                 batch_invariant=self.batch_invariant,
                 constant_weights=True,
             )
+        # A server's own class of parameter would lead through the operator, which costs the host more.
         return linear(
             x,
-            # A server's own class of parameter would lead through the operator, which costs the host more.
-            weight.data if self.packing is None else Packed(weight, scale, self.packing),
+            weight.data if self.packing is None else Packed(weight, None, self.packing),
             bias,
+            w_scale=None if scale is None else scale.data,
             quantize_x=self.quantize_x,
             fast_accum=self.fast_accum,
             batch_invariant=self.batch_invariant,
@@ -104,7 +125,8 @@ class Experts:
     def __init__(self, method: object | None, sizes: Sequence[int], is_gated: bool, **options: Any) -> None:  # noqa: ANN401
         """`sizes` are E, H and I on this rank. Without a `method`, the weights are unquantised."""
         self.method, self.sizes, self.is_gated, self.options = method, sizes, is_gated, options
-        self.packings: tuple[str, str] | None = None
+        self.packings: dict[str, str] = {}
+        self.scale_names: dict[str, str] = {}
 
     def _read(self, module: Module, prefix: str) -> Weights:
         count, hidden, inner = self.sizes
@@ -132,18 +154,23 @@ class Experts:
     def load(self, module: Module) -> None:
         if self.method is None:
             return
-        packings = []
         for prefix in ("w13_", "w2_"):
-            scheme, encoded, _ = self._read(module, prefix)
-            data, scale = encoded[:2]
+            weights = self._read(module, prefix)
+            scheme, encoded, _ = weights
+            in_place, (data, scale) = _scale_in_place(module, prefix, weights), encoded[:2]
+            self.scale_names[prefix] = in_place or prefix + "weight_scale"
             # Beside quantised tokens, the experts' kernels read plain rows as quickly.
             if _tokens_scheme(scheme) is None:
                 has_halves = prefix == "w13_" and self.is_gated and not self.options.get("interleaved")
-                data, scale, packing = _packed(encoded, has_halves)
-                packings.append(packing)
-            _store(module, prefix, weight=data, weight_scale=scale)
-        self.packings = (packings[0], packings[1]) if packings else None
+                data, scale, self.packings[prefix] = _packed(encoded, has_halves)
+            if not in_place:
+                _store(module, prefix, weight=data, weight_scale=scale)
         self.options |= {"quantize_x": _tokens_scheme(scheme), "fast_accum": _sums_fast(scheme)}
+
+    def _operands(self, module: Module, prefix: str) -> tuple[Tensor | Packed, Tensor | None]:
+        weight = getattr(module, prefix + "weight").data
+        scale = getattr(module, self.scale_names[prefix]).data if self.scale_names else None
+        return Packed(weight, None, self.packings[prefix]) if self.packings else weight, scale
 
     def apply(
         self,
@@ -153,17 +180,15 @@ class Experts:
         router_weights: Tensor,
         expert_map: Tensor | None,
     ) -> Tensor:
-        w1, w2 = module.w13_weight, module.w2_weight
-        if self.packings is not None:
-            w1, w2 = Packed(w1, None, self.packings[0]), Packed(w2, None, self.packings[1])
+        (w1, w1_scale), (w2, w2_scale) = self._operands(module, "w13_"), self._operands(module, "w2_")
         return experts(
             x,
             w1,
             w2,
             ids,
             router_weights,
-            w1_scale=getattr(module, "w13_weight_scale", None),
-            w2_scale=getattr(module, "w2_weight_scale", None),
+            w1_scale=w1_scale,
+            w2_scale=w2_scale,
             w1_bias=getattr(module, "w13_bias", None),
             w2_bias=getattr(module, "w2_bias", None),
             expert_map=expert_map,

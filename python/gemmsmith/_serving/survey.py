@@ -6,10 +6,28 @@ import inspect
 import re
 import sys
 from collections import defaultdict
+from collections.abc import Callable, Iterator
 
 from torch.nn import Module
 
+from .._core import Error, Unsupported
+from ..torch._formats.layers import Weights
+
 _EXAMPLES = 4
+# SGLang's models list some weights for an NPU to prefetch.
+_ON_OTHER_DEVICES = re.compile(r"_is_npu( and |$)")
+
+
+def _reads(node: ast.AST) -> Iterator[str]:
+    if (
+        isinstance(node, ast.Attribute)
+        and node.attr.startswith("weight")
+        and isinstance(node.value, ast.Attribute)
+    ):
+        yield node.value.attr
+    is_elsewhere = isinstance(node, ast.IfExp) and _ON_OTHER_DEVICES.match(ast.unparse(node.test))
+    for child in [node.orelse] if is_elsewhere else ast.iter_child_nodes(node):  # type: ignore[attr-defined]
+        yield from _reads(child)
 
 
 @functools.cache
@@ -18,13 +36,7 @@ def _read_in(module: str) -> frozenset[str]:
         source = inspect.getsource(sys.modules[module])
     except (OSError, TypeError):
         return frozenset()
-    return frozenset(
-        node.value.attr
-        for node in (ast.walk(ast.parse(source)) if re.search(r"\.\w+\.weight", source) else ())
-        if isinstance(node, ast.Attribute)
-        and node.attr.startswith("weight")
-        and isinstance(node.value, ast.Attribute)
-    )
+    return frozenset(_reads(ast.parse(source)) if re.search(r"\.\w+\.weight", source) else ())
 
 
 def names_read_directly(model: Module) -> frozenset[str]:
@@ -36,11 +48,26 @@ def names_read_directly(model: Module) -> frozenset[str]:
     )
 
 
+def refuse_if(condition: object, reason: str | None) -> None:
+    if condition:
+        raise Unsupported(reason)
+
+
 class Survey:
     def __init__(self, server: str) -> None:
         self.server = server
         self.served: dict[str, list[str]] = defaultdict(list)
         self.left: dict[str, list[str]] = defaultdict(list)
+
+    def offer(self, name: str, layer: Module, take: Callable[[str, Module], Weights]) -> Weights | None:
+        """`take` gives the layer our method, or raises our Error before it has changed anything."""
+        try:
+            weights = take(name, layer)
+        except Error as error:
+            self.left[str(error)].append(name)
+            return None
+        self.served["; ".join(filter(None, (weights.scheme, weights.remark)))].append(name)
+        return weights
 
     def __str__(self) -> str:
         served, left = (sum(map(len, each.values())) for each in (self.served, self.left))

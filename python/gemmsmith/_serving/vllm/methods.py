@@ -1,6 +1,5 @@
 """Our layers as vLLM's quantisation methods."""
 
-import functools
 from typing import Any
 
 from torch import Tensor
@@ -8,19 +7,10 @@ from torch.nn import Module
 from vllm.model_executor.layers.linear import LinearMethodBase
 
 from ..layers import Dense, Experts
+from ..methods import DenseMethod
 
 
-class DenseMethod:
-    served: Dense
-
-    def process_weights_after_loading(self, layer: Module) -> None:
-        self.served.load(layer)
-
-    def apply(self, layer: Module, x: Tensor, bias: Tensor | None = None) -> Tensor:
-        return self.served.apply(layer, x, bias)
-
-
-class PackedMethod(DenseMethod, LinearMethodBase):  # type: ignore[misc]
+class OwnMethod(DenseMethod, LinearMethodBase):  # type: ignore[misc]
     """It derives from none of vLLM's methods, since code that sees one of those may read its tensors."""
 
     def __init__(self, served: Dense) -> None:
@@ -72,17 +62,3 @@ class RoutingExpertsMethod(ExpertsMethod):
             layer.e_score_correction_bias,
         )
         return self.apply(layer, x, weights, ids)
-
-
-@functools.cache
-def _subclass(ours: type, theirs: type) -> type:
-    # vLLM's weight loaders go by the name.
-    return type(theirs.__name__, (ours, theirs), {"__module__": __name__})
-
-
-def overridden(method: Any, ours: type, served: Dense | Experts) -> Any:  # noqa: ANN401
-    """A copy of vLLM's method, in which the functions of `ours` come first."""
-    theirs: type = type(method)
-    result: Any = object.__new__(_subclass(ours, theirs))
-    vars(result).update(vars(method), served=served)
-    return result

@@ -13,14 +13,14 @@ from vllm.model_executor.layers.vocab_parallel_embedding import ParallelLMHead, 
 from vllm.model_executor.models.interfaces import supports_multimodal
 from vllm.platforms import current_platform
 
-from ..._core import Error, Unsupported
 from ..._graph.fusion import fingerprint
 from ...torch._devices import reason_to_leave
 from ...torch._formats.layers import Weights
 from ..formats import Source
 from ..layers import Dense, Experts
-from ..survey import Survey, names_read_directly
-from .methods import DenseMethod, ExpertsMethod, PackedMethod, RoutingExpertsMethod, overridden
+from ..methods import DenseMethod, overridden
+from ..survey import Survey, names_read_directly, refuse_if
+from .methods import ExpertsMethod, OwnMethod, RoutingExpertsMethod
 
 _UNQUANTIZED = ("UnquantizedLinearMethod", "UnquantizedEmbeddingMethod", "UnquantizedFusedMoEMethod")
 _DECODER_LAYERS = ("QKVParallelLinear", "MergedColumnParallelLinear", "RowParallelLinear")
@@ -51,11 +51,6 @@ def cache_key() -> str:
     return _choices.hexdigest()
 
 
-def _refuse_if(condition: object, reason: str | None) -> None:
-    if condition:
-        raise Unsupported(reason)
-
-
 class _Takeover:
     def __init__(self, model: Any, dtype: torch.dtype, device: torch.device) -> None:  # noqa: ANN401
         self.config, self.dtype, self.device = get_current_vllm_config(), dtype, device
@@ -73,29 +68,30 @@ class _Takeover:
     def _check_setup(self, dtype: torch.dtype, *, quantized: bool) -> None:
         offload = self.config.offload_config
         reason = reason_to_leave(self.device, dtype, quantized=quantized)
-        _refuse_if(reason, reason)
-        _refuse_if(offload.uva.cpu_offload_gb or offload.prefetch.offload_group_size, "weights are offloaded")
-        _refuse_if(quantized and self.reloads_in_place, "VLLM_RELOAD_MODE is direct")
+        refuse_if(reason, reason)
+        refuse_if(offload.uva.cpu_offload_gb or offload.prefetch.offload_group_size, "weights are offloaded")
+        refuse_if(quantized and self.reloads_in_place, "VLLM_RELOAD_MODE is direct")
 
     def dense(self, name: str, layer: Any) -> Weights:  # noqa: ANN401
         method, kind = layer.quant_method, type(layer).__name__
         is_read = name.rpartition(".")[2] in self.read_directly
         overlaps = self.config.compilation_config.pass_config.fuse_gemm_comms and kind in _DECODER_LAYERS
-        _refuse_if(overlaps, "vLLM overlaps its products with the collectives")
+        refuse_if(overlaps, "vLLM overlaps its products with the collectives")
         if type(method).__name__ in _UNQUANTIZED:
-            _refuse_if(layer.weight.dim() != 2, "the weights are no matrix")
+            refuse_if(layer.weight.dim() != 2, "the weights are no matrix")
             self._check_setup(layer.weight.dtype, quantized=False)
             source, k = None, layer.weight.shape[1]
             packs = kind in _DECODER_LAYERS and not (is_read or self.may_be_trained or self.reloads_in_place)
         else:
             self._check_setup(self.dtype, quantized=True)
-            _refuse_if(is_read or kind not in _PLAIN_LAYERS, "the model reads their quantised tensors itself")
+            refuse_if(is_read, "the model reads their quantised tensors itself")
+            refuse_if(kind not in _PLAIN_LAYERS, f"a quantised {kind} may read its tensors itself")
             has_scheme = type(method).__name__ == "CompressedTensorsLinearMethod"
             source = Source(layer.scheme if has_scheme else method, layer.output_partition_sizes)
-            k, packs = getattr(layer, "input_size_per_partition", layer.input_size), True
+            k, packs = getattr(layer, "input_size_per_partition", layer.input_size), not self.may_be_trained
         served = Dense(source, k, packs=packs, batch_invariant=bool(envs.VLLM_BATCH_INVARIANT))
         weights = served.read(layer)
-        layer.quant_method = PackedMethod(served) if packs else overridden(method, DenseMethod, served)
+        layer.quant_method = OwnMethod(served) if packs or source else overridden(method, DenseMethod, served)
         # With these, a layer asks the one before it for quantised tokens.
         for key in ("input_quant_key", "_input_quant_key"):
             vars(layer).pop(key, None)
@@ -106,11 +102,11 @@ class _Takeover:
         method, parallel = layer.quant_method, layer.moe_config.moe_parallel_config
         quantized = type(method).__name__ not in _UNQUANTIZED
         self._check_setup(self.dtype, quantized=quantized)
-        _refuse_if(type(layer) is not RoutedExperts, "the model has its own kind of experts")
-        _refuse_if(self.config.lora_config, "LoRA's adapters run inside vLLM's kernels for experts")
-        _refuse_if(parallel.enable_eplb, "the load balancer moves experts")
-        _refuse_if(parallel.dp_size > 1 or parallel.use_all2all_kernels, "ranks exchange their tokens")
-        _refuse_if(getattr(layer, "expert_substitution", None), "some experts are substituted")
+        refuse_if(type(layer) is not RoutedExperts, "the model has its own kind of experts")
+        refuse_if(self.config.lora_config, "LoRA's adapters run inside vLLM's kernels for experts")
+        refuse_if(parallel.enable_eplb, "the load balancer moves experts")
+        refuse_if(parallel.dp_size > 1 or parallel.use_all2all_kernels, "ranks exchange their tokens")
+        refuse_if(getattr(layer, "expert_substitution", None), "some experts are substituted")
         served = Experts(
             method if quantized else None,
             (layer.local_num_experts, layer.hidden_size, layer.intermediate_size_per_partition),
@@ -129,13 +125,13 @@ class _Takeover:
 
 def _activation_of(layer: Any) -> dict[str, Any]:  # noqa: ANN401
     name = layer.activation.value
-    _refuse_if(name not in _ACTIVATIONS, f"our experts lack the activation {name}")
+    refuse_if(name not in _ACTIVATIONS, f"our experts lack the activation {name}")
     options = _ACTIVATIONS[name]
     if name == "silu" and layer.swiglu_limit:
         options = options | {"gate_limit": float(layer.swiglu_limit)}
     own = {"gate_slope": layer.swiglu_alpha, "up_offset": layer.swiglu_beta, "gate_limit": layer.swiglu_limit}
     agrees = all(not number or number == options.get(key) for key, number in own.items())
-    _refuse_if(not agrees, f"the activation {name} has unusual constants")
+    refuse_if(not agrees, f"the activation {name} has unusual constants")
     return options
 
 
@@ -152,16 +148,11 @@ def take_over(model: Any, model_config: Any, device: torch.device) -> Survey:  #
         )
         if not is_head and not isinstance(layer, LinearBase | RoutedExperts):
             continue
-        try:
-            _refuse_if(layer not in of_text and not is_head, "they lie outside the language model")
-            scheme, encoded, remark = (
-                takeover.experts if isinstance(layer, RoutedExperts) else takeover.dense
-            )(name, layer)
-        except Error as error:
-            survey.left[str(error)].append(name)
-        else:
-            survey.served[f"{scheme}; {remark}" if remark else scheme].append(name)
-            _choices.update(
-                f"{name} {scheme} {[None if each is None else each.shape for each in encoded]}".encode()
-            )
+        if layer not in of_text and not is_head:
+            survey.left["they lie outside the language model"].append(name)
+        elif weights := survey.offer(
+            name, layer, takeover.experts if isinstance(layer, RoutedExperts) else takeover.dense
+        ):
+            shapes = [None if each is None else each.shape for each in weights.encoded]
+            _choices.update(f"{name} {weights.scheme} {shapes}".encode())
     return survey
