@@ -42,6 +42,13 @@ _ACTIVATIONS: dict[str, dict[str, Any]] = {
     "gelu_tanh_no_mul": {"activation": "gelu"},
     "relu2_no_mul": {"activation": "relu2"},
 }
+# With these, a model wants more of vLLM 0.36's kernels than the layer's result.
+_SPECIAL_EXPERTS = (
+    "require_partial_expert_execution",
+    "_defer_moe_finalize",
+    "qat_activation_key",
+    "shared_expert_online_loader",
+)
 _CPU_ROUTING = "vllm.model_executor.layers.fused_moe.cpu_fused_moe"
 _choices = hashlib.sha256(fingerprint().encode())
 
@@ -75,8 +82,8 @@ class _Takeover:
     def dense(self, name: str, layer: Any) -> Weights:  # noqa: ANN401
         method, kind = layer.quant_method, type(layer).__name__
         is_read = name.rpartition(".")[2] in self.read_directly
-        overlaps = self.config.compilation_config.pass_config.fuse_gemm_comms and kind in _DECODER_LAYERS
-        refuse_if(overlaps, "vLLM overlaps its products with the collectives")
+        overlaps = getattr(self.config.compilation_config.pass_config, "fuse_gemm_comms", False)
+        refuse_if(overlaps and kind in _DECODER_LAYERS, "vLLM overlaps its products with the collectives")
         if type(method).__name__ in _UNQUANTIZED:
             refuse_if(layer.weight.dim() != 2, "the weights are no matrix")
             self._check_setup(layer.weight.dtype, quantized=False)
@@ -106,7 +113,10 @@ class _Takeover:
         refuse_if(self.config.lora_config, "LoRA's adapters run inside vLLM's kernels for experts")
         refuse_if(parallel.enable_eplb, "the load balancer moves experts")
         refuse_if(parallel.dp_size > 1 or parallel.use_all2all_kernels, "ranks exchange their tokens")
-        refuse_if(getattr(layer, "expert_substitution", None), "some experts are substituted")
+        for setting in _SPECIAL_EXPERTS:
+            refuse_if(
+                getattr(layer.moe_config, setting, None) or getattr(layer, setting, None), f"{setting} is set"
+            )
         served = Experts(
             method if quantized else None,
             (layer.local_num_experts, layer.hidden_size, layer.intermediate_size_per_partition),
