@@ -46,8 +46,8 @@ std::vector<Problem> BenchProblems::list(const Device& device) {
   if (!given()) refuse("give a problem (-m, -n and -k), --suite, or a workload's files");
   if (!suite_.empty() && !workload_.inputs.empty()) refuse("give --suite or a workload's files, not both");
   if ((seed_ || count_) && !is_selection_suite()) refuse("--seed and --count apply to --suite selection");
-  if (workload_.inputs.empty() && (workload_.tensor_parallel != 1 || !workload_.tokens.empty()))
-    refuse("--tp and --tokens apply to a model's config.json, and none is given");
+  if (workload_.inputs.empty() && workload_.has_model_flags())
+    refuse("--tp, --ep, --for and --tokens apply to a model, and none is given");
 
   ProblemFlags flags = flags_;
   if (flags.dtype.empty()) flags.dtype = name_of(workload_.assumed);
@@ -89,18 +89,20 @@ std::vector<Problem> BenchProblems::of_suite(ProblemFlags flags, const Device& d
   return problems;
 }
 
-std::vector<Problem> BenchProblems::of_workload(const ProblemFlags& flags) {
-  if (flags.problem(2, 2, 2) != make_problem(2, 2, 2, parse_precision(flags.dtype)))
+std::vector<Problem> BenchProblems::of_workload(ProblemFlags flags) {
+  const Precision precision = workload::parse_storage(flags.dtype).precision;
+  flags.dtype = name_of(precision);
+  if (flags.problem(2, 2, 2) != make_problem(2, 2, 2, precision))
     refuse("a workload spells out its own problems; only --dtype, -m, -n and -k apply to it");
-  InputFlags workload = workload_;
-  workload.dtype = flags_.dtype;
-  const workload::Reading reading = workload.read();
+  workload_.dtype = flags_.dtype;
+  const workload::Reading reading = workload_.read();
   std::vector<Problem> problems;
   for (const auto& entry : reading.workload.entries()) {
     problems.push_back(entry.problem);
     counts_[entry.problem] = entry.count;
   }
   left_out_ = reading.left_out();
+  models_ = reading.models;
   return problems;
 }
 
@@ -111,8 +113,8 @@ Precision BenchProblems::precision() const {
 std::vector<std::int64_t> BenchProblems::layer_tokens() const {
   ProblemFlags flags = flags_;
   flags.dtype = name_of(precision());
-  if (flags.n || flags.k || seed_ || count_ || !workload_.inputs.empty() || workload_.tensor_parallel != 1 ||
-      !workload_.tokens.empty() || flags.problem(2, 2, 2) != make_problem(2, 2, 2, precision()))
+  if (flags.n || flags.k || seed_ || count_ || !workload_.inputs.empty() || workload_.has_model_flags() ||
+      flags.problem(2, 2, 2) != make_problem(2, 2, 2, precision()))
     refuse("--suite layer spells out its own problems; only --dtype, -m and --band apply to it");
   std::vector<std::int64_t> tokens(bench::kLayerTokens.begin(), bench::kLayerTokens.end());
   if (flags.m) tokens = {*flags.m};

@@ -35,15 +35,19 @@ class BenchProblems {
   [[nodiscard]] const workload::LeftOut& left_out() const { return left_out_; }
   /// The calls of a problem of that list: its count in the workload, or else 1.
   [[nodiscard]] std::int64_t calls_of(const Problem& problem) const;
+  /// The models among the inputs of that list, and the flags that they were read with.
+  [[nodiscard]] const std::vector<workload::Model>& models() const { return models_; }
+  [[nodiscard]] const InputFlags& input() const { return workload_; }
 
  private:
   [[nodiscard]] std::vector<Problem> of_suite(ProblemFlags flags, const Device& device) const;
-  [[nodiscard]] std::vector<Problem> of_workload(const ProblemFlags& flags);
+  [[nodiscard]] std::vector<Problem> of_workload(ProblemFlags flags);
 
   ProblemFlags flags_{.dtype = ""};  ///< A workload needs to know whether a type was given.
   InputFlags workload_;
   std::map<Problem, std::int64_t> counts_;
   workload::LeftOut left_out_;
+  std::vector<workload::Model> models_;
   std::string suite_;
   std::string band_;
   std::optional<std::int64_t> seed_;

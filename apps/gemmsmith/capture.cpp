@@ -23,9 +23,9 @@ class Capture final : public Command {
     intercept::WatchedRun watched;
     watched.log_to("--output", log_);
     const auto status = static_cast<Exit>(watched.run(command_, find_preload_library()));
-    const intercept::Tally& tally = watched.tally();
+    const Tally& tally = watched.tally();
     if (tally.calls() > 0) fmt::print(stderr, "gemmsmith: {}\n", tally.calls_text());
-    const std::int64_t left_out = tally[intercept::Count::unsupported];
+    const std::int64_t left_out = tally[Count::unsupported];
     if (left_out > 0) fmt::print(stderr, "gemmsmith: left out {} that only the vendor can run\n", left_out);
     if (tally.calls() > left_out || watched.has_logged()) {
       fmt::print(stderr, "gemmsmith: the products are in {}, for `gemmsmith tune`\n", log_);

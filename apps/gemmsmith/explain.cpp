@@ -4,6 +4,7 @@
 #include "compat/aiter/summary.hpp"
 #include "core/refuse.hpp"
 #include "explain/explanation.hpp"
+#include "explain/steps.hpp"
 #include "runtime/environment.hpp"
 #include "runtime/shipped_tables.hpp"
 
@@ -14,7 +15,7 @@ class Explain final : public Command {
  public:
   [[nodiscard]] std::string name() const override { return "explain"; }
   [[nodiscard]] std::string summary() const override {
-    return "Show which solution a problem gets, the runners-up, and their predicted times";
+    return "Show which solution a problem gets, and the predicted times of problems or of a model's steps";
   }
 
   Options options() override {
@@ -41,11 +42,22 @@ class Explain final : public Command {
     for (const Problem& problem : problems)
       explanations.push_back(
           explain::explain(problem, target, table, top, shipped_table(target.profile.device)));
-    fmt::print("{}", json_ ? explain::to_json(explanations, target) : explain::to_text(explanations, target));
+    const explain::Steps steps = steps_on(target);
+    fmt::print("{}", json_ ? explain::to_json(explanations, target, steps.sheet())
+                           : explain::to_text(explanations, target) + steps.text());
     return Exit::done;
   }
 
  private:
+  /// There are steps only if the input is one model.
+  [[nodiscard]] explain::Steps steps_on(const Target& target) const {
+    if (problems_.models().size() != 1) return {};
+    const workload::ReadOptions options = problems_.input().read_options();
+    return {problems_.models().front(), options.deployment,
+            problems_.input().tokens.empty() ? std::vector<std::int64_t>{1, 2048} : options.tokens,
+            target.profile};
+  }
+
   /// Without a problem, it only checks the tables.
   Exit explain_aiter(const Target& target) {
     const aiter::Tables tables(table_);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cstdlib>
+
 #include "core/refuse.hpp"
 #include "core/text.hpp"
 
@@ -33,10 +35,18 @@ void warn_of(const workload::Skipped& skipped, std::string_view what) {
 
 Options InputFlags::options() {
   return {{"INPUT", &inputs,
-           "Logs, traces, CSVs, a model's config.json or folders of them; - is standard input", true},
-          {"--dtype", &dtype, "The type of inputs that name none, and of a config.json"},
-          {"--tp", &tensor_parallel, "For a config.json: the GPUs that share each layer (default 1)"},
-          {"--tokens", &tokens, "For a config.json: the values of M (default 1,8,32,128,512,2048)"}};
+           "Logs, traces, CSVs or folders of them; a model's config.json, folder or name on the hub; - is "
+           "standard input",
+           true},
+          {"--dtype", &dtype, "The type of inputs that name none, and of a model"},
+          {"--for", &caller,
+           "For a model: take the calls that vllm (the plugin), optimize, cublas (plain vLLM) or "
+           "transformers makes"},
+          {"--tp", &tensor_parallel, "For a model: the GPUs that share each layer (default 1)"},
+          {"--ep", &expert_parallel, "For a model: the GPUs that the experts are dealt to (default 1)"},
+          {"--tokens", &tokens,
+           "For a model: the values of M (default 1,8,32,128,512,2048; with --for, those of vLLM's graphs, "
+           "and up to 16384)"}};
 }
 
 Options InputFlags::options_with_input_file() {
@@ -52,19 +62,37 @@ std::vector<std::string> InputFlags::paths() const {
   return all;
 }
 
-workload::Reading InputFlags::read(bool keeps_bench_lines) const {
-  workload::ReadOptions settings{.tensor_parallel = tensor_parallel,
-                                 .keeps_bench_lines = keeps_bench_lines,
-                                 .assumed = assumed,
-                                 .takes_groups = takes_groups};
-  if (tensor_parallel < 1 || tensor_parallel > 65536)
-    refuse("--tp is {}, but must lie between 1 and 65536", tensor_parallel);
-  if (!dtype.empty()) settings.precision = parse_precision(dtype);
-  if (!tokens.empty()) settings.tokens = parse_tokens(tokens);
-  workload::Reading reading = read_and_warn(paths(), settings);
-  if ((tensor_parallel != 1 || !tokens.empty()) && !reading.formats.contains("model config")) {
-    refuse("--tp and --tokens apply to a model's config.json, and no input is one");
+workload::ReadOptions InputFlags::read_options() const {
+  for (const auto& [flag, gpus] : {std::pair{"--tp", tensor_parallel}, {"--ep", expert_parallel}}) {
+    if (gpus < 1 || gpus > 65536) refuse("{} is {}, but must lie between 1 and 65536", flag, gpus);
   }
+  if (tensor_parallel % expert_parallel != 0 && expert_parallel % tensor_parallel != 0)
+    refuse("--tp is {} and --ep is {}, but one must divide the other", tensor_parallel, expert_parallel);
+  const char* const python = std::getenv("GEMMSMITH_PYTHON");
+  workload::ReadOptions settings{
+      .deployment = {workload::parse_caller(caller), tensor_parallel, expert_parallel},
+      .assumed = assumed,
+      .takes_groups = takes_groups,
+      .python = python != nullptr ? python : "python3"};
+  if (settings.deployment.caller == workload::Caller::optimize && tensor_parallel * expert_parallel > 1)
+    refuse("--for optimize takes no --tp or --ep, since optimize leaves sharded layers as they are");
+  if (!dtype.empty()) {
+    settings.deployment.storage = workload::parse_storage(dtype);
+    settings.precision = settings.deployment.storage->precision;
+  }
+  if (!caller.empty()) settings.tokens = workload::serving_tokens();
+  if (!tokens.empty()) settings.tokens = parse_tokens(tokens);
+  return settings;
+}
+
+workload::Reading InputFlags::read(bool keeps_bench_lines) const {
+  workload::ReadOptions settings = read_options();
+  settings.keeps_bench_lines = keeps_bench_lines;
+  workload::Reading reading = read_and_warn(paths(), settings);
+  if (!reading.models.empty()) return reading;
+  if (has_model_flags()) refuse("--tp, --ep, --for and --tokens apply to a model, and no input is one");
+  if (settings.deployment.storage && settings.deployment.storage->zero_points)
+    refuse("--dtype {} applies to a model; other inputs take int4_weight", dtype);
   return reading;
 }
 

@@ -30,12 +30,13 @@ class Run final : public Command {
     intercept::WatchedRun watched;
     if (!log_.empty()) watched.log_to("--log", log_);
     const auto status = static_cast<Exit>(watched.run(command_, find_preload_library()));
-    const intercept::Tally& tally = watched.tally();
+    const Tally& tally = watched.tally();
+    if (tally.own_calls() > 0) fmt::print(stderr, "gemmsmith: {}\n", tally.own_text());
     if (tally.calls() > 0) {
       fmt::print(stderr, "gemmsmith: {}\ngemmsmith: {}\n", tally.calls_text(), tally.hits_text());
     } else if (std::getenv(hipblaslt::kOverrideVariable) != nullptr) {
       fmt::print(stderr, "gemmsmith: hipBLASLt was given the table, and does not report its hits\n");
-    } else {
+    } else if (tally.own_calls() == 0) {
       fmt::print(stderr, "gemmsmith: 0 hits, 0 misses: no call of a dynamically linked cuBLAS was seen\n");
     }
     return status;

@@ -100,7 +100,9 @@ class Tune final : public Command {
     tune::TuneOptions settings = tune_options();
     const workload::Reading reading = input_.read();
     if (reading.workload.entries().empty()) refuse("the input holds no GEMM that gemmsmith can run");
-    spaced_ |= tune::comes_from_cublas_program(reading.workload);
+    const workload::Caller caller = workload::parse_caller(input_.caller);
+    spaced_ |= tune::comes_from_cublas_program(reading.workload) || caller == workload::Caller::cublas ||
+               caller == workload::Caller::transformers;
     choose_devices(settings);
     settings.arena = method().arena_options();
     settings.timeout_seconds = method().timeout_seconds(timeout_);

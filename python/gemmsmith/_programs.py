@@ -21,11 +21,16 @@ def path_of(program: str = "gemmsmith") -> Path:
     return path
 
 
+def environment() -> dict[str, str]:
+    """The program asks this interpreter about models that it does not know itself."""
+    return {"GEMMSMITH_PYTHON": sys.executable, **os.environ}
+
+
 def flags_of(options: Mapping[str, object]) -> list[str]:
-    """`max_tokens=8` gives `--max-tokens=8`, and `buckets=True` gives `--buckets`."""
+    """`max_tokens=8` gives `--max-tokens=8`, and `buckets=True` gives `--buckets`. `for_` gives `--for`."""
     flags = []
     for name, value in options.items():
-        flag = "--" + name.replace("_", "-")
+        flag = "--" + name.rstrip("_").replace("_", "-")
         if value is True:
             flags.append(flag)
         elif isinstance(value, list | tuple | range):
@@ -42,7 +47,7 @@ def report(command: str, arguments: Sequence[str], *, stdin: str = "", quiet: bo
         source.seek(0)
         argv = [str(path_of()), command, "--json", *arguments]
         with subprocess.Popen(
-            argv, stdin=source, stdout=results, stderr=subprocess.PIPE, text=True, errors="replace"
+            argv, stdin=source, stdout=results, stderr=subprocess.PIPE, text=True, errors="replace", env=environment()
         ) as process:
             messages = _relay(process, quiet)
         results.seek(0)

@@ -39,11 +39,12 @@ def tune(
     """Finds the fastest kernel for each problem of some files, or of shapes (M, N, K) or (M, N, K, count).
 
     `output` is the folder for the table and the report; without it, none is kept. Further keywords are
-    the flags of `gemmsmith tune`, such as `buckets=True` or `tokens=[1, 8]`.
+    the flags of `gemmsmith tune`, such as `buckets=True`, `tokens=[1, 8]` or `for_="optimize"`.
     """
     items: list[PathLike | Sequence[int]]
     items = [workload] if isinstance(workload, str | os.PathLike) else list(workload)
-    inputs = [os.path.abspath(item) for item in items if isinstance(item, str | os.PathLike)]
+    paths = [os.fspath(item) for item in items if isinstance(item, str | os.PathLike)]
+    inputs = [os.path.abspath(path) if path.startswith("-") else path for path in paths]
     shapes = "".join(_csv_row(item) for item in items if not isinstance(item, str | os.PathLike))
     if not items:
         raise InputError("the workload is empty")

@@ -1,3 +1,4 @@
 target_sources(gemmsmith_internal PRIVATE
   explanation.cpp
+  steps.cpp
 )

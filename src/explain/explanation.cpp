@@ -42,15 +42,6 @@ Record time_cells(const Candidate& candidate) {
   return cells;
 }
 
-/// Uses the rates that the profile's device sustains, which are the peak rates where it names no shares.
-double limit_us(const Problem& problem, const model::Profile& profile) {
-  const measure::Roofline peak = measure::Roofline::of(profile.device, problem);
-  const measure::Load load = measure::expected_load(problem, measure::Routing::even);
-  return measure::Roofline{peak.tflops * profile.tiles.matrix_share,
-                           peak.memory_gbps * profile.tiles.memory_share}
-      .limit_us(measure::flops_of(problem, load), measure::traffic_bytes_of(problem, load));
-}
-
 Sheet choices_of(std::span<const Explanation> explanations, const Target& target) {
   Sheet sheet;
   for (const Explanation& each : explanations) {
@@ -102,6 +93,14 @@ Explanation explain(const Problem& problem, const Target& target, const Table& t
   return explanation;
 }
 
+double limit_us(const Problem& problem, const model::Profile& profile) {
+  const measure::Roofline peak = measure::Roofline::of(profile.device, problem);
+  const measure::Load load = measure::expected_load(problem, measure::Routing::even);
+  return measure::Roofline{peak.tflops * profile.tiles.matrix_share,
+                           peak.memory_gbps * profile.tiles.memory_share}
+      .limit_us(measure::flops_of(problem, load), measure::traffic_bytes_of(problem, load));
+}
+
 std::string_view bound_of(const TimeParts& parts) {
   const NamedPart& longest =
       *std::ranges::max_element(kParts, {}, [&](const NamedPart& part) { return parts.*part.us; });
@@ -127,12 +126,15 @@ std::string to_text(std::span<const Explanation> explanations, const Target& tar
   return text;
 }
 
-std::string to_json(std::span<const Explanation> explanations, const Target& target) {
+std::string to_json(std::span<const Explanation> explanations, const Target& target, const Sheet& steps) {
   Sheet leaders;
   std::int64_t index = 0;
   for (const Explanation& each : explanations) add_leaders(leaders, each, index++);
+  std::vector<std::pair<std::string, Sheet>> sheets{{"problems", choices_of(explanations, target)},
+                                                    {"candidates", leaders}};
+  if (!steps.empty()) sheets.emplace_back("steps", steps);
   return io::to_json({{"device", target.profile.device.name}, {"from_profile", target.present == nullptr}},
-                     {{"problems", choices_of(explanations, target)}, {"candidates", leaders}});
+                     sheets);
 }
 
 }  // namespace gemmsmith::explain

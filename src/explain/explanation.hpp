@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "io/sheet.hpp"
 #include "runtime/prediction.hpp"
 
 namespace gemmsmith::explain {
@@ -27,10 +28,15 @@ struct Explanation {
 Explanation explain(const Problem& problem, const Target& target, const Table& table, std::size_t leaders,
                     const Table& shipped = {});
 
+/// Uses the rates that the profile's device sustains, which are the peak rates where it names no shares.
+double limit_us(const Problem& problem, const model::Profile& profile);
+
 /// Names the part that takes longest, or returns an empty text if none is known.
 std::string_view bound_of(const TimeParts& parts);
 
 std::string to_text(std::span<const Explanation> explanations, const Target& target);
-std::string to_json(std::span<const Explanation> explanations, const Target& target);
+/// `steps` are a model's, and are left out if there are none.
+std::string to_json(std::span<const Explanation> explanations, const Target& target,
+                    const io::Sheet& steps = {});
 
 }  // namespace gemmsmith::explain

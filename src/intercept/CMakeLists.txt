@@ -1,2 +1,2 @@
 target_sources(gemmsmith_internal PRIVATE descriptors.cpp driver.cpp graphs.cpp hooks.cpp request.cpp route.cpp
-                                          tally.cpp watched_run.cpp)
+                                          watched_run.cpp)

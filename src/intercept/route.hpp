@@ -8,9 +8,9 @@
 #include "backends/platform.hpp"
 #include "intercept/driver.hpp"
 #include "intercept/request.hpp"
-#include "intercept/tally.hpp"
 #include "runtime/call_record.hpp"
 #include "runtime/operand_check.hpp"
+#include "runtime/tally.hpp"
 
 namespace gemmsmith::intercept {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "intercept/tally.hpp"
+#include "runtime/tally.hpp"
 
 namespace gemmsmith::intercept {
 

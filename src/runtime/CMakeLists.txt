@@ -19,6 +19,7 @@ target_sources(gemmsmith_internal PRIVATE
   shipped_tables.cpp
   table.cpp
   table_file.cpp
+  tally.cpp
   tuning_table.cpp
 )
 set_source_files_properties(c_abi.cpp TARGET_DIRECTORY gemmsmith_internal

@@ -10,6 +10,7 @@
 #include "runtime/platforms.hpp"
 #include "runtime/scratch.hpp"
 #include "runtime/selection.hpp"
+#include "runtime/tally.hpp"
 
 namespace gemmsmith {
 
@@ -20,12 +21,15 @@ struct Plan::State {
   std::size_t workspace_bytes;
   OperandCheck check;
   std::string log_line;  ///< Empty unless calls are logged.
+  Tally* tally;          ///< Null unless `gemmsmith run` or `capture` has started the program.
+  Count outcome;
 
-  /// Checks and logs a launch. Returns whether there is anything to compute.
+  /// Checks, logs and counts a launch. Returns whether there is anything to compute.
   [[nodiscard]] bool admit(const Operands& operands, const Scalars& scalars) const {
     if (!selection.launcher) return false;
     check(operands, scalars);
     if (!log_line.empty()) environment::log(log_line);
+    if (tally != nullptr) tally->add(outcome);
     return true;
   }
 };
@@ -42,8 +46,15 @@ Plan::Plan(const Problem& problem, const Device& device, const PlanOptions& opti
     if (!environment::logging()) line.clear();
   }
   const std::size_t workspace = selection.launcher ? selection.launcher->workspace_bytes() : 0;
-  state_ = std::make_shared<const State>(
-      State{problem, device, std::move(selection), workspace, OperandCheck(problem), std::move(line)});
+  Tally* const tally = Tally::of_command();
+  // A shipped row is no hit of the program's table.
+  const bool hits =
+      tally != nullptr && selection.source == Source::table && selection.passed_over.empty() &&
+      consult(options.table != nullptr ? *options.table : environment::table(), problem, device.name).row !=
+          nullptr;
+  state_ = std::make_shared<const State>(State{problem, device, std::move(selection), workspace,
+                                               OperandCheck(problem), std::move(line), tally,
+                                               hits ? Count::own_hit : Count::own_miss});
 }
 
 void Plan::launch(const Operands& operands, const Scalars& scalars, void* workspace, Stream stream) const {

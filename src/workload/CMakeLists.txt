@@ -12,8 +12,11 @@ target_sources(gemmsmith_internal PRIVATE
   left_out.cpp
   log_line.cpp
   log_reader.cpp
-  model_config.cpp
-  model_quantization.cpp
+  model_reader.cpp
+  models/calls.cpp
+  models/description.cpp
+  models/families.cpp
+  models/quantization.cpp
   reading.cpp
   rocm_fields.cpp
   rocm_logs.cpp
@@ -31,5 +34,6 @@ target_sources(gemmsmith_internal PRIVATE
   yaml_shapes.cpp
 )
 # These are not hot, so they are built for a short build.
-set_source_files_properties(hipblaslt_call.cpp job.cpp tracelens_sheet.cpp vllm_config.cpp
+set_source_files_properties(hipblaslt_call.cpp job.cpp model_reader.cpp models/description.cpp models/families.cpp
+                            tracelens_sheet.cpp vllm_config.cpp
                             TARGET_DIRECTORY gemmsmith_internal PROPERTIES COMPILE_OPTIONS -Og)

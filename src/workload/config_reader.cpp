@@ -4,7 +4,8 @@
 
 #include "core/refuse.hpp"
 #include "io/text.hpp"
-#include "workload/model_config.hpp"
+#include "workload/model_reader.hpp"
+#include "workload/models/description.hpp"
 #include "workload/vllm_config.hpp"
 
 namespace gemmsmith::workload {
@@ -22,20 +23,17 @@ void ConfigReader::keep_line(std::string_view text) {
 }
 
 void ConfigReader::finish() {
-  std::vector<Call> calls;
   try {
     if (json_.size() > kLargestJson) refuse("it holds no GEMM call, and is too large for a model's config");
     if (contains(json_, "\"BLOCK_SIZE_M\"") && read_vllm_config(json_, scan_)) return;
-    calls = parse_model_config(json_, scan_.lines.name(), scan_.options);
+    read_model(json_, scan_);
   } catch (const Error& error) {
     const std::string message = fmt::format("{}: {}", scan_.lines.name(), error.what());
-    if (!contains(json_, "\"hidden_size\"") && !contains(scan_.lines.name(), ",device_name="))
+    if (!contains(json_, "\"hidden_size\"") && !contains(json_, kModelFormat) &&
+        !contains(scan_.lines.name(), ",device_name="))
       throw io::ForeignFile(message);
     throw InputError(message);
   }
-  scan_.reading = {.formats = {"model config"}};
-  scan_.line = {.number = 1};
-  for (const Call& call : calls) scan_.tally(scan_.interpret([&] { return call; }));
 }
 
 }  // namespace gemmsmith::workload

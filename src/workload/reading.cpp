@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <iterator>
+#include <sstream>
 
 #include "core/extent.hpp"
 #include "core/refuse.hpp"
 #include "io/line_reader.hpp"
 #include "io/unpacked_input.hpp"
+#include "workload/model_reader.hpp"
 
 namespace gemmsmith::workload {
 namespace {
@@ -34,6 +37,7 @@ void append(Reading& all, Reading more) {
   }
   if (all.trace && more.trace) all.trace->add(*more.trace);
   if (!all.trace) all.trace = more.trace;
+  std::ranges::move(more.models, std::back_inserter(all.models));
   all.formats.merge(more.formats);
   all.notes.insert(all.notes.end(), more.notes.begin(), more.notes.end());
 }
@@ -88,6 +92,18 @@ Reading read_folder(const std::string& folder, const ReadOptions& options) {
   return all;
 }
 
+Reading read_input(const std::string& input, const ReadOptions& options) {
+  if (is_hub_name(input) && !options.python.empty()) {
+    std::istringstream nothing;
+    Scan scan{{nothing, input}, options};
+    read_hub_model(scan);
+    return std::move(scan.reading);
+  }
+  if (is_checkpoint(input)) return read_one((fs::path(input) / "config.json").string(), options);
+  std::error_code ignored;
+  return fs::is_directory(input, ignored) ? read_folder(input, options) : read_one(input, options);
+}
+
 }  // namespace
 
 LeftOut Reading::left_out() const {
@@ -100,9 +116,7 @@ LeftOut Reading::left_out() const {
 Reading read_inputs(std::span<const std::string> inputs, const ReadOptions& options) {
   Reading all;
   for (const std::string& input : inputs) {
-    std::error_code ignored;
-    Reading reading =
-        fs::is_directory(input, ignored) ? read_folder(input, options) : read_one(input, options);
+    Reading reading = read_input(input, options);
     if (!holds_gemms(reading)) refuse_without_gemms(name_of_input(input), reading);
     append(all, std::move(reading));
   }

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "workload/left_out.hpp"
+#include "workload/models/calls.hpp"
 #include "workload/workload.hpp"
 
 namespace gemmsmith::workload {
@@ -20,10 +21,10 @@ namespace gemmsmith::workload {
 inline constexpr std::string_view kUnloggedCalls = "# calls that only the vendor can run: ";
 
 struct ReadOptions {
-  /// This applies to inputs that name no type. It also replaces the type that a model's config names.
+  /// This applies to inputs that name no type, but not to models.
   std::optional<Precision> precision = std::nullopt;
-  /// For a model's config: the GPUs that share each layer, and the values of M.
-  std::int64_t tensor_parallel = 1;
+  /// For a model: how it is run, and the values of M.
+  Deployment deployment = {};
   std::vector<std::int64_t> tokens = {1, 8, 32, 128, 512, 2048};
   /// Whether entries get their `bench_line`, which doubles their size.
   bool keeps_bench_lines = true;
@@ -31,6 +32,8 @@ struct ReadOptions {
   Precision assumed = Precision::bf16;
   /// Whether groups and experts count. Whoever goes on in hipBLASLt's terms leaves them out.
   bool takes_groups = true;
+  /// The interpreter that reads a model through transformers. If it is empty, none is started.
+  std::string python = {};
 };
 
 struct SkippedLine {
@@ -60,14 +63,16 @@ struct Reading {
   std::set<std::string> formats;
   std::vector<std::string> notes;    ///< What was assumed or passed over, for the user to check.
   std::optional<TraceTotals> trace;  ///< It is set if an input has measured times.
+  std::vector<Model> models;
 
   [[nodiscard]] std::int64_t skipped() const { return malformed.lines + foreign.lines; }
   /// The calls that are not in the workload.
   [[nodiscard]] LeftOut left_out() const;
 };
 
-/// Each input is a file, plain or gzipped, a folder of files or "-" for standard input. Throws InputError for
-/// one that is missing, empty, truncated or holds no GEMM. Within a folder, only truncation is an error.
+/// Each input is a file, plain or gzipped, a folder of files, a model's folder or name on the hub, or "-" for
+/// standard input. Throws InputError for one that is missing, empty, truncated or holds no GEMM. Within a
+/// folder, only truncation is an error.
 Reading read_inputs(std::span<const std::string> inputs, const ReadOptions& options = {});
 
 /// Reads one open file, which may hold no GEMM. `name` is for messages, and may say the type: aiter's CSVs

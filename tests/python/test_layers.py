@@ -14,7 +14,7 @@ LAYERS = [
     {"_operators"},
     {"_experts", "_functions", "_tuning"},
     {"aiter", "hipblaslt", "tritonblas", "torch", "transformers"},
-    {"__init__", "__main__"},
+    {"__init__", "__main__", "describe"},
 ]
 
 

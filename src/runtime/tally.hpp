@@ -8,10 +8,10 @@
 #include <memory>
 #include <string>
 
-namespace gemmsmith::intercept {
+namespace gemmsmith {
 
 enum class Count : std::uint8_t {
-  // Each call is one of these five, and again at every replay of its graph.
+  // Each call of cuBLAS is one of these five, and again at every replay of its graph.
   tuned,        ///< It ran its row's solution.
   kept,         ///< Its row found nothing faster than the vendor's own choice.
   untuned,      ///< It has no row.
@@ -19,7 +19,10 @@ enum class Count : std::uint8_t {
   unsupported,  ///< Only the vendor can run it.
   recorded,     ///< Calls that were recorded into graphs.
   replays,      ///< Of graphs that hold calls.
-  processes
+  processes,
+  // Each call of our own API is one of these two.
+  own_hit,
+  own_miss
 };
 
 class Tally {
@@ -31,6 +34,8 @@ class Tally {
   Tally();
   /// Null if `path` is not a tally.
   static std::unique_ptr<Tally> join(const char* path);
+  /// That of the command which started this process, or null. It is never destroyed.
+  static Tally* of_command();
   Tally(const Tally&) = delete;
   Tally& operator=(const Tally&) = delete;
   ~Tally();
@@ -38,16 +43,19 @@ class Tally {
   [[nodiscard]] const std::string& path() const { return path_; }
   void add(Count count, std::int64_t amount = 1) { counter(count) += amount; }
   [[nodiscard]] std::int64_t operator[](Count count) const { return counter(count); }
+  /// Those of cuBLAS.
   [[nodiscard]] std::int64_t calls() const;
+  [[nodiscard]] std::int64_t own_calls() const { return counter(Count::own_hit) + counter(Count::own_miss); }
 
   /// One sentence each.
   [[nodiscard]] std::string calls_text() const;
   [[nodiscard]] std::string hits_text() const;
+  [[nodiscard]] std::string own_text() const;
 
  private:
   struct Shared {
     std::uint64_t signature;
-    std::array<std::atomic<std::int64_t>, 8> counters;
+    std::array<std::atomic<std::int64_t>, 10> counters;
   };
 
   explicit Tally(Shared* shared) : shared_(shared) {}
@@ -60,4 +68,4 @@ class Tally {
   std::string path_;
 };
 
-}  // namespace gemmsmith::intercept
+}  // namespace gemmsmith

@@ -1,4 +1,4 @@
-#include "intercept/tally.hpp"
+#include "runtime/tally.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -6,10 +6,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cstdlib>
+
 #include "core/files.hpp"
 #include "gemmsmith/error.hpp"
 
-namespace gemmsmith::intercept {
+namespace gemmsmith {
 namespace {
 
 constexpr std::uint64_t kSignature = 0x67'73'74'61'6C'6C'79'01;
@@ -34,6 +36,14 @@ std::unique_ptr<Tally> Tally::join(const char* path) {
   if (shared == nullptr) return {};
   std::unique_ptr<Tally> tally(new Tally(shared));
   return shared->signature == kSignature ? std::move(tally) : nullptr;
+}
+
+Tally* Tally::of_command() {
+  static Tally* const tally = [] {
+    const char* const path = std::getenv(kVariable);
+    return path != nullptr ? join(path).release() : nullptr;
+  }();
+  return tally;
 }
 
 Tally::~Tally() { ::munmap(shared_, sizeof(Shared)); }
@@ -81,4 +91,10 @@ std::string Tally::hits_text() const {
                 {Count::unsupported, "that only the vendor can run"}});
 }
 
-}  // namespace gemmsmith::intercept
+std::string Tally::own_text() const {
+  return fmt::format("{} of gemmsmith's own API: {}, {}", counted(own_calls(), "call", "calls"),
+                     counted(counter(Count::own_hit), "hit", "hits"),
+                     counted(counter(Count::own_miss), "miss", "misses"));
+}
+
+}  // namespace gemmsmith

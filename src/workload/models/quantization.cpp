@@ -1,4 +1,4 @@
-#include "workload/model_quantization.hpp"
+#include "workload/models/quantization.hpp"
 
 #include <fnmatch.h>
 
@@ -26,7 +26,7 @@ io::Fields scheme_in(const io::Fields& file) {
 }
 
 [[noreturn]] void refuse_scheme(std::string_view what) {
-  refuse("{} does not tell the type; give it with --dtype", what);
+  throw Unsupported(fmt::format("without --dtype, {} is read through transformers", what));
 }
 
 std::optional<Precision> precision_of(const io::Fields& scheme) {
@@ -85,7 +85,13 @@ Quantization Quantization::of(const io::Fields& config, const std::filesystem::p
   return quantization_in(config);
 }
 
-bool Quantization::covers(const std::string& module) const {
+std::optional<Storage> Quantization::storage_of(const Layer& layer) const {
+  const bool are_experts = layer.kind == LayerKind::experts;
+  // The method mxfp4 is gpt-oss's, which takes only the experts.
+  if (!precision || layer.kind == LayerKind::head || layer.kind == LayerKind::router ||
+      (precision == Precision::mxfp4_weight && !are_experts))
+    return std::nullopt;
+  const std::string module = are_experts ? layer.name + ".0.gate_proj" : layer.name;
   // The last two are where multimodal models keep their language model.
   for (const char* const root : {"model", "model.language_model", "language_model.model"}) {
     // A pattern stands for whole parts of a name, so "mlp.gate" is not "mlp.gate_proj".
@@ -93,9 +99,9 @@ bool Quantization::covers(const std::string& module) const {
     const auto matches = [&](const std::string& pattern) {
       return ::fnmatch(fmt::format("*.{}.*", pattern).c_str(), name.c_str(), 0) == 0;
     };
-    if (std::ranges::any_of(excluded, matches)) return false;
+    if (std::ranges::any_of(excluded, matches)) return std::nullopt;
   }
-  return precision.has_value();
+  return Storage{*precision};
 }
 
 }  // namespace gemmsmith::workload

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "gemmsmith/problem.hpp"
 #include "io/fields.hpp"
+#include "workload/models/model.hpp"
 
 namespace gemmsmith::workload {
 
@@ -15,11 +15,11 @@ struct Quantization {
   std::optional<Precision> precision = std::nullopt;  ///< It is unset if the checkpoint is not quantised.
   std::vector<std::string> excluded = {};             ///< Names of modules, which may hold wildcards.
 
-  /// `config` was read from `path`. Throws InputError for a scheme that is none of our precisions.
+  /// `config` was read from `path`. Throws Unsupported for a scheme that only Python reads.
   static Quantization of(const io::Fields& config, const std::filesystem::path& path);
 
-  /// Takes a module's name within the language model, such as "layers.0.mlp.down_proj".
-  [[nodiscard]] bool covers(const std::string& module) const;
+  /// The layer has its name within the language model, such as "layers.0.mlp.down_proj".
+  [[nodiscard]] std::optional<Storage> storage_of(const Layer& layer) const;
 };
 
 }  // namespace gemmsmith::workload

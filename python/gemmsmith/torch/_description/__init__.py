@@ -1,0 +1,1 @@
+"""A model's products, from its config alone: transformers builds it on the meta device, without weights."""
