@@ -20,12 +20,15 @@ ifneq ($(wildcard /dev/kfd)$(filter test,$(MAKECMDGOALS)),)
 endif
 	cmake -S . -B $(BUILD) $(if $(wildcard $(BUILD)/CMakeCache.txt),,-G Ninja) $(CMAKE_FLAGS)
 
-# Tunes a model's log, on the GPU if there is one.
+# Tunes a model's log, on the GPU if there is one. A CPU's baseline is our own pick, so the libraries that are
+# installed are then timed beside it.
 demo: configure
 	cmake --build $(BUILD) -j $(JOBS) --target gemmsmith-cli
 	rm -rf $(BUILD)/demo
 	$(BUILD)/bin/gemmsmith shapes examples/demo.log
 	$(BUILD)/bin/gemmsmith tune examples/demo.log -o $(BUILD)/demo --budget 45
+	$(BUILD)/bin/gemmsmith bench examples/demo.log --brief --budget 30
+	@echo "The tuner's report is $(BUILD)/demo/report.html"
 
 test: all
 	cd $(BUILD) && ctest --verbose

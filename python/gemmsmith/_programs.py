@@ -47,7 +47,13 @@ def report(command: str, arguments: Sequence[str], *, stdin: str = "", quiet: bo
         source.seek(0)
         argv = [str(path_of()), command, "--json", *arguments]
         with subprocess.Popen(
-            argv, stdin=source, stdout=results, stderr=subprocess.PIPE, text=True, errors="replace", env=environment()
+            argv,
+            stdin=source,
+            stdout=results,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+            env=environment(),
         ) as process:
             messages = _relay(process, quiet)
         results.seek(0)

@@ -1,4 +1,4 @@
-"""`python -m gemmsmith.describe MODEL` prints a model's layers as JSON, which is a workload for `gemmsmith`."""
+"""`python -m gemmsmith.describe MODEL` prints a model's layers as JSON, for `gemmsmith` to read."""
 
 import argparse
 import contextlib
@@ -10,7 +10,9 @@ from typing import Any
 from ._core import Error, InputError
 
 
-def describe(model: str | os.PathLike[str], *, home: str | None = None, quantized: bool = True) -> dict[str, Any]:
+def describe(
+    model: str | os.PathLike[str], *, home: str | None = None, quantized: bool = True
+) -> dict[str, Any]:
     """The layers of a config.json, of a checkpoint's folder or of a hub name. No code of the model's is run.
 
     `home` is the folder with the files beside the config. Without `quantized`, the checkpoint's quantisation

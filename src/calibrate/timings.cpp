@@ -14,7 +14,10 @@ void add_row(Timings& timings, const io::Fields& row, const Device& device, Prec
     ++timings.of_other_devices;
     return;
   }
-  const Problem problem = make_problem(row.size({"m"}), row.size({"n"}), row.size({"k"}), precision);
+  Problem problem = make_problem(row.size({"m"}), row.size({"n"}), row.size({"k"}), precision);
+  // Some shapes were tuned without split K. Their times say nothing of what a split would cost, so they are
+  // set against the tiles that keep K whole, as batch invariance does.
+  problem.numerics.batch_invariant = row.text({"splitK"}) == "0";
   validate(problem);
   if (!row.has({"us"})) refuse("us is missing");
   const double us = row.text({"us"}) == "inf" ? 0 : row.number({"us"}, 0);

@@ -10,6 +10,7 @@
 #include "explain/explanation.hpp"
 #include "gemmsmith/error.hpp"
 #include "workload/band.hpp"
+#include "workload/models/calls.hpp"
 
 namespace gemmsmith::explain {
 namespace {

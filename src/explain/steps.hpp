@@ -8,7 +8,7 @@
 
 #include "io/sheet.hpp"
 #include "model/profile.hpp"
-#include "workload/models/calls.hpp"
+#include "workload/models/deployment.hpp"
 
 namespace gemmsmith::explain {
 

@@ -14,8 +14,10 @@ target_sources(gemmsmith_internal PRIVATE
   log_reader.cpp
   model_reader.cpp
   models/calls.cpp
+  models/deployment.cpp
   models/description.cpp
   models/families.cpp
+  models/products.cpp
   models/quantization.cpp
   reading.cpp
   rocm_fields.cpp

@@ -7,8 +7,10 @@
 #include "core/refuse.hpp"
 #include "io/json.hpp"
 #include "io/text.hpp"
+#include "workload/models/calls.hpp"
 #include "workload/models/description.hpp"
 #include "workload/models/families.hpp"
+#include "workload/models/products.hpp"
 
 namespace gemmsmith::workload {
 namespace {

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "workload/left_out.hpp"
-#include "workload/models/calls.hpp"
+#include "workload/models/deployment.hpp"
 #include "workload/workload.hpp"
 
 namespace gemmsmith::workload {

@@ -96,7 +96,7 @@ TEST(ExpertReaders, AConfigGivesOneRanksShareOfEachExpert) {
   EXPECT_THAT(
       layers_in(
           mixtral + R"(, "quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]})",
-          {.tensor_parallel = 2, .tokens = {5}}),
+          {.deployment = {.tensor_parallel = 2}, .tokens = {5}}),
       testing::ElementsAre("3 x " + to_string(make_experts(5, {8, 2, 256, 192}, Precision::fp8_block))));
   EXPECT_TRUE(test::refuses([&] { layers_in(R"("model_type": "mixtral")", {}); },
                             "input: num_experts_per_tok is missing"));

@@ -212,7 +212,8 @@ TEST(Readers, AnUntypedCsvTakesTheOptionThenItsFilesName) {
 std::string layers_of(const std::string& model, std::int64_t gpus) {
   const std::string path = GEMMSMITH_SOURCE_DIR "/data/models/" + model + ".json";
   std::string text;
-  const Reading reading = read_inputs(std::vector{path}, {.tensor_parallel = gpus, .tokens = {4}});
+  const Reading reading =
+      read_inputs(std::vector{path}, {.deployment = {.tensor_parallel = gpus}, .tokens = {4}});
   for (const auto& entry : reading.workload.entries())
     text += fmt::format("{}x{}:{} ", entry.problem.n, entry.problem.k, entry.count);
   return text;
@@ -226,8 +227,7 @@ TEST(Readers, AModelsConfigGivesOneRanksShareOfItsLayers) {
   EXPECT_EQ(layers_of("deepseek-v3", 8),
             "2112x7168:61 3072x1536:61 4096x512:61 7168x2048:61 4608x7168:3 7168x2304:3 256x7168:58 "
             "512x7168:58 512x7168:58 7168x256:58 16160x7168:1 ");
-  EXPECT_TRUE(
-      refuses([] { layers_of("qwen3-8b", 3); }, "num_attention_heads is 32, which --tp 3 does not divide"));
+  EXPECT_TRUE(refuses([] { layers_of("qwen3-8b", 3); }, "q_proj has 32 heads, which --tp 3 does not divide"));
 }
 
 std::string input(const std::string& name) {
@@ -270,8 +270,12 @@ TEST(Readers, AConfigsQuantisationIsReadOrRefused) {
   for (const char* const scheme : {R"("quant_algo": "W4A16_AWQ")", R"("load_in_4bit": true)",
                                    R"("quant_method": "fp8", "weight_block_size": [1, 32])"}) {
     const std::string other = replaced(config, R"("quant_algo": "FP8")", scheme);
-    EXPECT_TRUE(refuses([&] { read(other); }, "give it with --dtype")) << scheme;
-    EXPECT_EQ(read(other, {.precision = Precision::int8}).workload.entries().at(0).problem.b.type, DType::i8);
+    EXPECT_TRUE(refuses([&] { read(other); }, "without --dtype, ")) << scheme;
+    EXPECT_EQ(read(other, {.deployment = {.storage = Storage{Precision::int8}}})
+                  .workload.entries()
+                  .at(0)
+                  .problem.b.type,
+              DType::i8);
   }
 }
 

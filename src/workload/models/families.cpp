@@ -52,10 +52,11 @@ class Decoder {
     for (const auto& [name, count] :
          {std::pair{"q_proj", heads}, {"k_proj", kv_heads}, {"v_proj", kv_heads}}) {
       layers.push_back({block + name, LayerKind::attention, count * head, hidden_, Split::outputs,
-                        bias || family_ == "qwen2", count, fused_});
+                        bias || family_ == "qwen2", count, fused_, 3});
     }
     layers.push_back(
         {block + "o_proj", LayerKind::attention, hidden_, heads * head, Split::inputs, bias, 0, fused_});
+    layers.back().residual = true;
   }
 
   void add_latent_attention(const std::string& block, std::int64_t heads) {
@@ -65,20 +66,30 @@ class Decoder {
     const std::int64_t rotary = size({"qk_rope_head_dim"});
     const std::int64_t plain = size({"qk_nope_head_dim"});
     const std::int64_t value = size({"v_head_dim"});
-    if (q_rank > 0) layers.push_back({block + "q_a_proj", kKind, q_rank, hidden_});
-    layers.push_back({block + "kv_a_proj_with_mqa", kKind, kv_rank + rotary, hidden_});
-    layers.push_back({block + (q_rank > 0 ? "q_b_proj" : "q_proj"), kKind, heads * (plain + rotary),
-                      q_rank > 0 ? q_rank : hidden_, Split::outputs});
+    const std::int64_t queries = heads * (plain + rotary);
+    const auto add_first = [&](const char* name, std::int64_t n, Split split) {
+      layers.push_back(
+          {.name = block + name, .kind = kKind, .n = n, .k = hidden_, .split = split, .norm_readers = 2});
+    };
+    q_rank > 0 ? add_first("q_a_proj", q_rank, Split::none) : add_first("q_proj", queries, Split::outputs);
+    add_first("kv_a_proj_with_mqa", kv_rank + rotary, Split::none);
+    if (q_rank > 0) layers.push_back({block + "q_b_proj", kKind, queries, q_rank, Split::outputs});
     layers.push_back({block + "kv_b_proj", kKind, heads * (plain + value), kv_rank, Split::outputs});
     layers.push_back({block + "o_proj", kKind, hidden_, heads * value, Split::inputs});
+    layers.back().residual = true;
   }
 
-  void add_gated(const std::string& block, std::int64_t width) {
+  /// Shared experts run beside the routed ones, where nothing is fused.
+  void add_gated(const std::string& block, std::int64_t width, bool is_shared = false) {
     const bool bias = config_.is_on({"mlp_bias"});
-    const bool fused = fused_ && is_one_of(config_.text({"hidden_act"}, "silu"), {"silu", "swish"});
-    for (const char* const name : {"gate_proj", "up_proj"})
-      layers.push_back({block + name, LayerKind::mlp, width, hidden_, Split::outputs, bias, 0, fused});
+    const bool swiglu = !is_shared && is_one_of(config_.text({"hidden_act"}, "silu"), {"silu", "swish"});
+    const bool fused = fused_ && swiglu;
+    for (const char* const name : {"gate_proj", "up_proj"}) {
+      layers.push_back({block + name, LayerKind::mlp, width, hidden_, Split::outputs, bias, 0, fused,
+                        is_shared ? 0 : 2, swiglu});
+    }
     layers.push_back({block + "down_proj", LayerKind::mlp, hidden_, width, Split::inputs, bias, 0, fused});
+    layers.back().residual = !is_shared;
   }
 
   /// A mixture of experts has some dense layers. DeepSeek uses the first two rules, and Qwen the others.
@@ -111,7 +122,7 @@ class Decoder {
                                  .top = size({"num_experts_per_tok", "experts_per_token"}),
                                  .interleaved = is_gpt_oss}});
     if (const std::int64_t shared = size({"n_shared_experts"}, 0); shared > 0)
-      add_gated(block + "shared_experts.", size({"moe_intermediate_size"}) * shared);
+      add_gated(block + "shared_experts.", size({"moe_intermediate_size"}) * shared, true);
   }
 
   const io::Fields& config_;

@@ -42,6 +42,8 @@ struct Storage {
   bool zero_points = false;
   bool act_order = false;
 
+  [[nodiscard]] bool is_quantized() const { return precision > Precision::bf16; }
+
   bool operator==(const Storage&) const = default;
 };
 
@@ -60,8 +62,12 @@ struct Layer {
   std::int64_t k = 0;
   Split split = Split::none;
   bool bias = false;
-  std::int64_t heads = 0;   ///< Unless it is 0, the outputs are this many heads, which no split divides.
-  bool fused = false;       ///< It is a part of one of a decoder layer's four calls.
+  std::int64_t heads = 0;  ///< Unless it is 0, the outputs are this many heads, which no split divides.
+  bool fused = false;      ///< `optimize` makes it a part of one of a decoder layer's four calls.
+  /// Unless it is 0, the input is an RMSNorm of the residual stream, which this many layers read.
+  std::int64_t norm_readers = 0;
+  bool swiglu = false;      ///< It is the gate of a SwiGLU, or its gate and up projection.
+  bool residual = false;    ///< Its result is added to the residual stream at once.
   bool foreign = false;     ///< `optimize` leaves it to PyTorch.
   bool tied = false;        ///< Another module has the same weights.
   bool f32 = false;         ///< transformers multiplies in f32, whatever the model's type.
@@ -71,6 +77,10 @@ struct Layer {
   std::int64_t batch = 1;
   std::optional<Storage> storage = std::nullopt;  ///< It is set if the checkpoint quantises the layer.
   Routed routed = {};
+
+  [[nodiscard]] std::string_view last_name() const {
+    return std::string_view(name).substr(name.rfind('.') + 1);
+  }
 };
 
 struct Model {

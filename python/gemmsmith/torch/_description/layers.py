@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 import torch
-from torch.nn import Module
+from torch.nn import Module, Parameter
 from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import WeightRenaming, rename_source_key
 
@@ -15,7 +15,7 @@ from .._formats.words import Settings
 from .._mixtures import Experts
 from .._routed import gating_in, is_transposed, weight_names_of
 from .quantization import Quantization
-from .roles import is_fused, kind_of, split_of
+from .roles import has_silu, is_fused, kind_of, split_of
 from .tracing import Pass, Product, holds_experts, products_of_layers, trace
 
 _TYPES = {torch.float16: "f16", torch.bfloat16: "bf16", torch.float32: "f32"}
@@ -29,16 +29,17 @@ class Description:
         self.quantization = Quantization(settings, model.dtype) if settings else None
         self.layers: dict[str, dict[str, Any]] = {}
         self.notes = notes
-        self.counted: set[str] = set()
+        self.counted: set[Parameter] = set()
         self.owners = Counter(id(each) for _, each in model.named_parameters(remove_duplicate=False))
         conversions = get_model_conversion_mapping(model, add_legacy=False) if settings else []
         self.renamings = [
             each.reverse_transform() for each in reversed(conversions) if isinstance(each, WeightRenaming)
         ]
         gatings = {each: gating_in(each) for each in model.modules() if holds_experts(each)}
-        products, slots = self._run()
-        for product, calls in products.items():
-            self._add_product(product, calls)
+        found = self._run()
+        slots = found.slots
+        for product, calls in found.products.items():
+            self._add_product(product, calls, found)
         for name, module in model.named_modules():
             if slots.get(module):
                 self._add_experts(name, module, gatings[module], slots[module])
@@ -54,7 +55,9 @@ class Description:
             "version": 1,
             "dtype": _TYPES[self.model.dtype],
             "notes": self.notes,
-            "layers": {name: {key: each for key, each in self.layers[name].items() if each} for name in names},
+            "layers": {
+                name: {key: each for key, each in self.layers[name].items() if each} for name in names
+            },
         }
 
     def _run(self) -> Pass:
@@ -65,9 +68,11 @@ class Description:
             found = trace(model)
         except Exception as error:
             cause = str(error).strip().partition("\n")[0][:120]
-            self.notes.append(f"the model does not run on the meta device, so each layer counts once ({cause})")
+            self.notes.append(
+                f"the model does not run on the meta device, so each layer counts once ({cause})"
+            )
             top = getattr(model.config.get_text_config(decoder=True), "num_experts_per_tok", None)
-            return Pass(Counter(layers), {each: [top] for each in experts if top})
+            return Pass(Counter(layers), {each: [top] for each in experts if top}, {}, set())
         called = {each.parameter for each in found.products}
         found.products.update(
             each
@@ -76,7 +81,7 @@ class Description:
         )
         return found
 
-    def _add_product(self, product: Product, calls: int) -> None:
+    def _add_product(self, product: Product, calls: int, found: Pass) -> None:
         model = self.model
         name, _, key = product.parameter.rpartition(".")
         module, kind = model.get_submodule(name), kind_of(model, name)
@@ -98,15 +103,26 @@ class Description:
             "tied": self.owners[id(model.get_parameter(product.parameter))] > 1,
         }
         layer |= {key: each for key, each in (("rows", product.rows), ("batch", product.batch)) if each > 1}
+        # Servers run shared experts beside the routed ones, and the head outside their graphs.
+        if kind in ("attention", "recurrent", "mlp") and "shared_" not in name:
+            # A norm beside the layer lies within the block, and not on the residual stream.
+            readers = (each for norm, each in found.readers.items() if norm not in parent.children())
+            layer |= {
+                "norm_readers": next((len(each) for each in readers if product.parameter in each), 0),
+                "swiglu": last in ("gate_proj", "gate_up_proj", "w1") and has_silu(parent),
+                "residual": product.parameter in found.added,
+            }
         if is_linear or kind in ("attention", "mlp"):
             layer |= self._storage_of(name, kind)
         # One weight may take part in products of several shapes.
         label = name if key == "weight" else product.parameter
-        self.layers[f"{label}.{len(self.layers)}" if label in self.layers else label] = layer | {"calls": calls}
-        self.counted.add(product.parameter)
+        self.layers[f"{label}.{len(self.layers)}" if label in self.layers else label] = layer | {
+            "calls": calls
+        }
+        self.counted.add(model.get_parameter(product.parameter))
 
     def _add_experts(self, name: str, module: Any, gating: Any, slots: list[int]) -> None:  # noqa: ANN401
-        up, down = weight_names_of(module)
+        up, _ = weight_names_of(module)
         form = experts_form(module)
         count, k, n = (module.down_proj.mT if form and is_transposed(module) else module.down_proj).shape
         usual = "swiglu" if up == "gate_up_proj" else "swish"
@@ -125,30 +141,39 @@ class Description:
             "calls": len(slots),
             **self._storage_of(name, "experts"),
         }
-        self.counted |= {f"{name}.{key}{end}" for key in (up, down) for end in ("", "_bias")}
-        if gating is None and (note := f"the experts' activation is none of ours; {usual} stands in") not in self.notes:
+        self.counted.update(module.parameters(recurse=False))
+        if (
+            gating is None
+            and (note := f"the experts' activation is none of ours; {usual} stands in") not in self.notes
+        ):
             self.notes.append(note)
 
     def _storage_of(self, name: str, kind: str) -> dict[str, Any]:
         if self.quantization is None:
             return {}
-        stored = rename_source_key(f"{name}.weight", self.renamings, [], reverse=True)[0].removesuffix(".weight")
+        stored = rename_source_key(f"{name}.weight", self.renamings, [], reverse=True)[0].removesuffix(
+            ".weight"
+        )
         # Most checkpoints keep each expert's layers apart.
         ends = (".0.down_proj", ".0.w2") if kind == "experts" else ("",)
-        return self.quantization.of([each + end for each in dict.fromkeys((stored, name)) for end in ends], kind)
+        return self.quantization.of(
+            [each + end for each in dict.fromkeys((stored, name)) for end in ends], kind
+        )
 
     def _note_the_rest(self) -> None:
         weights: dict[str, int] = defaultdict(int)
-        for name, module in self.model.named_modules():
-            for key, parameter in module.named_parameters(name, recurse=False):
-                if key not in self.counted and _may_multiply(module, key, parameter):
-                    weights[re.sub(r"(?<=\.)\d+(?=\.)", "*", key).removesuffix(".weight")] += parameter.numel()
+        for key, parameter in self.model.named_parameters():
+            module = self.model.get_submodule(key.rpartition(".")[0])
+            if parameter not in self.counted and _may_multiply(module, key, parameter):
+                weights[re.sub(r"(?<=\.)\d+(?=\.)", "*", key).removesuffix(".weight")] += parameter.numel()
         if not weights:
             return
         share = sum(weights.values()) / sum(each.numel() for each in self.model.parameters())
         names = sorted(weights, key=lambda name: -weights[name])
         more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
-        self.notes.append(f"not counted, with {share:.1%} of the weights: {', '.join(names[:_MOST_NAMES])}{more}")
+        self.notes.append(
+            f"not counted, with {share:.1%} of the weights: {', '.join(names[:_MOST_NAMES])}{more}"
+        )
 
 
 def _may_multiply(module: Module, name: str, parameter: torch.Tensor) -> bool:

@@ -1,9 +1,10 @@
 """Which layers a `quantization_config` covers, and how they are stored."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
+from itertools import chain
 from typing import Any
 
 import torch
@@ -43,6 +44,8 @@ class _Blank(Layer):
         return torch.empty(0, dtype=torch.int32 if entry == "qweight" else torch.float8_e4m3fn)
 
     def take(self, entry: str, dtypes: tuple[torch.dtype, ...], *shapes: tuple[int, ...]) -> Tensor:
+        if entry in self.tensors:
+            return self.tensors.pop(entry)
         settings = self.settings
         if entry == "qzeros" and settings["quant_method"] == "gptq" and settings.get("sym", True):
             is_v2 = (settings.get("checkpoint_format") or settings.get("format")) == "gptq_v2"
@@ -84,7 +87,9 @@ class Quantization:
         if self.method == "awq":
             return pattern in name
         # A pattern stands for whole parts of a name, so "mlp.gate" is not "mlp.gate_proj".
-        return f".{pattern}." in f".{name}." or ("*" in pattern and fnmatchcase(f".{name}.", f"*.{pattern}.*"))
+        return f".{pattern}." in f".{name}." or (
+            "*" in pattern and fnmatchcase(f".{name}.", f"*.{pattern}.*")
+        )
 
     def _covers(self, name: str, kind: str) -> bool:
         settings = self.settings
@@ -100,7 +105,7 @@ class Quantization:
                 return False
             case "gptq":
                 # Its writers go through the decoder's blocks, or through the layers that are listed.
-                listed: Iterable[str] = sum(settings.get("modules_in_block_to_quantize") or [[""]], [])
+                listed = chain.from_iterable(settings.get("modules_in_block_to_quantize") or [[""]])
                 if kind == "head":
                     return bool(settings.get("lm_head"))
                 return kind not in ("router", "vision", "audio") and name.endswith(tuple(listed))

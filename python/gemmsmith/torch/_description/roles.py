@@ -14,7 +14,7 @@ _KINDS = {
     "vision": r"vision|visual|image|multi_modal_projector|vqmodel",
     "audio": r"audio|speech",
     "router": r"router|\.(\w+_expert_)?gate$|Router|Gating",
-    "recurrent": r"Mamba|DeltaNet|DeltaAttention|Linear_?Attention|Lightning|RecurrentBlock|ShortConv|LSTMLayer",
+    "recurrent": r"Mamba|Delta|LinearAttention|Lightning|RecurrentBlock|ShortConv|LSTMLayer|RwkvSelf",
     "attention": r"attn|Attention",
     "mlp": r"mlp|ffn|feed_forward|\.fc\d$|MLP|FeedForward|Intermediate|Output",
 }
@@ -34,7 +34,9 @@ def kind_of(model: Any, name: str) -> str:  # noqa: ANN401
     # A whole model's class has the family's name, which says nothing of one layer.
     classes = [type(each).__name__ for each in around if not hasattr(each, "base_model_prefix")]
     words = [name, *classes]
-    return next((kind for kind, signs in _KINDS.items() if any(re.search(signs, each) for each in words)), "other")
+    return next(
+        (kind for kind, signs in _KINDS.items() if any(re.search(signs, each) for each in words)), "other"
+    )
 
 
 def split_of(model: Any, name: str, kind: str) -> str | None:  # noqa: ANN401
@@ -50,10 +52,14 @@ def split_of(model: Any, name: str, kind: str) -> str | None:  # noqa: ANN401
     return "outputs" if "colwise" in style else "inputs" if "rowwise" in style else None
 
 
+def has_silu(block: Module) -> bool:
+    return any(type(each).__name__ in ("SiLU", "SiLUActivation") for each in block.children())
+
+
 def is_fused(model: Module, name: str) -> bool:
     """Whether the layer is a part of one of the four calls that `optimize` makes of a decoder layer."""
     block_name = name.rpartition(".")[0]
     block, layer = model.get_submodule(block_name), model.get_submodule(block_name.rpartition(".")[0])
     form = fused_form(block)
-    is_known = form is Attention or (form is GatedMLP and GatedMLP._has_silu(block))  # type: ignore[arg-type]
+    is_known = form is Attention or (form is GatedMLP and has_silu(block))
     return is_known and fused_form(layer) is DecoderLayer
