@@ -193,6 +193,9 @@ TEST(Timings, KeepsThisDevicesRowsAndNamesABadOne) {
   EXPECT_EQ(timings.rows[0].us, 4.5);
   EXPECT_EQ(timings.of_other_devices, 1);
   EXPECT_EQ(timings.failed, 2);
+  const auto splits = read("M,N,K,splitK,us\n1,2,3,0,4\n1,2,3,2,4\n").rows;
+  EXPECT_TRUE(splits.at(0).problem.numerics.batch_invariant);
+  EXPECT_FALSE(splits.at(1).problem.numerics.batch_invariant);
   EXPECT_TRUE(refuses([&] { read("M,N,K,us\n1,2,3,4\n1,2,3,fast\n"); }, "t.csv:3: us is 'fast'"));
   EXPECT_TRUE(refuses([&] { read("M,N,K\n1,2,3\n"); }, "has no header with the columns"));
   EXPECT_TRUE(refuses([&] { read("gfx,M,N,K,us\ngfx950,1,2,3,4\n"); }, "has no time for gfx942 with 304"));
