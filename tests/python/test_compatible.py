@@ -73,6 +73,15 @@ def test_a8w8(arrays: Arrays, dtype: type) -> None:
     expect_product(result, a, exact(weight).T * exact(narrow), fp8=fp8)
 
 
+def test_a8w8_cuts_scaled_sums_to_int32(arrays: Arrays) -> None:
+    x, w = (arrays.of(np.array(each, np.int8)) for each in ([[3, 4], [-3, -4]], [[1, 1], [5, 0]]))
+    scales = [arrays.of(np.array(each, np.float32)) for each in ([[0.5], [0.25]], [[1, 0.5]])]
+    y = arrays.of(np.full((2, 2), 99, np.int32))
+    assert aiter.gemm_a8w8(x, w, *scales, y=y) is y
+    for result in y, aiter.gemm_a8w8(x, w, *scales, dtype="int32"):
+        assert as_numpy(result).tolist() == [[3, 3], [-1, -1]]
+
+
 def test_blockscale(arrays: Arrays) -> None:
     x, padded = arrays.normal(5, 320, dtype=E4M3), arrays.normal(144, 320 + 256, dtype=E4M3)
     weight, x_scale, w_scale = padded[:, :320], arrays.scales(5, 3), arrays.scales(2, 3)

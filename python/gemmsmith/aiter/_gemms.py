@@ -6,6 +6,7 @@ from math import prod
 
 from .._core import InputError, Unsupported
 from .._functions import linear
+from .._launch.libraries import LIBRARIES
 from .._launch.types import DType, Tensor, type_of
 from .._packing import Packed
 from .._watching import is_torch
@@ -52,6 +53,14 @@ def gemm_a8w8(
     x_scale = as_float32(x_scale)
     # Beside packed weights, scales are read too early for a conversion made just now.
     w_scale = w_scale if isinstance(WQ, Packed) else as_float32(w_scale)
+    if type_of(dtype if y is None else y.dtype) == "i32":
+        # Our kernels write no scaled sums as int32. The Triton form cuts off their fractions, as this does.
+        sums = linear(XQ, WQ, bias, x_scale=x_scale, w_scale=w_scale, out_dtype="float32")
+        y = LIBRARIES[type(sums)].empty(sums, sums.shape, "i32") if y is None else y
+        if tuple(y.shape) != tuple(sums.shape):
+            raise InputError(f"y has shape {list(y.shape)}, but the result has {list(sums.shape)}")
+        y[...] = sums
+        return y
     return linear(
         XQ, WQ, bias, x_scale=x_scale, w_scale=w_scale, out=y, out_dtype=dtype if y is None else None
     )

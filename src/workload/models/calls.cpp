@@ -131,6 +131,15 @@ std::vector<LayerCall> calls_of(const Model& model, const Deployment& deployment
     if (std::exchange(product.fusion.quantized_before, false) && deployment.tensor_parallel > 1)
       calls.push_back({layer.kind, pass.dense(product), 0});
   }
+  if (deployment.caller != Caller::optimize || deployment.storage) return calls;
+  // `optimize` joins NVFP4 layers only if their global scales are related, which no config tells.
+  for (Layer layer : model.layers) {
+    const Precision precision = layer.storage.value_or(Storage{}).precision;
+    if (!std::exchange(layer.fused, false) ||
+        !format_of(scheme_of(precision).weights.scaling).has_global_scale)
+      continue;
+    calls.push_back({layer.kind, pass.dense(products_of({model.precision, {layer}}, deployment).front()), 0});
+  }
   return calls;
 }
 
