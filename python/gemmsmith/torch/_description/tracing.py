@@ -51,17 +51,15 @@ def holds_experts(module: Module) -> bool:
 
 def products_of_layers(model: Module) -> list[Product]:
     """What each linear layer would compute if it were called."""
-    return [
-        Product(
-            f"{name}.weight",
-            *(module.weight.T if isinstance(module, Conv1D) else module.weight).shape,
-            bias=module.bias is not None,
-            dtype=module.weight.dtype,
-            transposed=isinstance(module, Conv1D),
-        )
-        for name, module in model.named_modules()
-        if isinstance(module, torch.nn.Linear | Conv1D) and module.weight.dim() == 2
-    ]
+    products = []
+    for name, module in model.named_modules():
+        if isinstance(module, torch.nn.Linear | Conv1D) and module.weight.dim() == 2:
+            weight, transposed = module.weight, isinstance(module, Conv1D)
+            n, k = (weight.T if transposed else weight).shape
+            products.append(
+                Product(f"{name}.weight", n, k, module.bias is not None, weight.dtype, transposed)
+            )
+    return products
 
 
 def trace(model: Any) -> Pass:  # noqa: ANN401
