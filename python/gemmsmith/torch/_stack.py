@@ -14,7 +14,7 @@ from .._launch.schemes import SCHEMES
 from .._operators.activations import activate
 from .._operators.definitions import real_values
 from .._packing import Packed, pack, unpack_all
-from ._encoding import Encoded, concatenated
+from ._encoding import Encoded, by_input, concatenated
 
 
 class Norm(NamedTuple):
@@ -25,6 +25,10 @@ class Norm(NamedTuple):
 
 
 NO_NORM = Norm()
+
+
+def quantizes_tokens(scheme: str | None) -> bool:
+    return scheme is not None and SCHEMES[scheme].tokens is not None
 
 
 def multiply(
@@ -58,14 +62,23 @@ def multiply(
             norm_eps=eps,
             residual=residual,
         )
-    if dtype == torch.float32 and scheme is not None:
+    token_scheme = scheme if quantizes_tokens(scheme) else None
+    if dtype == torch.float32 and scheme is not None and token_scheme is None:
         # Rounding before the norm would add a rounding.
         normalized: Any = x if gain is None else rms_norm(x, gain, eps=eps)
         x, gain = normalized.bfloat16(), None
     # Every back end lays gated weights out like any others, so one packing serves both products.
     packed = Packed(data, scale, layout + " gated" if activation == "swiglu" else layout)
     return linear(
-        x, packed, bias, activation=activation, out_dtype=dtype, norm=gain, norm_eps=eps, residual=residual
+        x,
+        packed,
+        bias,
+        activation=activation,
+        out_dtype=dtype,
+        quantize_x=token_scheme,
+        norm=gain,
+        norm_eps=eps,
+        residual=residual,
     )
 
 
@@ -80,7 +93,7 @@ class Stack:
     scale: Tensor | None
     scheme: str | None
     layout: str | None
-    """That of `Packed`. Beside quantised tokens, codes gain nothing from packing, and stay in rows."""
+    """That of `Packed`. 8-bit codes beside quantised tokens gain nothing from packing, and stay in rows."""
     height: int
     width: int
     batch: tuple[int, ...] = ()
@@ -96,7 +109,7 @@ class Stack:
         data, scale, global_scale, zero, order = encoded
         layout = None
         with torch.inference_mode(False):
-            if (scheme is None or SCHEMES[scheme].tokens is None) and data.device.type in ("cpu", "cuda"):
+            if (scheme == "w4a8" or not quantizes_tokens(scheme)) and data.device.type in ("cpu", "cuda"):
                 data, scale, layout = _packed(encoded, gated)
             elif global_scale is not None or zero is not None:
                 raise InputError(f"{scheme} with zero points or a global scale cannot be on {data.device}")
@@ -165,10 +178,11 @@ class Rows(NamedTuple):
         """The numbers that the rows stand for, in a new tensor."""
         stack, start, stop, _ = self
         if stack.layout is not None:
-            values = real_values(stack.data, stack.scale, None, stack.layout, dtype, stack.gated)
-            if stack.order is not None:
-                values = values.index_select(-1, stack.order.argsort())
-            return values[..., start:stop, : stack.width].clone(memory_format=torch.contiguous_format)
+            # The two digits of a weight are added before it is rounded.
+            exact = dtype if stack.order is None else torch.float32
+            values = real_values(stack.data, stack.scale, None, stack.layout, exact, stack.gated)
+            own = by_input(values[..., start:stop, :], stack.order, stack.width)
+            return own.to(dtype, memory_format=torch.contiguous_format, copy=True)
         if stack.data.is_meta:
             return stack.data.new_empty(self.shape, dtype=dtype)
         return real_values(*self._cut(stack.unpacked())[:2], None, None, dtype, stack.gated)
