@@ -17,6 +17,7 @@
 #include "tune/conditions.hpp"
 #include "tune/method.hpp"
 #include "tune/tuner.hpp"
+#include "workload/model_reader.hpp"
 
 namespace gemmsmith::cli {
 namespace {
@@ -98,12 +99,14 @@ class Tune final : public Command {
   Exit run() override {
     adopt_quicktune_flags();
     tune::TuneOptions settings = tune_options();
-    const workload::Reading reading = input_.read();
+    workload::Reading reading = input_.read();
     if (reading.workload.entries().empty()) refuse("the input holds no GEMM that gemmsmith can run");
     const workload::Caller caller = workload::parse_caller(input_.caller);
     spaced_ |= tune::comes_from_cublas_program(reading.workload) || caller == workload::Caller::cublas ||
                caller == workload::Caller::transformers;
     choose_devices(settings);
+    if (caller == workload::Caller::optimize && settings.devices.front().kind == DeviceKind::cpu)
+      workload::add_mapped_weights(reading.workload);
     settings.arena = method().arena_options();
     settings.timeout_seconds = method().timeout_seconds(timeout_);
     const tune::JobList list = job_list(reading, settings.devices.front());

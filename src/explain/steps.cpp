@@ -17,9 +17,9 @@ namespace {
 
 using workload::LayerKind;
 
-constexpr std::array kQuantizations{Precision::fp8_rowwise,  Precision::fp8_block,   Precision::int8,
-                                    Precision::fp8_weight,   Precision::int8_weight, Precision::int4_weight,
-                                    Precision::mxfp4_weight, Precision::nvfp4_weight};
+constexpr std::array kQuantizations{Precision::fp8_rowwise,  Precision::fp8_block,    Precision::int8,
+                                    Precision::fp8_weight,   Precision::int8_weight,  Precision::int4_weight,
+                                    Precision::mxfp4_weight, Precision::nvfp4_weight, Precision::w4a8};
 
 struct Time {
   std::int64_t calls = 0;

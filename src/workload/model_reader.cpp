@@ -107,6 +107,18 @@ bool is_checkpoint(const std::string& input) {
   return has("config.json") && std::ranges::any_of(others, has);
 }
 
+void add_mapped_weights(Workload& workload) {
+  constexpr int kAlignmentInFiles = 8;
+  for (std::size_t index = 0, count = workload.entries().size(); index < count; ++index) {
+    Problem problem = workload.entries()[index].problem;
+    // Only joined layers take a norm.
+    if (problem.b.order == Order::packed || problem.prologue.normalizes) continue;
+    problem.b.alignment = kAlignmentInFiles;
+    if (problem.routed()) problem.experts.down.alignment = kAlignmentInFiles;
+    workload.add(problem, 0);
+  }
+}
+
 void read_model(std::string_view json, Scan& scan) {
   count_calls(model_in(json, scan.lines.name(), scan.options), scan);
 }

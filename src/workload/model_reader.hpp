@@ -20,4 +20,9 @@ void read_model(std::string_view json, Scan& scan);
 /// The same for the model whose name the scan has.
 void read_hub_model(Scan& scan);
 
+/// On a CPU, transformers leaves weights where they lie in their file, which may be a multiple of only 8
+/// bytes. Adds that form, with no calls, for each of `optimize`'s problems whose weights may not have been
+/// copied.
+void add_mapped_weights(Workload& workload);
+
 }  // namespace gemmsmith::workload

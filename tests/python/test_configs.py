@@ -18,7 +18,7 @@ from models import build, logits_of, optimized, tokens_for, torch, transformers
 from support import SOURCE
 
 pytest.importorskip("transformers.integrations.moe")
-from gemmsmith.torch import from_pretrained  # noqa: E402
+from gemmsmith.torch import from_pretrained, optimize  # noqa: E402
 
 CHECKPOINTS = sorted(path.parent for path in (SOURCE / "tests/python/data/checkpoints").glob("*/config.json"))
 TOKENS = 12
@@ -231,6 +231,7 @@ def hits_and_misses(model: torch.nn.Module, table: gemmsmith.Table) -> tuple[int
     [
         *(("llama", each, torch.bfloat16) for each in (None, "fp8", "fp8_tensor", "int4_g64", "nvfp4")),
         ("qwen2", "int4", torch.float16),
+        ("mixtral", "w4a8", torch.bfloat16),
         ("qwen3", "mxfp4", torch.float32),
         ("qwen3_moe", "fp8_block", torch.bfloat16),
         ("mistral", "int8", torch.float16),
@@ -258,6 +259,15 @@ def test_every_call_of_a_checkpoint_hits(folder: Path, tmp_path: Path) -> None:
     # Like those on a GPU, the copy's weights are aligned, wherever they lie in the file.
     hits, misses = hits_and_misses(copy.deepcopy(from_pretrained(folder, quiet=True)), tuning.table)
     assert hits >= 3 and misses == 0
+
+
+def test_weights_may_lie_as_in_their_file(tmp_path: Path) -> None:
+    config = config_of("mixtral")
+    model = model_of(config)
+    for each in model.parameters():
+        each.data = torch.cat([each.new_zeros(4), each.flatten()]).detach()[4:].view_as(each)
+    tuning = gemmsmith.tune(saved(config, tmp_path), for_="optimize", **QUICK)
+    assert hits_and_misses(optimize(model, force_kernels=True, quiet=True), tuning.table) == (4, 0)
 
 
 def test_from_a_folder_to_a_run_without_the_models_own_code(tmp_path: Path) -> None:

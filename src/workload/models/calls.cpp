@@ -35,8 +35,8 @@ class Pass {
     const auto& [layer, storage, is_joined, fusion] = product;
     const bool is_ours = deployment_.calls_us_for(layer);
     const Order order = layer.transposed && deployment_.is_pytorch() ? Order::row_major : Order::col_major;
-    Problem problem =
-        make_problem(saturating_fma(tokens_, layer.rows), layer.n, layer.k, storage.precision, order);
+    Problem problem = make_problem(saturating_fma(tokens_, layer.rows), layer.n,
+                                   storage.two_digits ? 2 * layer.k : layer.k, storage.precision, order);
     problem.batch = layer.batch;
     if (is_ours && problem.a_scales.kind != Scaling::none && !fusion.quantized_before)
       problem = with_quantizing_prologue(problem, type_);
@@ -102,7 +102,7 @@ class Pass {
   /// Lays the weights out as our layers hold them, and makes their promises.
   [[nodiscard]] Problem held_by_us(Problem problem, const Storage& storage, bool plugin_packs) const {
     const bool is_plugin = deployment_.caller == Caller::vllm;
-    const bool is_packed = problem.weight_only() || (is_plugin && plugin_packs);
+    const bool is_packed = problem.widens_weights() || (is_plugin && plugin_packs);
     problem.constant_weights = !is_packed && (is_plugin || storage.is_quantized());
     problem.numerics.fast_accum = is_plugin && storage.precision == Precision::fp8_rowwise;
     return is_packed ? with_packed_weights(problem) : problem;

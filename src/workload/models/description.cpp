@@ -37,7 +37,8 @@ std::optional<Storage> storage_in(const io::Fields& fields) {
   if (!fields.has({"precision"})) return std::nullopt;
   Storage storage{.precision = parse_precision(fields.text({"precision"})),
                   .zero_points = fields.is_on({"zero_points"}),
-                  .act_order = fields.is_on({"act_order"})};
+                  .act_order = fields.is_on({"act_order"}),
+                  .two_digits = fields.is_on({"two_digits"})};
   if (fields.has({"scaling"})) storage.scaling = parse_scaling(fields.text({"scaling"}));
   if (fields.has({"scale_type"})) storage.scale_type = parse_scale_type(fields.text({"scale_type"}));
   return storage;

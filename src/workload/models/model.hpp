@@ -41,6 +41,7 @@ struct Storage {
   std::optional<ScaleType> scale_type = std::nullopt;
   bool zero_points = false;
   bool act_order = false;
+  bool two_digits = false;  ///< Our layers hold each INT8 weight as two of INT4, which doubles K.
 
   [[nodiscard]] bool is_quantized() const { return precision > Precision::bf16; }
 

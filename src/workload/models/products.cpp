@@ -32,6 +32,7 @@ Storage storage_of(const Layer& layer, const Model& model, const Deployment& dep
     return {layer.f32 && deployment.is_pytorch() ? Precision::f32 : deployment.plain_precision(model)};
   Storage storage = *asked;
   if (!deployment.calls_us_for(layer)) return storage;
+  storage.zero_points |= storage.precision == Precision::w4a8 && deployment.caller == Caller::optimize;
   // Our layers keep tokens in 8 bits at least, and spread a checkpoint's one scale over the channels.
   if (storage.precision == Precision::nvfp4) storage.precision = Precision::nvfp4_weight;
   if (storage.precision == Precision::mxfp4) storage.precision = Precision::mxfp4_weight;

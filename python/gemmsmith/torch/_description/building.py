@@ -58,7 +58,7 @@ def build(config: Any) -> tuple[Any, list[str]]:  # noqa: ANN401
     kind = _named_class(config.architectures) or _usual_class(config)
     try:
         return _on_meta(kind, config if isinstance(config, kind.config_class) else text, dtype), []
-    except ImportError as error:
+    except Exception as error:
         if text is config:
             raise
         cause = " ".join(str(error).split()).partition(" but it was not found")[0]

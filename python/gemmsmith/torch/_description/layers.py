@@ -113,7 +113,7 @@ class Description:
                 "residual": product.parameter in found.added,
             }
         if is_linear or kind in ("attention", "mlp"):
-            layer |= self._storage_of(name, kind)
+            layer |= self._storage_of(name, kind, product.k)
         # One weight may take part in products of several shapes.
         label = name if key == "weight" else product.parameter
         self.layers[f"{label}.{len(self.layers)}" if label in self.layers else label] = layer | {
@@ -139,7 +139,7 @@ class Description:
             "interleaved": gating and gating.interleaved,
             "weight_on_input": form is Experts,
             "calls": len(slots),
-            **self._storage_of(name, "experts"),
+            **self._storage_of(name, "experts", k),
         }
         self.counted.update(module.parameters(recurse=False))
         if (
@@ -148,7 +148,7 @@ class Description:
         ):
             self.notes.append(note)
 
-    def _storage_of(self, name: str, kind: str) -> dict[str, Any]:
+    def _storage_of(self, name: str, kind: str, k: int) -> dict[str, Any]:
         if self.quantization is None:
             return {}
         stored = rename_source_key(f"{name}.weight", self.renamings, [], reverse=True)[0].removesuffix(
@@ -157,7 +157,7 @@ class Description:
         # Most checkpoints keep each expert's layers apart.
         ends = (".0.down_proj", ".0.w2") if kind == "experts" else ("",)
         return self.quantization.of(
-            [each + end for each in dict.fromkeys((stored, name)) for end in ends], kind
+            [each + end for each in dict.fromkeys((stored, name)) for end in ends], kind, k
         )
 
     def _note_the_rest(self) -> None:

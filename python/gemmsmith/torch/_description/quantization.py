@@ -13,13 +13,13 @@ from torch import Tensor
 from ..._core import InputError, Unsupported
 from ..._launch.schemes import WHOLE_CHANNEL, group_size_of, int4_encoding
 from .._encoding import BLOCK
-from .._formats import methods
+from .._formats import compressed, methods
 from .._formats.layers import FLOATS, Layer, Weights
 from .._formats.words import Settings
 
 _EXCLUSIONS = ("ignore", "exclude", "exclude_modules", "modules_to_not_convert", "ignored_layers")
 _SCALE_TYPES = {torch.float16: "f16", torch.bfloat16: "bf16"}
-# The stand-in has several blocks and groups of every size.
+# The stand-in has several blocks and groups of every size, and ends like the real layer's last block.
 _N, _K = 2 * BLOCK, 1024
 
 
@@ -35,8 +35,8 @@ def _advising() -> Iterator[None]:
 class _Blank(Layer):
     """Makes up the tensors that a format asks for, so that its reader tells the scheme."""
 
-    def __init__(self, name: str, settings: Settings, dtype: torch.dtype) -> None:
-        super().__init__(name, _N, _K, {})
+    def __init__(self, name: str, k: int, settings: Settings, dtype: torch.dtype) -> None:
+        super().__init__(name, _N, _K + k % BLOCK, {})
         self.settings = settings
         self.scale_dtype = torch.float16 if settings["quant_method"] in ("awq", "gptq") else dtype
 
@@ -59,15 +59,16 @@ class Quantization:
     def __init__(self, settings: Settings, dtype: torch.dtype) -> None:
         with _advising():
             methods.check(settings)
+        settings = {**settings, "quant_method": settings["quant_method"].lower()}
         self.settings, self.dtype, self.method = settings, dtype, settings["quant_method"]
         self.excluded = [str(each) for key in _EXCLUSIONS for each in settings.get(key) or ()]
 
-    def of(self, names: Sequence[str], kind: str) -> dict[str, Any]:
+    def of(self, names: Sequence[str], kind: str, k: int) -> dict[str, Any]:
         """The entries of a layer's description. `names` are those that checkpoints may give the layer."""
         with _advising():
-            return self._storage_of(names, kind)
+            return self._storage_of(names, kind, k)
 
-    def _storage_of(self, names: Sequence[str], kind: str) -> dict[str, Any]:
+    def _storage_of(self, names: Sequence[str], kind: str, k: int) -> dict[str, Any]:
         if any(self._matches(each, name) for each in self.excluded for name in names):
             return {}
         name = next((each for each in names if self._covers(each, kind)), None)
@@ -78,8 +79,12 @@ class Quantization:
             return {}
         is_act_order = bool(settings.get("desc_act")) and settings.get("group_size") != WHOLE_CHANNEL
         settings = {**settings, "desc_act": False, "dynamic": None}
-        weights = methods.read(settings, _Blank(name, settings, self.dtype))
-        return _entries_of(weights, self.method) | ({"act_order": True} if is_act_order else {})
+        blank = _Blank(name, k, settings, self.dtype)
+        weights = methods.read(settings, blank)
+        if self.method == "compressed-tensors":
+            is_act_order = compressed._group_of(settings, blank)["weights"].get("actorder") in ("group", True)
+        has_order = is_act_order or weights.encoded.order is not None
+        return _entries_of(weights, blank.k, self.method) | {"act_order": has_order}
 
     def _matches(self, pattern: str, name: str) -> bool:
         if pattern.startswith("re:"):
@@ -119,16 +124,18 @@ class Quantization:
         return self.settings
 
 
-def _entries_of(weights: Weights, method: str) -> dict[str, Any]:
+def _entries_of(weights: Weights, k: int, method: str) -> dict[str, Any]:
     """The precision is the one that the checkpoint asks for, of which our layers may run a relative."""
     scheme, encoded, remark = weights
     assert encoded.scale is not None
     if scheme == "int4_weight":
+        width = k if encoded.order is None else len(encoded.order)
         return {
             "precision": scheme,
-            "scaling": int4_encoding(group_size_of(_K, encoded.scale.shape[-1])).scaling,
+            "scaling": int4_encoding(group_size_of(width, encoded.scale.shape[-1])).scaling,
             "scale_type": _SCALE_TYPES.get(encoded.scale.dtype, "standard"),
             "zero_points": encoded.zero is not None,
+            "two_digits": width > k,
         }
     if scheme == "fp8_weight" and encoded.rows_per_scale() == BLOCK:
         return {"precision": scheme, "scaling": "block"}

@@ -13,8 +13,8 @@ from .._fusion import Attention, GatedMLP
 _KINDS = {
     "vision": r"vision|visual|image|multi_modal_projector|vqmodel",
     "audio": r"audio|speech",
-    "router": r"router|\.(\w+_expert_)?gate$|Router|Gating",
-    "recurrent": r"Mamba|Delta|LinearAttention|Lightning|RecurrentBlock|ShortConv|LSTMLayer|RwkvSelf",
+    "router": r"router|\.(\w+_expert_)?gate$|Router|Gating$",
+    "recurrent": r"[Mm]amba|Delta|LinearAttention|Lightning|RecurrentBlock|ShortConv|LSTMLayer|RwkvSelf",
     "attention": r"attn|Attention",
     "mlp": r"mlp|ffn|feed_forward|\.fc\d$|MLP|FeedForward|Intermediate|Output",
 }
