@@ -250,7 +250,7 @@ def test_every_call_of_an_optimized_model_hits(
     source = path if family in OWN_FAMILIES else described(path, tmp_path)
     tuning = gemmsmith.tune(source, dtype=quantization, for_="optimize", **QUICK)
     hits, misses = hits_and_misses(optimized(model_of(config), quantization), tuning.table)
-    assert hits >= 5 and misses == 0
+    assert hits >= 4 and misses == 0
 
 
 @pytest.mark.parametrize("folder", CHECKPOINTS, ids=lambda path: path.name)

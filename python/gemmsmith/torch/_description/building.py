@@ -59,10 +59,12 @@ def build(config: Any) -> tuple[Any, list[str]]:  # noqa: ANN401
     try:
         return _on_meta(kind, config if isinstance(config, kind.config_class) else text, dtype), []
     except Exception as error:
-        if text is config:
+        causal = transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        kind = causal.get(type(text), None) or causal.get(type(config), None)
+        if text is config or kind is None:
             raise
         cause = " ".join(str(error).split()).partition(" but it was not found")[0]
-        return _on_meta(_usual_class(text), text, dtype), [f"only the language model is counted: {cause}"]
+        return _on_meta(kind, text, dtype), [f"only the language model is counted: {cause}"]
 
 
 def _usual_class(config: Any) -> Any:  # noqa: ANN401
