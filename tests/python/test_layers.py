@@ -16,7 +16,7 @@ LAYERS = [
     {"aiter", "hipblaslt", "tritonblas", "torch", "transformers"},
     {"_graph"},
     {"_serving"},
-    {"__init__", "__main__"},
+    {"__init__", "__main__", "describe"},
 ]
 
 
