@@ -174,6 +174,35 @@ def test_our_own_steps_become_one_call(scheme: str) -> None:
     torch.testing.assert_close(module(*inputs), layer(*inputs), rtol=1e-4, atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("scale_of", "folds"),
+    [
+        (lambda x: x.abs().amax(-1, keepdim=True).clamp_min(1e-12) / 448, True),
+        (lambda x: x.abs().amax(-1, keepdim=True) / 448, True),
+        (lambda x: x.abs().amax(-1, keepdim=True).clamp_min(5.0) / 448, False),
+        (lambda x: x.abs().amax(-1, keepdim=True) / 100, False),
+        (lambda x: x.amax(-1, keepdim=True) / 448, False),
+    ],
+)
+def test_a_scaled_product_takes_its_quantiser(scale_of: Callable, folds: bool) -> None:
+    def quantized(x: Tensor, gain: Tensor) -> tuple[Tensor, Tensor]:
+        x = NORMS["llama"](x, gain)
+        scale = scale_of(x)
+        return (x / scale).clamp(-448, 448).to(torch.float8_e4m3fn).view(-1, K), scale.view(-1, 1)
+
+    def layer(x: Tensor, codes: Tensor, scale: Tensor, gain: Tensor) -> Tensor:
+        tokens, x_scale = quantized(x, gain)
+        return torch._scaled_mm(tokens, codes.T, x_scale, scale.T, out_dtype=torch.float32)
+
+    x, gain = torch.randn(2, M, K), torch.randn(K)
+    codes, scale = gemmsmith.quantize(torch.randn(H, K), "fp8_rowwise", weight=True)
+    module, fused = rewritten(layer, x, codes, scale, gain)
+    assert (fused.calls, fused.left, fused.quantizers, fused.norms) == (1, 0, folds, folds)
+    tokens, x_scale = quantized(x, gain)
+    expected = (tokens.double() * x_scale) @ (codes.double() * scale).T
+    torch.testing.assert_close(module(x, codes, scale, gain).double(), expected, rtol=1e-4, atol=1e-3)
+
+
 def logged_counts(caplog: pytest.LogCaptureFixture) -> list[tuple[int, ...]]:
     """For each graph: our calls, products left, joined ones, norms, residuals, SwiGLUs and quantisers."""
     lines = [each.getMessage() for each in caplog.records if "our kernels:" in each.getMessage()]

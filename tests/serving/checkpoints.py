@@ -173,6 +173,14 @@ FORMATS = {
 }
 
 
+# Tokens of FP8 have three bits, and those of INT8 seven. The others are only rounded to bf16.
+LIMITS = {"fp8_block": 0.12, "fp8_rowwise": 0.12, "int8": 0.05}
+
+
+def limit_of(name: str) -> float:
+    return LIMITS.get(FORMATS[name].scheme, 0.02)
+
+
 def save(folder: Path, model: torch.nn.Module, state: Tensors, quantization: dict | None) -> None:
     folder.mkdir(exist_ok=True)
     save_file(state, folder / "model.safetensors")

@@ -1,12 +1,13 @@
 """Real vLLM engines on the CPU, in this process."""
 
 import contextlib
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from unittest import mock
 
 import torch
-from vllm import LLM, SamplingParams
+from vllm import LLM, ModelRegistry, SamplingParams
 from vllm.config import CompilationMode
 from vllm.distributed import cleanup_dist_env_and_memory
 from vllm.platforms.cpu import CpuPlatform
@@ -29,14 +30,20 @@ def engine(folder: Path, *, compiled: bool = False, **options: object) -> LLM:
     }
     # vLLM also compiles small functions of its sampler, which would take longer than all the tests.
     torch.compiler.set_stance("default" if compiled else "force_eager")
-    llm = LLM(str(folder), **settings | options)
+    # Given the class, vLLM starts no second process to inspect it.
+    (name,) = json.loads(Path(folder, "config.json").read_text())["architectures"]
+    ModelRegistry.register_model(name, ModelRegistry.models[name].load_model_cls())
+    with mock.patch("gc.collect"):
+        llm = LLM(str(folder), **settings | options)
     torch.compiler.set_stance("force_eager")
     return llm
 
 
 def close(llm: LLM) -> None:
-    llm.llm_engine.engine_core.shutdown()
-    cleanup_dist_env_and_memory()
+    # Collecting takes seconds, and these engines are small.
+    with mock.patch("gc.collect"):
+        llm.llm_engine.engine_core.shutdown()
+        cleanup_dist_env_and_memory()
 
 
 def gap(llm: LLM, reference: torch.nn.Module, **options: object) -> float:

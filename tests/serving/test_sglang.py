@@ -9,6 +9,8 @@ import torch
 from checkpoints import FORMATS, write_checkpoint
 from safetensors.torch import load_file
 
+from gemmsmith import Unsupported
+
 Said, Module = pytest.LogCaptureFixture, torch.nn.Module
 
 
@@ -86,6 +88,12 @@ def test_weights_can_be_loaded_into_the_live_model(name: str, tmp_path: Path) ->
     assert worst_gap(model, new) > 0.5
     model.load_weights(load_file(tmp_path / "new" / "model.safetensors").items())
     assert worst_gap(model, new) < 0.07
+
+
+def test_a_packed_layer_refuses_to_be_loaded_into(tmp_path: Path) -> None:
+    write_checkpoint(tmp_path, "fp8-tensor", "e")
+    with pytest.raises(Unsupported, match="has packed this layer"):
+        load(tmp_path).load_weights(load_file(tmp_path / "model.safetensors").items())
 
 
 def test_the_routers_factor_scales_the_experts(tmp_path: Path) -> None:

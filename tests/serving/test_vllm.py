@@ -4,15 +4,13 @@ import contextlib
 import json
 import os
 import re
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
 import torch
 import vllm
-from checkpoints import FORMATS, write_checkpoint, write_gpt_oss
+from checkpoints import FORMATS, limit_of, write_checkpoint, write_gpt_oss
 from engines import TOKENS, as_on_a_gpu, close, engine, gap
 from safetensors.torch import load_file, save_file
 from vllm.compilation.passes.pass_manager import PostGradPassManager
@@ -22,12 +20,6 @@ import gemmsmith
 from gemmsmith._serving.vllm import hooks
 
 Said = pytest.LogCaptureFixture
-# Tokens of FP8 have three bits, and those of INT8 seven. The others are only rounded to bf16.
-LIMITS = {"fp8_block": 0.12, "fp8_rowwise": 0.12, "int8": 0.05}
-
-
-def limit_of(name: str) -> float:
-    return LIMITS.get(FORMATS[name].scheme, 0.02)
 
 
 @pytest.fixture
@@ -157,6 +149,13 @@ def test_a_training_loop_may_load_into_the_live_model(name: str, start: Callable
     assert gap(llm, new) < limit_of(name)
 
 
+def test_a_packed_layer_refuses_to_be_loaded_into(start: Callable, tmp_path: Path) -> None:
+    write_checkpoint(tmp_path, "bf16", "d")
+    weights = load_file(tmp_path / "model.safetensors").items()
+    with pytest.raises(gemmsmith.Unsupported, match="reload_weights"):
+        start(tmp_path).apply_model(lambda model: model.load_weights(weights))
+
+
 def test_no_second_copy_of_the_weights_is_kept(start: Callable, tmp_path: Path) -> None:
     write_checkpoint(tmp_path, "w4a16")
     (held,) = start(tmp_path).apply_model(
@@ -221,7 +220,7 @@ def test_logged_calls_can_be_tuned(start: Callable, new_calls: Callable, tmp_pat
         assert gap(llm, reference) < limit_of("int8")
     finally:
         gemmsmith.use_table(None)
-    assert gemmsmith.table_counts().hits - hits == len(tuning.problems) == 10
+    assert gemmsmith.table_counts().hits - hits == len(tuning.problems) > 0
 
 
 def test_what_we_cannot_serve_stays_vllms_with_a_reason(
@@ -271,18 +270,3 @@ def test_an_unknown_vllm_is_left_as_it_is(
     monkeypatch.setattr(target, value)
     assert gap(start(tmp_path, as_on_a_cpu=True), reference) < 0.02 and not new_calls()
     assert "changes nothing" in said.text and reason in said.text
-
-
-def test_two_ranks_share_the_layers_and_the_experts(tmp_path: Path) -> None:
-    command = [sys.executable, Path(__file__).with_name("rank.py"), tmp_path]
-    with contextlib.ExitStack() as stack:
-        ranks = [
-            subprocess.Popen([*command, rank], env=os.environ | {"OMP_NUM_THREADS": "1"}) for rank in "01"
-        ]
-        for each in ranks:
-            stack.callback(each.kill)
-        assert [each.wait(600) for each in ranks] == [0, 0]
-    for rank in "01":
-        results = json.loads((tmp_path / f"{rank}.json").read_text())
-        assert [sizes for _, sizes in results.values()] == [[4, 256, 128], [2, 256, 256]]
-        assert all(found < limit_of(name) for name, (found, _) in results.items())

@@ -32,20 +32,33 @@ class _Pass(CustomGraphPass):  # type: ignore[misc]
     def __call__(self, graph: Graph) -> None:
         inputs = graph.find_nodes(op="placeholder")
         parameters = [inputs[index] for index in TracingContext.get().fw_metadata.static_input_indices]
-        weights = {
+        constants = {
             node
             for node in parameters
             if isinstance(value(node), Tensor)
-            and (value(node).device, value(node).dtype) in self.kinds
             and all(isinstance(size, int) for size in value(node).shape)
             and not any(calls(user, aten.copy_.default) for user in node.users)
         }
-        take_products(graph, weights)
+        weights = {node for node in constants if (value(node).device, value(node).dtype) in self.kinds}
+        take_products(graph, weights, constants)
         log.info("%s", fuse(graph))
 
     def uuid(self) -> str | None:
         """None turns Inductor's cache off, without which there would be nothing to log."""
         return None if log.isEnabledFor(logging.INFO) else f"{fingerprint()} {sorted(map(str, self.kinds))}"
+
+
+def _kinds_to_take(tensors: Sequence[Tensor]) -> frozenset[_Kind]:
+    kinds = set()
+    for device, dtype in {
+        (each.device, each.dtype) for each in tensors if each.dim() == 2 and each.is_floating_point()
+    }:
+        is_fp8 = dtype == torch.float8_e4m3fn
+        if reason := reason_to_leave(device, torch.bfloat16 if is_fp8 else dtype, quantized=is_fp8):
+            log.info("products in %s on %s are left to Inductor: %s", dtype, device, reason)
+        else:
+            kinds.add((device, dtype))
+    return frozenset(kinds)
 
 
 def _can_move(part: object) -> bool:
@@ -89,14 +102,7 @@ def compile_graph(
     elif options.get(_HOOK) or getattr(torch._inductor.config, _HOOK):
         log.warning("Inductor's %s is taken, so gemmsmith leaves the graph to it", _HOOK)
     else:
-        every = {
-            (each.device, each.dtype) for each in tensors if each.dim() == 2 and each.is_floating_point()
-        }
-        reasons = {kind: reason_to_leave(*kind) for kind in every}
-        for (device, dtype), reason in reasons.items():
-            if reason:
-                log.info("products in %s on %s are left to Inductor: %s", dtype, device, reason)
-        kinds = frozenset(kind for kind in every if not reasons[kind])
+        kinds = _kinds_to_take(tensors)
         options[_HOOK] = _Pass(kinds)
         groups = _sharing_an_input(module, inputs, kinds)
     compiled = torch._TorchCompileInductorWrapper(mode, options, None)(module, inputs)  # type: ignore[no-untyped-call]

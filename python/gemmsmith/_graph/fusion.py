@@ -9,9 +9,9 @@ from torch.fx import Graph
 
 from .. import _core
 from .epilogues import fold_gates, fold_residuals
-from .nodes import aten, calls
-from .products import join_products, products_in
-from .prologues import NormReader, fold_norms, fold_quantizers, read_norm
+from .norms import NormReader, fold_norms, read_norm
+from .products import join_products, products_in, their_products_in
+from .quantizers import fold_quantizers
 
 
 class Fused(NamedTuple):
@@ -40,7 +40,7 @@ def fuse(graph: Graph, read: NormReader = read_norm) -> Fused:
     quantizers = fold_quantizers(graph)
     norms = fold_norms(graph, read)
     graph.lint()
-    left = sum(calls(node, aten.mm.default, aten.addmm.default) for node in graph.nodes)
+    left = len(their_products_in(graph))
     return Fused(len(products_in(graph)), joined, gates, residuals, quantizers, norms, left)
 
 

@@ -15,7 +15,7 @@ aten, ours = torch.ops.aten, torch.ops.gemmsmith
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 RESHAPES = (aten.reshape.default, aten.view.default, aten._unsafe_view.default)
 _COPIES = (aten.alias.default, aten.detach.default, aten.clone.default)
-_CAST = torch.ops.prims.convert_element_type.default
+CAST = torch.ops.prims.convert_element_type.default
 _LONGEST_PATTERN = 32
 
 
@@ -85,7 +85,7 @@ def rows_of(node: Node) -> Node:
 def uncast(node: Any) -> Any:  # noqa: ANN401
     """The node before its casts between floating-point types, whose roundings fusion may drop."""
     while calls(node, *_COPIES) or (
-        calls(node, _CAST) and value(node).dtype in FLOATS and value(node.args[0]).dtype in FLOATS
+        calls(node, CAST) and value(node).dtype in FLOATS and value(node.args[0]).dtype in FLOATS
     ):
         node = node.args[0]
     return node

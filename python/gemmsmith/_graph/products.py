@@ -4,11 +4,15 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any, TypeGuard
 
+import torch
 from torch.fx import Graph, Node
 
 from .._launch.packing import Packing
 from ..torch import _joining as _joining
 from .nodes import (
+    FLOATS,
+    RESHAPES,
+    are_equal,
     arguments,
     as_matrix,
     aten,
@@ -49,22 +53,66 @@ def packing_of(given: dict[str, Any]) -> Packing | None:
     return Packing.parse(given["packing"]) if given.get("packing") else None
 
 
-def take_products(graph: Graph, weights: Collection[Node]) -> int:
-    """Those of the form x @ weight.T + bias, for these `weights`."""
-    count = 0
-    for node in [node for node in graph.nodes if calls(node, aten.mm.default, aten.addmm.default)]:
-        *biases, x, transposed = node.args
-        if node.kwargs or not calls(transposed, aten.permute.default):
-            continue
-        weight, axes = transposed.args
-        is_plain = all(value(bias).shape == value(weight).shape[:1] for bias in biases)
-        if weight in weights and list(axes) == [1, 0] and is_plain:
-            bias = biases[0] if biases else None
-            replace(
-                node, insert(node, ours.linear.default, x=x, weight=weight, bias=bias, constant_weights=True)
-            )
-            count += 1
-    return count
+def _transposed(node: Node, weights: Collection[Node]) -> Node | None:
+    is_transposed = calls(node, aten.permute.default) and list(node.args[1]) == [1, 0]
+    return node.args[0] if is_transposed and node.args[0] in weights else None
+
+
+def _plain(node: Node, weights: Collection[Node]) -> dict[str, Any] | None:
+    *biases, x, transposed = node.args
+    weight = _transposed(transposed, weights)
+    if node.kwargs or weight is None or any(value(bias).shape != value(weight).shape[:1] for bias in biases):
+        return None
+    return {"x": x, "weight": weight, "bias": biases[0] if biases else None}
+
+
+def _scaled(node: Node, weights: Collection[Node]) -> dict[str, Any] | None:
+    """FP8 with a scale for the tensor or for each line."""
+    given = arguments(node)
+    x, weight, scales = (
+        given["self"],
+        _transposed(given["mat2"], weights),
+        (given["scale_a"], given["scale_b"]),
+    )
+    m, n = value(node).shape
+    are_lines = all(
+        value(scale).dtype == torch.float32
+        and (are_equal(value(scale).numel(), 1) or are_equal(value(scale).shape, lines))
+        for scale, lines in zip(scales, ((m, 1), (1, n)), strict=True)
+    )
+    if (
+        weight is None
+        or not are_lines
+        or given["scale_result"] is not None
+        or value(node).dtype not in FLOATS
+    ):
+        return None
+    return {
+        "x": x,
+        "weight": weight,
+        "bias": given["bias"],
+        "x_scale": scales[0],
+        "w_scale": scales[1],
+        "out_dtype": value(node).dtype,
+        "fast_accum": given["use_fast_accum"],
+    }
+
+
+_READERS = {aten.mm.default: _plain, aten.addmm.default: _plain, aten._scaled_mm.default: _scaled}
+
+
+def their_products_in(graph: Graph) -> list[Node]:
+    return [node for node in graph.nodes if calls(node, *_READERS)]
+
+
+def take_products(graph: Graph, weights: Collection[Node], constants: Collection[Node] = ()) -> None:
+    """Those of the form x @ weight.T + bias, for these `weights`. Scales may load early if `constants`."""
+    for node in their_products_in(graph):
+        if given := _READERS[node.target](node, weights):
+            scale = given.get("w_scale")
+            stored = scale.args[0] if calls(scale, aten.permute.default, *RESHAPES) else scale
+            is_constant = scale is None or stored in constants
+            replace(node, insert(node, ours.linear.default, **given, constant_weights=is_constant))
 
 
 def _is_joinable(product: Node) -> bool:

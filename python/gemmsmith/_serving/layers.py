@@ -1,7 +1,7 @@
 """A server's layers on our kernels. Their tensors stay parameters of the server's modules, in one copy."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
@@ -37,12 +37,22 @@ def _tensors_of(module: Module, prefix: str = "") -> dict[str, Tensor]:
     return {name: tensor for name, tensor in own.items() if name not in _KEPT}
 
 
+def _refuse_to_load(*_: object, **__: object) -> NoReturn:
+    raise Unsupported(
+        "gemmsmith has packed this layer, so a checkpoint's tensors cannot be loaded into it as it is; "
+        "use vLLM's reload_weights, or start the server again"
+    )
+
+
 def _store(module: Module, prefix: str, **tensors: Tensor | None) -> None:
     """In place of those that the server loaded."""
     for name in _tensors_of(module, prefix):
         delattr(module, prefix + name)
     for name, tensor in tensors.items():
-        module.register_parameter(prefix + name, None if tensor is None else Parameter(tensor, False))
+        if tensor is not None:
+            parameter = Parameter(tensor, requires_grad=False)
+            vars(parameter)["weight_loader"] = _refuse_to_load
+            module.register_parameter(prefix + name, parameter)
 
 
 def _scale_in_place(module: Module, prefix: str, weights: Weights) -> str | None:
@@ -87,8 +97,10 @@ class Dense:
         self.scale_name = _scale_in_place(module, "", weights)
         if self.packs or (self.source is not None and self.scale_name is None):
             data, scale, self.packing = _packed(weights.encoded)
-            self.scale_name = "weight_scale"
-            _store(module, "", weight_packed=data, weight_scale=scale)
+            self.scale_name = None if scale is None else "weight_scale"
+            # Some models would silently pass over a checkpoint's weights if no parameter had their name.
+            empty = weights.encoded.codes.new_empty(0)
+            _store(module, "", weight=empty, weight_packed=data, weight_scale=scale)
 
     def apply(self, module: Any, x: Tensor, bias: Tensor | None) -> Tensor:  # noqa: ANN401
         weight = module.weight if self.packing is None else module.weight_packed

@@ -9,8 +9,8 @@ from vllm.compilation.passes.inductor_pass import InductorPass
 
 from ..._graph.fusion import fingerprint, fuse
 from ..._graph.nodes import are_alike, arguments, aten, calls, insert, ours, replace, rows_of
+from ..._graph.norms import Norm, norm_with, read_norm
 from ..._graph.products import is_product, products_in
-from ..._graph.prologues import Norm, norm_with, read_norm
 
 _IR = torch.ops.vllm_ir
 

@@ -1,4 +1,4 @@
-"""Folds what comes before a product into it: RMSNorm, and the tokens' quantiser."""
+"""Folds the RMSNorm before a product into it."""
 
 import operator
 from collections.abc import Callable
@@ -23,10 +23,8 @@ from .nodes import (
     uncast,
     value,
 )
-from .products import changed, is_product, products_in
-
-# These give each token its own scales, in one pass over it.
-_ROW_SCHEMES = ("fp8_rowwise", "fp8_block", "int8")
+from .products import changed, is_product
+from .quantizers import ROW_SCHEMES
 
 
 class Norm(NamedTuple):
@@ -98,27 +96,6 @@ def read_norm(node: Node) -> Norm | None:
     return None
 
 
-def fold_quantizers(graph: Graph) -> int:
-    count = 0
-    for product in products_in(graph):
-        given = arguments(product)
-        parts = [given["x"], given.get("x_scale", 0)]
-        if not all(calls(part, operator.getitem) and len(part.users) == 1 for part in parts):
-            continue
-        quantizer = parts[0].args[0]
-        if not calls(quantizer, ours.quantize.default) or [*(part.args for part in parts)] != [
-            (quantizer, 0),
-            (quantizer, 1),
-        ]:
-            continue
-        asked = arguments(quantizer)
-        if asked["scheme"] in _ROW_SCHEMES and not asked["weight"] and asked["static_scale"] is None:
-            changes = {"x_scale": None, "quantize_x": asked["scheme"], "out_dtype": value(product).dtype}
-            replace(product, shaped_as(product, changed(product, product, x=asked["tensor"], **changes)))
-            count += 1
-    return count
-
-
 def _only_product_on(node: Node) -> Node | None:
     """The one user of the node's rows, if that is a product which takes them as its tokens."""
     while len(node.users) == 1:
@@ -148,7 +125,7 @@ def _fold_sum_and_norm(product: Node, norm: Norm) -> None:
     """As after experts or an all-reduce: one kernel adds, normalises and quantises."""
     total, given = norm.x, arguments(product)
     scheme = given.get("quantize_x")
-    scheme = scheme if scheme in _ROW_SCHEMES and given["x_scale"] is None else None
+    scheme = scheme if scheme in ROW_SCHEMES and given["x_scale"] is None else None
     x, residual = (as_matrix(total, each) for each in total.args)
     settings = {"gain": norm.gain, "eps": norm.eps, "offset": norm.offset, "quantize": scheme}
     results = insert(total, ours.rms_norm.default, x=x, residual=residual, **settings)
