@@ -115,6 +115,28 @@ def test_vllms_compiler_runs_our_pass_and_keeps_its_cache_apart(
     assert vllm.envs.compile_factors()["GEMMSMITH_VLLM"] != keys[0] == keys[1]
 
 
+def test_vllms_own_swiglu_is_fused_too(said: Said) -> None:
+    from torch._subclasses.functional_tensor import dispatch_functionalize
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    from gemmsmith._serving.vllm.fusion import LayerFusion
+
+    def layer(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+        result = x.new_empty(len(x), len(weight) // 2)
+        torch.ops._C.silu_and_mul(result, torch.ops.gemmsmith.linear(x, weight))
+        return result
+
+    x, weight = torch.randn(3, 32), torch.randn(64, 32)
+    with torch._inductor.config.patch(enable_auto_functionalized_v2=False):
+        module = make_fx(dispatch_functionalize(layer), tracing_mode="fake")(x, weight)
+    module.graph.eliminate_dead_code()
+    LayerFusion("vllm.gemmsmith")(module.graph)
+    module.recompile()
+    gate, up = (x.double() @ weight.double().T).chunk(2, -1)
+    torch.testing.assert_close(module(x, weight).double(), gate * gate.sigmoid() * up, rtol=1e-4, atol=1e-4)
+    assert "SwiGLUs: 1" in said.text
+
+
 @pytest.mark.parametrize(
     ("name", "layers"), [("bf16", "de"), ("fp8-block", "de"), ("fp8-tensor", "d"), ("w4a16", "de")]
 )
