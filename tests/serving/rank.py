@@ -12,11 +12,11 @@ folder, rank = Path(sys.argv[1]), sys.argv[2]
 os.environ.update(RANK=rank, LOCAL_RANK=rank, WORLD_SIZE="2", GEMMSMITH_VLLM="1")
 os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT="0")
 
-from checkpoints import write_checkpoint  # noqa: E402
 from engines import as_on_a_gpu, close, engine, gap  # noqa: E402
 from vllm.distributed.device_communicators.cpu_communicator import CpuCommunicator  # noqa: E402
 
 import gemmsmith.torch._devices  # noqa: E402
+from checkpoints import write_checkpoint  # noqa: E402
 
 gemmsmith.torch._devices.cpu_flags = frozenset
 results = {}

@@ -6,9 +6,9 @@ from unittest import mock
 
 import pytest
 import torch
-from checkpoints import FORMATS, write_checkpoint
 from safetensors.torch import load_file
 
+from checkpoints import FORMATS, write_checkpoint
 from gemmsmith import Unsupported
 
 Said, Module = pytest.LogCaptureFixture, torch.nn.Module

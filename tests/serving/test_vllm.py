@@ -10,13 +10,13 @@ from pathlib import Path
 import pytest
 import torch
 import vllm
-from checkpoints import FORMATS, limit_of, write_checkpoint, write_gpt_oss
 from engines import TOKENS, as_on_a_gpu, close, engine, gap
 from safetensors.torch import load_file, save_file
 from vllm.compilation.passes.pass_manager import PostGradPassManager
 from vllm.model_executor.model_loader import base_loader
 
 import gemmsmith
+from checkpoints import FORMATS, limit_of, write_checkpoint, write_gpt_oss
 from gemmsmith._serving.vllm import hooks
 
 Said = pytest.LogCaptureFixture
