@@ -57,9 +57,9 @@ def _int8(source: Source, layer: Layer) -> Weights:
     if source.setting("input_symmetric") is False:
         raise layer.refusal("asymmetric INT8 tokens")
     _spread_over_rows(source, layer)
-    codes = layer.take("weight", (torch.int8,), (layer.n, layer.k))
+    codes = layer.take("weight", (torch.int8,), (layer.n, layer.k)).view(torch.uint8) ^ 128
     tokens = Tokens("int8", "input_scale" in layer)
-    return layers.int8(layer, codes, layers.row_scales(layer, "weight_scale"), tokens)
+    return layers.int8(layer, codes, layers.row_scales(layer, "weight_scale"), None, WHOLE_CHANNEL, tokens)
 
 
 def _integers(source: Source, layer: Layer, bits: int, codes: Tensor, scale: Tensor) -> Weights:
@@ -72,7 +72,7 @@ def _integers(source: Source, layer: Layer, bits: int, codes: Tensor, scale: Ten
         raise layer.refusal(f"codes {list(codes.shape)} with scales {list(scale.shape)}")
     has_zeros = "weight_zero_point" in layer
     if bits == 8 and groups == 1 and not has_zeros:
-        return layers.int8(layer, (unpacked(codes, 8, layer.k) ^ 128).view(torch.int8), scale)
+        return layers.int8(layer, unpacked(codes, 8, layer.k), scale, None, WHOLE_CHANNEL)
     if bits != 4:
         raise layer.refusal(f"INT{bits} with groups or zero points")
     zero = None
