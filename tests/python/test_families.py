@@ -247,15 +247,15 @@ def test_codes_are_saved_in_the_format_or_never_load(tmp_path: Path) -> None:
     assert distance(logits_of(load(type(model), tmp_path, "cpu")), logits_of(model)) < 0.015
 
 
-def test_a_model_with_int8_in_groups_is_left_and_said(
+def test_a_model_with_int8_in_small_groups_is_left_and_said(
     tmp_path: Path, capsys: pytest.CaptureFixture[str]
 ) -> None:
     from compressed_tensors import quantization
 
     model = decoder()
-    config = quantization.QuantizationConfig(
-        config_groups={"W8A16": ["Linear"]}, ignore=["lm_head", "re:.*o_proj"]
-    )
+    weights = quantization.QuantizationArgs(num_bits=8, strategy="group", group_size=16)
+    scheme = quantization.QuantizationScheme(targets=["Linear"], weights=weights)
+    config = quantization.QuantizationConfig(config_groups={"small": scheme}, ignore=["lm_head"])
     quantization.apply_quantization_config(model, config)
     for name, parameter in model.named_parameters():
         if name.endswith("weight_scale"):
@@ -266,5 +266,5 @@ def test_a_model_with_int8_in_groups_is_left_and_said(
     compressor.update_config(tmp_path)
     untouched, loaded = (type(model).from_pretrained(tmp_path) for _ in range(2))
     report = optimize(loaded, "fp8").gemmsmith_report
-    assert report.quantized_share == 0 and "int8 weights with groups of 128" in capsys.readouterr().err
+    assert report.quantized_share == 0 and "INT8 in groups of 16" in capsys.readouterr().err
     assert distance(logits_of(loaded), logits_of(untouched)) < 1e-5
