@@ -77,6 +77,8 @@ class ByteFragments : public FragmentWords<F16> {
  public:
   using Weights = Format<Math::bytes, F16>;
   using Codes = ByteCodes;
+  /// Only three of the large stages fit, and waiting a panel early would leave no time to fill them.
+  static constexpr bool kReadsAhead = false;
 
   template <int Half>
   GEMMSMITH_DEVICE void fill(const Codes& codes) {

@@ -39,6 +39,8 @@ class FragmentWords {
  public:
   /// If so, the loop stops at scales for which `misfits_of` has the top bit of some byte set.
   static constexpr bool kQuick = false;
+  /// If so, a panel's first codes are read while the one before is multiplied.
+  static constexpr bool kReadsAhead = true;
 
   template <int Count>
   GEMMSMITH_DEVICE void multiply(float (&slab)[Count], ptx::Descriptor columns) {

@@ -1,5 +1,5 @@
 // The main loop for weights that take the tokens' type in registers. Their fragments are its policy. It reads
-// one panel ahead, so that no warp waits for shared memory between its products.
+// ahead, so that no warp waits for shared memory between its products.
 #pragma once
 
 #include <type_traits>
@@ -37,18 +37,23 @@ GEMMSMITH_DEVICE void dequantize_panels(const Block<T>& block, PipelineReader<T>
   bool goes_on = kQuick ? all_fit(misfits_in<F>(block, pipeline.place())) : panels != 0;
 #pragma unroll 1
   while (goes_on) {
+    if constexpr (!F::kReadsAhead) {
+      pipeline.wait();
+      ahead.read(block, pipeline.place(), 0);
+    }
     const std::uint32_t place = pipeline.place();
     const std::uint32_t ending = pipeline.ending_stage();
     const ptx::Descriptor columns = pipeline.columns();
     // A branch between the products would make ptxas run them one by one, so this wait comes first.
     pipeline.advance();
-    if (--panels != 0) pipeline.wait();
+    if (--panels != 0 && F::kReadsAhead) pipeline.wait();
     const std::uint32_t next = panels != 0 ? pipeline.place() : place;
     const std::uint32_t next_misfits = kQuick ? misfits_in<F>(block, next) : 0;
 #pragma unroll
     for (int slab = 0; slab < T.slabs(); ++slab) {
       const typename F::Codes codes = ahead;
-      ahead.read(block, slab + 1 < T.slabs() ? place : next, (slab + 1) % T.slabs());
+      if (F::kReadsAhead || slab + 1 < T.slabs())
+        ahead.read(block, slab + 1 < T.slabs() ? place : next, (slab + 1) % T.slabs());
       ptx::wgmma_wait<1>();
       first.template fill<0>(codes);
       first.multiply(sums.slabs[slab], columns);
@@ -138,17 +143,17 @@ class MainLoop<T, Loop> : public LoopBase<T> {
     std::uint32_t panels = this->panels_of(job);
     sums.clear();
     ptx::pin(sums.slabs);
-    this->pipeline_.wait();
-    using Nibbles = NibbleFragments<Loop, T.f16_tokens, (T.sums_per_thread() > 64)>;
-    std::conditional_t<Loop == Math::bytes, ByteCodes, typename Nibbles::Codes> ahead;
-    ahead.read(this->block_, this->pipeline_.place(), 0);
     if constexpr (Loop != Math::bytes) {
+      using Nibbles = NibbleFragments<Loop, T.f16_tokens, (T.sums_per_thread() > 64)>;
+      this->pipeline_.wait();
+      typename Nibbles::Codes ahead;
+      ahead.read(this->block_, this->pipeline_.place(), 0);
       dequantize_panels<Nibbles>(this->block_, this->pipeline_, panels, ahead, sums);
     } else {
-      run_if<DType::e4m3, false>(panels, ahead, sums);
-      run_if<DType::e4m3, true>(panels, ahead, sums);
-      run_if<DType::i8, false>(panels, ahead, sums);
-      run_if<DType::i8, true>(panels, ahead, sums);
+      run_if<DType::e4m3, false>(panels, sums);
+      run_if<DType::e4m3, true>(panels, sums);
+      run_if<DType::i8, false>(panels, sums);
+      run_if<DType::i8, true>(panels, sums);
     }
 #pragma unroll
     for (int i = 0; i < Sums<T>::kCount; ++i) sums[i] *= Format<Loop, T.f16_tokens>::kSumFactor;
@@ -158,10 +163,11 @@ class MainLoop<T, Loop> : public LoopBase<T> {
  private:
   /// Other forms get no panels. With a branch around each instead, ptxas runs out of registers.
   template <DType Type, bool Scaled>
-  GEMMSMITH_DEVICE void run_if(std::uint32_t panels, ByteCodes& ahead, Sums<T>& sums) {
+  GEMMSMITH_DEVICE void run_if(std::uint32_t panels, Sums<T>& sums) {
     const bool scaled = this->block_.params.line_scales.data != nullptr;
     if (this->rows().type != Type || scaled != Scaled) panels = 0;
-    dequantize_panels<ByteFragments<Type, Scaled, T.f16_tokens>>(this->block_, this->pipeline_, panels, ahead,
+    ByteCodes codes;
+    dequantize_panels<ByteFragments<Type, Scaled, T.f16_tokens>>(this->block_, this->pipeline_, panels, codes,
                                                                  sums);
   }
 };
