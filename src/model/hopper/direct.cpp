@@ -14,7 +14,7 @@ const auto& kernel_names() {
   static const auto names = [] {
     std::array<std::string, kDirectTiles.size()> all;
     std::ranges::transform(kDirectTiles, all.begin(), [](const DirectTile& tile) {
-      return std::string("direct_") + tile.loop().name + std::to_string(kDirectTokens) + 'x' +
+      return std::string("direct_") + tile.loop().name + std::to_string(tile.m) + 'x' +
              std::to_string(tile.n) + 'w' + std::to_string(tile.warpgroups) + 'd' +
              std::to_string(tile.depth);
     });
@@ -26,7 +26,6 @@ const auto& kernel_names() {
 }  // namespace
 
 const char* why_not_direct(const Problem& problem, Math math) {
-  if (problem.m > kDirectTokens) return "it takes 8 tokens at most";
   if (!stages::multiplies(math, problem)) return "it multiplies other types";
   if (problem.d.type == DType::i32 || problem.d.type == DType::f64) return "it cannot write this type";
   const DirectTile tile{math};
@@ -48,6 +47,9 @@ const char* why_not_direct(const Problem& problem, Math math) {
 }
 
 const char* why_not(const Problem& problem, const DirectTile& tile, const Device& device) {
+  if (problem.m > tile.m)
+    return tile.m == kOctet ? "it takes 8 tokens at most" : "it takes 16 tokens at most";
+  if (problem.a.type == DType::f16 && !tile.takes_f16()) return "it takes no f16 tokens";
   return problem.n < (tile.n - 16) * count_blocks(problem, tile, device) ? "its blocks are too wide"
                                                                          : nullptr;
 }

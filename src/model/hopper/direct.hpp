@@ -15,8 +15,10 @@ namespace gemmsmith::model::hopper {
 
 using stages::Math;
 
-/// The narrow side of the matrix instruction. With more, every block reading all tokens would overload L2.
-inline constexpr int kDirectTokens = 8;
+/// The narrow side of the matrix instruction.
+inline constexpr int kOctet = 8;
+/// With more, every block reading all tokens would overload L2.
+inline constexpr int kMostDirectTokens = 16;
 
 struct DirectTile {
   Math math = Math::half;
@@ -28,6 +30,7 @@ struct DirectTile {
   /// Unless 0, a thread takes this many though it needs fewer. Otherwise a block too many would fit, and
   /// blocks would crowd onto the first multiprocessors that the previous kernel leaves.
   int padded_registers = 0;
+  int m = kOctet;
 
   [[nodiscard]] constexpr stages::LoopTraits loop() const { return traits_of(math); }
   [[nodiscard]] constexpr bool has_nibbles() const { return weight_line_bytes() < stages::kPanelBytes; }
@@ -35,11 +38,19 @@ struct DirectTile {
   [[nodiscard]] constexpr int threads() const { return 128 * warpgroups; }
   /// A slab is a run of 16 lines.
   [[nodiscard]] constexpr int slabs() const { return n / 16; }
+  [[nodiscard]] constexpr int octets() const { return m / kOctet; }
+  /// Scaling MXFP4's products, as f16 may need, takes more registers than two octets leave.
+  [[nodiscard]] constexpr bool takes_f16() const { return math != Math::mxfp4 || octets() == 1; }
   /// A block has this many panels in flight.
   [[nodiscard]] constexpr int round() const { return warps() * depth; }
   [[nodiscard]] constexpr int panel_k() const { return loop().panel_k; }
   [[nodiscard]] constexpr int weight_line_bytes() const { return loop().weight_line_bytes; }
 };
+
+/// Only 4-bit weights gain from these, since wgmma takes them no faster than memory brings them.
+constexpr DirectTile tall(Math math, int n, int warpgroups, int residents) {
+  return {.math = math, .n = n, .warpgroups = warpgroups, .residents = residents, .m = kMostDirectTokens};
+}
 
 // clang-format off
 /// This one list drives the build, the search and the tests.
@@ -54,6 +65,9 @@ inline constexpr auto kDirectTiles = std::to_array<DirectTile>({
     {Math::nvfp4, 16, 4, 1, 2},  {Math::nvfp4, 32, 2, 1, 2}, {Math::nvfp4, 32, 4, 1, 1}, {Math::nvfp4, 48, 2, 1, 2},
     {Math::nvfp4, 48, 4, 1, 1},
     {Math::bytes, 16, 4, 1, 2},  {Math::bytes, 32, 2, 1, 2}, {Math::bytes, 48, 2, 1, 2},
+    tall(Math::mxfp4, 16, 4, 1), tall(Math::mxfp4, 32, 2, 2), tall(Math::mxfp4, 32, 4, 1), tall(Math::mxfp4, 48, 3, 1),
+    tall(Math::int4, 16, 4, 1),  tall(Math::int4, 32, 2, 2),  tall(Math::int4, 32, 4, 1),  tall(Math::int4, 48, 3, 1),
+    tall(Math::nvfp4, 16, 4, 1), tall(Math::nvfp4, 32, 2, 2), tall(Math::nvfp4, 32, 4, 1), tall(Math::nvfp4, 48, 3, 1),
 });
 // clang-format on
 

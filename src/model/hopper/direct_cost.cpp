@@ -18,7 +18,10 @@ double instructions_per_panel(const Problem& problem, const DirectTile& tile, co
     const bool scales_products = general && tile.math == Math::mxfp4 && problem.a.type == DType::f16;
     const double slab =
         scales_products ? figures.general_dequantizing : figures.dequantizing * (general ? 1.25 : 1);
-    return figures.dequantizing_panel + tile.slabs() * slab;
+    // A second octet of tokens shares the dequantised weights.
+    constexpr double kMultiplying = 16;
+    return tile.octets() * figures.dequantizing_panel +
+           tile.slabs() * (slab + (tile.octets() - 1) * kMultiplying);
   }
   if (tile.math == Math::bytes) return tile.slabs() * figures.scaled_slab;
   return tile.loop().promotes ? tile.slabs() * (general ? figures.scaled_slab : figures.fp8_slab) : 0;
@@ -43,7 +46,7 @@ Prediction predict(const ProblemCost& common, const DirectTile& tile) {
   const double early = std::min(1.0, (resident_blocks - last_blocks) / std::min(blocks, resident_blocks));
   const bool fixed = problem.weights_are_fixed();
   const auto panels = static_cast<int>(ceil_div<std::int64_t>(problem.k, tile.panel_k()));
-  const double tokens = static_cast<double>(problem.m) / kDirectTokens;
+  const double tokens = static_cast<double>(problem.m) / kOctet;
 
   const double start = stages::block_scaled(problem) ? figures.scaled_warp_start : figures.warp_start;
   const double issue = unit_blocks * (ceil_div(panels, 4) * instructions_per_panel(problem, tile, figures) +

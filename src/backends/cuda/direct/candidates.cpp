@@ -11,11 +11,12 @@ using model::hopper::Prediction;
 
 void rate_all(const Problem& problem, const Device& device, const model::hopper::Figures& figures,
               const auto& take) {
-  if (!is_hopper(device) || problem.m > model::hopper::kDirectTokens) return;
+  if (!is_hopper(device) || problem.m > model::hopper::kMostDirectTokens) return;
   const model::hopper::ProblemCost common(problem, device, figures);
   for (std::size_t instance = 0; instance < kDirectTiles.size(); ++instance) {
     const model::hopper::DirectTile& tile = kDirectTiles[instance];
-    if (model::hopper::why_not_direct(problem, tile.math) == nullptr &&
+    if (problem.m > tile.m - model::hopper::kOctet &&
+        model::hopper::why_not_direct(problem, tile.math) == nullptr &&
         why_not(problem, tile, device) == nullptr)
       take(instance, predict(common, tile));
   }

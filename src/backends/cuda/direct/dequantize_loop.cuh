@@ -39,20 +39,21 @@ class DequantizeLoop {
       step(sums, panel);
     }
 #pragma unroll
-    for (int i = 0; i < 4 * T.slabs(); ++i) sums[i / 4][i % 4] *= Scales::kSumFactor;
+    for (int i = 0; i < 4 * T.octets() * T.slabs(); ++i) sums[i / 4][i % 4] *= Scales::kSumFactor;
     __syncwarp();
   }
 
  private:
   GEMMSMITH_DEVICE void step(Sums<T>& sums, std::uint32_t next) {
     scales_.take(codes_);
-    std::uint32_t tokens[2][8];
+    TokenFragments<T> tokens;
     ptx::wait_for_copies();
     __syncwarp();
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      ptx::load_matrices(room_ + share_.lane % 8 * kTokenRowBytes + share_.lane / 8 * 16 + 64 * i,
-                         &tokens[i / 2][i % 2 * 4]);
+    for (int i = 0; i < 4 * T.octets(); ++i) {
+      ptx::load_matrices(
+          room_ + (i / 4 * 8 + share_.lane % 8) * kTokenRowBytes + share_.lane / 8 * 16 + i % 4 * 64,
+          &tokens[i / 4][i / 2 % 2][i % 2 * 4]);
     }
     const bool quick = scales_.are_quick();
     if (next < params_.panels) {
@@ -74,8 +75,9 @@ class DequantizeLoop {
   GEMMSMITH_DEVICE void load_tokens(std::uint32_t panel) const {
     const bool beyond_k = Scales::kGeneral && 128 * panel + share_.lane % 16 * 8 >= params_.k;
     const std::uint8_t* from = ptx::skip_bytes(tokens_, panel, 256);
-#pragma unroll
-    for (int first = 0; first < kDirectTokens; first += 2) {
+    // Unrolled in full, the general form of a tall tile runs out of registers.
+#pragma unroll(Scales::kGeneral ? 4 : 8)
+    for (int first = 0; first < T.m; first += 2) {
       const std::uint32_t token = first + share_.lane / 16;
       ptx::copy_16_bytes_async(room_ + token * kTokenRowBytes + share_.lane % 16 * 16,
                                first == 0 ? from : ptx::skip_bytes(from, first, params_.a.line_stride),

@@ -10,7 +10,7 @@ namespace gemmsmith::cuda::direct {
 template <DirectTile T>
 struct Output {
   static constexpr int kPairs = T.n / 2;
-  static_assert(kDirectTokens * kPairs <= T.threads());
+  static_assert(T.m * kPairs <= T.threads());
 
   std::uint32_t token = threadIdx.x / kPairs;
   std::uint32_t pair = threadIdx.x % kPairs;
@@ -24,8 +24,8 @@ struct Output {
 template <DirectTile T>
 struct Terms {
   float2 lines[2][T.n / 2];  ///< Scale and bias.
-  float tokens[kDirectTokens];
-  ushort2 addends[kDirectTokens * T.n / 2];  ///< These are the codes of C.
+  float tokens[T.m];
+  ushort2 addends[T.m * T.n / 2];  ///< These are the codes of C.
 
   /// Those of the weights come from DRAM.
   GEMMSMITH_DEVICE static void prefetch(const Share<T>& share) {
@@ -105,9 +105,10 @@ GEMMSMITH_DEVICE void finish(const Share<T>& share, const Terms<T>& terms, const
                              std::uint8_t (*rooms)[RoomBytes]) {
   using Pair = std::conditional_t<T.loop().integer_sums, int2, float2>;
 #pragma unroll
-  for (int i = 0; i < 2 * T.slabs(); ++i) {
-    const std::uint32_t token = share.lane % 4 * 2 + i % 2;
-    reinterpret_cast<Pair*>(rooms[share.warp])[token * Output<T>::kPairs + i / 2 * 8 + share.lane / 4] = {
+  for (int i = 0; i < 2 * T.octets() * T.slabs(); ++i) {
+    const std::uint32_t token = i / 2 / T.slabs() * 8 + share.lane % 4 * 2 + i % 2;
+    reinterpret_cast<Pair*>(
+        rooms[share.warp])[token * Output<T>::kPairs + i / 2 % T.slabs() * 8 + share.lane / 4] = {
         sums[i / 2][i % 2], sums[i / 2][2 + i % 2]};
   }
   __syncthreads();

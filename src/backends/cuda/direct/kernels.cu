@@ -18,7 +18,7 @@ using model::hopper::kDirectTiles;
 
 template <DirectTile T>
 struct Shared {
-  static constexpr int kRoomBytes = kDirectTokens * std::max(4 * T.n, T.has_nibbles() ? kTokenRowBytes : 0);
+  static constexpr int kRoomBytes = T.m * std::max(4 * T.n, T.has_nibbles() ? kTokenRowBytes : 0);
 
   alignas(16) std::uint8_t rooms[T.warps()][kRoomBytes];
   Terms<T> terms;
@@ -66,11 +66,11 @@ __global__ __launch_bounds__(most_threads(kDirectTiles[Instance]),
 template <std::size_t Instance>
 Kernel kernel(bool f16) {
   constexpr DirectTile T = kDirectTiles[Instance];
-  constexpr bool kDequantizes = T.loop().dequantizes;
+  constexpr bool kHasF16 = T.loop().dequantizes && T.takes_f16();
   // NVFP4 always has several scales in a panel.
   constexpr bool kOnlyGeneral = T.math == stages::Math::nvfp4;
   constexpr bool kHasGeneral = !T.loop().integer_sums;
-  return {reinterpret_cast<const void*>(f16 ? gemm<Instance, kOnlyGeneral, kDequantizes>
+  return {reinterpret_cast<const void*>(f16 ? gemm<Instance, kOnlyGeneral, kHasF16>
                                             : gemm<Instance, kOnlyGeneral>),
           reinterpret_cast<const void*>(f16 ? gemm<Instance, kHasGeneral, T.loop().converts_scales>
                                             : gemm<Instance, kHasGeneral>),

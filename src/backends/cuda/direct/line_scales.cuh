@@ -68,21 +68,28 @@ class LineScales {
 
   [[nodiscard]] GEMMSMITH_DEVICE static bool are_quick() { return true; }
 
-  GEMMSMITH_DEVICE void multiply(const stages::Codes (&codes)[T.slabs()], const std::uint32_t (&tokens)[2][8],
+  GEMMSMITH_DEVICE void multiply(const stages::Codes (&codes)[T.slabs()], const TokenFragments<T>& tokens,
                                  Sums<T>& sums, bool /*quick*/, auto reload) const {
 #pragma unroll
     for (int slab = 0; slab < T.slabs(); ++slab) {
-      float products[4] = {};
+      float products[T.octets()][4] = {};
       Fragments fragments;
+      const auto multiply_half = [&](int half) {
+#pragma unroll
+        for (int i = 0; i < T.octets(); ++i)
+          fragments.multiply(Several ? sums[i * T.slabs() + slab] : products[i], tokens[i][half]);
+      };
       fill<0>(fragments, codes[slab]);
-      fragments.multiply(Several ? sums[slab] : products, tokens[0]);
+      multiply_half(0);
       fill<1>(fragments, codes[slab]);
       reload(slab);
-      fragments.multiply(Several ? sums[slab] : products, tokens[1]);
+      multiply_half(1);
       if constexpr (!Several) {
 #pragma unroll
-        for (int i = 0; i < 4; ++i)
-          sums[slab][i] = fmaf(products[i], Weights::scale_of(codes[slab].scales[i / 2]), sums[slab][i]);
+        for (int i = 0; i < 4 * T.octets(); ++i) {
+          float& sum = sums[i / 4 * T.slabs() + slab][i % 4];
+          sum = fmaf(products[i / 4][i % 4], Weights::scale_of(codes[slab].scales[i / 2 % 2]), sum);
+        }
       }
     }
   }

@@ -55,30 +55,33 @@ class MxScales {
   }
 
   [[nodiscard]] GEMMSMITH_DEVICE bool are_quick() const {
-    return !(General && params_.f16) && stages::all_fit(misfits_);
+    // The general form of a tall tile has registers for one way only.
+    return !(General && (T.octets() > 1 || params_.f16)) && stages::all_fit(misfits_);
   }
 
   /// Calls `reload` with each slab once its codes are used.
-  GEMMSMITH_DEVICE void multiply(const stages::Codes (&codes)[T.slabs()], const std::uint32_t (&tokens)[2][8],
+  GEMMSMITH_DEVICE void multiply(const stages::Codes (&codes)[T.slabs()], const TokenFragments<T>& tokens,
                                  Sums<T>& sums, bool quick, auto reload) const {
     const auto multiply_by = [&](auto fragments) {
 #pragma unroll
       for (int slab = 0; slab < T.slabs(); ++slab) {
         fragments.template fill<0>(codes[slab]);
-        fragments.multiply(sums[slab], tokens[0]);
+#pragma unroll
+        for (int i = 0; i < T.octets(); ++i) fragments.multiply(sums[i * T.slabs() + slab], tokens[i][0]);
         fragments.template fill<1>(codes[slab]);
         reload(slab);
-        fragments.multiply(sums[slab], tokens[1]);
+#pragma unroll
+        for (int i = 0; i < T.octets(); ++i) fragments.multiply(sums[i * T.slabs() + slab], tokens[i][1]);
       }
     };
     if (quick) {
       multiply_by(stages::Fragments<kQuick>{});
-    } else if (General ? params_.f16 : F16) {
+    } else if (T.takes_f16() && (General ? params_.f16 : F16)) {
 #pragma unroll
       for (int slab = 0; slab < T.slabs(); ++slab) {
 #pragma unroll
         for (int k = 0; k < 4; ++k)
-          stages::UnscaledBlock(codes[slab], k).multiply(sums[slab], &tokens[k / 2][k % 2 * 4]);
+          stages::UnscaledBlock(codes[slab], k).multiply(sums[slab], &tokens[0][k / 2][k % 2 * 4]);
         reload(slab);
       }
     } else {

@@ -14,11 +14,15 @@ namespace gemmsmith::cuda::direct {
 
 namespace ptx = stages::ptx;
 using model::hopper::DirectTile;
-using model::hopper::kDirectTokens;
 
-/// In the matrix instruction's layout: a slab's rows are 8 pairs' first lines, then their second ones.
+/// In the matrix instruction's layout: a slab's rows are 8 pairs' first lines, then their second ones. All
+/// slabs of one octet of tokens come before those of the next.
 template <DirectTile T>
-using Sums = std::conditional_t<T.loop().integer_sums, int, float>[T.slabs()][4];
+using Sums = std::conditional_t<T.loop().integer_sums, int, float>[T.octets() * T.slabs()][4];
+
+/// A lane's part of each octet's two halves of a panel of 128.
+template <DirectTile T>
+using TokenFragments = std::uint32_t[T.octets()][2][8];
 
 template <DirectTile T>
 struct Share {
