@@ -167,7 +167,7 @@ TEST_P(Converting, RestagesPacksAndUnpacksEveryWidthAndLayout) {
       check_copy(plain, by_depth, plan_element_copy, 1);
     }
   }
-  EXPECT_EQ(methods.size(), kMethods - 3U);
+  EXPECT_EQ(methods.size(), kMethods - 5U);
 }
 
 TEST_P(Converting, WidensEveryCodeExactly) {
@@ -181,6 +181,8 @@ TEST_P(Converting, WidensEveryCodeExactly) {
   using enum DType;
   for (const Widening& test :
        std::initializer_list<Widening>{{e4m3, bf16, Layout::k_major},
+                                       {e4m3, f16, Layout::packed, Scaling::none, 301},
+                                       {i8, bf16, Layout::k_major, Scaling::none, 43},
                                        {e5m2, f16, Layout::line_major},
                                        {e4m3_fnuz, f16, Layout::packed},
                                        {e5m2_fnuz, f16, Layout::k_major},
@@ -228,7 +230,8 @@ TEST_P(Converting, WidensEveryCodeExactly) {
       ASSERT_EQ(got, wanted) << describe(from) << ", element " << i;
     }
   }
-  EXPECT_EQ(methods, (std::set{Method::widened, Method::widened_plain_e2m1, Method::widened_packed_e2m1}));
+  EXPECT_EQ(methods, (std::set{Method::widened, Method::widened_plain_e2m1, Method::widened_packed_e2m1,
+                               Method::widened_e4m3, Method::widened_i8}));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Converting, test::kDevices, test::device_label);

@@ -40,7 +40,10 @@ double consumer_chain_per_panel(const Tile& tile, const Figures& figures, double
 }
 
 double relative_power(const Problem& problem, const Tile& tile, const Figures& figures) {
-  if (tile.loop().dequantizes) return figures.dequantizing_power;
+  // Bytes are read from shared memory pair by pair.
+  constexpr double kBytesPower = 1.1;
+  if (tile.loop().dequantizes)
+    return figures.dequantizing_power * (tile.math == Math::bytes ? kBytesPower : 1);
   return stages::block_scaled(problem) ? figures.scaled_power : 1;
 }
 

@@ -37,6 +37,8 @@ Method transposing(int bits) {
 
 Method widening(const Source& from) {
   const Lines& lines = from.lines;
+  if (from.runs_along_k && lines.type == DType::e4m3) return Method::widened_e4m3;
+  if (from.runs_along_k && lines.type == DType::i8) return Method::widened_i8;
   if (lines.type != DType::e2m1 || from.scales.data == nullptr) return Method::widened;
   if (lines.layout == Layout::packed) return Method::widened_packed_e2m1;
   const bool in_words = lines.length % 8 == 0 && lines.strides_divide_by(32) &&

@@ -14,6 +14,8 @@ enum class Method : std::uint8_t {
   widened,             ///< From 8 or 4 bits to 16.
   widened_plain_e2m1,  ///< The same, but quick: from aligned words of e2m1.
   widened_packed_e2m1,
+  widened_e4m3,  ///< These two are quick too, from bytes that run along K.
+  widened_i8,
   transposed_8,  ///< Through shared memory. The lines of the source are the depths of the target.
   transposed_16,
   transposed_32,

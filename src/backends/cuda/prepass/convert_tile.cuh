@@ -138,6 +138,23 @@ GEMMSMITH_DEVICE void widen_chunks(const Conversion& job) {
   }
 }
 
+template <DType kType>
+GEMMSMITH_DEVICE void widen_bytes(const Conversion& job) {
+  const Source& from = job.from;
+  const Share share = share_of_thread(job);
+  const std::int64_t first = share.index_in(from.lines);
+  Run runs[kLinesPerWarp];
+  Affine affines[kLinesPerWarp];
+#pragma unroll
+  for (int i = 0; i < kLinesPerWarp; ++i) {
+    if (i >= share.lines || share.elements == 0) break;
+    runs[i] = Run(from, first + i * from.lines.line_stride(), 8 * share.elements);
+    if (from.scales.data != nullptr) affines[i] = load_affine(from, share.batch, share.line + i, share.depth);
+  }
+  store_chunks(job, share, share.index_in(job.to), 16,
+               [&](int i) { return widen<16>(kType, job.to.type, runs[i].value().low, affines[i]); });
+}
+
 template <bool kPacked>
 GEMMSMITH_DEVICE void widen_e2m1_words(const Conversion& job) {
   const Source& from = job.from;
@@ -212,6 +229,8 @@ GEMMSMITH_DEVICE void convert_tile(const Conversion& job) {
   if constexpr (kMethod == Method::widened) widen_chunks(job);
   if constexpr (kMethod == Method::widened_plain_e2m1) widen_e2m1_words<false>(job);
   if constexpr (kMethod == Method::widened_packed_e2m1) widen_e2m1_words<true>(job);
+  if constexpr (kMethod == Method::widened_e4m3) widen_bytes<DType::e4m3>(job);
+  if constexpr (kMethod == Method::widened_i8) widen_bytes<DType::i8>(job);
   if constexpr (kMethod == Method::transposed_8) transpose_square<std::uint8_t>(job);
   if constexpr (kMethod == Method::transposed_16) transpose_square<std::uint16_t>(job);
   if constexpr (kMethod == Method::transposed_32) transpose_square<std::uint32_t>(job);

@@ -36,8 +36,9 @@ double restaging_us(const Problem& problem, const Problem& staged, const Device&
   constexpr double kLaunchUs = 1.5;
   constexpr double kBytesPerUsAtOneGbps = 0.75e3;
   // These weights are widened element by element.
-  const bool is_slow =
-      problem.widens_weights() && problem.b.type != DType::e2m1 && staged.b.type != problem.b.type;
+  const DType type = problem.b.type;
+  const bool has_quick_way = type == DType::e2m1 || type == DType::e4m3 || type == DType::i8;
+  const bool is_slow = problem.widens_weights() && !has_quick_way && staged.b.type != type;
   const double bytes = restaging_traffic(problem, staged) * (is_slow ? 2.2 : 1);
   return bytes == 0 ? 0 : kLaunchUs + bytes / (kBytesPerUsAtOneGbps * device.memory_gbps);
 }
