@@ -12,7 +12,7 @@ TEST_P(Conformance, HoppersDirectKernelsOnRandomProblems) {
   if (!on_gpu() || testbed().device().arch != "sm_90") GTEST_SKIP() << "only Hopper has them";
   CaseMaker cases(GTEST_FLAG_GET(random_seed));
   for (int taken = 0; taken < 150;) {
-    const Case test = cases.aligned({8, 9000, 4608});
+    const Case test = cases.aligned({taken % 3 == 0 ? 16 : 8, 9000, 4608});
     std::vector<Candidate> direct = candidates(test.problem, testbed().device(), {.vendor = false});
     std::erase_if(direct, [](const Candidate& candidate) { return !is_direct(candidate); });
     if (direct.empty()) continue;
@@ -43,11 +43,32 @@ TEST_P(Conformance, HoppersPipelineBringsC) {
   }
 }
 
+TEST_P(Conformance, HoppersGatedTilesOfEveryWidth) {
+  if (!on_gpu()) GTEST_SKIP() << "the CPU has no such paths";
+  for (const Precision precision : {Precision::bf16, Precision::fp8_rowwise, Precision::fp8_block}) {
+    for (const Shape shape : {Shape{40, 2816, 512}, {330, 1408, 1024}}) {
+      for (const DType type : {DType::bf16, DType::f32}) {
+        Problem problem = make_problem(shape.m, shape.n, shape.k, precision);
+        problem.epilogue.activation = Activation::swiglu;
+        problem.d.type = type;
+        Case test = dense_case(problem);
+        test.more = 30;
+        run(test);
+      }
+    }
+  }
+}
+
 TEST_P(Conformance, HoppersWeightOnlyLoopsOnEveryTile) {
   if (!on_gpu()) GTEST_SKIP() << "the CPU has no such paths";
   for (const Precision precision : {Precision::int4_weight, Precision::nvfp4_weight, Precision::fp8_weight,
                                     Precision::int8_weight, Precision::w4a8}) {
-    for (const Shape shape : {Shape{8, 7000, 2560}, {3, 4400, 2896}, {40, 1096, 4176}, {530, 776, 1664}}) {
+    for (const Shape shape : {Shape{8, 7000, 2560},
+                              {3, 4400, 2896},
+                              {13, 5600, 1024},
+                              {16, 4400, 2896},
+                              {40, 1096, 4176},
+                              {530, 776, 1664}}) {
       for (const Activation activation : {Activation::none, Activation::swiglu}) {
         Problem problem = make_problem(shape.m, shape.n, shape.k, precision, Order::packed);
         problem.b_scales.has_zero_points = problem.b.type == DType::u4;

@@ -56,13 +56,14 @@ class TileEpilogue {
 
  private:
   static constexpr int kCount = Window<T>::kCount;
-  static constexpr int kWindows = Window<T>::kPerWarp;
+  static constexpr int kToUp = Window<T>::kToUp;
   using Values = float[kCount];
   using Sum = typename Sums<T>::Value;
   using Raw = Sum[kCount];
 
-  /// From a window of the gate to the same columns of the up projection.
-  static constexpr int kToUp = kWindows / (T.swapped ? 2 : 2 * T.slabs());
+  /// The windows of an ungated tile end here, and those of a gated one at `kEnd`.
+  static constexpr int kPlainEnd = Window<T>::kPerWarp;
+  static constexpr int kEnd = Window<T>::kEnd;
 
   [[nodiscard]] GEMMSMITH_DEVICE bool adds_c_at_once() const {
     return !T.grouped && block_.params.addend_steps != 0;
@@ -71,10 +72,11 @@ class TileEpilogue {
   /// The common cases are unrolled.
   template <bool Gated, typename Step>
   GEMMSMITH_DEVICE void run_simple(const Job& job, Sums<T>& sums, Step last_step) {
+    constexpr int kFirst = Gated ? Window<T>::kFirstGated : 0;
 #pragma unroll
-    for (int index = 0; index < kWindows; ++index) {
+    for (int index = kFirst; index < (Gated ? kEnd : kPlainEnd); ++index) {
       if constexpr (Gated) {
-        if (index / kToUp % 2 == 1) continue;
+        if ((index - kFirst) / kToUp % 2 == 1) continue;
       }
       const Window<T> window(block_, index);
       if (T.grouped && window.corner_token >= job.tokens) continue;
@@ -101,7 +103,8 @@ class TileEpilogue {
   GEMMSMITH_DEVICE void run_in_full(const Job& job, Sums<T>& sums, Step last_step) {
     const bool gated = block_.gated();
 #pragma unroll 1
-    for (int index = 0; index < kWindows; ++index) {
+    for (int index = 0; index < kEnd; ++index) {
+      if (Window<T>::kGatesApart && gated != (index >= kPlainEnd)) continue;
       const Window<T> window(block_, index);
       if (block_.tokens_left(job, window.corner_token) <= 0 || (gated && window.corner_line >= T.n / 2))
         continue;
@@ -140,7 +143,7 @@ class TileEpilogue {
   /// Registers cannot be indexed, so this branches to the right set of moves.
   template <int Index = 0>
   GEMMSMITH_DEVICE static void select(Sums<T>& sums, int index, Raw& raw) {
-    if constexpr (Index + 1 < kWindows) {
+    if constexpr (Index + 1 < kEnd) {
       if (index != Index) return select<Index + 1>(sums, index, raw);
     }
 #pragma unroll

@@ -94,14 +94,18 @@ constexpr bool adds_c_at_once(const Problem& problem, const Tile& tile, const Tu
 
 /// Otherwise C is read window by window. It may be D, so no window may overlap one that has been written.
 constexpr bool can_read_c(const Problem& problem, const Tile& tile, bool at_once) {
-  return !problem.epilogue.reads_c || at_once || tile.columns() % tile.window() == 0;
+  const int columns = tile.columns() / (problem.gated() && !tile.swapped ? 2 : 1);
+  return !problem.epilogue.reads_c || at_once || columns % tile.window() == 0;
 }
 
 constexpr const char* why_not(const Problem& problem, const Tile& tile) {
   if ((tokens_transposed(problem) && tile.m % 64 != 0) || (weights_transposed(problem) && tile.n % 64 != 0)) {
     return "a transposed input needs a tile side that is a multiple of 64";
   }
-  if (problem.gated() && !tile.can_gate()) return "its tile cannot pair gate and up";
+  const bool halves_a_granule = block_scaled(problem) && tile.n / 2 % tile.scale_granule() != 0;
+  if (problem.gated() &&
+      (!tile.can_gate() || halves_a_granule || (weights_transposed(problem) && tile.n % 128 != 0)))
+    return "its tile cannot pair gate and up";
   if (problem.gated() && block_scaled(problem) && problem.n / 2 % tile.scale_granule() != 0) {
     return "the up projection must start at a multiple of 64";
   }

@@ -78,7 +78,8 @@ struct Tile {
   /// the tile, the last window overlaps its neighbour.
   [[nodiscard]] constexpr int window() const {
     const bool short_of_registers = consumer_registers() < 160 && columns() > 48;
-    return std::min(columns(), swapped || short_of_registers || (grouped && n % 128 != 0) ? 32 : 64);
+    const bool in_thirds = n % 96 == 0 && (grouped || n == 96);
+    return std::min(columns(), swapped || short_of_registers || in_thirds ? 32 : 64);
   }
   [[nodiscard]] constexpr int windows_per_slab() const { return ceil_div(columns(), window()); }
   [[nodiscard]] constexpr int window_bytes() const { return 16 * window() * 2; }
@@ -86,7 +87,10 @@ struct Tile {
   [[nodiscard]] constexpr bool stages_output() const { return !swapped || m > 32; }
   /// SwiGLU needs gate and up in one thread: in two slabs, or in two halves of the columns.
   [[nodiscard]] constexpr bool can_gate() const {
-    return swapped ? slabs() == 2 : n % (grouped ? 64 : 128) == 0;
+    if (swapped) return slabs() == 2;
+    // Windows that overlap need registers which the other tiles lack.
+    const bool may_overlap = slabs() == 1 && !loop().integer_sums && n % 16 == 0 && n / 2 > window();
+    return n / 2 % window() == 0 || may_overlap;
   }
 
   [[nodiscard]] constexpr int addend_panels() const { return ceil_div(n, kAddendLines); }

@@ -14,6 +14,14 @@ struct Window {
   static constexpr int kPerSlab = T.windows_per_slab();
   static constexpr int kPerWarp = T.slabs() * kPerSlab;
 
+  /// Where the halves of a gated tile do not end with a window, they have windows of their own, after the
+  /// others. Such a tile has one slab, and the gate's windows come first.
+  static constexpr bool kGatesApart = T.can_gate() && !T.swapped && T.n / 2 % T.window() != 0;
+  static constexpr int kToUp = T.swapped ? kPerSlab : ceil_div(T.n / 2, T.window());
+  static constexpr int kFirstGated = kGatesApart ? kPerWarp : 0;
+  static constexpr int kEnd = kPerWarp + (kGatesApart ? 2 * kToUp : 0);
+  static constexpr int kToNextSlab = kEnd / T.slabs();
+
   // Counted within the tile.
   std::uint32_t corner_token;
   std::uint32_t corner_line;
@@ -21,7 +29,7 @@ struct Window {
   std::uint32_t line;
 
   GEMMSMITH_DEVICE Window(const Block<T>& block, int index) {
-    const std::uint32_t row = block.first_row(index / kPerSlab);
+    const std::uint32_t row = block.first_row(index / kToNextSlab);
     const std::uint32_t column = first_column(index);
     corner_token = T.swapped ? column : row;
     corner_line = T.swapped ? row : column;
@@ -31,12 +39,18 @@ struct Window {
 
   GEMMSMITH_DEVICE static constexpr int first_column(int index) {
     constexpr int kWidth = T.window();
+    if constexpr (kGatesApart) {
+      constexpr int kHalf = T.n / 2;
+      const int place = (index - kPerWarp) % kToUp;
+      if (index >= kPerWarp)
+        return (index - kPerWarp) / kToUp * kHalf + (place + 1 < kToUp ? place * kWidth : kHalf - kWidth);
+    }
     constexpr int kLast = T.columns() - kWidth;
     return index % kPerSlab * kWidth < kLast ? index % kPerSlab * kWidth : kLast;
   }
   /// The place of the window's element 0 among the thread's sums.
   GEMMSMITH_DEVICE static constexpr int first_sum(int index) {
-    return index / kPerSlab * Sums<T>::kPerSlab + first_column(index) / 2;
+    return index / kToNextSlab * Sums<T>::kPerSlab + first_column(index) / 2;
   }
   /// How far element `i` lies from element 0.
   GEMMSMITH_DEVICE static constexpr int token_of(int i) {
