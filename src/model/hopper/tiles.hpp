@@ -14,21 +14,22 @@ using stages::Tile;
 
 /// Weights take wgmma's fixed side, so a tile can be as low as 8 tokens.
 constexpr Tile streaming(Math math, int m, int n, int warpgroups) { return {math, m, n, warpgroups, true}; }
-constexpr Tile tiled(Math math, int m, int n) { return {math, m, n, m == 64 ? 1 : 2, false}; }
+constexpr Tile tiled(Math math, int m, int n) { return {math, m, n, m == 256 ? 2 : m / 64, false}; }
 
 // clang-format off
 inline constexpr std::array kTiles = {
-    streaming(Math::half, 8, 64, 1),    streaming(Math::half, 8, 128, 1),  streaming(Math::half, 32, 64, 1),
-    streaming(Math::half, 32, 128, 2),  streaming(Math::half, 64, 64, 1),  streaming(Math::half, 64, 128, 2),
+    streaming(Math::half, 8, 64, 1),    streaming(Math::half, 8, 128, 1),  streaming(Math::half, 16, 64, 1),
+    streaming(Math::half, 16, 128, 1),  streaming(Math::half, 32, 64, 1),  streaming(Math::half, 32, 128, 2),
+    streaming(Math::half, 64, 64, 1),   streaming(Math::half, 64, 128, 2), streaming(Math::half, 96, 128, 2),
     streaming(Math::half, 160, 256, 2),
     tiled(Math::half, 64, 32),   tiled(Math::half, 64, 48),   tiled(Math::half, 64, 80),   tiled(Math::half, 64, 96),
     tiled(Math::half, 64, 112),  tiled(Math::half, 64, 128),  tiled(Math::half, 128, 64),  tiled(Math::half, 128, 80),
     tiled(Math::half, 128, 96),  tiled(Math::half, 128, 112), tiled(Math::half, 128, 128), tiled(Math::half, 128, 160),
-    tiled(Math::half, 128, 192), tiled(Math::half, 128, 224), tiled(Math::half, 128, 256), tiled(Math::half, 256, 128),
-    tiled(Math::half, 256, 160),
+    tiled(Math::half, 128, 192), tiled(Math::half, 128, 224), tiled(Math::half, 128, 256), tiled(Math::half, 192, 128),
+    tiled(Math::half, 192, 192), tiled(Math::half, 256, 128), tiled(Math::half, 256, 160),
 
     streaming(Math::fp8, 8, 64, 1),   streaming(Math::fp8, 8, 128, 2),  streaming(Math::fp8, 32, 64, 1),
-    streaming(Math::fp8, 32, 128, 2), streaming(Math::fp8, 64, 64, 1),
+    streaming(Math::fp8, 32, 128, 2), streaming(Math::fp8, 64, 64, 1), streaming(Math::fp8, 16, 64, 1),
     tiled(Math::fp8, 64, 48),    tiled(Math::fp8, 64, 80),    tiled(Math::fp8, 64, 96),    tiled(Math::fp8, 64, 112),
     tiled(Math::fp8, 64, 128),   tiled(Math::fp8, 128, 64),   tiled(Math::fp8, 128, 80),   tiled(Math::fp8, 128, 96),
     tiled(Math::fp8, 128, 112),  tiled(Math::fp8, 128, 128),  tiled(Math::fp8, 128, 160),  tiled(Math::fp8, 128, 192),
@@ -43,18 +44,18 @@ inline constexpr std::array kTiles = {
 
     streaming(Math::mxfp4, 32, 64, 1),   streaming(Math::mxfp4, 32, 128, 1), streaming(Math::mxfp4, 32, 128, 2),
     streaming(Math::mxfp4, 64, 128, 2),  streaming(Math::mxfp4, 128, 128, 2), streaming(Math::mxfp4, 128, 192, 3),
-    streaming(Math::mxfp4, 128, 256, 2),
+    streaming(Math::mxfp4, 128, 256, 2), streaming(Math::mxfp4, 64, 128, 1),
 
     streaming(Math::int4, 32, 64, 1),    streaming(Math::int4, 32, 128, 1),  streaming(Math::int4, 32, 128, 2),
     streaming(Math::int4, 64, 128, 2),   streaming(Math::int4, 128, 128, 2), streaming(Math::int4, 128, 192, 3),
-    streaming(Math::int4, 128, 256, 2),
+    streaming(Math::int4, 128, 256, 2),  streaming(Math::int4, 64, 128, 1),
 
     streaming(Math::nvfp4, 32, 64, 1),   streaming(Math::nvfp4, 32, 128, 1),  streaming(Math::nvfp4, 32, 128, 2),
     streaming(Math::nvfp4, 64, 128, 2),  streaming(Math::nvfp4, 128, 128, 2), streaming(Math::nvfp4, 128, 192, 3),
-    streaming(Math::nvfp4, 128, 256, 2),
+    streaming(Math::nvfp4, 128, 256, 2), streaming(Math::nvfp4, 64, 128, 1),
 
     streaming(Math::bytes, 32, 64, 1),   streaming(Math::bytes, 32, 128, 1),  streaming(Math::bytes, 64, 128, 2),
-    streaming(Math::bytes, 128, 128, 2), streaming(Math::bytes, 128, 256, 2),
+    streaming(Math::bytes, 128, 128, 2), streaming(Math::bytes, 128, 256, 2), streaming(Math::bytes, 64, 128, 1),
 
     streaming(Math::w4a8, 32, 128, 1),   streaming(Math::w4a8, 64, 128, 2),   streaming(Math::w4a8, 128, 128, 2),
     streaming(Math::w4a8, 128, 256, 2),  streaming(Math::w4a8, 256, 128, 2),
