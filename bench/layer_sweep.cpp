@@ -21,7 +21,8 @@ namespace {
 using Layer = std::array<Problem, 4>;
 
 constexpr std::array kPrecisions = {Precision::bf16,         Precision::fp8_rowwise, Precision::fp8_block,
-                                    Precision::mxfp4_weight, Precision::bf16,        Precision::int8};
+                                    Precision::mxfp4_weight, Precision::int4_weight, Precision::bf16,
+                                    Precision::int8,         Precision::int4_weight, Precision::fp8_weight};
 
 /// The sizes are those of models and their shards. Smaller ones would stay in L2 from layer to layer.
 Layer random_layer(std::mt19937& random, Precision precision) {
@@ -38,7 +39,8 @@ Layer random_layer(std::mt19937& random, Precision precision) {
     const LayerSizes sizes{"", hidden, width(0.9, 1.4, 256), width(1.2, 1.7, 256), width(2.6, 4.5, 128)};
     const std::int64_t weights = hidden * (sizes.attention + sizes.qkv + 3 * sizes.mlp);
     if (weights >= 60'000'000 && weights <= 330'000'000)
-      return layer_problems(sizes, one_of({1, 1, 2, 4, 8, 8, 16, 24, 32, 32, 64, 96, 128, 128, 256}),
+      return layer_problems(sizes,
+                            one_of({1, 1, 2, 4, 8, 8, 12, 16, 16, 24, 32, 32, 48, 64, 96, 128, 128, 256}),
                             precision, true);
   }
 }
@@ -48,9 +50,12 @@ std::vector<Plan> contenders(const Problem& problem, const Device& device, std::
   constexpr std::size_t kFavourites = 14;
   constexpr std::size_t kConsidered = 80;
   constexpr std::size_t kOneIn = 5;
+  constexpr double kHopeless = 3;
   std::vector<Plan> plans;
   std::size_t rank = 0;
-  for (const Candidate& candidate : candidates(problem, device, {.vendor = false})) {
+  const std::vector<Candidate> all = candidates(problem, device, {.vendor = false});
+  for (const Candidate& candidate : all) {
+    if (candidate.predicted_us > kHopeless * all.front().predicted_us) break;
     const bool is_direct = model::hopper::direct_instance(candidate.solution).has_value();
     if (is_direct || rank < kFavourites || (rank < kConsidered && random() % kOneIn == 0))
       plans.emplace_back(problem, device, PlanOptions{.solution = candidate.solution});
