@@ -22,7 +22,8 @@ class Bench final : public Command {
     return problems_.options() +
            Options{{"--solution", &solution_, "Time this solution in place of the model's first few"},
                    {"--top", &top_,
-                    "How many of the model's first candidates compete (default 5; 1 in --suite experts)"},
+                    "How many of the model's first candidates compete (default 5; 1 in the suites wide and "
+                    "experts)"},
                    {"--routing", &routing_,
                     "Of groups and experts: even, or skewed with half of all slots on four"},
                    {"--sweep", &options_.sweep, "Let all candidates compete, and score the model's pick"},
@@ -48,7 +49,8 @@ class Bench final : public Command {
 
  private:
   void settle_options() {
-    const std::int64_t top = top_.value_or(problems_.is_experts_suite() ? 1 : options_.top);
+    const bool is_untuned = problems_.is_experts_suite() || problems_.is_wide_suite();
+    const std::int64_t top = top_.value_or(is_untuned ? 1 : options_.top);
     if (top < 1) refuse("--top is {}, but must be at least 1", top);
     if (routing_ != "even" && routing_ != "skewed")
       refuse("--routing is {}, but must be even or skewed", excerpt(routing_));
@@ -60,7 +62,7 @@ class Bench final : public Command {
     options_.rounds = static_cast<int>(rounds_);
     options_.peers = !no_peers_;
     options_.sweep |= problems_.is_selection_suite() || !record_.empty();
-    options_.brief |= problems_.is_selection_suite();
+    options_.brief |= problems_.is_selection_suite() || problems_.is_wide_suite();
     if (!solution_.empty()) options_.solution = Solution::parse(solution_);
     if (options_.solution && options_.sweep)
       refuse("--solution times one solution, and a sweep times them all; choose one");

@@ -1,7 +1,7 @@
 #include "bench_problems.hpp"
 
 #include "bench/layer.hpp"
-#include "bench/suite.hpp"
+#include "bench/wide_suite.hpp"
 #include "core/refuse.hpp"
 #include "workload/band.hpp"
 
@@ -35,17 +35,19 @@ Options BenchProblems::options() {
   std::erase_if(of_workload, [](const Option& option) { return option.names == "--dtype"; });
   for (Option& option : of_workload) option.required = false;
   return flags_.options() + of_workload +
-         Options{{"--suite", &suite_,
-                  "llm, layer, experts or selection. With a suite or INPUT, -m, -n and -k select problems"},
-                 {"--band", &band_, "Only decode (M under 64), middle (under 1024) or prefill"},
-                 {"--seed", &seed_, "Of the selection suite's random shapes (default 0)"},
-                 {"--count", &count_, "Shapes in the selection suite (default 100)"}};
+         Options{
+             {"--suite", &suite_,
+              "llm, wide, layer, experts or selection. With a suite or INPUT, -m, -n and -k select problems"},
+             {"--band", &band_, "Only decode (M under 64), middle (under 1024) or prefill"},
+             {"--seed", &seed_, "Of the random shapes of the suites wide and selection (default 0)"},
+             {"--count", &count_, "Shapes in the suites wide (default 360) and selection (100)"}};
 }
 
 std::vector<Problem> BenchProblems::list(const Device& device) {
   if (!given()) refuse("give a problem (-m, -n and -k), --suite, or a workload's files");
   if (!suite_.empty() && !workload_.inputs.empty()) refuse("give --suite or a workload's files, not both");
-  if ((seed_ || count_) && !is_selection_suite()) refuse("--seed and --count apply to --suite selection");
+  if ((seed_ || count_) && !is_selection_suite() && !is_wide_suite())
+    refuse("--seed and --count apply to --suite wide and --suite selection");
   if (workload_.inputs.empty() && workload_.has_model_flags())
     refuse("--tp, --ep, --for and --tokens apply to a model, and none is given");
 
@@ -68,21 +70,24 @@ std::vector<Problem> BenchProblems::list(const Device& device) {
   return problems;
 }
 
+std::vector<bench::SuiteShape> BenchProblems::suite_shapes(const Device& device) const {
+  if (count_ && (*count_ < 1 || *count_ > kMostShapes))
+    refuse("--count is {}, but must lie between 1 and {}", *count_, kMostShapes);
+  if (suite_ == "llm") return bench::llm_suite();
+  if (is_wide_suite()) return bench::wide_suite(seed_.value_or(0), count_.value_or(bench::kWideShapes));
+  if (is_selection_suite())
+    return bench::selection_suite(device.kind, seed_.value_or(0), count_.value_or(kUsualShapes));
+  refuse("there is no suite {}; the suites are: llm, wide, layer, experts, selection", excerpt(suite_));
+}
+
 std::vector<Problem> BenchProblems::of_suite(ProblemFlags flags, const Device& device) const {
-  if (suite_ != "llm" && !is_experts_suite() && !is_selection_suite())
-    refuse("there is no suite {}; the suites are: llm, layer, experts, selection", excerpt(suite_));
-  const std::int64_t count = count_.value_or(kUsualShapes);
-  if (count < 1 || count > kMostShapes)
-    refuse("--count is {}, but must lie between 1 and {}", count, kMostShapes);
   // Models keep 4-bit weights packed.
   const Scheme& scheme = scheme_of(parse_precision(flags.dtype));
   flags.packed |= is_4bit(scheme.weights.type) && !is_4bit(scheme.tokens.type);
   if (is_experts_suite()) return of_expert_models(flags);
 
   std::vector<Problem> problems;
-  for (const auto [m, n, k] : is_selection_suite()
-                                  ? bench::selection_suite(device.kind, seed_.value_or(0), count)
-                                  : bench::llm_suite()) {
+  for (const auto [m, n, k] : suite_shapes(device)) {
     const bool gated = parse_activation(flags.activation) == Activation::swiglu;
     problems.push_back(flags.problem(m, gated ? n + n % 2 : n, k));
   }

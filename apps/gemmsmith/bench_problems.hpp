@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "bench/suite.hpp"
 #include "gemmsmith/device.hpp"
 #include "input_flags.hpp"
 #include "problem_flags.hpp"
@@ -25,6 +26,7 @@ class BenchProblems {
   [[nodiscard]] std::vector<std::int64_t> layer_tokens() const;
   [[nodiscard]] bool is_experts_suite() const { return suite_ == "experts"; }
   [[nodiscard]] bool is_selection_suite() const { return suite_ == "selection"; }
+  [[nodiscard]] bool is_wide_suite() const { return suite_ == "wide"; }
   /// Whether there is a suite, a workload or a size.
   [[nodiscard]] bool given() const {
     return !suite_.empty() || !workload_.inputs.empty() || flags_.has_sizes();
@@ -40,6 +42,7 @@ class BenchProblems {
   [[nodiscard]] const InputFlags& input() const { return workload_; }
 
  private:
+  [[nodiscard]] std::vector<bench::SuiteShape> suite_shapes(const Device& device) const;
   [[nodiscard]] std::vector<Problem> of_suite(ProblemFlags flags, const Device& device) const;
   [[nodiscard]] std::vector<Problem> of_workload(ProblemFlags flags);
 

@@ -7,4 +7,5 @@ target_sources(gemmsmith_internal PRIVATE
   suite.cpp
   summary.cpp
   sweep_file.cpp
+  wide_suite.cpp
 )

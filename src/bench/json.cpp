@@ -80,6 +80,7 @@ std::string bench_json(const Device& device, std::span<const BenchResult> result
             {"bands", Json::array()}};
   for (const BenchResult& result : results) json["problems"].push_back(json_of(result, swept));
   for (const io::Record& record : summarize_bands(results)) json["bands"].push_back(json_of(record));
+  for (const io::Record& record : summarize_slow(results)) json["slow"].push_back(json_of(record));
   for (const io::Record& record : summarize_picks(picks_of(results)))
     json["selection"].push_back(json_of(record));
   json["left_out"] = Json::array();

@@ -7,11 +7,7 @@
 namespace gemmsmith::bench {
 namespace {
 
-struct Weights {
-  std::int64_t n, k;
-};
-
-constexpr std::array<Weights, 10> kLlmWeights{{
+constexpr std::array<SuiteWeights, 10> kLlmWeights{{
     // Mistral 7B and Qwen3 8B
     {6144, 4096},
     {4096, 4096},
@@ -58,7 +54,7 @@ std::vector<SuiteShape> selection_suite(DeviceKind device, std::uint64_t seed, s
 
 std::vector<SuiteShape> llm_suite() {
   std::vector<SuiteShape> shapes;
-  for (const Weights& weights : kLlmWeights) {
+  for (const SuiteWeights& weights : kLlmWeights) {
     for (const std::int64_t m : kLlmTokens) shapes.push_back({m, weights.n, weights.k});
   }
   return shapes;

@@ -9,6 +9,10 @@
 
 namespace gemmsmith::bench {
 
+struct SuiteWeights {
+  std::int64_t n, k;
+};
+
 struct SuiteShape {
   std::int64_t m, n, k;
 

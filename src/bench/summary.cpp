@@ -16,6 +16,8 @@ using io::Cell;
 using io::Record;
 using io::Sheet;
 
+constexpr double kSlowSpeed = 0.93;
+
 std::string shape_of(const Problem& problem) {
   return fmt::format("{}x{}x{}{}", problem.m, problem.n, problem.k, io::groups_label(problem));
 }
@@ -160,6 +162,28 @@ Sheet summarize_bands(std::span<const BenchResult> results) {
   return sheet;
 }
 
+Sheet summarize_slow(std::span<const BenchResult> results) {
+  Sheet sheet;
+  const auto add = [&](std::optional<workload::Band> band) {
+    std::int64_t count = 0;
+    std::int64_t slow = 0;
+    for (const BenchResult& result : results) {
+      const auto speed = ratio(us_of(result, Column::peer_best), us_of(result, Column::untuned));
+      if (!speed || (band && workload::band_of(result.problem.m) != *band)) continue;
+      ++count;
+      slow += *speed < kSlowSpeed ? 1 : 0;
+    }
+    if (count == 0) return;
+    sheet.push_back({{"band", std::string(band ? name_of(*band) : "all")},
+                     {"problems", count},
+                     {"slow", slow},
+                     {"share", static_cast<double>(slow) / static_cast<double>(count)}});
+  };
+  for (const workload::Band band : workload::kBands) add(band);
+  add(std::nullopt);
+  return sheet;
+}
+
 std::string bench_progress(const BenchResult& result, std::size_t done, std::size_t total) {
   std::string line = fmt::format("[{}/{}] {}", done, total, shape_of(result.problem));
   for (const Column column : {Column::tuned, Column::peer_best}) {
@@ -187,6 +211,10 @@ std::string bench_text(const Device& device, std::span<const BenchResult> result
     text += "\nRelative speed, as geometric means\n" +
             io::to_text(summarize_bands(results),
                         {"band", "column", "against", "problems", "mean", "worst", "worst_shape"});
+    if (const Sheet slow = summarize_slow(results); !slow.empty()) {
+      text += fmt::format("\nUntuned speeds below {} of peer_best\n", kSlowSpeed) +
+              io::to_text(slow, {"band", "problems", "slow", "share"});
+    }
   }
   if (const std::vector<Pick> picks = picks_of(results); picks.size() > 1) text += "\n" + picks_text(picks);
   return text + "\n" + describe_noise(results) + describe_host_time(results) + describe_remarks(results);

@@ -16,6 +16,10 @@ inline constexpr const char* kBenchFormat = "gemmsmith-bench-results";
 /// problem has a peer): the geometric mean, and the worst case.
 io::Sheet summarize_bands(std::span<const BenchResult> results);
 
+/// Of the problems that have a peer, those whose untuned speed is below 0.93 of its best: their number and
+/// their share, by band and in all.
+io::Sheet summarize_slow(std::span<const BenchResult> results);
+
 /// Returns one line for a problem that has just been measured.
 std::string bench_progress(const BenchResult& result, std::size_t done, std::size_t total);
 std::string bench_text(const Device& device, std::span<const BenchResult> results, bool swept);

@@ -95,6 +95,19 @@ TEST(BenchReport, GivesEachBandsGeometricMeanAndWorstCase) {
   EXPECT_THAT(text, ContainsRegex("prefill +tuned +peer_best +1 +1.100 +1.100 +4096x64x32"));
 }
 
+TEST(BenchReport, CountsTheUntunedSpeedsBelowTheMark) {
+  const auto untuned = [](std::int64_t m, double peer_us) {
+    BenchResult result = result_with(m, 50, peer_us);
+    result.columns[Column::untuned] = {Solution::parse("cuda.first"), {.us = 100}};
+    return result;
+  };
+  std::vector results{untuned(1, 92), untuned(63, 94), untuned(64, 120), untuned(1023, 93), untuned(4096, 1)};
+  results.back().columns.erase(Column::peer_best);
+  EXPECT_THAT(bench_text({}, results, false),
+              ContainsRegex("below 0.93 .*decode +2 +1 +0.500\nmiddle +2 +0 +0[.0]*\nall +4 +1 +0.250"));
+  EXPECT_THAT(bench_json({}, results, false), HasSubstr(R"("share": 0.25)"));
+}
+
 TEST(BenchReport, JsonHasTheFixedKeysAndShowsAFault) {
   std::vector results{result_with(7, 10, 12.5)};
   const std::string json = bench_json({}, results, false);
