@@ -32,14 +32,17 @@ DType multiplied_type(const Problem& problem, Side side, Route route) {
   return is_fp8(own) && !native ? DType::bf16 : own;
 }
 
+/// Decoding takes longer than memory, except for e2m1.
+double widening_slowdown(const Problem& problem, const Problem& staged) {
+  const DType type = problem.b.type;
+  if (!problem.widens_weights() || staged.b.type == type || type == DType::e2m1) return 1;
+  return type == DType::e4m3 || type == DType::i8 ? 1.45 : 2.2;
+}
+
 double restaging_us(const Problem& problem, const Problem& staged, const Device& device) {
   constexpr double kLaunchUs = 1.5;
   constexpr double kBytesPerUsAtOneGbps = 0.75e3;
-  // These weights are widened element by element.
-  const DType type = problem.b.type;
-  const bool has_quick_way = type == DType::e2m1 || type == DType::e4m3 || type == DType::i8;
-  const bool is_slow = problem.widens_weights() && !has_quick_way && staged.b.type != type;
-  const double bytes = restaging_traffic(problem, staged) * (is_slow ? 2.2 : 1);
+  const double bytes = restaging_traffic(problem, staged) * widening_slowdown(problem, staged);
   return bytes == 0 ? 0 : kLaunchUs + bytes / (kBytesPerUsAtOneGbps * device.memory_gbps);
 }
 
