@@ -65,7 +65,7 @@ constexpr std::array kFamilies = {dense_family<direct::candidates, direct::best>
 /// With 8-bit weights the direct ones keep up at every size of a layer, so there another family must win by
 /// this much.
 double mixing_us(const Problem& problem) {
-  return model::hopper::FigureSets::is_in_layer(problem) && bits_of(problem.b.type) == 8 ? 4 : 0;
+  return model::hopper::FigureSets::is_in_layer(problem) && bits_of(problem.b.type) == 8 ? 10 : 0;
 }
 
 void add_launch_time(Candidate& candidate, double us) {
