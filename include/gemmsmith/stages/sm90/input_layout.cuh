@@ -55,6 +55,8 @@ class InputLayout {
     if (deep) {
       tma.box_panels = tma.panels;
       tma.boxes_deep = 1;
+      // A cluster may have blocks beyond the last tile, and their zeros would hold up the others.
+      tma.edge = static_cast<std::uint32_t>(round_up<std::int64_t>(extent_, lines_));
     } else if (!gated) {
       tma.edge = static_cast<std::uint32_t>(extent_);
       tma.ragged = extent_ % tma.share_lines != 0;
