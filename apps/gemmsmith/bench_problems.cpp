@@ -35,12 +35,12 @@ Options BenchProblems::options() {
   std::erase_if(of_workload, [](const Option& option) { return option.names == "--dtype"; });
   for (Option& option : of_workload) option.required = false;
   return flags_.options() + of_workload +
-         Options{
-             {"--suite", &suite_,
-              "llm, wide, layer, experts or selection. With a suite or INPUT, -m, -n and -k select problems"},
-             {"--band", &band_, "Only decode (M under 64), middle (under 1024) or prefill"},
-             {"--seed", &seed_, "Of the random shapes of the suites wide and selection (default 0)"},
-             {"--count", &count_, "Shapes in the suites wide (default 360) and selection (100)"}};
+         Options{{"--suite", &suite_,
+                  "llm, wide, router, layer, experts or selection. With a suite or INPUT, -m, -n and -k "
+                  "select problems"},
+                 {"--band", &band_, "Only decode (M under 64), middle (under 1024) or prefill"},
+                 {"--seed", &seed_, "Of the random shapes of the suites wide and selection (default 0)"},
+                 {"--count", &count_, "Shapes in the suites wide (default 360) and selection (100)"}};
 }
 
 std::vector<Problem> BenchProblems::list(const Device& device) {
@@ -52,7 +52,7 @@ std::vector<Problem> BenchProblems::list(const Device& device) {
     refuse("--tp, --ep, --for and --tokens apply to a model, and none is given");
 
   ProblemFlags flags = flags_;
-  if (flags.dtype.empty()) flags.dtype = name_of(workload_.assumed);
+  if (flags.dtype.empty()) flags.dtype = name_of(suite_ == "router" ? Precision::f32 : workload_.assumed);
   std::vector<Problem> problems;
   if (!workload_.inputs.empty()) {
     problems = of_workload(flags);
@@ -74,10 +74,12 @@ std::vector<bench::SuiteShape> BenchProblems::suite_shapes(const Device& device)
   if (count_ && (*count_ < 1 || *count_ > kMostShapes))
     refuse("--count is {}, but must lie between 1 and {}", *count_, kMostShapes);
   if (suite_ == "llm") return bench::llm_suite();
+  if (suite_ == "router") return bench::router_suite();
   if (is_wide_suite()) return bench::wide_suite(seed_.value_or(0), count_.value_or(bench::kWideShapes));
   if (is_selection_suite())
     return bench::selection_suite(device.kind, seed_.value_or(0), count_.value_or(kUsualShapes));
-  refuse("there is no suite {}; the suites are: llm, wide, layer, experts, selection", excerpt(suite_));
+  refuse("there is no suite {}; the suites are: llm, wide, router, layer, experts, selection",
+         excerpt(suite_));
 }
 
 std::vector<Problem> BenchProblems::of_suite(ProblemFlags flags, const Device& device) const {

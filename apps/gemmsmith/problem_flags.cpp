@@ -40,6 +40,7 @@ Options ProblemFlags::options() {
       {"--dtype", &dtype,
        "f64 f32 f16 bf16 fp8_tensor fp8_rowwise fp8_block int8 mxfp4 mxfp4_weight nvfp4 int4_weight "
        "fp8_weight int8_weight nvfp4_weight w4a8"},
+      {"--a-dtype", &a_dtype, "Type of the tokens, if not the usual one for --dtype"},
       {"--out-dtype", &out_dtype, "Type of the result, if not the usual one for --dtype"},
       {"--a-order", &a_order, "A is stored [M,K] (mk) or [K,M] (km)"},
       {"--b-order", &b_order, "The weights are stored [N,K] (nk) or [K,N] (kn)"},
@@ -71,6 +72,7 @@ Problem ProblemFlags::problem(std::int64_t tokens, std::int64_t outputs, std::in
   if (packed) p.b.order = Order::packed;
   const Order a_scale_order = parse_order("--scale-order", scale_order, "mk");
   if (varies_along_k(p.a_scales.kind)) p.a_scales.order = a_scale_order;
+  if (!a_dtype.empty()) p.a.type = parse_dtype(a_dtype);
   if (!out_dtype.empty()) p.d.type = parse_dtype(out_dtype);
   p.a.alignment = p.b.alignment = p.d.alignment = parse_alignment(alignment);
   p.epilogue.reads_c = beta != 0;

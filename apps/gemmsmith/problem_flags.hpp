@@ -17,6 +17,7 @@ struct ProblemFlags {
   std::optional<std::int64_t> experts, top_k;
   bool interleaved = false;
   std::string dtype = "bf16";
+  std::string a_dtype;
   std::string out_dtype;
   std::string a_order = "mk";
   std::string b_order = "nk";

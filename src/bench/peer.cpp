@@ -24,6 +24,10 @@ Peer simplified(const Problem& problem) {
     theirs.a_scales = theirs.b_scales = {};
     peer.notes.push_back("the peer multiplies " + std::string(name_of(theirs.a.type)));
   }
+  if (theirs.b.type == DType::f32 && theirs.a.type != DType::f32) {
+    theirs.a.type = DType::f32;
+    peer.notes.emplace_back("the peer's tokens are f32 already");
+  }
   if (theirs.a.type == DType::i8 && problem.d.type != DType::i32) {
     theirs.a_scales = theirs.b_scales = {};
     theirs.epilogue = {};

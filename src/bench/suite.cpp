@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <random>
+#include <span>
 
 namespace gemmsmith::bench {
 namespace {
@@ -23,6 +24,27 @@ constexpr std::array<SuiteWeights, 10> kLlmWeights{{
     {2048, 7168},
 }};
 constexpr std::array<std::int64_t, 9> kLlmTokens{1, 8, 32, 64, 128, 256, 512, 1024, 4096};
+
+constexpr auto kRouterWeights = std::to_array<SuiteWeights>({
+    {64, 2048},   // OLMoE
+    {128, 2048},  // Qwen3-30B-A3B
+    {128, 2880},  // gpt-oss-120b
+    {128, 4096},  // Qwen3-235B-A22B
+    {256, 3072},  // MiniMax-M2
+    {256, 7168},  // DeepSeek-V3
+    {384, 7168},  // Kimi K2
+    {512, 2048},  // Qwen3-Next
+});
+constexpr auto kRouterTokens = std::to_array<std::int64_t>({1, 2, 4, 8, 16});
+
+std::vector<SuiteShape> every_pair(std::span<const SuiteWeights> all_weights,
+                                   std::span<const std::int64_t> tokens) {
+  std::vector<SuiteShape> shapes;
+  for (const SuiteWeights& weights : all_weights) {
+    for (const std::int64_t m : tokens) shapes.push_back({m, weights.n, weights.k});
+  }
+  return shapes;
+}
 
 /// Uses the generator's own bits, since the standard's distributions differ between libraries.
 std::int64_t log_uniform(std::mt19937_64& random, double lowest, double beyond) {
@@ -52,12 +74,8 @@ std::vector<SuiteShape> selection_suite(DeviceKind device, std::uint64_t seed, s
   return shapes;
 }
 
-std::vector<SuiteShape> llm_suite() {
-  std::vector<SuiteShape> shapes;
-  for (const SuiteWeights& weights : kLlmWeights) {
-    for (const std::int64_t m : kLlmTokens) shapes.push_back({m, weights.n, weights.k});
-  }
-  return shapes;
-}
+std::vector<SuiteShape> llm_suite() { return every_pair(kLlmWeights, kLlmTokens); }
+
+std::vector<SuiteShape> router_suite() { return every_pair(kRouterWeights, kRouterTokens); }
 
 }  // namespace gemmsmith::bench

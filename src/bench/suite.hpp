@@ -22,6 +22,9 @@ struct SuiteShape {
 /// The projections of three models, from decode to prefill. Shapes with the same weights follow each other.
 std::vector<SuiteShape> llm_suite();
 
+/// The routers of mixtures of experts, in decode.
+std::vector<SuiteShape> router_suite();
+
 struct ExpertModel {
   ExpertSizes sizes;
   bool like_gpt_oss = false;  ///< It has biases, interleaved rows and a clamp.
