@@ -9,8 +9,9 @@ if(GEMMSMITH_CUDA)
 else()
   list(FILTER test_sources EXCLUDE REGEX "/tests/cuda/(concurrency|conversion|cublaslt|graph_edge|platform|prefetch_branch|quantize|scheduler|workspaces)_test.cpp$")
 endif()
-# It compiles kernels as C++.
-set_source_files_properties(cuda/emulation.cpp PROPERTIES COMPILE_OPTIONS "-Wno-unknown-pragmas;-fno-strict-aliasing")
+# They compile kernels as C++.
+set_source_files_properties(cuda/emulation.cpp cuda/router_emulation.cpp PROPERTIES
+                            COMPILE_OPTIONS "-Wno-unknown-pragmas;-fno-strict-aliasing")
 # It must change a setting before the first header.
 set_source_files_properties(fibers.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 add_executable(gemmsmith-tests ${test_sources})

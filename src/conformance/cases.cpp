@@ -58,6 +58,17 @@ Case CaseMaker::make(Shape largest, bool aligned, Grouping grouping) {
   problem.grouping = grouping;
   if (problem.grouped()) problem.batch = one_of({1, 2, 4, 7, 16, 40});
   if (one_in(aligned ? 4 : 2)) vary_inputs(problem);
+  return complete(problem, aligned);
+}
+
+Case CaseMaker::router(Shape largest, bool aligned) {
+  const Shape shape{size(largest.m, 1), size(largest.n, 1), size(largest.k, aligned ? 4 : 1)};
+  Problem problem = make_problem(shape.m, shape.n, shape.k, Precision::f32);
+  problem.a.type = one_of({DType::f32, DType::f16, DType::bf16});
+  return complete(problem, aligned);
+}
+
+Case CaseMaker::complete(Problem problem, bool aligned) {
   vary_weights(problem);
   if (!one_in(4)) vary_output(problem);
   if (problem.gated()) problem.n *= 2;

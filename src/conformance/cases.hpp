@@ -67,9 +67,13 @@ class CaseMaker {
   Case grouped(Shape largest, bool aligned);
   /// N bounds the hidden columns.
   Case layer(Shape largest, bool aligned);
+  /// A single product with f32 weights.
+  Case router(Shape largest, bool aligned);
 
  private:
   Case make(Shape largest, bool aligned, Grouping grouping = Grouping::none);
+  /// Varies all but the sizes and the inputs' types.
+  Case complete(Problem problem, bool aligned);
   std::int64_t size(std::int64_t largest, std::int64_t multiple);
   void vary_inputs(Problem& problem);
   void vary_weights(Problem& problem);

@@ -113,6 +113,7 @@ std::int64_t Runner::sweep(std::int64_t checks) {
   constexpr Shape kFewTokens{8, 1200, 2048};
   constexpr Shape kGroups{600, 272, 640};
   constexpr Shape kLayer{150, 256, 448};
+  constexpr Shape kRouter{24, 272, 4200};
   CaseMaker maker(random_());
   std::int64_t problems = 0;
   for (const std::int64_t end = all_checks() + checks; all_checks() < end && !gave_up_; ++problems) {
@@ -120,6 +121,7 @@ std::int64_t Runner::sweep(std::int64_t checks) {
     const bool aligned = problems % 3 != 2;
     Case test = problems % 14 == 6    ? maker.grouped(kGroups, aligned)
                 : problems % 14 == 13 ? maker.layer(kLayer, aligned)
+                : problems % 28 == 10 ? maker.router(kRouter, aligned)
                 : aligned             ? maker.aligned(largest)
                                       : maker.ragged(largest);
     // Every candidate of every problem would leave few problems.

@@ -1,6 +1,7 @@
 #include "conformance/suites.hpp"
 
 #include "conformance/expert_suites.hpp"
+#include "conformance/router_suites.hpp"
 #include "conformance/weight_suites.hpp"
 #include "core/refuse.hpp"
 
@@ -37,6 +38,7 @@ Cases sample(bool /*large*/, std::uint64_t /*seed*/) {
   }
   cases.push_back(dense_case({40, 144, 320}, Precision::bf16, Order::row_major));
   cases.push_back(dense_case({35, 67, 131}, Precision::bf16));
+  cases.push_back(with_epilogue({7, 35, 1156}, Precision::f32, {.has_bias = true}));
   cases.push_back(with_epilogue({9, 288, 256}, Precision::bf16, {.activation = Activation::swiglu}));
   return with_more(0, cases);
 }
@@ -216,6 +218,7 @@ constexpr auto kSuites = std::to_array<Suite>({{"sample", sample},
                                                {"nan_and_infinity", nan_and_infinity},
                                                {"long_sums", long_sums},
                                                {"weight_only", weight_only},
+                                               {"routers", routers},
                                                {"grouped_layouts", grouped_layouts},
                                                {"random_groups", random_groups},
                                                {"expert_sample", expert_sample},

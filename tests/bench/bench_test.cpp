@@ -120,6 +120,20 @@ TEST(BenchReport, JsonHasTheFixedKeysAndShowsAFault) {
   EXPECT_THAT(bench_text({}, results, false), HasSubstr("FAILED 7x64x32: a wrong element"));
 }
 
+TEST(Bench, GpuRoutersWithSixteenBitTokensStandBesideTheVendorsF32) {
+  const Device& device = find_device();
+  if (device.kind != DeviceKind::cuda) GTEST_SKIP() << "no NVIDIA GPU";
+  measure::Testbed testbed(device);
+  const auto [m, n, k] = router_suite().back();
+  Problem problem = make_problem(m, n, k, Precision::f32);
+  problem.a.type = DType::bf16;
+  const BenchResult result = bench(testbed, problem, {.top = 1, .brief = true, .rounds = 1});
+  ASSERT_TRUE(result.verified());
+  EXPECT_THAT(result.columns.at(Column::tuned).solution.kernel, testing::StartsWith("router_"));
+  EXPECT_TRUE(result.columns.contains(Column::peer_best));
+  EXPECT_THAT(result.notes, Contains(HasSubstr("f32 already")));
+}
+
 TEST(BenchSuite, SelectionShapesAreSeededHalfSkinnyAndSomeUnaligned) {
   const std::vector<SuiteShape> shapes = selection_suite(DeviceKind::cuda, 0, 100);
   EXPECT_EQ(std::ranges::count_if(shapes, [](SuiteShape each) { return each.m < 128; }), 50);

@@ -10,20 +10,23 @@
 namespace gemmsmith::conformance {
 namespace {
 
-/// Of bf16.
-using Codes = std::vector<std::uint16_t>;
-
+/// The codes are those of bf16, or of f32 with the same values.
+template <typename Code>
 class Chain {
+  using Codes = std::vector<Code>;
+  static constexpr int kZeroBits = 8 * sizeof(Code) - 16;
+
  public:
   Chain(measure::Testbed& testbed, std::int64_t rows, std::int64_t width)
       : testbed_(&testbed), width_(width), start_(rows * width) {
     constexpr std::uint16_t kOne = 0x3F80;
     std::mt19937 random(1);
-    for (std::uint16_t& code : start_) code = (random() & 0x807F) | (kOne + (random() % 16 << 7));
+    for (Code& code : start_) code = ((random() & 0x807F) | (kOne + (random() % 16 << 7))) << kZeroBits;
     Codes shift(width * width);
-    for (std::int64_t i = 0; i < width; ++i) shift[i * width + (i + 1) % width] = kOne;
+    for (std::int64_t i = 0; i < width; ++i) shift[i * width + (i + 1) % width] = kOne << kZeroBits;
     for (const Codes* codes : {&start_, &start_, &shift})
-      buffers_.emplace_back(testbed.device(), 2 * codes->size()).copy_from(codes->data(), 2 * codes->size());
+      buffers_.emplace_back(testbed.device(), sizeof(Code) * codes->size())
+          .copy_from(codes->data(), sizeof(Code) * codes->size());
   }
 
   /// The plans take turns. `launches` is even.
@@ -37,14 +40,14 @@ class Chain {
       for (int i = 0; i < kRecorded; ++i) step(plans, i, as_weights, workspace, stream);
     });
     testbed_->platform().synchronize();
-    buffers_[0].copy_from(start_.data(), 2 * start_.size());
+    buffers_[0].copy_from(start_.data(), sizeof(Code) * start_.size());
     const int replays = launches / 2 / kRecorded;
     for (int i = 0; i < replays; ++i) recording->replay();
     for (int i = replays * kRecorded; i < launches; ++i) step(plans, i, as_weights, workspace, nullptr);
     testbed_->platform().synchronize();
 
     Codes found(start_.size());
-    buffers_[0].copy_to(found.data(), 2 * found.size());
+    buffers_[0].copy_to(found.data(), sizeof(Code) * found.size());
     // As weights, each step also transposes, so that two shift the rows and the columns once.
     const std::int64_t down = as_weights ? launches / 2 : 0;
     const std::int64_t right = as_weights ? launches / 2 : launches;
@@ -81,9 +84,24 @@ TEST_P(Conformance, ALongChainOfLaunchesGivesExactBits) {
       std::vector<Plan> plans;
       for (const Solution& solution : choose(test, 20)) plans.push_back(plan_for(test, solution));
       attempt(test, as_weights ? "as weights" : "as activations", [&] {
-        return Chain(testbed(), rows, width).find_fault(plans, on_gpu() ? 10'000 : 250, as_weights);
+        return Chain<std::uint16_t>(testbed(), rows, width)
+            .find_fault(plans, on_gpu() ? 10'000 : 250, as_weights);
       });
     }
+  }
+}
+
+TEST_P(Conformance, ALongChainOfRoutersGivesExactBits) {
+  if (!on_gpu()) GTEST_SKIP() << "only a GPU's launches overlap";
+  for (const Shape shape : {Shape{1, 1024, 1024}, {13, 1024, 1024}, {256, 256, 256}}) {
+    const bool as_weights = shape.m == shape.n;
+    Case test = dense_case(shape, Precision::f32);
+    test.problem.constant_weights = !as_weights;
+    std::vector<Plan> plans;
+    for (const Solution& solution : choose(test, 20)) plans.push_back(plan_for(test, solution));
+    attempt(test, as_weights ? "as weights" : "as activations", [&] {
+      return Chain<std::uint32_t>(testbed(), shape.m, shape.n).find_fault(plans, 10'000, as_weights);
+    });
   }
 }
 

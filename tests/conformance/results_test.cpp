@@ -17,6 +17,7 @@ TEST_P(Conformance, ColumnsBesideAViewOfDStayUntouched) { run_suite("output_view
 TEST_P(Conformance, NanAndInfinityPropagate) { run_suite("nan_and_infinity"); }
 TEST_P(Conformance, SumsKeepTheirPrecisionOnSameSignsAndOutliers) { run_suite("long_sums"); }
 TEST_P(Conformance, EveryKindOfWeightOnlyScales) { run_suite("weight_only"); }
+TEST_P(Conformance, RoutersWithF32Weights) { run_suite("routers"); }
 
 TEST_P(Conformance, ASweepOfEveryCandidate) { EXPECT_GT(sweep(1000), 10); }
 

@@ -150,8 +150,7 @@ TEST_F(GpuCublaslt, IsTheDefaultWithAnyEpilogueWhereOnlyTheGenericKernelWouldRun
         problem.epilogue = {.reads_c = variant == 1, .has_bias = variant != 3, .activation = activation};
         Case test = dense_case(problem);
         if (variant == 3) test.problem = with_packed_weights(test.problem);
-        const Plan plan(test.problem,
-                        is_16bit(problem.a.type) || precision == Precision::int8 ? ampere : testbed->device(),
+        const Plan plan(test.problem, precision == Precision::f64 ? testbed->device() : ampere,
                         {.table = &no_rows, .vendor = true});
         EXPECT_EQ(plan.solution().backend, kBackendName) << to_string(test);
         EXPECT_EQ(measure::Fixture(*testbed, test.problem, test.options).check(plan).reason, "")

@@ -99,7 +99,8 @@ TEST_F(GpuGraphEdge, AKernelThatAdmitsTheProductMayWriteTheScalesOfPackedWeights
 
 TEST_F(GpuGraphEdge, AnOrdinaryKernelMayWriteEvenFixedWeights) {
   const OwnedStream stream = make_stream();
-  for (const Precision precision : {Precision::bf16, Precision::fp8_block, Precision::mxfp4_weight}) {
+  for (const Precision precision :
+       {Precision::bf16, Precision::f32, Precision::fp8_block, Precision::mxfp4_weight}) {
     for (const bool packed : {false, true}) {
       Problem plain = make_problem(4, 1024, 2048, precision);
       plain.constant_weights = true;

@@ -41,6 +41,19 @@ TEST(Standing, TheVendorGetsWideTypesOddShapesAndOtherCards) {
   EXPECT_FALSE(is_ours(make_problem(2000, 2008, 2008, bf16)));
 }
 
+TEST(Standing, HopperKeepsSmallProductsInF32) {
+  const auto in_f32 = [](int m, int n, int k) { return make_problem(m, n, k, Precision::f32); };
+  for (const Problem& problem : {in_f32(1, 256, 7168), in_f32(16, 384, 7168), in_f32(4, 100, 1001),
+                                 in_f32(64, 128, 2048), in_f32(8, 1024, 1024)}) {
+    EXPECT_TRUE(is_ours(problem)) << to_string(problem);
+    EXPECT_FALSE(is_ours(problem, "a100")) << to_string(problem);
+  }
+  Problem cut = in_f32(64, 256, 7168);
+  cut.numerics.tf32 = true;
+  for (const Problem& problem : {cut, in_f32(256, 256, 7168), in_f32(1, 16384, 256), in_f32(1, 8, 1 << 20)})
+    EXPECT_FALSE(is_ours(problem)) << to_string(problem);
+}
+
 TEST(Standing, PackedWeightsAreUnpackedOnlyForManyTokens) {
   EXPECT_TRUE(is_ours(with_packed_weights(make_problem(16, 4096, 4096, Precision::bf16)), "a100"));
   EXPECT_FALSE(is_ours(with_packed_weights(make_problem(512, 4096, 4096, Precision::bf16)), "a100"));

@@ -12,6 +12,10 @@ target_sources(gemmsmith_internal PRIVATE
   prefetch/pattern.cpp
   prepass/conversion.cpp
   prepass/staging.cpp
+  router/candidates.cpp
+  router/config.cpp
+  router/cost.cpp
+  router/params.cpp
   sm90/candidates.cpp
 )
 if(NOT GEMMSMITH_CUDA)
@@ -46,6 +50,7 @@ target_sources(gemmsmith_internal PRIVATE
   platform/recording.cpp
   platform/scratch_pool.cpp
   prepass/launcher.cpp
+  router/family.cpp
 )
 set_source_files_properties(cublaslt/library.cpp TARGET_DIRECTORY gemmsmith_internal
                             PROPERTIES COMPILE_DEFINITIONS GEMMSMITH_TOOLKIT_LIB="${CUDAToolkit_LIBRARY_DIR}")
@@ -81,4 +86,4 @@ endif()
 gemmsmith_kernels(SOURCES generic/kernels.cu generic/passes.cu OPTIONS ${generic_code})
 gemmsmith_kernels(SOURCES elementwise/epilogue.cu elementwise/normalize.cu elementwise/quantize.cu
                           elementwise/rows.cu elementwise/small_kernels.cu
-                          prepass/kernels.cu OPTIONS ${portable_code})
+                          prepass/kernels.cu router/kernels.cu OPTIONS ${portable_code})

@@ -9,6 +9,7 @@
 #include "backends/cuda/generic/family.hpp"
 #include "backends/cuda/grouped/family.hpp"
 #include "backends/cuda/prefetch/branch.hpp"
+#include "backends/cuda/router/family.hpp"
 #include "backends/cuda/sm90/family.hpp"
 #include "backends/cuda/standing.hpp"
 #include "gemmsmith/error.hpp"
@@ -20,9 +21,9 @@ namespace {
 // One for each family. It gives null if the kernel belongs to another. The device is current while it runs,
 // but not yet in `launch`.
 #ifdef GEMMSMITH_WITH_SM90
-constexpr std::array kBinders = {grouped::bind, direct::bind, sm90::bind, generic::bind};
+constexpr std::array kBinders = {router::bind, grouped::bind, direct::bind, sm90::bind, generic::bind};
 #else
-constexpr std::array kBinders = {generic::bind};
+constexpr std::array kBinders = {router::bind, generic::bind};
 #endif
 
 class CudaBackend final : public Backend {

@@ -8,6 +8,7 @@
 #include "backends/cuda/direct/candidates.hpp"
 #include "backends/cuda/generic/candidates.hpp"
 #include "backends/cuda/grouped/candidates.hpp"
+#include "backends/cuda/router/candidates.hpp"
 #include "backends/cuda/sm90/candidates.hpp"
 #include "gemmsmith/error.hpp"
 #include "model/hopper/direct.hpp"
@@ -47,6 +48,13 @@ constexpr Family kGrouped = {
       return first.empty() ? std::nullopt : std::optional(first.front());
     }};
 
+constexpr Family kRouter = {router::kFeatures,
+                            [](const Problem& problem, const Device& device, const FigureSets&) {
+                              return router::candidates(problem, device);
+                            },
+                            [](const Problem& problem, const Device& device, const FigureSets&,
+                               double /*limit_us*/) { return router::best(problem, device); }};
+
 /// Its model is not fitted.
 constexpr Family kGeneric = {generic::kFeatures,
                              [](const Problem& problem, const Device& device, const FigureSets&) {
@@ -59,7 +67,7 @@ constexpr Family kGeneric = {generic::kFeatures,
 // that can run the problem is the only one: a choice between them would make the bits depend on M.
 constexpr std::array kFamilies = {dense_family<direct::candidates, direct::best>(direct::kFeatures, true),
                                   dense_family<sm90::candidates, sm90::best>(sm90::kFeatures), kGrouped,
-                                  kGeneric};
+                                  kRouter, kGeneric};
 
 /// Direct and streaming kernels each run slower after the other kind, which no single product's time shows.
 /// With 8-bit weights the direct ones keep up at every size of a layer, so there another family must win by

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "backends/cuda/generic/candidates.hpp"
+#include "backends/cuda/router/config.hpp"
 #include "core/extent.hpp"
 
 namespace gemmsmith::cuda {
@@ -49,13 +50,27 @@ bool suits_library(const Problem& problem) {
          std::max(problem.a_scales.kind, problem.b_scales.kind) <= Scaling::tensor;
 }
 
+/// The library spends some 8 us on any f32 product of several tokens, but multiplies faster once it has
+/// begun. These limits come from timing both on random routers.
+bool is_small_in_f32(const Problem& problem) {
+  constexpr std::int64_t kMostProducts = 200'000'000;
+  const bool few_tokens = problem.m <= 16;
+  if (problem.k > 16384 || problem.n > 2048) return false;
+  if (few_tokens && problem.n <= 512) return true;
+  return problem.k >= 1024 && !problem.numerics.tf32 && router::is_aligned(problem) &&
+         (few_tokens || problem.m * problem.n * problem.k <= kMostProducts);
+}
+
 }  // namespace
 
 bool keeps_up(const Problem& problem, const Solution& best) {
   // The library has no kernels for groups.
   if (problem.grouped()) return true;
   const bool packed = problem.b.order == Order::packed;
-  if (generic::to_config(best)) return packed && problem.m < kTokensWorthUnpacking;
+  const bool saves_unpacking = packed && problem.m < kTokensWorthUnpacking;
+  if (generic::to_config(best)) return saves_unpacking;
+  if (const auto config = router::to_config(best))
+    return saves_unpacking || (!config->serial && is_small_in_f32(problem));
   if (packed || !suits_library(problem) || is_large_and_unaligned(problem)) return true;
   return lies_on_sectors(problem) && (is_like_a_layer(problem) || saves_a_kernel(problem));
 }
