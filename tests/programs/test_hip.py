@@ -88,7 +88,7 @@ class CommandTest(ProgramTest):
 class SelfTestTest(ProgramTest):
     def test_runs_on_the_cpu(self) -> None:
         text = self.gemmsmith("devices", "--self-test", "--device", "cpu", "--suite", "sample").stdout
-        self.assertRegex(text, r"sample +17 +\d+ +0 +passed")
+        self.assertRegex(text, r"sample +18 +\d+ +0 +passed")
 
     def test_bad_usage_is_named(self) -> None:
         for arguments, message in [
