@@ -50,7 +50,7 @@ bool suits_library(const Problem& problem) {
          std::max(problem.a_scales.kind, problem.b_scales.kind) <= Scaling::tensor;
 }
 
-/// The library spends some 8 us on any f32 product of several tokens, but multiplies faster once it has
+/// The library spends 5 us or more on most f32 products of several tokens, but multiplies faster once it has
 /// begun. These limits come from timing both on random routers.
 bool is_small_in_f32(const Problem& problem) {
   constexpr std::int64_t kMostProducts = 200'000'000;
