@@ -29,6 +29,13 @@ if(GEMMSMITH_SANITIZE)
   endif()
 endif()
 
+# Sources that are not hot are optimised less, for a short build. A build that optimises nothing is quicker still.
+function(gemmsmith_cold)
+  if(NOT GEMMSMITH_SANITIZE AND NOT CMAKE_BUILD_TYPE STREQUAL Debug)
+    set_source_files_properties(${ARGN} TARGET_DIRECTORY gemmsmith_internal PROPERTIES COMPILE_OPTIONS -Og)
+  endif()
+endfunction()
+
 if(GEMMSMITH_CUDA)
   find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES bin)
   if(NOT CMAKE_CUDA_COMPILER)

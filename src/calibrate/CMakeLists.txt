@@ -4,5 +4,4 @@ set(sources
   timings.cpp
 )
 target_sources(gemmsmith_internal PRIVATE ${sources})
-# Nothing here is hot, so it is built for a short build.
-set_source_files_properties(${sources} TARGET_DIRECTORY gemmsmith_internal PROPERTIES COMPILE_OPTIONS -Og)
+gemmsmith_cold(${sources})

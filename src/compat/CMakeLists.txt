@@ -20,5 +20,4 @@ set(sources
   tunableop/results.cpp
 )
 target_sources(gemmsmith_internal PRIVATE ${sources})
-# Nothing here is hot, so it is built for a short build.
-set_source_files_properties(${sources} TARGET_DIRECTORY gemmsmith_internal PROPERTIES COMPILE_OPTIONS -Og)
+gemmsmith_cold(${sources})

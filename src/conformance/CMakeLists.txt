@@ -1,4 +1,3 @@
 set(sources cases.cpp expert_cases.cpp expert_suites.cpp router_suites.cpp runner.cpp self_test.cpp suites.cpp weight_suites.cpp)
 target_sources(gemmsmith_internal PRIVATE ${sources})
-# Nothing here is hot.
-set_source_files_properties(${sources} TARGET_DIRECTORY gemmsmith_internal PROPERTIES COMPILE_OPTIONS -Og)
+gemmsmith_cold(${sources})

@@ -16,6 +16,4 @@ target_sources(gemmsmith_internal PRIVATE
   yaml.cpp
 )
 target_link_libraries(gemmsmith_internal PRIVATE yaml zlibstatic)
-# These are not hot, so they are built for a short build.
-set_source_files_properties(channel.cpp child.cpp columns.cpp exported_files.cpp file_lock.cpp json.cpp program.cpp
-                            TARGET_DIRECTORY gemmsmith_internal PROPERTIES COMPILE_OPTIONS -Og)
+gemmsmith_cold(channel.cpp child.cpp columns.cpp exported_files.cpp file_lock.cpp json.cpp program.cpp)

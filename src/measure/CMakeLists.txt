@@ -11,6 +11,4 @@ target_sources(gemmsmith_internal PRIVATE
   testbed.cpp
   timer.cpp
 )
-# These are not hot, so they are built for a short build.
-set_source_files_properties(crowding.cpp evidence.cpp roofline.cpp
-                            TARGET_DIRECTORY gemmsmith_internal PROPERTIES COMPILE_OPTIONS -Og)
+gemmsmith_cold(crowding.cpp evidence.cpp roofline.cpp)

@@ -5,4 +5,4 @@ target_sources(gemmsmith_internal PRIVATE cpu/config.cpp cpu/cost.cpp cpu/search
 
 gemmsmith_embed_json(data/profiles built_in_profiles.inc profile.cpp)
 target_sources(gemmsmith_internal PRIVATE profile.cpp tiles/cost.cpp)
-set_source_files_properties(profile.cpp TARGET_DIRECTORY gemmsmith_internal PROPERTIES COMPILE_OPTIONS -Og)
+gemmsmith_cold(profile.cpp)

@@ -35,7 +35,5 @@ target_sources(gemmsmith_internal PRIVATE
   yaml_reader.cpp
   yaml_shapes.cpp
 )
-# These are not hot, so they are built for a short build.
-set_source_files_properties(hipblaslt_call.cpp job.cpp model_reader.cpp models/description.cpp models/families.cpp
-                            tracelens_sheet.cpp vllm_config.cpp
-                            TARGET_DIRECTORY gemmsmith_internal PROPERTIES COMPILE_OPTIONS -Og)
+gemmsmith_cold(hipblaslt_call.cpp job.cpp model_reader.cpp models/description.cpp models/families.cpp
+               tracelens_sheet.cpp vllm_config.cpp)

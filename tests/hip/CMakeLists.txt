@@ -9,7 +9,7 @@ target_link_options(gemmsmith-hip-stand-in PRIVATE LINKER:--no-undefined)
 set_source_files_properties(stand_in/kernels.cpp PROPERTIES COMPILE_OPTIONS "-O1;-Wno-unknown-pragmas;-Wno-psabi")
 
 # Emulation is slow, so the longest tests are left out, or shared among the targets.
-set(left_out *Hopper*:*2To31*:*Sweep*:*LongChain*:*Reported*)
+set(left_out *Hopper*:*2To31*:*Sweep*:*LongChain*:*Reported*:*ExpertsThatAreBatchInvariant*)
 set(left_to_others_gfx942 *MoreTiles*:*SumsKeep*:*SeveralThreads*:*ShareOneWorkspace*)
 set(left_to_others_gfx950 *MoreTiles*:*BatchInvariant*:*ShareOneWorkspace*)
 set(left_to_others_gfx1201 *SumsKeep*:*BatchInvariant*:*SeveralThreads*)
