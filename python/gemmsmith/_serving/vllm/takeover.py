@@ -49,6 +49,7 @@ _SPECIAL_EXPERTS = (
     "qat_activation_key",
     "shared_expert_online_loader",
 )
+_ROUTER_KERNELS = ("allow_dsv3_router_gemm", "allow_fp32_router_gemm", "allow_cublas_router_gemm")
 _CPU_ROUTING = "vllm.model_executor.layers.fused_moe.cpu_fused_moe"
 _choices = hashlib.sha256(fingerprint().encode())
 
@@ -84,6 +85,8 @@ class _Takeover:
         is_read = name.rpartition(".")[2] in self.read_directly
         overlaps = getattr(self.config.compilation_config.pass_config, "fuse_gemm_comms", False)
         refuse_if(overlaps and kind in _DECODER_LAYERS, "vLLM overlaps its products with the collectives")
+        has_kernels = any(getattr(layer, switch, False) for switch in _ROUTER_KERNELS)
+        refuse_if(has_kernels, "vLLM multiplies this router without its method")
         if type(method).__name__ in _UNQUANTIZED:
             refuse_if(layer.weight.dim() != 2, "the weights are no matrix")
             self._check_setup(layer.weight.dtype, quantized=False)
