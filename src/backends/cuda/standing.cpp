@@ -23,8 +23,9 @@ bool lies_on_sectors(const Problem& problem) {
 
 /// Our tiles are made for weights of some width, and split a long K less far than the library's.
 bool is_like_a_layer(const Problem& problem) {
-  const bool is_direct = problem.m <= 8 && problem.b.order == Order::col_major;
-  return problem.k >= 256 && (problem.n >= 256 || is_direct) &&
+  const bool is_router = problem.m <= 512 && problem.n >= 8 && problem.k >= 2048 && problem.k <= 8192;
+  const bool may_be_narrow = (problem.m <= 8 || is_router) && problem.b.order == Order::col_major;
+  return problem.k >= 256 && (problem.n >= 256 || may_be_narrow) &&
          problem.k <= std::max<std::int64_t>(16384, 8 * problem.n);
 }
 
