@@ -26,9 +26,10 @@ set_source_files_properties(simd/kernels.cpp TARGET_DIRECTORY gemmsmith_internal
                             PROPERTIES COMPILE_OPTIONS "-ffp-contract=off")
 if(GEMMSMITH_SANITIZE OR CMAKE_BUILD_TYPE STREQUAL Debug)
   # Intrinsics need their constants folded. Checks of more than the addresses would keep the register tiles in
-  # memory, and add minutes of compile time.
+  # memory, and add minutes of compile time. So would inlining the checks.
   set_property(SOURCE simd/kernels.cpp TARGET_DIRECTORY gemmsmith_internal APPEND PROPERTY COMPILE_OPTIONS
-               -O1 -fno-sanitize=undefined -fno-sanitize-address-use-after-scope -U_GLIBCXX_ASSERTIONS)
+               -O1 -fno-sanitize=undefined -fno-sanitize-address-use-after-scope -U_GLIBCXX_ASSERTIONS
+               $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
 endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   # Highway marks its functions so, and GCC inlines them into the standard library's only if those match.
