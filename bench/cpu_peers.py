@@ -57,6 +57,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", type=Path, default=Path("build/bin/gemmsmith"))
     parser.add_argument("--repeats", type=int, default=3, choices=range(1, 10), help="behind each median")
+    parser.add_argument("--dtype", choices=sorted({case.dtype for case in CASES}), help="only its cases")
     options = parser.parse_args()
     if not options.program.is_file():
         parser.error(f"{options.program} does not exist: build it, or name it with --program")
@@ -64,6 +65,8 @@ def main() -> None:
     print("| case | goal |", " | ".join(f"N x K = {n}x{k}" for n, k in WEIGHTS), "|")
     print("|---" * (2 + len(WEIGHTS)) + "|")
     for case in CASES:
+        if options.dtype not in (None, case.dtype):
+            continue
         runs = [[speed(options.program, case, n, k) for _ in range(options.repeats)] for n, k in WEIGHTS]
         print(f"| {case.dtype}, M = {case.m} | {case.goal} | {' | '.join(map(summary, runs))} |", flush=True)
 

@@ -1,12 +1,8 @@
 // Every kernel of every instruction set, with blocks so small that little problems meet all their edges.
 #include <gtest/gtest.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <bit>
 #include <cmath>
-#include <cstring>
-#include <list>
 #include <random>
 #include <set>
 
@@ -14,6 +10,7 @@
 #include "backends/cpu/kernels.hpp"
 #include "conformance/weight_suites.hpp"
 #include "core/operands.hpp"
+#include "cpu/cliff.hpp"
 #include "gemmsmith/buffer.hpp"
 #include "gemmsmith/pack.hpp"
 #include "reference/encoding.hpp"
@@ -241,6 +238,33 @@ TEST(CpuKernels, EveryFp4CodeHasItsValueUnderEveryScale) {
   }
 }
 
+TEST(CpuKernels, EveryInt4CodeHasItsValueUnderEveryZeroPointAndAtEveryDepth) {
+  constexpr std::int64_t kDepth = 128;
+  constexpr std::int64_t kColumns = 16 * 16 * 4;
+  Problem problem = make_problem(2, kColumns, kDepth, Precision::int4_weight);
+  problem.a.type = problem.d.type = DType::f32;
+  problem.b_scales.type = ScaleType::standard;
+  problem.b_scales.has_zero_points = true;
+  std::vector<float> tokens(2 * kDepth);
+  for (std::int64_t i = 0; i < 2 * kDepth; ++i) tokens[i] = static_cast<float>(1 + i % kDepth);
+  const std::vector<float> scales(kColumns, 0.5);
+  std::vector<std::uint8_t> b;
+  std::vector<std::uint8_t> zero_points;
+  std::vector<double> expected;
+  for (int column = 0; column < kColumns; ++column) {
+    const int code = column % 16;
+    const int zero_point = column / 16 % 16;
+    const std::int64_t k = (column + column / 256) % kDepth;
+    b.insert(b.end(), kDepth / 2, static_cast<std::uint8_t>(zero_point * 0x11));
+    b[(column * kDepth + k) / 2] ^= static_cast<std::uint8_t>((code ^ zero_point) << (k % 2 * 4));
+    zero_points.push_back(static_cast<std::uint8_t>(zero_point));
+    expected.push_back(0.5 * (code - zero_point) * tokens[k]);
+  }
+  Operands operands{.a = tokens.data(), .b = b.data(), .b_scales = scales.data()};
+  operands.b_zero_points = zero_points.data();
+  expect_columns(with_dense_strides(problem), operands, expected);
+}
+
 TEST(CpuKernels, SiluAndMulOnEveryType) {
   constexpr std::int64_t kCount = 83;
   for (const auto& [type, bound] :
@@ -292,59 +316,18 @@ TEST(CpuKernels, UnpackingRestoresTheWeightsAndLeavesThePaddingAlone) {
   }
 }
 
-/// Zeros that end where a page without access begins.
-class Cliff {
- public:
-  explicit Cliff(std::size_t bytes)
-      : page_(sysconf(_SC_PAGESIZE)), size_(stages::round_up(bytes, page_) + page_) {
-    mapping_ = static_cast<std::byte*>(
-        mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    EXPECT_EQ(mprotect(mapping_ + size_ - page_, page_, PROT_NONE), 0);
-    data_ = mapping_ + size_ - page_ - bytes;
-  }
-  Cliff(const Cliff&) = delete;
-  Cliff& operator=(const Cliff&) = delete;
-  ~Cliff() { munmap(mapping_, size_); }
-
-  [[nodiscard]] std::byte* data() const { return data_; }
-
- private:
-  std::size_t page_;
-  std::size_t size_;
-  std::byte* mapping_;
-  std::byte* data_;
-};
-
 TEST(CpuKernels, NothingIsReadBeyondAnOperand) {
   std::mt19937 random(5);
   for (const Precision precision : conformance::kPrecisions) {
     for (const Order order : orders_of(precision)) {
-      for (const auto& [m, n, k] : {conformance::Shape{3, 67, 67}, {17, 64, 96}}) {
-        Problem problem = make_problem(m, n, k, precision, order == Order::packed ? Order::col_major : order);
-        if (order == Order::row_major) problem.a.order = Order::col_major;
-        for (Matrix* matrix : {&problem.a, &problem.b, &problem.d})
-          matrix->alignment = static_cast<int>(bytes_of(matrix->type, 1));
-        problem = with_dense_strides(problem);
-        std::list<Cliff> memory;
-        const auto place = [&](Operand operand) {
-          return memory.emplace_back(extent_of(problem, operand).bytes()).data();
-        };
-        Operands operands{.a = place(Operand::a),
-                          .b = place(Operand::b),
-                          .d = place(Operand::d),
-                          .a_scales = place(Operand::a_scales),
-                          .b_scales = place(Operand::b_scales)};
-        if (order == Order::packed) {
-          std::byte* packed = memory.emplace_back(packed_bytes(problem, host())).data();
-          pack(problem, std::exchange(operands.b, packed), packed, host());
-          problem = with_packed_weights(problem);
-        }
-        for (const Solution& solution : every_tile(problem, random)) {
-          const Plan plan(problem, host(), {.solution = solution});
-          std::memset(operands.d, 0xFF, extent_of(problem, Operand::d).bytes());
-          plan.launch(operands, {}, Cliff(stages::round_up<std::size_t>(plan.workspace_bytes(), 256)).data());
-          ASSERT_EQ(reference::load_code(problem.d.type, static_cast<std::byte*>(operands.d), m * n - 1), 0U)
-              << solution.name();
+      for (const conformance::Shape shape : {conformance::Shape{3, 67, 67}, {17, 64, 96}, {1, 5, 128}}) {
+        const AtCliffs zeros(shape, precision, order);
+        for (const Solution& solution : every_tile(zeros.problem, random)) {
+          const Plan plan(zeros.problem, host(), {.solution = solution});
+          zeros.poison_output();
+          plan.launch(zeros.operands, {},
+                      Cliff(stages::round_up<std::size_t>(plan.workspace_bytes(), 256)).data());
+          ASSERT_EQ(zeros.last_output(), 0U) << solution.name();
         }
       }
     }

@@ -78,11 +78,15 @@ void Input::decode_scales(Range lines, Range depth, Block& block) const {
   };
   const Range rows = blocks_of(lines, format.block_channels);
   const Range columns = blocks_of(depth, format.block_k);
-  for (std::int64_t row = 0; row < rows.count; ++row) {
+  // Whole rows without padding are one run, which spares short ones their calls and their ragged ends.
+  const bool one_run =
+      format.block_k != 0 && scales_.column_stride == 1 && scales_.row_stride == columns.count;
+  const std::int64_t rows_in_run = one_run ? rows.count : 1;
+  for (std::int64_t row = 0; row < rows.count; row += rows_in_run) {
     DecodedScale* const out = decoded_ + row * columns.count;
     decode_scales_(
         {scales_.data, scales_.type, zero_points_, scales_.index(batch_, rows.first + row, columns.first),
-         scales_.column_stride, columns.count, constant_scale_},
+         scales_.column_stride, rows_in_run * columns.count, constant_scale_},
         out);
     // Scales that are constant along K apply to the sums.
     if (format.block_k == 0) out->scale = constant_scale_;

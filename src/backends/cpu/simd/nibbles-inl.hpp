@@ -115,7 +115,7 @@ template <typename Format>
 struct NibblesForDots : Format {
   using Format::kScaleDepth;
   static constexpr int kVectors = 4;
-  static constexpr int kLoadsPerStep = std::max(2, kScaleDepth / 32);
+  static constexpr int kLoadsPerStep = 2;
   static constexpr bool kScalesSums = Format::kType == DType::u4;
   /// From the scale of a vector's lower half to that of its upper half.
   static constexpr int kScalesInHalf = 32 / kScaleDepth;
@@ -127,14 +127,14 @@ struct NibblesForDots : Format {
       int eighth = word / 16 % 2;
       int nibble = word / 32 % 2;
       if (kScaleDepth == 16) std::swap(eighth, nibble);
-      const int byte = word / 64 * 32 + word / 4 % 2 * 16 + eighth * 8 + word % 4 * 2 + word / 8 % 2;
+      const int byte = word / 4 % 2 * 16 + eighth * 8 + word % 4 * 2 + word / 8 % 2;
       order[word] = static_cast<std::uint8_t>(2 * byte + nibble);
     }
     return order;
   }();
 
   static HWY_INLINE Bytes codes(const std::uint8_t* run, int part) {
-    const Bytes stored = load_bytes(run + part / 2 * 32);
+    const Bytes stored = load_bytes(run);
     const Bytes low = hn::And(stored, hn::Set(Tag<std::uint8_t>(), 15));
     const Bytes high = hn::ShiftRight<4>(stored);
     if constexpr (kScaleDepth != 16) return part % 2 == 0 ? low : high;
@@ -163,6 +163,59 @@ struct NibblesForDots : Format {
 
   static HWY_INLINE Vec<float> factors(const std::uint8_t* scale, std::int64_t next_scale) {
     return halves(Format::factor(scale), Format::factor(scale + kScalesInHalf * next_scale));
+  }
+};
+
+/// Where one zero point covers a cache line, arithmetic beats the tables, since it needs no shuffling unit.
+/// Four codes get 16 bits of ones above them. A mask then leaves one code, and the exponent under which it
+/// counts in units: that is the number 2^n + code, and taking 2^n + zero point from it is exact.
+template <>
+struct NibblesForDots<WideInt4> : WideInt4 {
+  static constexpr int kVectors = 4;
+  static constexpr int kLoadsPerStep = 4;
+  static constexpr bool kScalesSums = true;
+
+  /// Load `part` takes that code of each four.
+  static constexpr auto kOrder = [] {
+    std::array<std::uint8_t, 128> order{};
+    for (int word = 0; word < 128; ++word) {
+      const int four = word / 16 % 2 * 16 + word / 4 % 2 * 8 + word / 8 % 2 * 4 + word % 4;
+      order[word] = static_cast<std::uint8_t>(4 * four + word / 32);
+    }
+    return order;
+  }();
+
+  /// By code and part.
+  static constexpr auto kBiased = [] {
+    std::array<std::array<std::uint32_t, kLoadsPerStep>, 16> bits{};
+    for (std::uint32_t code = 0; code < 16; ++code) {
+      for (int part = 0; part < kLoadsPerStep; ++part)
+        bits[code][part] = (150 - 4 * part) << 23 | code << 4 * part;
+    }
+    return bits;
+  }();
+
+  static HWY_INLINE Vectors<float, kVectors> load(const std::uint8_t* run, const std::uint8_t* scale,
+                                                  std::int64_t /*next_scale*/, int part) {
+    const Tag<std::uint16_t> fours;
+    const auto biased = [part](std::uint32_t code) HWY_ATTR {
+      return hn::BitCast(Tag<float>(), hn::Set(Tag<std::uint32_t>(), kBiased[code][part]));
+    };
+    const Vec<float> zero_point = biased(reinterpret_cast<const DecodedScale*>(scale)->zero_point);
+    const auto ones = hn::Set(fours, 0xFFFF);
+    Vectors<float, kVectors> words;
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      const auto stored = hn::BitCast(fours, load_bytes(run + v / 2 * 32));
+      const auto wide =
+          v % 2 == 0 ? hn::InterleaveLower(fours, stored, ones) : hn::InterleaveUpper(fours, stored, ones);
+      words[v] = hn::Sub(hn::And(hn::BitCast(Tag<float>(), wide), biased(15)), zero_point);
+    }
+    return words;
+  }
+
+  static HWY_INLINE Vec<float> factors(const std::uint8_t* scale, std::int64_t /*next_scale*/) {
+    return factor(scale);
   }
 };
 
@@ -223,9 +276,33 @@ struct RepeatedNibbles : Format {
   }
 };
 
+/// Where one scale covers a cache line, its table is scaled once, and each shift of the line gives another
+/// code of its 16 words.
 template <typename Format>
-using NibblesForDots =
-    std::conditional_t<Format::kScaleDepth == 16, Nibbles<Format>, RepeatedNibbles<Format>>;
+struct ShiftedNibbles : Format {
+  static constexpr int kVectors = 4;
+  static constexpr int kLoadsPerStep = 2;
+
+  static constexpr auto kOrder = [] {
+    std::array<std::uint8_t, 128> order{};
+    for (int word = 0; word < 128; ++word) order[word] = static_cast<std::uint8_t>(word % 16 * 8 + word / 16);
+    return order;
+  }();
+
+  HWY_INLINE Vectors<float, kVectors> load(const std::uint8_t* run, const std::uint8_t* scale,
+                                           std::int64_t /*next_scale*/, int part) const {
+    const auto stored = hn::BitCast(Tag<std::uint32_t>(), hn::LoadU(Tag<std::uint8_t>(), run));
+    const auto codes = part == 0 ? stored : hn::ShiftRight<16>(stored);
+    const auto values = Format::scaled(hn::Load(Tag<float>(), this->table(scale).values.data()), scale);
+    return {look_up(values, codes), look_up(values, hn::ShiftRight<4>(codes)),
+            look_up(values, hn::ShiftRight<8>(codes)), look_up(values, hn::ShiftRight<12>(codes))};
+  }
+};
+
+template <typename Format>
+using NibblesForDots = std::conditional_t<
+    Format::kScaleDepth == 16, Nibbles<Format>,
+    std::conditional_t<Format::kScaleDepth == 128, ShiftedNibbles<Format>, RepeatedNibbles<Format>>>;
 #else
 template <typename Format>
 using NibblesForDots = Nibbles<Format>;

@@ -198,7 +198,7 @@ HWY_INLINE void add_dot_step(const Decoder& decoder, const Block& b,
     // The hardware does not prefetch across pages. Shorter steps would spend too much on asking.
     if (kRows == 1 && part == 0 && kBytes >= 32) {
       if constexpr (kIsa.lanes == 16) __builtin_prefetch(run + 1024, 0, 2);
-      if constexpr (Decoder::kLoadsPerStep > 1) __builtin_prefetch(run + 512);
+      if constexpr (Decoder::kLoadsPerStep > 1) __builtin_prefetch(run + (Decoder::kScalesSums ? 1024 : 512));
     }
     if constexpr (Decoder::kLoadsPerStep == 1) {
       return decoder.load(run, kBytes > 0 ? 0 : step, scales[j] + scale_at);
@@ -220,14 +220,15 @@ HWY_INLINE void add_dot_step(const Decoder& decoder, const Block& b,
       const auto column = [&](int part) GEMMSMITH_CPU_INLINE { return load(j, part); };
       const auto total = [&](int row) GEMMSMITH_CPU_INLINE -> Vec<Word>& { return tile[row * kColumns + j]; };
       if constexpr (Decoder::kScalesSums) {
-        constexpr int kSums = std::max(kRows, 2);
+        constexpr int kSums = kRows > 1 ? kRows : kStep<Decoder> / 32;
         Vectors<Word, kSums> sums;
         add_column<Decoder, kRows, kSums, true>(
             column, tokens, token_stride, [&](int i) GEMMSMITH_CPU_INLINE -> Vec<Word>& { return sums[i]; });
         const Vec<Word> factors = decoder.factors(scales[j] + scale_at, next_scale);
-        unrolled<kSums>([&](int i) GEMMSMITH_CPU_INLINE {
-          total(i % kRows) = multiply_add(sums[i], factors, total(i % kRows));
-        });
+        if constexpr (kRows == 1 && kSums == 4) sums = {hn::Add(sums[0], sums[2]), hn::Add(sums[1], sums[3])};
+        if constexpr (kRows == 1) sums[0] = hn::Add(sums[0], sums[1]);
+        unrolled<kRows>(
+            [&](int row) GEMMSMITH_CPU_INLINE { total(row) = multiply_add(sums[row], factors, total(row)); });
       } else {
         add_column<Decoder, kRows, kSumRows<Decoder, kRows>, false>(column, tokens, token_stride, total);
       }
