@@ -11,6 +11,8 @@ else()
 endif()
 # It compiles kernels as C++.
 set_source_files_properties(cuda/emulation.cpp PROPERTIES COMPILE_OPTIONS "-Wno-unknown-pragmas;-fno-strict-aliasing")
+# Unoptimised, it would take most of the time of its tests.
+set_source_files_properties(cpu/emulated_amx.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 # It must change a setting before the first header.
 set_source_files_properties(fibers.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 add_executable(gemmsmith-tests ${test_sources})

@@ -10,21 +10,11 @@
 #include "core/files.hpp"
 #include "core/refuse.hpp"
 #include "core/text.hpp"
+#include "core/variables.hpp"
 #include "runtime/call_record.hpp"
 
 namespace gemmsmith::environment {
 namespace {
-
-std::string_view variable(const char* name) {
-  const char* const value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-bool switch_variable(const char* name, bool fallback) {
-  const std::string_view value = variable(name);
-  if (value.empty()) return fallback;
-  return value != "0" && value != "off" && value != "false" && value != "no";
-}
 
 Table load_tables(std::string_view list) {
   std::vector<std::string_view> paths;

@@ -1,4 +1,7 @@
 target_sources(gemmsmith_internal PRIVATE
+  amx/product.cpp
+  amx/subnormals.cpp
+  amx/unit.cpp
   code_tables.cpp
   cpu_backend.cpp
   cpu_platform.cpp

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "backends/cpu/amx/unit.hpp"
 #include "backends/cpu/kernels.hpp"
 #include "gemmsmith/stages/common/portable.hpp"
 #include "model/cpu/cost.hpp"
@@ -115,7 +116,9 @@ Device describe_host(int threads) {
                 .l2_bytes = cache_bytes(2, 512 * kKibibyte),
                 .l3_bytes = cache_bytes(3, 0),
                 .memory_bytes = within_group(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE))};
-  estimate_rates(device, supported_kernels().front().isa, std::min(device.compute_units, physical_cores()));
+  InstructionSet best = supported_kernels().front().isa;
+  best.has_amx = amx::is_present();
+  estimate_rates(device, best, std::min(device.compute_units, physical_cores()));
   return device;
 }
 

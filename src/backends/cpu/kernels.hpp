@@ -9,6 +9,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 
 #include "gemmsmith/stages/common/formula.hpp"
@@ -21,9 +22,14 @@ struct CombineSlots;
 
 namespace gemmsmith::cpu {
 
+namespace amx {
+struct Unit;
+}  // namespace amx
+
 inline constexpr int kCacheLine = 64;
 /// The most words in one step along K. Buffers are padded to it.
 inline constexpr std::int64_t kMaxStep = 128;
+inline constexpr std::int64_t kSquareWords = kGroup * kGroup;
 
 /// A scale of weights beside unquantised tokens, as the decoders read it whatever its stored type.
 struct DecodedScale {
@@ -72,6 +78,11 @@ struct Words {
   }
 };
 
+inline void clear(const Words& words, std::int64_t rows, std::int64_t columns) {
+  for (std::int64_t row = 0; row < rows && columns > 0; ++row)
+    std::memset(words.from(row, 0).data, 0, static_cast<std::size_t>(columns * words.word_bytes));
+}
+
 /// Walks through the memory of the next block while the kernels work on this one, so that memory and
 /// arithmetic are busy at the same time. By default it stands still.
 struct Prefetcher {
@@ -103,6 +114,10 @@ struct Prefetcher {
       step = pace = 0;
     }
   }
+
+  [[gnu::always_inline]] void advance_lines(std::int64_t count) {
+    for (std::int64_t step = kCacheLine; count > 0 && runs_left > 0; --count) advance(step);
+  }
 };
 
 /// One register tile's way through a Block of B.
@@ -133,6 +148,13 @@ struct TypeKernels {
   const TypeKernels* words = nullptr;  ///< The loops for what `read_along` and `read_across` write.
 };
 
+/// Both copy a Block into a panel of AMX's squares without turning it, and fill the last square along K with
+/// zeros. They return whether they met a subnormal number. They prefetch half as much as they copy.
+struct SquareKernels {
+  bool (*read_along)(const Block& block, const Words& panel, Prefetcher& prefetcher) = nullptr;
+  bool (*read_across)(const Block& block, const Words& panel, Prefetcher& prefetcher) = nullptr;
+};
+
 /// A tile's finished sums and their place in D.
 struct TileSums {
   DType input = DType::f32;  ///< Tells the type of the sums.
@@ -153,6 +175,11 @@ struct Kernels {
   void (*silu_and_mul)(DType type, const void* gate, const void* up, void* out, std::int64_t count) = nullptr;
   void (*swiglu_slot)(const experts::ActivateSums& pass, std::int64_t slot) = nullptr;
   void (*combine_slots)(const experts::CombineSlots& pass, std::int64_t token) = nullptr;
+  SquareKernels bf16_squares;
+  SquareKernels int8_squares;
+  /// Transposes each square where it lies. Rounds both sizes up to whole squares.
+  void (*turn_squares)(const Words& words, std::int64_t rows, std::int64_t columns) = nullptr;
+  const amx::Unit* amx = nullptr;  ///< Set where `isa.has_amx` is.
 };
 
 /// Those that this processor can run, best first.

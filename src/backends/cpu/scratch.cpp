@@ -11,10 +11,26 @@ using stages::round_up;
 
 ScratchLayout::ScratchLayout(const Problem& problem, const Config& config, const Grid& grid)
     : word_bytes_(word_bytes(problem.a.type)) {
-  const bool dots = uses_dots(problem, config.path);
   const std::int64_t rows = grid.rows.longest();
   // The up columns may start within a strip.
   const std::int64_t columns = round_up(grid.columns.longest(), kStrip) + (problem.gated() ? kStrip : 0);
+  // The epilogue reads whole vectors, and transposing writes whole groups.
+  sums_ = reserve(round_up(rows, kGroup), odd_stride(columns + 1));
+  up_sums_ = reserve(problem.gated() ? round_up(rows, kGroup) : 0, sums_.stride);
+  if (config.path == Path::amx) {
+    reserve_for_amx(problem, config, rows, columns);
+  } else {
+    reserve_for_vectors(problem, config, rows, columns);
+  }
+  if (bytes() > kMaxScratchBytes) {
+    throw Unsupported("its tiles need " + std::to_string(bytes()) + " bytes a thread, and the limit is " +
+                      std::to_string(kMaxScratchBytes));
+  }
+}
+
+void ScratchLayout::reserve_for_vectors(const Problem& problem, const Config& config, std::int64_t rows,
+                                        std::int64_t columns) {
+  const bool dots = uses_dots(problem, config.path);
   const std::int64_t depth = round_up(std::min<std::int64_t>(config.kc, problem.k), kMaxStep);
   const std::int64_t block_depth =
       config.ks == 0 ? depth : std::min(depth, round_up<std::int64_t>(config.ks, kMaxStep));
@@ -22,9 +38,6 @@ ScratchLayout::ScratchLayout(const Problem& problem, const Config& config, const
   std::int64_t panel_columns =
       config.path == Path::blocked ? std::min<std::int64_t>(config.nb, columns) : kStrip;
   if (turned) panel_columns = round_up(rows, kStrip);
-  // The epilogue reads whole vectors, and transposing writes whole groups.
-  sums_ = reserve(round_up(rows, kGroup), odd_stride(columns + 1));
-  up_sums_ = reserve(problem.gated() ? round_up(rows, kGroup) : 0, sums_.stride);
   turned_sums_ = reserve(turned ? columns : 0, odd_stride(panel_columns));
   a_ = reserve(round_up<std::int64_t>(std::max<std::int64_t>(rows, turned ? config.nb : 0), kGroup),
                odd_stride(depth));
@@ -36,10 +49,16 @@ ScratchLayout::ScratchLayout(const Problem& problem, const Config& config, const
   scales_ =
       reserve(decodes_scales(problem) ? std::min(columns, round_up<std::int64_t>(config.nb, kStrip)) : 0,
               scale_words);
-  if (bytes() > kMaxScratchBytes) {
-    throw Unsupported("its tiles need " + std::to_string(bytes()) + " bytes a thread, and the limit is " +
-                      std::to_string(kMaxScratchBytes));
-  }
+}
+
+void ScratchLayout::reserve_for_amx(const Problem& problem, const Config& config, std::int64_t rows,
+                                    std::int64_t columns) {
+  const auto panel = [&](std::int64_t lines, std::int64_t depth) {
+    const std::int64_t squares = stages::ceil_div(std::min(depth, problem.k), square_depth(problem.a.type));
+    return reserve(stages::ceil_div(lines, kGroup), squares * kSquareWords);
+  };
+  a_ = panel(rows, config.kc);
+  b_ = panel(std::min<std::int64_t>(config.nb, columns), config.block_depth());
 }
 
 ScratchLayout::Area ScratchLayout::reserve(std::int64_t rows, std::int64_t stride) {

@@ -1,29 +1,12 @@
 #include "backends/cpu/tile_product.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 namespace gemmsmith::cpu {
 namespace {
 
 using stages::ceil_div;
 using stages::round_up;
-
-/// The piece of `range` that starts at `first` and is at most `size` long.
-Range piece_at(std::int64_t first, std::int64_t size, Range range) {
-  return {first, std::min(size, range.end() - first)};
-}
-
-template <typename Body>
-void for_pieces(Range range, std::int64_t size, const Body& body) {
-  for (std::int64_t first = range.first; first < range.end(); first += size)
-    body(piece_at(first, size, range));
-}
-
-void clear(const Words& words, std::int64_t rows, std::int64_t columns) {
-  for (std::int64_t row = 0; row < rows && columns > 0; ++row)
-    std::memset(words.from(row, 0).data, 0, static_cast<std::size_t>(columns * words.word_bytes));
-}
 
 /// Shuffles each whole step of each row.
 void reorder_steps(const Words& panel, std::int64_t rows, std::int64_t words,
@@ -72,7 +55,7 @@ Words TileProduct::sum(Range rows, Range wanted, const Words& buffer) const {
 void TileProduct::sum_straight(Range rows, Range columns, const Words& sums) const {
   for_pieces({0, problem_.k}, config_.kc, [&](Range panel_depth) {
     convert_a(rows, panel_depth);
-    for_pieces(panel_depth, block_depth(), [&](Range depth) {
+    for_pieces(panel_depth, config_.block_depth(), [&](Range depth) {
       for_pieces(columns, config_.nb, [&](Range lines) {
         Prefetcher prefetcher = prefetches(problem_, config_, rows.count)
                                     ? prefetcher_after(lines, depth, columns, rows.count)
@@ -124,11 +107,7 @@ Prefetcher TileProduct::prefetcher_after(Range lines, Range depth, Range columns
   if (lines.end() < columns.end())
     return b_.prefetcher(piece_at(lines.end(), config_.nb, columns), depth, rows);
   return b_.prefetcher(piece_at(columns.first, config_.nb, columns),
-                       piece_at(depth.end(), block_depth(), {0, problem_.k}), rows);
-}
-
-std::int64_t TileProduct::block_depth() const {
-  return config_.ks == 0 ? config_.kc : std::min(config_.ks, config_.kc);
+                       piece_at(depth.end(), config_.block_depth(), {0, problem_.k}), rows);
 }
 
 std::int64_t TileProduct::words_in(std::int64_t depth) const {

@@ -31,7 +31,6 @@ class TileProduct {
   void sum_turned(Range rows, Range columns, const Words& sums) const;
   /// For the block of B that follows `lines` by `depth`.
   [[nodiscard]] Prefetcher prefetcher_after(Range lines, Range depth, Range columns, std::int64_t rows) const;
-  [[nodiscard]] std::int64_t block_depth() const;
   void convert_a(Range rows, Range depth) const;
   [[nodiscard]] Block convert_b(Range columns, Range depth) const;
   [[nodiscard]] Block finish_panel(std::int64_t lines, std::int64_t words) const;

@@ -19,7 +19,8 @@ Cut cut(std::int64_t length, std::int64_t unit, std::int64_t limit) {
 
 Grid make_grid(const Problem& problem, const Config& config, int available_threads) {
   const int threads = threads_of(config, available_threads);
-  Grid grid{cut(problem.m, config.path == Path::turned ? 2 * kGroup : config.mr, config.mc),
+  const bool by_groups = config.path == Path::turned || config.path == Path::amx;
+  Grid grid{cut(problem.m, by_groups ? 2 * kGroup : config.mr, config.mc),
             cut(problem.output_columns(), kStrip, problem.gated() ? config.nc / 2 : config.nc)};
   Cut& preferred = config.split_m ? grid.rows : grid.columns;
   Cut& other = config.split_m ? grid.columns : grid.rows;

@@ -18,12 +18,15 @@ inline constexpr std::int64_t kStrip = 64;
 inline constexpr std::int64_t kGroup = 16;
 inline constexpr int kMaxTileRows = 12;
 inline constexpr int kMaxDepth = 16384;  ///< Of a panel.
+/// Rows and columns of AMX's register tile.
+inline constexpr std::int64_t kAmxTile = 2 * kGroup;
 
 struct InstructionSet {
   std::string_view name;
   int lanes = 1;  ///< Of f32.
   int registers = 16;
   bool has_fma = true;
+  bool has_amx = false;  ///< The matrix unit may be used beside these vectors.
 };
 
 inline constexpr InstructionSet kAvx512{"avx512", 16, 32};
@@ -36,12 +39,13 @@ enum class Path : std::uint8_t {
   blocked,  ///< Converts both inputs into panels that stay in the caches.
   stream,   ///< Reads the weights where they lie, and converts them in registers.
   turned,   ///< Computes the transpose of D, so that the few tokens are transposed and not the many weights.
+  amx,      ///< Copies both inputs into panels for the matrix unit.
 };
 
-inline constexpr std::array kPaths{Path::blocked, Path::stream, Path::turned};
+inline constexpr std::array kPaths{Path::blocked, Path::stream, Path::turned, Path::amx};
 
 constexpr std::string_view name_of(Path path) {
-  return std::array{"blocked", "stream", "turned"}[static_cast<std::size_t>(path)];
+  return std::array{"blocked", "stream", "turned", "amx"}[static_cast<std::size_t>(path)];
 }
 
 /// Whether a column of B is one run in memory. Packing keeps the narrow types so, which convert fastest that
@@ -63,6 +67,11 @@ constexpr std::string_view objection_to(const Problem& problem, Path path) {
   // hide.
   if (problem.numerics.batch_invariant && uses_dots(problem, path) && problem.a.type != DType::i8)
     return "streaming weights that lie along K is not batch-invariant";
+  if (path != Path::amx) return {};
+  if (problem.a.type != problem.b.type || (problem.a.type != DType::bf16 && problem.a.type != DType::i8))
+    return "AMX multiplies only bf16 by bf16, and INT8 by INT8";
+  if (problem.numerics.batch_invariant && problem.a.type != DType::i8)
+    return "AMX adds in another order than the batch-invariant kernels";
   return {};
 }
 
@@ -88,12 +97,11 @@ constexpr int dot_tile_columns(const InstructionSet& isa, DType type, int rows) 
   int columns = std::min(isa.registers * 3 / 4 / rows, rows == 3 ? 3 : 4);
   // Conversion in bulk needs half of the registers.
   if (vectors_per_load(isa, type) > 1) columns = std::min(8 / rows, 8 / vectors_per_load(isa, type));
-  // A lone row of INT4 has one sum for each column, since it first sums each group apart.
-  if (type == DType::u4 && rows == 1) columns = 4;
   return columns > 1 ? columns : 0;
 }
 
 constexpr bool has_tile(const InstructionSet& isa, const Problem& problem, Path path, int rows) {
+  if (path == Path::amx) return false;
   return (uses_dots(problem, path) ? dot_tile_columns(isa, problem.b.type, rows)
                                    : outer_tile_vectors(isa, rows)) > 0;
 }
@@ -101,17 +109,22 @@ constexpr bool has_tile(const InstructionSet& isa, const Problem& problem, Path 
 /// Bytes of one sum, which is also the size of the words that panels are made of.
 constexpr int word_bytes(DType input) { return input == DType::f64 ? 8 : 4; }
 
+/// Elements along K that AMX takes at a time.
+constexpr std::int64_t square_depth(DType type) { return type == DType::i8 ? 64 : 32; }
+
 /// Block sizes are upper limits, so one Config serves any M.
 struct Config {
   Path path = Path::blocked;
-  int mr = 0;  ///< Rows of the register tile.
-  int mc = 0;  ///< Rows of the tile that a thread takes.
-  int nc = 0;  ///< Its columns.
-  int kc = 0;  ///< The part of K over which A is converted at a time.
-  int nb = 0;  ///< Columns of a block of B, which stays in the cache while all rows pass over it.
-  int ks = 0;  ///< The block's part of K, where weights stored [K,N] want it shallow and wide; 0 for `kc`.
+  int mr = 0;            ///< Rows of the register tile; 0 with AMX, which has only one.
+  int mc = 0;            ///< Rows of the tile that a thread takes.
+  int nc = 0;            ///< Its columns.
+  int kc = 0;            ///< The part of K over which A is converted at a time.
+  int nb = 0;            ///< Columns of a block of B, which stays in the cache while all rows pass over it.
+  int ks = 0;            ///< The block's part of K, for AMX and for weights stored [K,N]; 0 for `kc`.
   int threads = 0;       ///< At most this many; 0 for all.
   bool split_m = false;  ///< Where threads lack tiles, M is cut further in preference to N.
+
+  [[nodiscard]] constexpr int block_depth() const { return ks == 0 ? kc : std::min(ks, kc); }
 
   auto operator<=>(const Config&) const = default;
 };
@@ -129,6 +142,17 @@ struct Range {
 
   [[nodiscard]] constexpr std::int64_t end() const { return first + count; }
 };
+
+/// The piece of `range` that starts at `first` and is at most `size` long.
+constexpr Range piece_at(std::int64_t first, std::int64_t size, Range range) {
+  return {first, std::min(size, range.end() - first)};
+}
+
+template <typename Body>
+void for_pieces(Range range, std::int64_t size, const Body& body) {
+  for (std::int64_t first = range.first; first < range.end(); first += size)
+    body(piece_at(first, size, range));
+}
 
 /// A length cut into nearly equal parts, at multiples of `unit`.
 struct Cut {

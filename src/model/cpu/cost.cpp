@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "model/cpu/amx.hpp"
+
 namespace gemmsmith::cpu {
 namespace {
 
@@ -64,7 +66,7 @@ class TileCost {
         panel_words_(std::clamp(words_, 1.0, config.kc / word_depth_)),
         block_words_(config.ks == 0 ? panel_words_ : std::min(panel_words_, config.ks / word_depth_)),
         block_columns_(real(std::min<std::int64_t>(config.nb, columns_))),
-        memory_rate_(std::min(kCoreGbps, device.memory_gbps / grid.threads) / device.clock_ghz) {}
+        memory_rate_(memory_bytes_per_cycle(device, grid.threads)) {}
 
   [[nodiscard]] TimeParts parts() {
     const bool turned = config_.path == Path::turned;
@@ -224,6 +226,10 @@ double tflops_of(double cores, double clock_ghz, const InstructionSet& isa) {
   return cores * clock_ghz * kProductsPerCycle * isa.lanes * (isa.has_fma ? 2 : 1) / 1e3;
 }
 
+double amx_tflops_of(double cores, double clock_ghz) {
+  return cores * clock_ghz * 2 * kAmxProductsPerCycle / 1e3;
+}
+
 /// Physical cores, as the device's rate implies. Threads beyond them share their arithmetic units.
 double cores_of(const Device& device) {
   const auto* best = std::ranges::find(kInstructionSets, device.arch, &InstructionSet::name);
@@ -235,6 +241,10 @@ double cores_of(const Device& device) {
 
 std::int64_t usable_l2_bytes(const Device& device) { return device.l2_bytes / (has_far_l3(device) ? 2 : 1); }
 
+double memory_bytes_per_cycle(const Device& device, int threads) {
+  return std::min(kCoreGbps, device.memory_gbps / threads) / device.clock_ghz;
+}
+
 void estimate_rates(Device& device, const InstructionSet& best, int cores) {
   device.arch = best.name;
   // Cores add bandwidth until the memory channels are busy, and larger processors have more of those.
@@ -244,6 +254,9 @@ void estimate_rates(Device& device, const InstructionSet& best, int cores) {
   device.tflops_16bit = device.tflops_f32;
   device.tflops_8bit =
       best.lanes > 1 ? device.tflops_f32 * kMixedOpsPerCycle / kProductsPerCycle : device.tflops_f32;
+  if (!best.has_amx) return;
+  device.tflops_16bit = amx_tflops_of(cores, device.clock_ghz);
+  device.tflops_8bit = 2 * device.tflops_16bit;
 }
 
 Prediction predict(const Problem& problem, const Device& device, const InstructionSet& isa,
@@ -254,7 +267,8 @@ Prediction predict(const Problem& problem, const Device& device, const Instructi
       std::ceil(real(problem.batch) * real(grid.rows.parts) * real(grid.columns.parts) / grid.threads);
   const double us_per_cycle = waves / (device.clock_ghz * 1e3);
   const double crowding = std::max(1.0, grid.threads / cores_of(device));
-  TimeParts parts = TileCost(problem, device, isa, config, grid).parts();
+  TimeParts parts = config.path == Path::amx ? amx_tile_cycles(problem, device, config, grid)
+                                             : TileCost(problem, device, isa, config, grid).parts();
   for (double* part : {&parts.arithmetic, &parts.shared_memory, &parts.cache, &parts.prepass, &parts.output})
     *part *= crowding * us_per_cycle;
   parts.memory *= us_per_cycle;
@@ -269,7 +283,9 @@ Prediction predict(const Problem& problem, const Device& device, const Instructi
 double least_us(const Problem& problem, const Device& device, const InstructionSet& isa) {
   const double products = real(problem.m) * real(problem.n) * real(problem.k) * real(problem.batch);
   const double word_depth = problem.a.type == DType::i8 ? 2 : 1;
-  return 2 * products / word_depth / tflops_of(device.compute_units, device.clock_ghz, isa) / 1e6;
+  const double tflops = isa.has_amx ? amx_tflops_of(device.compute_units, device.clock_ghz)
+                                    : tflops_of(device.compute_units, device.clock_ghz, isa);
+  return 2 * products / word_depth / tflops / 1e6;
 }
 
 }  // namespace gemmsmith::cpu

@@ -21,4 +21,7 @@ double least_us(const Problem& problem, const Device& device, const InstructionS
 /// Where a miss costs most, half of L2 is left to the core's other thread, which a virtual machine may hide.
 std::int64_t usable_l2_bytes(const Device& device);
 
+/// What each of `threads` gets while all of them read.
+double memory_bytes_per_cycle(const Device& device, int threads);
+
 }  // namespace gemmsmith::cpu

@@ -4,6 +4,7 @@
 #include <bit>
 #include <limits>
 
+#include "model/cpu/amx.hpp"
 #include "model/groups/even_routing.hpp"
 
 namespace gemmsmith::cpu {
@@ -33,6 +34,8 @@ class Search {
     } else if (path == Path::turned) {
       add_turned(kSquareTileRows);
       add_turned(tallest_outer_tile());
+    } else if (path == Path::amx) {
+      for (const Config& config : amx_configs(problem_, device_)) add(config);
     } else if (lies_along_k(problem_.b)) {
       add_dots();
     } else {
@@ -144,7 +147,7 @@ class Search {
                         grid.columns.parts,
                         capped(config.kc, problem_.k),
                         capped(config.nb, grid.columns.longest()),
-                        capped(config.ks == 0 ? config.kc : config.ks, problem_.k),
+                        capped(config.block_depth(), problem_.k),
                         config.threads};
     if (std::ranges::count(effects_, effect) != 0) return false;
     effects_.push_back(effect);
@@ -166,7 +169,7 @@ class Search {
 
 std::vector<RatedConfig> rate_configs(const Problem& problem, const Device& device, const InstructionSet& isa,
                                       Path path) {
-  if (!objection_to(problem, path).empty()) return {};
+  if (!objection_to(problem, path).empty() || (path == Path::amx && !isa.has_amx)) return {};
   const auto [first, second] = model::even_products(problem);
   std::vector<RatedConfig> all = Search(first, device, isa).run(path);
   if (!second) return all;
@@ -189,8 +192,9 @@ RatedConfig fastest_config(const Problem& problem, const Device& device, const I
 
 Config config_for_down(const Problem& layer, const Config& up, const Device& device,
                        const InstructionSet& isa) {
-  if (layer.experts.down.order == layer.b.order) return up;
-  Config config = fastest_config(*model::even_products(layer).second, on_one_thread(device), isa).config;
+  const Problem down = *model::even_products(layer).second;
+  if (down.b.order == layer.b.order && objection_to(down, up.path).empty()) return up;
+  Config config = fastest_config(down, on_one_thread(device), isa).config;
   config.threads = up.threads;
   return config;
 }

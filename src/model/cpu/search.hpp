@@ -24,7 +24,8 @@ inline Device on_one_thread(Device device) {
 
 RatedConfig fastest_config(const Problem& problem, const Device& device, const InstructionSet& isa);
 
-/// The settings of a layer's first product serve its second too, unless the weights lie differently.
+/// The settings of a layer's first product serve its second too, unless the weights lie differently or the
+/// path cannot take its types.
 Config config_for_down(const Problem& layer, const Config& up, const Device& device,
                        const InstructionSet& isa);
 

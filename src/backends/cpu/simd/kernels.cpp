@@ -29,6 +29,7 @@
 #include "backends/cpu/simd/nibbles-inl.hpp"
 #include "backends/cpu/simd/panels-inl.hpp"
 #include "backends/cpu/simd/products-inl.hpp"
+#include "backends/cpu/simd/squares-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace gemmsmith::cpu::HWY_NAMESPACE {
@@ -86,9 +87,18 @@ const TypeKernels& for_input(DType type, Scaling scaling) {
   return kInstances<Verbatim<float>>;
 }
 
-constexpr Kernels kKernels{kIsa,          for_input,   &kInstances<Int8AsFloats>,
-                           decode_scales, finish,      finish_wide,
-                           silu_and_mul,  swiglu_slot, combine_slots};
+constexpr Kernels kKernels{kIsa,
+                           for_input,
+                           &kInstances<Int8AsFloats>,
+                           decode_scales,
+                           finish,
+                           finish_wide,
+                           silu_and_mul,
+                           swiglu_slot,
+                           combine_slots,
+                           kSquareKernels<std::uint16_t>,
+                           kSquareKernels<std::uint8_t>,
+                           turn_squares};
 
 }  // namespace
 }  // namespace gemmsmith::cpu::HWY_NAMESPACE
