@@ -10,13 +10,16 @@ namespace {
 
 using stages::ceil_div;
 
-// In cycles, from a Sapphire Rapids whose cores were all busy. A row of a square is a cache line.
-constexpr double kSquareCycles = 40;
-constexpr double kRegisterTileCycles = 250;  ///< Loading and storing its sums.
-constexpr double kBlockCycles = 150;
+// In cycles of the nominal clock, from an Emerald Rapids whose cores were all busy. A line is a cache line,
+// which is one row of a square.
+constexpr double kSquareCycles = 22;
+constexpr double kRegisterTileCycles = 150;  ///< Loading and storing its sums.
+constexpr double kBlockCycles = 100;
 constexpr double kTileCycles = 1000;
-constexpr double kTokenLineCycles = 22;  ///< They come from other cores' caches.
-constexpr double kWeightLineCycles = 7;  ///< They have been prefetched.
+constexpr double kTokenLineCycles = 8;
+constexpr double kWeightLineCycles = 5;  ///< They have been prefetched.
+constexpr double kTurnCycles = 4;
+constexpr double kEvictionCycles = 1;  ///< Where a block and its source do not fit L1 together.
 constexpr double kSumCycles = 1;
 
 constexpr std::int64_t kLineBytes = 64;
@@ -34,14 +37,18 @@ std::vector<Config> amx_configs(const Problem& problem, const Device& device) {
   const std::int64_t element = bytes_of(problem.a.type, 1);
   // The panel of tokens and the sums each take this much.
   const std::int64_t share = usable_l2_bytes(device) / 2;
-  // Weights stored [K,N] want a block that is shallow and wide.
-  const int nb = problem.b.order == Order::row_major ? 256 : kAmxTile;
+  // Weights across K want a wider block: [K,N] for longer runs, and packed ones for more runs at once where
+  // memory is the limit.
+  const bool wide =
+      !lies_along_k(problem.b) && (problem.b.order == Order::row_major || problem.m <= kAmxTile);
+  const int nb = wide ? kStrip : kAmxTile;
   const int ks = power_of_two_within(device.l1_bytes / (nb * element), 128, 1024);
   std::vector<Config> configs;
   for (const int mc : {128, 256, 512}) {
     const std::int64_t rows = std::clamp<std::int64_t>(problem.m, kGroup, mc);
     const int kc = power_of_two_within(share / (rows * element), ks, kMaxDepth);
-    const int nc = power_of_two_within(share / (rows * kSumBytes), 256, 2048);
+    // Tiles that are no wider than the tokens' copy needs let a fast core take over from a slow one.
+    const int nc = power_of_two_within(std::min(share / (rows * kSumBytes), 16 * rows), 256, 2048);
     for (const bool split_m : {false, true}) {
       for (const int cut : {1, 2}) {
         configs.push_back(
@@ -65,10 +72,13 @@ TimeParts amx_tile_cycles(const Problem& problem, const Device& device, const Co
   const double token_lines = real(rows) * steps;
   const double weight_lines = real(columns) * steps;
   const double sums = halves * real(rows * columns);
+  const bool turns_tokens = (problem.a.order == Order::row_major) == lies_along_k(problem.b);
+  const bool evicts = 2 * config.nb * bytes_of(problem.b.type, config.block_depth()) > device.l1_bytes;
   return {.arithmetic = squares * steps * kSquareCycles + register_tiles * depths * kRegisterTileCycles,
           .memory = weight_lines * kLineBytes / memory_bytes_per_cycle(device, grid.threads),
-          .prepass = kTileCycles + blocks * kBlockCycles + token_lines * kTokenLineCycles +
-                     weight_lines * kWeightLineCycles,
+          .prepass = kTileCycles + blocks * kBlockCycles +
+                     token_lines * (kTokenLineCycles + (turns_tokens ? kTurnCycles : 0)) +
+                     weight_lines * (kWeightLineCycles + (evicts ? kEvictionCycles : 0)),
           .output = sums * kSumCycles};
 }
 

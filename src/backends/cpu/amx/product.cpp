@@ -55,14 +55,17 @@ bool TileProduct::add_panel(Range rows, Range columns, Range panel_depth, const 
   const auto multiply =
       problem_.a.type == DType::bf16 ? kernels_.amx->multiply_bf16 : kernels_.amx->multiply_int8;
   const std::int64_t token_groups = ceil_div(rows.count, kGroup);
-  // Copying a block fetches half of the next one, and the steps of the register tiles share the other half.
-  const std::int64_t prefetches = ceil_div(kAmxTile / 2, ceil_div(rows.count, kAmxTile));
+  // The steps of the register tiles fetch the next block. Beside few tokens they are over too soon, so
+  // copying fetches half of it.
+  const bool few = rows.count <= 2 * kAmxTile;
+  const std::int64_t prefetches = ceil_div(few ? kAmxTile / 2 : kAmxTile, ceil_div(rows.count, kAmxTile));
+  Prefetcher still;
   bool has_subnormals = false;
   for_pieces(columns, config_.nb, [&](Range lines) {
     const Words strip = sums.from(0, lines.first - columns.first);
     for_pieces(panel_depth, config_.block_depth(), [&](Range depth) {
       Prefetcher prefetcher = prefetcher_after(lines, depth, columns, panel_depth);
-      has_subnormals |= copy(b_, lines, depth, scratch_.b, prefetcher);
+      has_subnormals |= copy(b_, lines, depth, scratch_.b, few ? prefetcher : still);
       multiply({.tokens = scratch_.a.from(0, steps_in(depth.first - panel_depth.first) * kSquareWords),
                 .weights = scratch_.b,
                 .sums = strip,

@@ -40,6 +40,17 @@ struct SquareWriter {
 
   /// A row of a square, from as many runs across K as a word has elements.
   HWY_INLINE void interleave(const std::uint8_t* run, std::int64_t stride, SquareWord* out) {
+#if HWY_TARGET == HWY_AVX3
+    if constexpr (sizeof(Code) == 2) {
+      // One permutation, which Highway lacks, takes half the operations of widening.
+      const hn::Half<Tag<Code>> half;
+      const auto both = hn::Combine(Tag<Code>(), hn::LoadU(half, reinterpret_cast<const Code*>(run + stride)),
+                                    hn::LoadU(half, reinterpret_cast<const Code*>(run)));
+      const auto lane = hn::Iota(kSquareTag, 0);
+      const auto sources = hn::Or3(lane, hn::ShiftLeft<16>(lane), hn::Set(kSquareTag, kGroup << 16));
+      return store(Vec<SquareWord>{_mm512_permutexvar_epi16(sources.raw, both.raw)}, out);
+    }
+#endif
     constexpr int kBits = 8 * sizeof(Code);
     for (int i = 0; i < kGroup; i += kLanes<SquareWord>) {
       const auto codes = [&](int k) HWY_ATTR {
