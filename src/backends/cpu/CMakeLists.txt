@@ -1,7 +1,7 @@
 target_sources(gemmsmith_internal PRIVATE
-  amx/product.cpp
-  amx/subnormals.cpp
   amx/unit.cpp
+  amx_product.cpp
+  amx_subnormals.cpp
   code_tables.cpp
   cpu_backend.cpp
   cpu_platform.cpp

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "backends/cpu/amx/unit.hpp"
+#include "backends/cpu/amx.hpp"
 #include "backends/cpu/kernels.hpp"
 #include "gemmsmith/stages/common/portable.hpp"
 #include "model/cpu/cost.hpp"

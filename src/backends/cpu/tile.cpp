@@ -1,6 +1,6 @@
 #include "backends/cpu/tile.hpp"
 
-#include "backends/cpu/amx/product.hpp"
+#include "backends/cpu/amx_product.hpp"
 #include "backends/cpu/tile_product.hpp"
 
 namespace gemmsmith::cpu {

@@ -7,7 +7,7 @@
 
 #include <utility>
 
-#include "backends/cpu/amx/unit.hpp"
+#include "backends/cpu/amx.hpp"
 
 namespace gemmsmith::cpu::amx {
 

@@ -1,10 +1,10 @@
-#include "backends/cpu/amx/unit.hpp"
-
+// The instructions of AMX, and the permission to use them.
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
 
+#include "backends/cpu/amx.hpp"
 #include "backends/cpu/amx/multiply.hpp"
 #include "core/files.hpp"
 #include "core/variables.hpp"
@@ -37,11 +37,10 @@ struct Instructions {
   }
   template <DType kType, int kSums, int kLeft, int kRight>
   static void dot() {
-    if constexpr (kType == DType::bf16) {
+    if constexpr (kType == DType::bf16)
       asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "n"(kSums), "n"(kLeft), "n"(kRight));
-    } else {
+    if constexpr (kType == DType::i8)
       asm volatile("tdpbssd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "n"(kSums), "n"(kLeft), "n"(kRight));
-    }
   }
 };
 

@@ -1,6 +1,6 @@
-#include "backends/cpu/amx/product.hpp"
+#include "backends/cpu/amx_product.hpp"
 
-#include "backends/cpu/amx/subnormals.hpp"
+#include "backends/cpu/amx_subnormals.hpp"
 
 namespace gemmsmith::cpu::amx {
 

@@ -1,7 +1,7 @@
 // One thread's work on one tile with AMX: the loops around its register tile.
 #pragma once
 
-#include "backends/cpu/amx/unit.hpp"
+#include "backends/cpu/amx.hpp"
 #include "backends/cpu/input.hpp"
 #include "backends/cpu/scratch.hpp"
 

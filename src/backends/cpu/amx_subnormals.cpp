@@ -1,4 +1,4 @@
-#include "backends/cpu/amx/subnormals.hpp"
+#include "backends/cpu/amx_subnormals.hpp"
 
 #include <cmath>
 #include <vector>
