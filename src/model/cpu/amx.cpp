@@ -10,7 +10,7 @@ namespace {
 
 using stages::ceil_div;
 
-// In cycles of the nominal clock, from an Emerald Rapids whose cores were all busy. A line is a cache line,
+// In cycles of the nominal clock, from a shared Xeon with most of its cores busy. A line is a cache line,
 // which is one row of a square.
 constexpr double kSquareCycles = 22;
 constexpr double kRegisterTileCycles = 150;  ///< Loading and storing its sums.
@@ -47,7 +47,7 @@ std::vector<Config> amx_configs(const Problem& problem, const Device& device) {
   for (const int mc : {128, 256, 512}) {
     const std::int64_t rows = std::clamp<std::int64_t>(problem.m, kGroup, mc);
     const int kc = power_of_two_within(share / (rows * element), ks, kMaxDepth);
-    // Tiles that are no wider than the tokens' copy needs let a fast core take over from a slow one.
+    // Narrow tiles let a fast core take over from a slow one, but each copies the tokens anew.
     const int nc = power_of_two_within(std::min(share / (rows * kSumBytes), 16 * rows), 256, 2048);
     for (const bool split_m : {false, true}) {
       for (const int cut : {1, 2}) {
