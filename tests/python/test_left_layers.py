@@ -84,7 +84,7 @@ def test_products_stay_pytorchs_where_it_has_a_matrix_unit(monkeypatch: pytest.M
     plain = decoder(dtype=torch.bfloat16)
     model = optimize(copy.deepcopy(plain), fuse_norms=False)
     assert products(model) == 0 and torch.equal(logits_of(model), logits_of(plain))
-    assert "do not use this CPU's amx_bf16" in str(model.gemmsmith_report)
+    assert "PyTorch's with this CPU's amx_bf16" in str(model.gemmsmith_report)
     assert model.gemmsmith_report.converted_share == 0
     assert is_fused(model.float()) and products(model.bfloat16()) == 0
     assert products(optimize(copy.deepcopy(plain), "int8")) == 4

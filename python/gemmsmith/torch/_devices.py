@@ -9,8 +9,9 @@ import torch
 from .._core import Table, find_device
 from .._launch.planning import table_in_use
 
-# Linux's names for the instructions that PyTorch multiplies each type with, and our kernels do not.
-_UNUSED_UNITS = {
+# Linux's names for the instructions that PyTorch multiplies each type with. Our kernels use only AMX's for
+# bf16, and are behind on some sizes.
+_TORCH_UNITS = {
     torch.bfloat16: ("amx_bf16", "avx512_bf16", "sme", "bf16"),
     torch.float16: ("amx_fp16", "avx512_fp16", "sme"),
     torch.float32: ("sme",),
@@ -21,8 +22,8 @@ def reason_to_defer(device: torch.device, dtype: torch.dtype) -> str | None:
     """Why such products are better left to PyTorch, if they are."""
     if device.type == "cuda" and torch.version.hip:
         name, reason = f"hip:{device.index}", "our kernels are not known to beat hipBLASLt"
-    elif device.type == "cpu" and (units := [u for u in _UNUSED_UNITS.get(dtype, ()) if u in cpu_flags()]):
-        name, reason = "cpu", f"our kernels do not use this CPU's {units[0]}"
+    elif device.type == "cpu" and (units := [u for u in _TORCH_UNITS.get(dtype, ()) if u in cpu_flags()]):
+        name, reason = "cpu", f"our kernels are not known to be ahead of PyTorch's with this CPU's {units[0]}"
     else:
         return None
     table = table_in_use()
