@@ -252,7 +252,7 @@ def test_what_we_cannot_serve_stays_vllms_with_a_reason(
     monkeypatch.setattr("gemmsmith.torch._devices.cpu_flags", lambda: {"amx_bf16"})
     assert gap(start(tmp_path, as_on_a_cpu=True), reference) < 0.02
     assert (
-        "serves 0 of 9" in said.text and "9  stay vLLM's: our kernels do not use this CPU's amx" in said.text
+        "serves 0 of 9" in said.text and "9  stay vLLM's: our kernels are not known to be ahead" in said.text
     )
 
 
