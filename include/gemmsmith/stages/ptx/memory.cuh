@@ -11,16 +11,22 @@ GEMMSMITH_DEVICE void prefetch_line(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-/// Both are multiples of 16.
+/// Both are multiples of 16. Before sm_90 it does nothing.
 GEMMSMITH_DEVICE void prefetch_bytes(const void* address, std::uint32_t bytes, std::uint64_t policy) {
+#if __CUDA_ARCH__ >= 900
   asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(address), "r"(bytes),
                "l"(policy));
+#endif
 }
 
 // These loads stay where they are written, and so on their side of a wait for the previous kernel.
 
 /// For what is read once: it passes L1 by. `to` keeps its value unless `wanted`.
 GEMMSMITH_DEVICE void stream(uint4& to, const void* from, std::uint64_t policy, bool wanted) {
+#if __CUDA_ARCH__ < 900
+  // The policies' constants are Hopper's.
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+#endif
   asm volatile(
       "{.reg .pred p; setp.ne.b32 p, %5, 0;\n"
       "@p ld.global.L1::no_allocate.L2::cache_hint.L2::128B.v4.u32 {%0,%1,%2,%3}, [%4], %6;}"
