@@ -21,6 +21,7 @@ class Bench final : public Command {
   Options options() override {
     return problems_.options() +
            Options{{"--solution", &solution_, "Time this solution in place of the model's first few"},
+                   {"--kernels", &options_.kernels, "Only our kernels whose names start with this compete"},
                    {"--top", &top_,
                     "How many of the model's first candidates compete (default 5; 1 in --suite experts)"},
                    {"--routing", &routing_,
@@ -66,6 +67,8 @@ class Bench final : public Command {
       refuse("--solution times one solution, and a sweep times them all; choose one");
     if (!replay_.empty() && (problems_.given() || options_.solution))
       refuse("--replay takes its problems and solutions from the recorded sweeps");
+    if (!options_.kernels.empty() && !(replay_.empty() && record_.empty()))
+      refuse("a recorded sweep has all kernels, so --record and --replay take no --kernels");
     check_destination("--output", output_);
     check_signature(output_, fmt::format(R"("format": "{}")", bench::kBenchFormat),
                     "a result of gemmsmith bench");
@@ -94,8 +97,10 @@ class Bench final : public Command {
   }
 
   [[nodiscard]] Exit measure_layers() const {
-    if (options_.solution || options_.sweep || budget_seconds_)
-      refuse("--suite layer times the model's picks, and takes no --solution, --sweep, --record or --budget");
+    if (options_.solution || options_.sweep || budget_seconds_ || !options_.kernels.empty())
+      refuse(
+          "--suite layer times the model's picks, and takes no --kernels, --solution, --sweep, --record or "
+          "--budget");
     const std::vector<std::int64_t> tokens = problems_.layer_tokens();
     measure::Testbed testbed(find_device(device_));
     io::Sheet layers;

@@ -96,6 +96,10 @@ class Bench {
 
   void enter_own(Column column, measure::Fixture& fixture, const Problem& problem) {
     std::vector<Candidate> own = candidates(problem, testbed_.device(), {.vendor = false});
+    std::erase_if(own,
+                  [&](const Candidate& each) { return !each.solution.kernel.starts_with(options_.kernels); });
+    if (own.empty() && column == Column::tuned)
+      throw Unsupported(fmt::format("no candidate's kernel starts with {}", excerpt(options_.kernels)));
     if (options_.solution) {
       const auto listed = std::ranges::find(own, *options_.solution, &Candidate::solution);
       enter(column, fixture, problem, listed != own.end() ? *listed : Candidate{*options_.solution});

@@ -43,6 +43,7 @@ struct BenchOptions {
   bool thorough_check = false;  ///< Checks every candidate that competes, on some 30 times as many elements.
   int rounds = 7;
   measure::Routing routing = measure::Routing::even;
+  std::string kernels{};  ///< Only those of our kernels whose names start with this compete.
 };
 
 struct Measurement {

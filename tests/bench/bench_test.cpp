@@ -54,6 +54,21 @@ TEST(Bench, AForcedSolutionRunsOrFails) {
   EXPECT_THAT(failed.faults, Contains(HasSubstr("cpu.missing")));
 }
 
+TEST(Bench, OnlyTheNamedKernelsCompete) {
+  measure::Testbed testbed(find_device("cpu"));
+  const Problem problem = make_problem(5, 96, 128, Precision::f32);
+  const std::vector<Candidate> own = candidates(problem, testbed.device(), {.vendor = false});
+  const auto other = std::ranges::find_if(own, [&](const Candidate& each) {
+    return !own.front().solution.kernel.starts_with(each.solution.kernel);
+  });
+  ASSERT_NE(other, own.end());
+  BenchOptions options{
+      .top = 1, .brief = true, .peers = false, .rounds = 1, .kernels = other->solution.kernel};
+  EXPECT_EQ(bench(testbed, problem, options).columns.at(Column::untuned).solution, other->solution);
+  options.kernels = "missing";
+  EXPECT_THAT(bench(testbed, problem, options).faults, Contains(HasSubstr("missing")));
+}
+
 TEST(Bench, GpuColumnsStandBesideTheVendors) {
   const Device& device = find_device();
   if (device.kind == DeviceKind::cpu) GTEST_SKIP() << "no GPU";
