@@ -6,11 +6,17 @@ if(GEMMSMITH_CUDA)
   set_source_files_properties(cuda/masked_kernel.cu PROPERTIES COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
   set_source_files_properties(cuda/neighbours.cu PROPERTIES COMPILE_OPTIONS
                               "-gencode=arch=compute_80,code=compute_80;-gencode=arch=compute_90,code=sm_90")
+  add_library(gemmsmith-architectures OBJECT cuda/architectures.cu)
+  target_include_directories(gemmsmith-architectures PRIVATE ../include ../src)
+  target_compile_options(gemmsmith-architectures PRIVATE -gencode=arch=compute_89,code=sm_89
+                         -gencode=arch=compute_90,code=sm_100 -gencode=arch=compute_90,code=sm_120)
 else()
   list(FILTER test_sources EXCLUDE REGEX "/tests/cuda/(concurrency|conversion|cublaslt|graph_edge|platform|prefetch_branch|quantize|scheduler|workspaces)_test.cpp$")
 endif()
 # It compiles kernels as C++.
 set_source_files_properties(cuda/emulation.cpp PROPERTIES COMPILE_OPTIONS "-Wno-unknown-pragmas;-fno-strict-aliasing")
+set_source_files_properties(cuda/pipelined_emulation.cpp PROPERTIES COMPILE_OPTIONS
+                            "-Wno-unknown-pragmas;-fno-strict-aliasing" INCLUDE_DIRECTORIES ${CMAKE_CURRENT_SOURCE_DIR}/cuda/stand_in)
 # It must change a setting before the first header.
 set_source_files_properties(fibers.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 add_executable(gemmsmith-tests ${test_sources})

@@ -46,7 +46,8 @@ class Backend {
     return candidates(problem, device).at(0).solution;
   }
   /// Whether `best`, its own, is known to be about as fast as the vendor's choice, or faster.
-  [[nodiscard]] virtual bool keeps_up(const Problem& /*problem*/, const Solution& /*best*/) const {
+  [[nodiscard]] virtual bool keeps_up(const Problem& /*problem*/, const Solution& /*best*/,
+                                      const Device& /*device*/) const {
     return true;
   }
   /// What a vendor's library runs where ours does not keep up. Nothing if it cannot run the problem.

@@ -58,7 +58,8 @@ std::vector<Candidate> predict(const Problem& problem, const model::Profile& pro
 
 std::string untuned_choice(const Problem& problem, const Target& target, const Solution& best) {
   const bool is_nvidia = target.profile.device.kind == DeviceKind::cuda;
-  if (!is_nvidia || problem.empty() || cuda::keeps_up(after_prologue(problem), best)) return best.name();
+  if (!is_nvidia || problem.empty() || cuda::keeps_up(after_prologue(problem), best, target.profile.device))
+    return best.name();
   if (target.present != nullptr)
     return model_choice(platform_of(*target.present).backends(), problem, *target.present, {}).name();
   if (!environment::vendor() || problem.numerics.batch_invariant) return best.name();

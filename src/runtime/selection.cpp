@@ -106,7 +106,7 @@ Solution model_choice(Backends backends, const Problem& problem, const Device& d
   const Problem product = after_prologue(problem);
   own.features().require(product);
   Solution best = own.best(product, model::as_calibrated(device));
-  if (own.keeps_up(product, best) || !why_no_vendor(problem, options).empty()) return best;
+  if (own.keeps_up(product, best, device) || !why_no_vendor(problem, options).empty()) return best;
   for (const Backend* vendor : backends.subspan(1)) {
     if (!vendor->features().covers(features_of(product))) continue;
     if (std::optional<Solution> theirs = vendor->default_choice(product)) return std::move(*theirs);

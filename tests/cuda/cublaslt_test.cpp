@@ -137,7 +137,7 @@ TEST_F(GpuCublaslt, EverySuggestionRunsOnInputsThatStartOffTheirRowsAlignment) {
   }
 }
 
-TEST_F(GpuCublaslt, IsTheDefaultWithAnyEpilogueWhereOnlyTheGenericKernelWouldRun) {
+TEST_F(GpuCublaslt, IsTheDefaultWithAnyEpilogueWhereNoHopperKernelWouldRun) {
   Device ampere = testbed->device();
   ampere.arch = "sm_80";
   using enum Activation;

@@ -5,6 +5,8 @@
 #include "backends/cuda/prepass/staging.hpp"
 #include "backends/experts/layer.hpp"
 #include "cuda/emulated_instructions.hpp"
+#include "gemmsmith/buffer.hpp"
+#include "gemmsmith/pack.hpp"
 #include "measure/guarded_buffer.hpp"
 #include "runtime/platforms.hpp"
 
@@ -56,12 +58,10 @@ class EmulatedProduct final : public Launcher {
   void launch(const Operands& operands, const Scalars& scalars, Workspace workspace,
               Stream /*stream*/) const override {
     const Problem& problem = staged_.problem;
-    for (const Staging::Pass& pass : staging_.passes())
-      emulate(staging_.conversion(pass, operands, workspace.start));
-    const generic::Params params = generic::make_params(
-        staged_, schedule_, staging_.staged_operands(operands, workspace.start), scalars, workspace);
+    const generic::Params params =
+        generic::make_params(staged_, schedule_, emulate(staging_, operands, workspace), scalars, workspace);
     if (problem.grouped())
-      emulate_pass(experts::ListRowTiles{experts::make_groups(problem, tile_.m, operands), params.row_tiles});
+      emulate(experts::ListRowTiles{experts::make_groups(problem, tile_.m, operands), params.row_tiles});
     const auto kernel = with_instance(generic::arithmetic_for(problem), tile_,
                                       [](auto instance) { return body_of(instance); });
     const measure::GuardedBuffer shared(host(), tile_.shared_bytes(), kPoison);
@@ -84,11 +84,21 @@ void emulate(const Conversion& conversion) {
   simt::run_grid(conversion.blocks(), kConversionThreads, [&] { kernel(conversion); });
 }
 
-void emulate(const Problem& problem, const generic::Config& config, const Device& device,
-             const Operands& operands, const Scalars& scalars) {
-  const auto bind = [&](const experts::Product& product) -> std::unique_ptr<const Launcher> {
+Operands emulate(const Staging& staging, const Operands& operands, Workspace workspace) {
+  for (const Staging::Pass& pass : staging.passes())
+    emulate(staging.conversion(pass, operands, workspace.start));
+  return staging.staged_operands(operands, workspace.start);
+}
+
+void emulate(const experts::ListRowTiles& pass) { emulate_pass(pass); }
+
+Binder emulated(const generic::Config& config, const Device& device) {
+  return [=](const experts::Product& product) {
     return std::make_unique<EmulatedProduct>(product, config, device);
   };
+}
+
+void emulate(const Problem& problem, const Binder& bind, const Operands& operands, const Scalars& scalars) {
   const auto run = [](const experts::Pass& pass, Stream /*stream*/) {
     std::visit([](const auto& each) { emulate_pass(each); }, pass);
   };
@@ -99,6 +109,36 @@ void emulate(const Problem& problem, const generic::Config& config, const Device
   launcher->launch(operands, scalars, workspace.data(), nullptr);
   EXPECT_TRUE(measure::holds_only(host(), workspace.data(), kWorkspaceCounterBytes, std::byte{0}));
   EXPECT_TRUE(workspace.guards_are_intact());
+}
+
+void emulate(const Problem& problem, const Binder& bind, measure::Fixture& fixture) {
+  const Problem& plain = fixture.problem();
+  fixture.reset_output();
+  Operands operands = fixture.operands();
+  std::vector<Buffer> buffers;
+  const auto packed = [&](const Problem& product, const void* weights) {
+    const Staging packing(product, with_packed_weights(product), 0);
+    return emulate(packing, {.b = weights},
+                   buffers.emplace_back(host().device(), packing.workspace_bytes()).data())
+        .b;
+  };
+  if (problem.b.order == Order::packed) {
+    operands.b = packed(plain, operands.b);
+    if (plain.routed()) operands.down = packed(down_product(plain), operands.down);
+  }
+  emulate(problem, bind, operands, fixture.scalars());
+}
+
+Device small_gpu() {
+  return {.kind = DeviceKind::cuda,
+          .compute_units = 3,
+          .clock_ghz = 1,
+          .memory_bytes = std::int64_t{1} << 36,
+          .memory_gbps = 50,
+          .tflops_f64 = 1,
+          .tflops_f32 = 2,
+          .tflops_16bit = 20,
+          .tflops_8bit = 40};
 }
 
 }  // namespace gemmsmith::cuda

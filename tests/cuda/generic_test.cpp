@@ -22,38 +22,12 @@ using conformance::grouped_case;
 using conformance::layer_case;
 using measure::Routing;
 
-/// So small that small problems have several waves.
-Device small_gpu() {
-  return {.kind = DeviceKind::cuda,
-          .compute_units = 3,
-          .memory_bytes = std::int64_t{1} << 36,
-          .memory_gbps = 50,
-          .tflops_f64 = 1,
-          .tflops_f32 = 2,
-          .tflops_16bit = 20,
-          .tflops_8bit = 40};
-}
-
 class EmulatedGeneric : public testing::Test {
  protected:
   /// Checks the output against the oracle, and returns it.
   std::string run(const Case& test, const Config& config) {
-    const Problem plain = reference::with_plain_weights(test.problem);
-    measure::Fixture fixture(testbed_, plain, test.options);
-    fixture.reset_output();
-    Operands operands = fixture.operands();
-    std::vector<Buffer> buffers;
-    const auto packed = [&](const Problem& product, const void* weights) {
-      const Staging packing(product, with_packed_weights(product), 0);
-      void* const memory = buffers.emplace_back(testbed_.device(), packing.workspace_bytes()).data();
-      emulate(packing.conversion(packing.passes().at(0), {.b = weights}, memory));
-      return packing.staged_operands({}, memory).b;
-    };
-    if (test.problem.b.order == Order::packed) {
-      operands.b = packed(plain, operands.b);
-      if (plain.routed()) operands.down = packed(down_product(plain), operands.down);
-    }
-    emulate(test.problem, config, small_gpu(), operands, fixture.scalars());
+    measure::Fixture fixture(testbed_, reference::with_plain_weights(test.problem), test.options);
+    emulate(test.problem, emulated(config, small_gpu()), fixture);
     EXPECT_EQ(fixture.judge().reason, "")
         << to_string(test) << "\n  tile " << config.tile.m << ", split " << config.split_k
         << (config.stream_k ? ", Stream-K" : "") << (config.restaged ? ", restaged" : "");
@@ -278,7 +252,7 @@ class FarApart : public test::OnDevice {
 
   static void launch(const Problem& problem, const Solution& solution, const Operands& operands) {
     if (GetParam() == DeviceKind::cpu)
-      return emulate(problem, *to_config(solution), small_gpu(), operands, {});
+      return emulate(problem, emulated(*to_config(solution), small_gpu()), operands, {});
     const Plan plan(problem, device(), {.solution = solution});
     const Buffer workspace(device(), plan.workspace_bytes());
     plan.launch(operands, {}, workspace.data());

@@ -10,8 +10,8 @@ namespace gemmsmith::cuda {
 namespace {
 
 bool is_ours(const Problem& problem, const char* card = "h100") {
-  return keeps_up(problem,
-                  own_best(problem, model::load_profile(card).device, model::default_hopper_figures()));
+  const Device device = model::load_profile(card).device;
+  return keeps_up(problem, own_best(problem, device, model::default_hopper_figures()), device);
 }
 
 TEST(Standing, HopperKeepsTheLayersOfModels) {
@@ -39,6 +39,16 @@ TEST(Standing, TheVendorGetsWideTypesOddShapesAndOtherCards) {
   EXPECT_FALSE(is_ours(make_problem(9, 31, 127, bf16)));
   EXPECT_FALSE(is_ours(make_problem(20'000, 16, 2048, f16)));
   EXPECT_FALSE(is_ours(make_problem(2000, 2008, 2008, bf16)));
+}
+
+TEST(Standing, OtherCardsKeepOnlyWhatTheVendorCannotRead) {
+  using enum Precision;
+  for (const int m : {1, 24, 3000}) {
+    for (const Precision precision : {bf16, fp8_rowwise, int8})
+      EXPECT_FALSE(is_ours(make_problem(m, 4096, 4096, precision), "a100")) << m;
+    for (const Precision precision : {int4_weight, mxfp4_weight, fp8_weight, w4a8})
+      EXPECT_TRUE(is_ours(make_problem(m, 4096, 4096, precision), "a100")) << m;
+  }
 }
 
 TEST(Standing, PackedWeightsAreUnpackedOnlyForManyTokens) {

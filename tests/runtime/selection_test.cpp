@@ -32,7 +32,8 @@ class ListedBackend final : public Backend {
     return all;
   }
 
-  [[nodiscard]] bool keeps_up(const Problem& problem, const Solution& /*best*/) const override {
+  [[nodiscard]] bool keeps_up(const Problem& problem, const Solution& /*best*/,
+                              const Device& /*device*/) const override {
     return is_16bit(problem.a.type);
   }
 

@@ -2,6 +2,7 @@
 target_sources(gemmsmith_internal PRIVATE
   candidates.cpp
   standing.cpp
+  common/division.cpp
   direct/candidates.cpp
   generic/candidates.cpp
   generic/setup.cpp
@@ -9,6 +10,9 @@ target_sources(gemmsmith_internal PRIVATE
   grouped/config.cpp
   grouped/cost.cpp
   grouped/fit.cpp
+  pipelined/candidates.cpp
+  pipelined/cost.cpp
+  pipelined/setup.cpp
   prefetch/pattern.cpp
   prepass/conversion.cpp
   prepass/staging.cpp
@@ -40,7 +44,9 @@ target_sources(gemmsmith_internal PRIVATE
   cublaslt/launcher.cpp
   cublaslt/library.cpp
   cublaslt/operation.cpp
+  direct/family.cpp
   generic/family.cpp
+  pipelined/family.cpp
   platform/counter_sets.cpp
   platform/cuda_platform.cpp
   platform/recording.cpp
@@ -57,28 +63,38 @@ if(NOT architectures MATCHES "^(([89]|1[0-9])[0-9],?)+$")
                       "from 80 on, such as 80;89;90")
 endif()
 
+set(hopper_code -gencode=arch=compute_90a,code=sm_90a)
 foreach(architecture IN LISTS GEMMSMITH_CUDA_ARCHITECTURES)
-  list(APPEND portable_code -gencode=arch=compute_${architecture},code=sm_${architecture})
-  # The generic kernels use nothing newer than sm_80, so one pass of the front end serves every card.
+  # No kernel uses anything newer than sm_90, and the generic ones nothing newer than sm_80. Cards that run the
+  # same PTX share one pass of the front end.
   list(APPEND generic_code -gencode=arch=compute_80,code=sm_${architecture})
+  if(architecture LESS 100)
+    set(code -gencode=arch=compute_${architecture},code=sm_${architecture})
+  else()
+    # Later cards compile the PTX when they load it.
+    set(code -gencode=arch=compute_90,code=sm_${architecture} -gencode=arch=compute_90,code=compute_90)
+    list(APPEND generic_code -gencode=arch=compute_80,code=compute_80)
+  endif()
+  list(APPEND portable_code ${code})
+  if(architecture EQUAL 90)
+    set(code ${hopper_code})
+  endif()
+  list(APPEND direct_code ${code})
 endforeach()
 include(${PROJECT_SOURCE_DIR}/cmake/WgmmaWidths.cmake)
 gemmsmith_write_wgmma_widths(${PROJECT_BINARY_DIR}/include/gemmsmith/stages/ptx/wgmma_widths.inc)
 target_include_directories(gemmsmith_internal PUBLIC ${PROJECT_BINARY_DIR}/include)
 
 if(90 IN_LIST GEMMSMITH_CUDA_ARCHITECTURES)
-  # Later cards compile this PTX when they load it.
-  list(APPEND portable_code -gencode=arch=compute_90,code=compute_90)
-  list(APPEND generic_code -gencode=arch=compute_80,code=compute_80)
-  set(hopper_code -gencode=arch=compute_90a,code=sm_90a)
   add_subdirectory(grouped)
   add_subdirectory(sm90)
-  target_sources(gemmsmith_internal PRIVATE direct/family.cpp prefetch/branch.cpp)
-  gemmsmith_kernels(SOURCES direct/kernels.cu prefetch/kernel.cu OPTIONS ${hopper_code})
+  target_sources(gemmsmith_internal PRIVATE prefetch/branch.cpp)
+  gemmsmith_kernels(SOURCES prefetch/kernel.cu OPTIONS ${hopper_code})
   set_source_files_properties(backend.cpp TARGET_DIRECTORY gemmsmith_internal
                               PROPERTIES COMPILE_DEFINITIONS GEMMSMITH_WITH_SM90)
 endif()
+gemmsmith_kernels(SOURCES direct/kernels.cu OPTIONS ${direct_code})
 gemmsmith_kernels(SOURCES generic/kernels.cu generic/passes.cu OPTIONS ${generic_code})
 gemmsmith_kernels(SOURCES elementwise/epilogue.cu elementwise/normalize.cu elementwise/quantize.cu
                           elementwise/rows.cu elementwise/small_kernels.cu
-                          prepass/kernels.cu OPTIONS ${portable_code})
+                          pipelined/kernels.cu prepass/kernels.cu OPTIONS ${portable_code})

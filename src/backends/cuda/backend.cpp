@@ -8,6 +8,7 @@
 #include "backends/cuda/direct/family.hpp"
 #include "backends/cuda/generic/family.hpp"
 #include "backends/cuda/grouped/family.hpp"
+#include "backends/cuda/pipelined/family.hpp"
 #include "backends/cuda/prefetch/branch.hpp"
 #include "backends/cuda/sm90/family.hpp"
 #include "backends/cuda/standing.hpp"
@@ -20,9 +21,9 @@ namespace {
 // One for each family. It gives null if the kernel belongs to another. The device is current while it runs,
 // but not yet in `launch`.
 #ifdef GEMMSMITH_WITH_SM90
-constexpr std::array kBinders = {grouped::bind, direct::bind, sm90::bind, generic::bind};
+constexpr std::array kBinders = {grouped::bind, direct::bind, sm90::bind, pipelined::bind, generic::bind};
 #else
-constexpr std::array kBinders = {generic::bind};
+constexpr std::array kBinders = {direct::bind, pipelined::bind, generic::bind};
 #endif
 
 class CudaBackend final : public Backend {
@@ -39,8 +40,9 @@ class CudaBackend final : public Backend {
     return own_best(problem, device, model::hopper_figures(device));
   }
 
-  [[nodiscard]] bool keeps_up(const Problem& problem, const Solution& best) const override {
-    return cuda::keeps_up(problem, best);
+  [[nodiscard]] bool keeps_up(const Problem& problem, const Solution& best,
+                              const Device& device) const override {
+    return cuda::keeps_up(problem, best, device);
   }
 
   [[nodiscard]] std::unique_ptr<const Launcher> bind(const Problem& problem, const Solution& solution,

@@ -8,6 +8,7 @@
 #include "backends/cuda/direct/candidates.hpp"
 #include "backends/cuda/generic/candidates.hpp"
 #include "backends/cuda/grouped/candidates.hpp"
+#include "backends/cuda/pipelined/candidates.hpp"
 #include "backends/cuda/sm90/candidates.hpp"
 #include "gemmsmith/error.hpp"
 #include "model/hopper/direct.hpp"
@@ -23,6 +24,7 @@ struct Family {
   std::vector<Candidate> (*candidates)(const Problem&, const Device&, const FigureSets&);
   std::optional<Candidate> (*best)(const Problem&, const Device&, const FigureSets&, double limit_us);
   bool is_direct = false;
+  bool yields_on_hopper = false;  ///< Its model is too coarse to overrule the families before it there.
 };
 
 template <auto kCandidates, auto kBest>
@@ -47,6 +49,14 @@ constexpr Family kGrouped = {
       return first.empty() ? std::nullopt : std::optional(first.front());
     }};
 
+constexpr Family kPipelined = {
+    .features = pipelined::kFeatures,
+    .candidates = [](const Problem& problem, const Device& device,
+                     const FigureSets&) { return pipelined::candidates(problem, device); },
+    .best = [](const Problem& problem, const Device& device, const FigureSets&,
+               double /*limit_us*/) { return pipelined::best(problem, device); },
+    .yields_on_hopper = true};
+
 /// Its model is not fitted.
 constexpr Family kGeneric = {generic::kFeatures,
                              [](const Problem& problem, const Device& device, const FigureSets&) {
@@ -59,7 +69,7 @@ constexpr Family kGeneric = {generic::kFeatures,
 // that can run the problem is the only one: a choice between them would make the bits depend on M.
 constexpr std::array kFamilies = {dense_family<direct::candidates, direct::best>(direct::kFeatures, true),
                                   dense_family<sm90::candidates, sm90::best>(sm90::kFeatures), kGrouped,
-                                  kGeneric};
+                                  kPipelined, kGeneric};
 
 /// Direct and streaming kernels each run slower after the other kind, which no single product's time shows.
 /// With 8-bit weights the direct ones keep up at every size of a layer, so there another family must win by
@@ -73,6 +83,15 @@ void add_launch_time(Candidate& candidate, double us) {
   candidate.parts.launch += us;
 }
 
+/// What puts all of `offers` well behind the fastest of `others`.
+double yielding_us(const std::vector<Candidate>& offers, const std::vector<Candidate>& others) {
+  if (offers.empty() || others.empty()) return 0;
+  const auto least = [](const std::vector<Candidate>& candidates) {
+    return std::ranges::min_element(candidates, {}, &Candidate::predicted_us)->predicted_us;
+  };
+  return std::max(0.0, 1.25 * least(others) - least(offers));
+}
+
 }  // namespace
 
 std::vector<Candidate> own_candidates(const Problem& problem, const Device& device,
@@ -82,8 +101,10 @@ std::vector<Candidate> own_candidates(const Problem& problem, const Device& devi
   const Features needed = features_of(problem);
   for (const Family& family : kFamilies) {
     if (!family.features.covers(needed)) continue;
-    for (Candidate& candidate : family.candidates(problem, device, figures)) {
-      add_launch_time(candidate, surcharge_us);
+    std::vector<Candidate> offers = family.candidates(problem, device, figures);
+    const double behind_us = family.yields_on_hopper && is_hopper(device) ? yielding_us(offers, all) : 0;
+    for (Candidate& candidate : offers) {
+      add_launch_time(candidate, std::max(surcharge_us, behind_us));
       all.push_back(std::move(candidate));
     }
     if (family.is_direct && !all.empty()) surcharge_us = mixing_us(problem);
@@ -108,7 +129,7 @@ Solution own_best(const Problem& problem, const Device& device, const model::hop
   std::optional<Candidate> best;
   const Features needed = features_of(problem);
   for (const Family& family : kFamilies) {
-    if (!family.features.covers(needed)) continue;
+    if (!family.features.covers(needed) || (best && family.yields_on_hopper && is_hopper(device))) continue;
     const double limit_us = best ? best->predicted_us : std::numeric_limits<double>::infinity();
     std::optional<Candidate> offer = family.best(problem, device, figures, limit_us);
     if (offer && (!best || offer->predicted_us < limit_us)) best = std::move(offer);

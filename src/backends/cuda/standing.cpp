@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/cuda/common/device.hpp"
 #include "backends/cuda/generic/candidates.hpp"
+#include "backends/cuda/pipelined/candidates.hpp"
 #include "core/extent.hpp"
 
 namespace gemmsmith::cuda {
@@ -49,13 +51,18 @@ bool suits_library(const Problem& problem) {
          std::max(problem.a_scales.kind, problem.b_scales.kind) <= Scaling::tensor;
 }
 
+/// The library reads no 4-bit weights, and no 8-bit ones beside wider tokens.
+bool lacks_kernel(const Problem& problem) { return problem.weight_only() || is_4bit(problem.b.type); }
+
 }  // namespace
 
-bool keeps_up(const Problem& problem, const Solution& best) {
+bool keeps_up(const Problem& problem, const Solution& best, const Device& device) {
   // The library has no kernels for groups.
   if (problem.grouped()) return true;
   const bool packed = problem.b.order == Order::packed;
-  if (generic::to_config(best)) return packed && problem.m < kTokensWorthUnpacking;
+  // Only Hopper's own kernels have been measured against the library's on the card that they are for.
+  if (!is_hopper(device) || pipelined::to_config(best) || generic::to_config(best))
+    return lacks_kernel(problem) || (packed && problem.m < kTokensWorthUnpacking);
   if (packed || !suits_library(problem) || is_large_and_unaligned(problem)) return true;
   return lies_on_sectors(problem) && (is_like_a_layer(problem) || saves_a_kernel(problem));
 }

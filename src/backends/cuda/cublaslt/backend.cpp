@@ -30,8 +30,9 @@ class VendorBackend final : public Backend {
   /// Compositions are listed only where they stand a chance against our own kernels.
   [[nodiscard]] std::vector<Candidate> candidates(const Problem& problem,
                                                   const Device& device) const override {
-    return offers(problem,
-                  !cuda::keeps_up(problem, cuda::own_best(problem, device, model::hopper_figures(device))));
+    return offers(
+        problem,
+        !cuda::keeps_up(problem, cuda::own_best(problem, device, model::hopper_figures(device)), device));
   }
 
   [[nodiscard]] std::optional<Solution> default_choice(const Problem& problem) const override {

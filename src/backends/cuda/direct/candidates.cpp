@@ -1,6 +1,5 @@
 #include "backends/cuda/direct/candidates.hpp"
 
-#include "backends/cuda/common/device.hpp"
 #include "model/hopper/direct_cost.hpp"
 
 namespace gemmsmith::cuda::direct {
@@ -11,7 +10,7 @@ using model::hopper::Prediction;
 
 void rate_all(const Problem& problem, const Device& device, const model::hopper::Figures& figures,
               const auto& take) {
-  if (!is_hopper(device) || problem.m > model::hopper::kDirectTokens) return;
+  if (problem.m > model::hopper::kDirectTokens) return;
   const model::hopper::ProblemCost common(problem, device, figures);
   for (std::size_t instance = 0; instance < kDirectTiles.size(); ++instance) {
     const model::hopper::DirectTile& tile = kDirectTiles[instance];

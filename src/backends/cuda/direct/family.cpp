@@ -60,6 +60,7 @@ class DirectLauncher final : public Launcher {
         blocks_(static_cast<unsigned>(count_blocks(problem, kDirectTiles.at(instance), device))),
         threads_(kDirectTiles.at(instance).threads()),
         general_(model::hopper::needs_general_form(problem)),
+        overlaps_(overlaps_launches(device)),
         device_(device.index) {
     for (const void* function : {kernel_.usual, kernel_.general}) {
       check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, kernel_.shared_bytes),
@@ -99,7 +100,7 @@ class DirectLauncher final : public Launcher {
               Stream stream) const override {
     const DeviceGuard guard(device_, stream);
     Params params = with_operands(operands, scalars);
-    stages::GraphEdge edge(native(stream), true);
+    stages::GraphEdge edge(native(stream), overlaps_);
     if (edge.start() == stages::Start::beside) {
       params.early_weights = params.early_scales = false;
       params.prefetched_panels = panels_beside_;
@@ -110,7 +111,7 @@ class DirectLauncher final : public Launcher {
                                     .dynamicSmemBytes = static_cast<std::size_t>(kernel_.shared_bytes),
                                     .stream = native(stream),
                                     .attrs = &overlap,
-                                    .numAttrs = 1};
+                                    .numAttrs = overlaps_ ? 1U : 0U};
     const bool general = general_ || reinterpret_cast<std::uintptr_t>(params.b_scales.data) % 4 != 0;
     void* argument = &params;
     check(cudaLaunchKernelExC(&config, general ? kernel_.general : kernel_.usual, &argument),
@@ -145,6 +146,7 @@ class DirectLauncher final : public Launcher {
   unsigned blocks_;
   unsigned threads_;
   bool general_;
+  bool overlaps_;
   int device_;
   std::uint32_t panels_beside_;
   Params params_;
@@ -155,7 +157,6 @@ class DirectLauncher final : public Launcher {
 std::unique_ptr<const Launcher> bind(const Problem& problem, const Solution& solution, const Device& device) {
   const std::optional<std::size_t> instance = model::hopper::direct_instance(solution);
   if (!instance) return nullptr;
-  if (!is_hopper(device)) throw Unsupported("it runs on sm_90 only");
   kFeatures.require(problem);
   const model::hopper::DirectTile& tile = kDirectTiles.at(*instance);
   if (const char* reason = model::hopper::why_not_direct(problem, tile.math)) throw Unsupported(reason);

@@ -3,6 +3,12 @@
 #include <type_traits>
 #include <utility>
 
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900
+// The fragments' headers bring Hopper's block along, which names these. No direct kernel calls them.
+__device__ dim3 __clusterRelativeBlockIdx();
+__device__ unsigned __clusterRelativeBlockRank();
+#endif
+
 #include "backends/cuda/direct/byte_panel.cuh"
 #include "backends/cuda/direct/dequantize_loop.cuh"
 #include "backends/cuda/direct/finish.cuh"
@@ -24,8 +30,15 @@ struct Shared {
   Terms<T> terms;
 };
 
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+constexpr bool kIsHopper = true;
+#else
+constexpr bool kIsHopper = false;
+#endif
+
+/// On other cards, the usual form of the widest tiles needs a few registers more.
 constexpr int residents(const DirectTile& tile, bool general) {
-  return general ? tile.general_residents : tile.residents;
+  return general || (!kIsHopper && tile.slabs() == 4) ? tile.general_residents : tile.residents;
 }
 
 /// ptxas derives a thread's most registers from this.
@@ -39,7 +52,7 @@ __global__ __launch_bounds__(most_threads(kDirectTiles[Instance]),
                              residents(kDirectTiles[Instance],
                                        General)) void gemm(const __grid_constant__ Params params) {
   constexpr DirectTile T = kDirectTiles[Instance];
-  if constexpr (T.padded_registers != 0) {
+  if constexpr (kIsHopper && T.padded_registers != 0) {
     // This never runs, but makes ptxas take them all.
     if (params.panels == 0) ptx::grow_registers<T.padded_registers>();
   }

@@ -1,18 +1,10 @@
 #include "backends/cuda/generic/setup.hpp"
 
-#include <algorithm>
-
+#include "backends/cuda/common/division.hpp"
 #include "backends/cuda/prepass/staging.hpp"
-#include "core/extent.hpp"
 
 namespace gemmsmith::cuda::generic {
 namespace {
-
-using stages::ceil_div;
-
-/// Tiles of M in a band: with it, the tiles of a wave form about a square.
-constexpr std::uint32_t kBand = 8;
-constexpr std::uint32_t kMostSharedTiles = kWorkspaceCounterBytes / sizeof(std::uint32_t);
 
 Input make_input(const Problem& problem, const Operands& operands, Side side,
                  const experts::ScaleColumns& scale_lines) {
@@ -68,40 +60,10 @@ Problem staged_form(const Problem& problem) {
 
 std::optional<stages::Schedule> schedule_for(const Problem& problem, const Config& config,
                                              const Device& device) {
-  const auto tiles_m = ceil_div<std::int64_t>(problem.m, config.tile.m);
-  const auto tiles_n = ceil_div<std::int64_t>(problem.n, config.tile.n);
-  const auto steps = ceil_div<std::int64_t>(problem.k, step_length(arithmetic_for(problem)));
-  if (problem.grouped()) {
-    if (config.split_k != 1 || config.stream_k || config.restaged) return std::nullopt;
-    return experts::grouped_schedule(problem, config.tile.m, tiles_n, steps, kBand);
-  }
-  // An empty problem is never launched, but still binds.
-  const std::int64_t tiles =
-      std::max<std::int64_t>(saturating_fma(saturating_fma(tiles_m, tiles_n), problem.batch), 1);
-  if (config.split_k < 1 || std::max(saturating_fma(tiles, config.split_k), steps) > INT32_MAX)
-    return std::nullopt;
-
-  stages::Schedule schedule{.tiles_m = static_cast<std::uint32_t>(problem.empty() ? 1 : tiles_m),
-                            .tiles_n = static_cast<std::uint32_t>(problem.empty() ? 1 : tiles_n),
-                            .batches = static_cast<std::uint32_t>(problem.empty() ? 1 : problem.batch),
-                            .k_steps = static_cast<std::uint32_t>(steps),
-                            .workers = static_cast<std::uint32_t>(tiles * config.split_k)};
-  schedule.group = std::min(kBand, schedule.tiles_m);
-  if (config.stream_k || config.split_k > 1) {
-    if (problem.numerics.batch_invariant || steps == 0 || (config.stream_k && config.split_k > 1))
-      return std::nullopt;
-    schedule.shared_tiles = schedule.tiles();
-    if (config.stream_k) {
-      // The last wave is shared, and with it the one before, so that no share is much shorter than a tile.
-      schedule.workers = static_cast<std::uint32_t>(
-          std::min<std::int64_t>(std::int64_t{device.compute_units} * config.tile.resident, tiles * steps));
-      schedule.shared_tiles =
-          std::min(schedule.tiles(), schedule.workers + schedule.tiles() % schedule.workers);
-    }
-    schedule.sharers = schedule.workers;
-  }
-  if (!schedule.valid() || schedule.shared_tiles > kMostSharedTiles) return std::nullopt;
-  return schedule;
+  if (problem.grouped() && config.restaged) return std::nullopt;
+  const Tile& tile = config.tile;
+  return divide(problem, {tile.m, tile.n, step_length(arithmetic_for(problem)), tile.resident},
+                {config.split_k, config.stream_k}, device);
 }
 
 std::size_t workspace_bytes(const Problem& problem, const Tile& tile, const stages::Schedule& schedule) {

@@ -29,10 +29,10 @@ namespace {
 constexpr int kOldestMajor = 8;
 constexpr std::array kArchitectures = {GEMMSMITH_ARCHITECTURES};
 
-/// Machine code runs on the later cards of its major version, and sm_90's PTX on all later ones.
+/// Machine code runs on the later cards of its major version, and Blackwell's PTX on all later ones.
 bool has_code_for(const model::GpuAttributes& gpu) {
   return std::ranges::any_of(kArchitectures, [&](int built) {
-    return built / 10 == gpu.major ? built % 10 <= gpu.minor : built == 90 && gpu.major > 9;
+    return built / 10 == gpu.major ? built % 10 <= gpu.minor : built >= 100 && gpu.major > 9;
   });
 }
 
