@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(gemmsmith VERSION 0.2.0 LANGUAGES CXX)
 
 option(GEMMSMITH_CUDA "Build the CUDA back ends if nvcc is found" ON)
-set(GEMMSMITH_CUDA_ARCHITECTURES 80 90 CACHE STRING "The NVIDIA architectures to build for, such as 80;89;90")
+set(GEMMSMITH_CUDA_ARCHITECTURES 80 89 90 100 120 CACHE STRING "The NVIDIA architectures to build for, such as 80;89;90")
 option(GEMMSMITH_HIP "Build the kernels for AMD GPUs if a clang that knows them is found" ON)
 option(GEMMSMITH_TESTS "Build the tests, the examples and the host benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(GEMMSMITH_PYTHON "Build the Python package if Python has nanobind" ${PROJECT_IS_TOP_LEVEL})
