@@ -10,8 +10,8 @@ namespace gemmsmith::cuda {
 namespace {
 
 bool is_ours(const Problem& problem, const char* card = "h100") {
-  return keeps_up(problem,
-                  own_best(problem, model::load_profile(card).device, model::default_hopper_figures()));
+  const Device device = model::load_profile(card).device;
+  return keeps_up(problem, own_best(problem, device, model::default_hopper_figures()), device);
 }
 
 TEST(Standing, HopperKeepsTheLayersOfModels) {
@@ -52,6 +52,16 @@ TEST(Standing, HopperKeepsSmallProductsInF32) {
   cut.numerics.tf32 = true;
   for (const Problem& problem : {cut, in_f32(256, 256, 7168), in_f32(1, 16384, 256), in_f32(1, 8, 1 << 20)})
     EXPECT_FALSE(is_ours(problem)) << to_string(problem);
+}
+
+TEST(Standing, OtherCardsKeepOnlyWhatTheVendorCannotRead) {
+  using enum Precision;
+  for (const int m : {1, 24, 3000}) {
+    for (const Precision precision : {bf16, fp8_rowwise, int8})
+      EXPECT_FALSE(is_ours(make_problem(m, 4096, 4096, precision), "a100")) << m;
+    for (const Precision precision : {int4_weight, mxfp4_weight, fp8_weight, w4a8})
+      EXPECT_TRUE(is_ours(make_problem(m, 4096, 4096, precision), "a100")) << m;
+  }
 }
 
 TEST(Standing, PackedWeightsAreUnpackedOnlyForManyTokens) {

@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/cuda/common/device.hpp"
 #include "backends/cuda/generic/candidates.hpp"
+#include "backends/cuda/pipelined/candidates.hpp"
 #include "backends/cuda/router/config.hpp"
 #include "core/extent.hpp"
 
@@ -62,16 +64,21 @@ bool is_small_in_f32(const Problem& problem) {
          (few_tokens || problem.m * problem.n * problem.k <= kMostProducts);
 }
 
+/// The library reads no 4-bit weights, and no 8-bit ones beside wider tokens.
+bool lacks_kernel(const Problem& problem) { return problem.weight_only() || is_4bit(problem.b.type); }
+
 }  // namespace
 
-bool keeps_up(const Problem& problem, const Solution& best) {
+bool keeps_up(const Problem& problem, const Solution& best, const Device& device) {
   // The library has no kernels for groups.
   if (problem.grouped()) return true;
   const bool packed = problem.b.order == Order::packed;
   const bool saves_unpacking = packed && problem.m < kTokensWorthUnpacking;
-  if (generic::to_config(best)) return saves_unpacking;
   if (const auto config = router::to_config(best))
     return saves_unpacking || (!config->serial && is_small_in_f32(problem));
+  // Only Hopper's own kernels have been measured against the library's on the card that they are for.
+  if (!is_hopper(device) || pipelined::to_config(best) || generic::to_config(best))
+    return lacks_kernel(problem) || saves_unpacking;
   if (packed || !suits_library(problem) || is_large_and_unaligned(problem)) return true;
   return lies_on_sectors(problem) && (is_like_a_layer(problem) || saves_a_kernel(problem));
 }
