@@ -49,6 +49,7 @@ const char* why_not_direct(const Problem& problem, Math math) {
 const char* why_not(const Problem& problem, const DirectTile& tile, const Device& device) {
   if (problem.m > tile.m)
     return tile.m == kOctet ? "it takes 8 tokens at most" : "it takes 16 tokens at most";
+  if (tile.octets() > 1 && device.arch != "sm_90") return "it runs on sm_90 only";
   if (problem.a.type == DType::f16 && !tile.takes_f16()) return "it takes no f16 tokens";
   return problem.n < (tile.n - 16) * count_blocks(problem, tile, device) ? "its blocks are too wide"
                                                                          : nullptr;

@@ -52,6 +52,8 @@ __global__ __launch_bounds__(most_threads(kDirectTiles[Instance]),
                              residents(kDirectTiles[Instance],
                                        General)) void gemm(const __grid_constant__ Params params) {
   constexpr DirectTile T = kDirectTiles[Instance];
+  // This leaves the tall tiles empty on the cards that are not offered them.
+  if constexpr (!kIsHopper && T.octets() > 1) __trap();
   if constexpr (kIsHopper && T.padded_registers != 0) {
     // This never runs, but makes ptxas take them all.
     if (params.panels == 0) ptx::grow_registers<T.padded_registers>();
