@@ -49,7 +49,14 @@ double restaging_us(const Problem& problem, const Problem& staged, const Device&
 constexpr std::array kRoutes = {Route{}, Route{.keeps_row_major_scales = true}, Route{.keeps_weights = true},
                                 Route{.keeps_weights = true, .keeps_fp8_tokens = true}};
 
+/// That loop scales its products, where the others round each weight, so M must not choose between them.
+bool must_run_w4a8(const Problem& problem) {
+  return problem.numerics.batch_invariant && problem.a.type == DType::e4m3 && problem.b.type == DType::u4 &&
+         stages::why_not(staged_problem(problem, kRoutes.back()), stages::Math::w4a8) == nullptr;
+}
+
 bool is_open(Route route, const Problem& problem, const Device& device) {
+  if (!route.keeps_fp8_tokens && must_run_w4a8(problem)) return false;
   return is_hopper(device) && (!route.keeps_row_major_scales || has_row_major_scales(problem)) &&
          (!route.keeps_weights || problem.weight_only() || is_4bit(problem.b.type)) &&
          (!route.keeps_fp8_tokens || problem.a.type == DType::e4m3);
