@@ -6,6 +6,7 @@
 #include <string>
 
 #include "backends/cuda/common/device.hpp"
+#include "backends/cuda/common/ranking.hpp"
 #include "backends/cuda/prepass/staging.hpp"
 #include "gemmsmith/error.hpp"
 #include "model/groups/even_routing.hpp"
@@ -159,24 +160,12 @@ void for_each_candidate(const Problem& problem, const Device& device, Visit visi
 }  // namespace
 
 std::vector<Candidate> candidates(const Problem& problem, const Device& device) {
-  std::vector<Candidate> found;
-  for_each_candidate(problem, device, [&](const Config& config, const Candidate& candidate) {
-    found.emplace_back(candidate).solution = to_solution(config);
-  });
-  return found;
+  return all_of([&](const auto& visit) { for_each_candidate(problem, device, visit); }, to_solution);
 }
 
 std::optional<Candidate> best(const Problem& problem, const Device& device, double limit_us) {
   if (least_us(model::even_products(problem).first, device) > limit_us) return std::nullopt;
-  std::optional<Candidate> fastest;
-  Config winner;
-  for_each_candidate(problem, device, [&](const Config& config, const Candidate& candidate) {
-    if (fastest && fastest->predicted_us <= candidate.predicted_us) return;
-    fastest = candidate;
-    winner = config;
-  });
-  if (fastest) fastest->solution = to_solution(winner);
-  return fastest;
+  return fastest_of([&](const auto& visit) { for_each_candidate(problem, device, visit); }, to_solution);
 }
 
 std::optional<Config> to_config(const Solution& solution) {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "backends/cuda/common/device.hpp"
+#include "backends/cuda/common/ranking.hpp"
 #include "backends/cuda/pipelined/cost.hpp"
 #include "backends/cuda/prepass/staging.hpp"
 #include "gemmsmith/error.hpp"
@@ -90,23 +91,11 @@ void for_each_candidate(const Problem& problem, const Device& device, auto visit
 }  // namespace
 
 std::vector<Candidate> candidates(const Problem& problem, const Device& device) {
-  std::vector<Candidate> found;
-  for_each_candidate(problem, device, [&](const Config& config, const Candidate& candidate) {
-    found.emplace_back(candidate).solution = to_solution(config);
-  });
-  return found;
+  return all_of([&](const auto& visit) { for_each_candidate(problem, device, visit); }, to_solution);
 }
 
 std::optional<Candidate> best(const Problem& problem, const Device& device) {
-  std::optional<Candidate> fastest;
-  Config winner;
-  for_each_candidate(problem, device, [&](const Config& config, const Candidate& candidate) {
-    if (fastest && fastest->predicted_us <= candidate.predicted_us) return;
-    fastest = candidate;
-    winner = config;
-  });
-  if (fastest) fastest->solution = to_solution(winner);
-  return fastest;
+  return fastest_of([&](const auto& visit) { for_each_candidate(problem, device, visit); }, to_solution);
 }
 
 Solution to_solution(const Config& config) {
