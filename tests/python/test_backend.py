@@ -14,15 +14,13 @@ from models import SIZES, build, decoder, distance, optimized, torch, transforme
 from support import SOURCE
 
 from gemmsmith._graph import backend, fusion, products  # isort: skip
-from gemmsmith.torch import _devices  # isort: skip
 
 functional, Tensor = torch.nn.functional, torch.Tensor
 M, K, H = 5, 32, 48
 
 
 @pytest.fixture(autouse=True)
-def _on_our_kernels(monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(_devices, "cpu_flags", frozenset)
+def _afresh() -> None:
     torch.compiler.reset()
     torch.manual_seed(3)
 
