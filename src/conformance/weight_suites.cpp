@@ -1,5 +1,7 @@
 #include "conformance/weight_suites.hpp"
 
+#include <algorithm>
+
 #include "gemmsmith/pack.hpp"
 
 namespace gemmsmith::conformance {
@@ -52,6 +54,13 @@ constexpr auto kForms = std::to_array<Form>({
 });
 
 }  // namespace
+
+std::vector<Problem> in_weight_only_forms(const Problem& product) {
+  std::vector<Problem> problems(kForms.size());
+  std::ranges::transform(kForms, problems.begin(),
+                         [&](const Form& form) { return form.applied_to(product, true); });
+  return problems;
+}
 
 std::vector<Case> weight_only(bool large, std::uint64_t seed) {
   std::vector<Case> cases;

@@ -3,6 +3,7 @@
 #include <future>
 
 #include "conformance/conformance.hpp"
+#include "conformance/weight_suites.hpp"
 #include "gemmsmith/buffer.hpp"
 
 namespace gemmsmith::conformance {
@@ -63,14 +64,23 @@ class Sequence {
 };
 
 TEST_P(Conformance, BatchInvariantRowsDependOnNeitherMNorTheKernel) {
-  for (const Precision precision : kPrecisions) {
+  const Shape shape{on_gpu() ? 300 : 70, 208, 2176};
+  std::vector<Case> tests;
+  for (const Precision precision : kPrecisions) tests.push_back(dense_case(shape, precision));
+  const Problem plain = make_problem(shape.m, shape.n, on_gpu() ? shape.k : 256, Precision::bf16);
+  std::vector<Problem> forms = in_weight_only_forms(plain);
+  forms.emplace_back(make_problem(plain.m, plain.n, plain.k, Precision::mxfp4_weight)).a.type = DType::f16;
+  for (const Problem& problem : forms)
+    tests.emplace_back(dense_case(problem)).options.values = measure::Values::outliers;
+  for (Case& test : tests) {
+    test.problem.numerics.batch_invariant = true;
+    // A narrower type would round most differences away.
+    if (test.problem.d.type != DType::f64) test.problem.d.type = DType::f32;
     // A row of A is the same whatever M is, so a shorter output is the start of a longer one.
     std::string longest;
-    for (const std::int64_t m : {on_gpu() ? 300 : 70, 33, 8, 1}) {
-      Case test = dense_case({m, 208, 2176}, precision);
-      test.problem.numerics.batch_invariant = true;
-      // A narrower type would round most differences away.
-      if (precision != Precision::f64) test.problem.d.type = DType::f32;
+    for (const std::int64_t m : std::array<std::int64_t, 4>{shape.m, 33, 8, 1}) {
+      test.problem.m = m;
+      test.problem = with_dense_strides(test.problem);
       measure::Fixture fixture = fixture_for(test);
       for (const Solution& solution : choose(test, 3)) {
         attempt(test, solution.name(), [&]() -> std::string {

@@ -2,10 +2,14 @@
 
 #include <gmock/gmock.h>
 
+#include "gemmsmith/pack.hpp"
 #include "model/profile.hpp"
 
 namespace gemmsmith::cuda {
 namespace {
+
+using testing::Each;
+using testing::MatchesRegex;
 
 TEST(CudaCandidates, BatchInvariantW4a8KeepsToOneLoop) {
   const Device device = model::load_profile("h100").device;
@@ -21,6 +25,31 @@ TEST(CudaCandidates, BatchInvariantW4a8KeepsToOneLoop) {
           ASSERT_THAT(candidate.solution.kernel, testing::HasSubstr("w4a8")) << m;
       }
     }
+  }
+}
+
+TEST(CudaCandidates, BatchInvariantMxfp4BesideF16GivesWarpgroupsTheSameLines) {
+  const Device device = model::load_profile("h100").device;
+  const auto candidates_for = [&](Problem problem) {
+    problem.a.type = problem.c.type = problem.d.type = DType::f16;
+    problem.numerics.batch_invariant = true;
+    std::vector<std::string> kernels;
+    for (const Candidate& each :
+         own_candidates(with_packed_weights(problem), device, model::default_hopper_figures()))
+      kernels.push_back(each.solution.kernel);
+    EXPECT_FALSE(kernels.empty());
+    return kernels;
+  };
+  for (const int m : {1, 33, 65, 300, 8192}) {
+    Problem product = make_problem(m, 4096, 2176, Precision::mxfp4_weight);
+    EXPECT_THAT(candidates_for(product), Each(MatchesRegex("streaming_mxfp4_.*x(64w1|128w2|192w3)"))) << m;
+    product.epilogue.activation = Activation::swiglu;
+    EXPECT_THAT(candidates_for(with_dense_strides(product)),
+                Each(MatchesRegex("streaming_mxfp4_.*x(128w1|256w2)")))
+        << m;
+    EXPECT_THAT(candidates_for(make_experts(m, {8, 2, 1024, 512}, Precision::mxfp4_weight)),
+                Each(MatchesRegex("experts_mxfp4_.*x128w1")))
+        << m;
   }
 }
 

@@ -13,6 +13,8 @@ bool suits(const Problem& problem, const Tile& tile) {
   if (stages::why_not(problem, tile) != nullptr) return false;
   // Tiles of few tokens exist only for promoted sums, so those are the ones that every M can have.
   if (tile.loop().narrow_sums && problem.numerics.batch_invariant) return false;
+  // Gate and up always take two slabs, and every M can have tiles with one.
+  if (fixes_warpgroup_lines(problem) && !problem.gated() && tile.slabs() != 1) return false;
   // Tiles of 64 tokens come in the most widths, so they may share out the weights best however few the tokens
   // are.
   const bool is_lowest = tile.m == (tile.loop().dequantizes ? 32 : 8);

@@ -13,6 +13,13 @@ namespace gemmsmith::model::hopper {
 /// Each of them can run the problem as it lies in memory.
 std::vector<Config> search_space(const Problem& problem, const Device& device);
 
+/// Beside f16 tokens, one large MXFP4 scale makes a warpgroup sum all its lines in another order. So under
+/// `batch_invariant`, the tiles of every M must give a warpgroup the same lines.
+constexpr bool fixes_warpgroup_lines(const Problem& problem) {
+  return problem.numerics.batch_invariant && problem.a.type == DType::f16 &&
+         problem.b_scales.kind == Scaling::mx;
+}
+
 // The same space is a tree, for a search that leaves branches out: kernels, then a Divider's divisions, then
 // Pipelines.
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backends/cuda/grouped/params.hpp"
+#include "model/hopper/space.hpp"
 
 namespace gemmsmith::cuda::grouped {
 namespace {
@@ -95,6 +96,9 @@ const char* why_not(const Product& product, const ProductConfig& config, int sha
     return "a knob is out of range";
   }
   if (tuning.split_k > 1 && problem.numerics.batch_invariant) return "a split of K is not batch invariant";
+  // A second warpgroup takes every other slab, which for gate and up comes to the same lines.
+  if (model::hopper::fixes_warpgroup_lines(problem) && !problem.gated() && tile.warpgroups != 1)
+    return "with f16 tokens, only tiles of one warpgroup are batch invariant";
   if (!std::in_range<std::uint16_t>(steps_of(problem, config))) return "K is too long";
   if (steps_of(problem, config) < tuning.split_k) return "K is too short to split";
   if (std::cmp_greater(shared_layout(problem, config, shared_limit).bytes, shared_limit))
