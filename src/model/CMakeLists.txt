@@ -1,7 +1,7 @@
 add_subdirectory(hopper)
 
 target_sources(gemmsmith_internal PRIVATE calibrated.cpp gpu_device.cpp groups/even_routing.cpp)
-target_sources(gemmsmith_internal PRIVATE cpu/amx.cpp cpu/config.cpp cpu/cost.cpp cpu/search.cpp)
+target_sources(gemmsmith_internal PRIVATE cpu/config.cpp cpu/cost.cpp cpu/search.cpp cpu/squares.cpp)
 
 gemmsmith_embed_json(data/profiles built_in_profiles.inc profile.cpp)
 target_sources(gemmsmith_internal PRIVATE profile.cpp tiles/cost.cpp)

@@ -6,7 +6,7 @@
 #include <cfloat>
 #include <cmath>
 
-#include "backends/cpu/amx/multiply.hpp"
+#include "backends/cpu/squares/amx_tile.hpp"
 
 namespace gemmsmith::cpu::amx {
 namespace {

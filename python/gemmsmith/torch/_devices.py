@@ -9,7 +9,7 @@ import torch
 from .._core import Table, find_device
 from .._launch.planning import table_in_use
 
-# Linux's names for the instructions that PyTorch multiplies each type with. Our kernels use only AMX's for
+# Linux's names for the instructions that PyTorch multiplies each type with. Our kernels use only x86's for
 # bf16, and are behind on some sizes.
 _TORCH_UNITS = {
     torch.bfloat16: ("amx_bf16", "avx512_bf16", "sme", "bf16"),

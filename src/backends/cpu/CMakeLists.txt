@@ -1,7 +1,4 @@
 target_sources(gemmsmith_internal PRIVATE
-  amx/unit.cpp
-  amx_product.cpp
-  amx_subnormals.cpp
   code_tables.cpp
   cpu_backend.cpp
   cpu_platform.cpp
@@ -17,6 +14,10 @@ target_sources(gemmsmith_internal PRIVATE
   normalize.cpp
   quantize.cpp
   scratch.cpp
+  squares/amx.cpp
+  squares/product.cpp
+  squares/subnormals.cpp
+  squares/vnni.cpp
   tile.cpp
   tile_product.cpp
 )

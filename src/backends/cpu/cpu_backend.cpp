@@ -72,10 +72,10 @@ void check_path(const Problem& problem, Path path) {
     throw Unsupported(std::string(objection));
 }
 
-void check_amx_knobs(const Config& config) {
+void check_square_knobs(const Config& config) {
   expect(config.mr == 0, "mr", config.mr, "left out");
-  expect(config.mc >= kAmxTile, "mc", config.mc, "at least 32");
-  expect(config.nb > 0 && config.nb % kAmxTile == 0, "nb", config.nb, "a multiple of 32");
+  expect(config.mc >= kSquaresTile, "mc", config.mc, "at least 32");
+  expect(config.nb > 0 && config.nb % kSquaresTile == 0, "nb", config.nb, "a multiple of 32");
   expect(config.ks % 64 == 0, "ks", config.ks, "a multiple of 64");
 }
 
@@ -97,7 +97,7 @@ void check_vector_knobs(const Problem& problem, const Config& config, const Inst
 
 void check(const Problem& problem, const Config& config, const InstructionSet& isa) {
   check_path(problem, config.path);
-  config.path == Path::amx ? check_amx_knobs(config) : check_vector_knobs(problem, config, isa);
+  uses_squares(config.path) ? check_square_knobs(config) : check_vector_knobs(problem, config, isa);
   expect(config.nc > 0 && config.nc % kStrip == 0, "nc", config.nc, "a multiple of 64");
   // No stretch of K may start within one scale's elements and end within another's.
   expect(config.kc > 0 && config.kc % 128 == 0 && config.kc <= kMaxDepth, "kc", config.kc,
@@ -174,6 +174,7 @@ class CpuBackend final : public Backend {
 
   [[nodiscard]] std::unique_ptr<const Launcher> bind(const Problem& problem, const Solution& solution,
                                                      const Device& device) const override {
+    if (solution.kernel.starts_with(name_of(Path::vnni))) check_path(problem, Path::vnni);
     if (solution.kernel.starts_with(name_of(Path::amx))) {
       check_path(problem, Path::amx);
       if (request_amx_().unit == nullptr) throw Unsupported("AMX cannot be used: " + request_amx_().why_none);
@@ -181,7 +182,7 @@ class CpuBackend final : public Backend {
     std::string known;
     for (const Kernels& kernels : kernels_for(problem)) {
       for (const Path path : kPaths) {
-        if (path == Path::amx && !kernels.isa.has_amx) continue;
+        if (!has_path(kernels.isa, path, problem.a.type)) continue;
         const std::string kernel = kernel_name(path, kernels.isa);
         if (kernel == solution.kernel) {
           const Config config = config_of(solution, path);

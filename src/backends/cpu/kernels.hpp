@@ -22,9 +22,9 @@ struct CombineSlots;
 
 namespace gemmsmith::cpu {
 
-namespace amx {
+namespace squares {
 struct Unit;
-}  // namespace amx
+}  // namespace squares
 
 inline constexpr int kCacheLine = 64;
 /// The most words in one step along K. Buffers are padded to it.
@@ -148,7 +148,7 @@ struct TypeKernels {
   const TypeKernels* words = nullptr;  ///< The loops for what `read_along` and `read_across` write.
 };
 
-/// Both copy a Block into a panel of AMX's squares without turning it, and fill the last square along K with
+/// Both copy a Block into a panel of squares without turning it, and fill the last square along K with
 /// zeros. They return whether they met a subnormal number. They prefetch half as much as they copy.
 struct SquareKernels {
   bool (*read_along)(const Block& block, const Words& panel, Prefetcher& prefetcher) = nullptr;
@@ -179,7 +179,7 @@ struct Kernels {
   SquareKernels int8_squares;
   /// Transposes each square where it lies. Rounds both sizes up to whole squares.
   void (*turn_squares)(const Words& words, std::int64_t rows, std::int64_t columns) = nullptr;
-  const amx::Unit* amx = nullptr;  ///< Set where `isa.has_amx` is.
+  const squares::Unit* amx = nullptr;  ///< Set where `isa.has_amx` is.
 };
 
 /// Those that this processor can run, best first.

@@ -17,8 +17,8 @@ ScratchLayout::ScratchLayout(const Problem& problem, const Config& config, const
   // The epilogue reads whole vectors, and transposing writes whole groups.
   sums_ = reserve(round_up(rows, kGroup), odd_stride(columns + 1));
   up_sums_ = reserve(problem.gated() ? round_up(rows, kGroup) : 0, sums_.stride);
-  if (config.path == Path::amx) {
-    reserve_for_amx(problem, config, rows, columns);
+  if (uses_squares(config.path)) {
+    reserve_for_squares(problem, config, rows, columns);
   } else {
     reserve_for_vectors(problem, config, rows, columns);
   }
@@ -51,8 +51,8 @@ void ScratchLayout::reserve_for_vectors(const Problem& problem, const Config& co
               scale_words);
 }
 
-void ScratchLayout::reserve_for_amx(const Problem& problem, const Config& config, std::int64_t rows,
-                                    std::int64_t columns) {
+void ScratchLayout::reserve_for_squares(const Problem& problem, const Config& config, std::int64_t rows,
+                                        std::int64_t columns) {
   const auto panel = [&](std::int64_t lines, std::int64_t depth) {
     const std::int64_t squares = stages::ceil_div(std::min(depth, problem.k), square_depth(problem.a.type));
     return reserve(stages::ceil_div(lines, kGroup), squares * kSquareWords);

@@ -23,7 +23,7 @@ struct Scratch {
   Words sums;
   Words up_sums;
   Words turned_sums;     ///< [columns, rows].
-  Words a;               ///< [rows, depth]. With AMX, this and `b` are panels of squares.
+  Words a;               ///< [rows, depth]. This and `b` may be panels of squares.
   Words b;               ///< Each row is a group: a matrix [depth, kGroup].
   Words staging;         ///< What is about to be transposed, or the ragged end of some dot products.
   DecodedScale* scales;  ///< Those of one block of B.
@@ -46,7 +46,8 @@ class ScratchLayout {
 
   void reserve_for_vectors(const Problem& problem, const Config& config, std::int64_t rows,
                            std::int64_t columns);
-  void reserve_for_amx(const Problem& problem, const Config& config, std::int64_t rows, std::int64_t columns);
+  void reserve_for_squares(const Problem& problem, const Config& config, std::int64_t rows,
+                           std::int64_t columns);
   Area reserve(std::int64_t rows, std::int64_t stride);
 
   int word_bytes_;

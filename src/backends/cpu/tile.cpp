@@ -1,6 +1,6 @@
 #include "backends/cpu/tile.hpp"
 
-#include "backends/cpu/amx_product.hpp"
+#include "backends/cpu/squares/product.hpp"
 #include "backends/cpu/tile_product.hpp"
 
 namespace gemmsmith::cpu {
@@ -20,8 +20,8 @@ void compute_tile(const Problem& problem, const Kernels& kernels, const Config& 
     const Range up{tile.columns.first + problem.output_columns(), tile.columns.count};
     sums.up_sums = product.sum(tile.rows, up, scratch.up_sums);
   };
-  if (config.path == Path::amx) {
-    sum_with(amx::TileProduct(problem, kernels, config, a, b, scratch));
+  if (uses_squares(config.path)) {
+    sum_with(squares::TileProduct(problem, kernels, config, a, b, scratch));
   } else {
     sum_with(TileProduct(problem, config, a, b, scratch));
   }

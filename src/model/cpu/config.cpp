@@ -19,7 +19,7 @@ Cut cut(std::int64_t length, std::int64_t unit, std::int64_t limit) {
 
 Grid make_grid(const Problem& problem, const Config& config, int available_threads) {
   const int threads = threads_of(config, available_threads);
-  const bool by_groups = config.path == Path::turned || config.path == Path::amx;
+  const bool by_groups = config.path == Path::turned || uses_squares(config.path);
   Grid grid{cut(problem.m, by_groups ? 2 * kGroup : config.mr, config.mc),
             cut(problem.output_columns(), kStrip, problem.gated() ? config.nc / 2 : config.nc)};
   Cut& preferred = config.split_m ? grid.rows : grid.columns;

@@ -18,15 +18,17 @@ inline constexpr std::int64_t kStrip = 64;
 inline constexpr std::int64_t kGroup = 16;
 inline constexpr int kMaxTileRows = 12;
 inline constexpr int kMaxDepth = 16384;  ///< Of a panel.
-/// Rows and columns of AMX's register tile.
-inline constexpr std::int64_t kAmxTile = 2 * kGroup;
+/// Rows and columns of AMX's register tile, by which both paths of squares are cut.
+inline constexpr std::int64_t kSquaresTile = 2 * kGroup;
 
 struct InstructionSet {
   std::string_view name;
   int lanes = 1;  ///< Of f32.
   int registers = 16;
   bool has_fma = true;
-  bool has_amx = false;  ///< The matrix unit may be used beside these vectors.
+  bool has_amx = false;        ///< The matrix unit may be used beside these vectors.
+  bool has_int8_dots = false;  ///< AVX-512 has VNNI.
+  bool has_bf16_dots = false;
 };
 
 inline constexpr InstructionSet kAvx512{"avx512", 16, 32};
@@ -39,13 +41,22 @@ enum class Path : std::uint8_t {
   blocked,  ///< Converts both inputs into panels that stay in the caches.
   stream,   ///< Reads the weights where they lie, and converts them in registers.
   turned,   ///< Computes the transpose of D, so that the few tokens are transposed and not the many weights.
-  amx,      ///< Copies both inputs into panels for the matrix unit.
+  amx,      ///< Copies both inputs into panels of squares for the matrix unit.
+  vnni,     ///< Multiplies the same panels with AVX-512's dot products.
 };
 
-inline constexpr std::array kPaths{Path::blocked, Path::stream, Path::turned, Path::amx};
+inline constexpr std::array kPaths{Path::blocked, Path::stream, Path::turned, Path::amx, Path::vnni};
 
 constexpr std::string_view name_of(Path path) {
-  return std::array{"blocked", "stream", "turned", "amx"}[static_cast<std::size_t>(path)];
+  return std::array{"blocked", "stream", "turned", "amx", "vnni"}[static_cast<std::size_t>(path)];
+}
+
+constexpr bool uses_squares(Path path) { return path == Path::amx || path == Path::vnni; }
+
+constexpr bool has_path(const InstructionSet& isa, Path path, DType input) {
+  if (path == Path::vnni)
+    return input == DType::i8 ? isa.has_int8_dots : input == DType::bf16 && isa.has_bf16_dots;
+  return path != Path::amx || isa.has_amx;
 }
 
 /// Whether a column of B is one run in memory. Packing keeps the narrow types so, which convert fastest that
@@ -67,11 +78,11 @@ constexpr std::string_view objection_to(const Problem& problem, Path path) {
   // hide.
   if (problem.numerics.batch_invariant && uses_dots(problem, path) && problem.a.type != DType::i8)
     return "streaming weights that lie along K is not batch-invariant";
-  if (path != Path::amx) return {};
+  if (!uses_squares(path)) return {};
   if (problem.a.type != problem.b.type || (problem.a.type != DType::bf16 && problem.a.type != DType::i8))
-    return "AMX multiplies only bf16 by bf16, and INT8 by INT8";
+    return "it multiplies only bf16 by bf16, and INT8 by INT8";
   if (problem.numerics.batch_invariant && problem.a.type != DType::i8)
-    return "AMX adds in another order than the batch-invariant kernels";
+    return "it adds in another order than the batch-invariant kernels";
   return {};
 }
 
@@ -101,7 +112,7 @@ constexpr int dot_tile_columns(const InstructionSet& isa, DType type, int rows) 
 }
 
 constexpr bool has_tile(const InstructionSet& isa, const Problem& problem, Path path, int rows) {
-  if (path == Path::amx) return false;
+  if (uses_squares(path)) return false;
   return (uses_dots(problem, path) ? dot_tile_columns(isa, problem.b.type, rows)
                                    : outer_tile_vectors(isa, rows)) > 0;
 }
@@ -109,18 +120,18 @@ constexpr bool has_tile(const InstructionSet& isa, const Problem& problem, Path 
 /// Bytes of one sum, which is also the size of the words that panels are made of.
 constexpr int word_bytes(DType input) { return input == DType::f64 ? 8 : 4; }
 
-/// Elements along K that AMX takes at a time.
+/// Elements along K in a square.
 constexpr std::int64_t square_depth(DType type) { return type == DType::i8 ? 64 : 32; }
 
 /// Block sizes are upper limits, so one Config serves any M.
 struct Config {
   Path path = Path::blocked;
-  int mr = 0;            ///< Rows of the register tile; 0 with AMX, which has only one.
+  int mr = 0;            ///< Rows of the register tile; 0 with squares, which have only one.
   int mc = 0;            ///< Rows of the tile that a thread takes.
   int nc = 0;            ///< Its columns.
   int kc = 0;            ///< The part of K over which A is converted at a time.
   int nb = 0;            ///< Columns of a block of B, which stays in the cache while all rows pass over it.
-  int ks = 0;            ///< The block's part of K, for AMX and for weights stored [K,N]; 0 for `kc`.
+  int ks = 0;            ///< The block's part of K, for squares and for weights stored [K,N]; 0 for `kc`.
   int threads = 0;       ///< At most this many; 0 for all.
   bool split_m = false;  ///< Where threads lack tiles, M is cut further in preference to N.
 

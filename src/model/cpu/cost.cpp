@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "model/cpu/amx.hpp"
+#include "model/cpu/squares.hpp"
 
 namespace gemmsmith::cpu {
 namespace {
@@ -254,6 +254,8 @@ void estimate_rates(Device& device, const InstructionSet& best, int cores) {
   device.tflops_16bit = device.tflops_f32;
   device.tflops_8bit =
       best.lanes > 1 ? device.tflops_f32 * kMixedOpsPerCycle / kProductsPerCycle : device.tflops_f32;
+  if (best.has_bf16_dots) device.tflops_16bit = 2 * device.tflops_f32;
+  if (best.has_int8_dots) device.tflops_8bit = 4 * device.tflops_f32;
   if (!best.has_amx) return;
   device.tflops_16bit = amx_tflops_of(cores, device.clock_ghz);
   device.tflops_8bit = 2 * device.tflops_16bit;
@@ -267,8 +269,8 @@ Prediction predict(const Problem& problem, const Device& device, const Instructi
       std::ceil(real(problem.batch) * real(grid.rows.parts) * real(grid.columns.parts) / grid.threads);
   const double us_per_cycle = waves / (device.clock_ghz * 1e3);
   const double crowding = std::max(1.0, grid.threads / cores_of(device));
-  TimeParts parts = config.path == Path::amx ? amx_tile_cycles(problem, device, config, grid)
-                                             : TileCost(problem, device, isa, config, grid).parts();
+  TimeParts parts = uses_squares(config.path) ? square_tile_cycles(problem, device, config, grid)
+                                              : TileCost(problem, device, isa, config, grid).parts();
   for (double* part : {&parts.arithmetic, &parts.shared_memory, &parts.cache, &parts.prepass, &parts.output})
     *part *= crowding * us_per_cycle;
   parts.memory *= us_per_cycle;
@@ -282,7 +284,8 @@ Prediction predict(const Problem& problem, const Device& device, const Instructi
 
 double least_us(const Problem& problem, const Device& device, const InstructionSet& isa) {
   const double products = real(problem.m) * real(problem.n) * real(problem.k) * real(problem.batch);
-  const double word_depth = problem.a.type == DType::i8 ? 2 : 1;
+  const double word_depth =
+      (problem.a.type == DType::i8 ? 2 : 1) * (has_path(isa, Path::vnni, problem.a.type) ? 2 : 1);
   const double tflops = isa.has_amx ? amx_tflops_of(device.compute_units, device.clock_ghz)
                                     : tflops_of(device.compute_units, device.clock_ghz, isa);
   return 2 * products / word_depth / tflops / 1e6;

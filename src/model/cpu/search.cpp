@@ -4,7 +4,7 @@
 #include <bit>
 #include <limits>
 
-#include "model/cpu/amx.hpp"
+#include "model/cpu/squares.hpp"
 #include "model/groups/even_routing.hpp"
 
 namespace gemmsmith::cpu {
@@ -34,8 +34,8 @@ class Search {
     } else if (path == Path::turned) {
       add_turned(kSquareTileRows);
       add_turned(tallest_outer_tile());
-    } else if (path == Path::amx) {
-      for (const Config& config : amx_configs(problem_, device_)) add(config);
+    } else if (uses_squares(path)) {
+      for (const Config& config : square_configs(problem_, device_, path)) add(config);
     } else if (lies_along_k(problem_.b)) {
       add_dots();
     } else {
@@ -169,7 +169,7 @@ class Search {
 
 std::vector<RatedConfig> rate_configs(const Problem& problem, const Device& device, const InstructionSet& isa,
                                       Path path) {
-  if (!objection_to(problem, path).empty() || (path == Path::amx && !isa.has_amx)) return {};
+  if (!objection_to(problem, path).empty() || !has_path(isa, path, problem.a.type)) return {};
   const auto [first, second] = model::even_products(problem);
   std::vector<RatedConfig> all = Search(first, device, isa).run(path);
   if (!second) return all;
@@ -193,7 +193,9 @@ RatedConfig fastest_config(const Problem& problem, const Device& device, const I
 Config config_for_down(const Problem& layer, const Config& up, const Device& device,
                        const InstructionSet& isa) {
   const Problem down = *model::even_products(layer).second;
-  if (down.b.order == layer.b.order && objection_to(down, up.path).empty()) return up;
+  if (down.b.order == layer.b.order && objection_to(down, up.path).empty() &&
+      has_path(isa, up.path, down.a.type))
+    return up;
   Config config = fastest_config(down, on_one_thread(device), isa).config;
   config.threads = up.threads;
   return config;

@@ -123,6 +123,13 @@ std::span<const Kernels> supported_kernels() {
     }
 #endif
     list.push_back(HWY_STATIC_DISPATCH(kKernels));
+#ifdef __x86_64__
+    if (InstructionSet& best = list.front().isa; best.name == kAvx512.name) {
+      best.has_int8_dots = __builtin_cpu_supports("avx512vnni");
+      // Intel's cores multiply bf16 no faster with them than as f32.
+      best.has_bf16_dots = __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
+    }
+#endif
     return list;
   }();
   return supported;

@@ -1,4 +1,4 @@
-// Copying blocks of bf16 or INT8 into AMX's panels of squares.
+// Copying blocks of bf16 or INT8 into panels of squares.
 #if defined(GEMMSMITH_CPU_SQUARES_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef GEMMSMITH_CPU_SQUARES_INL
 #undef GEMMSMITH_CPU_SQUARES_INL

@@ -1,4 +1,4 @@
-// The settings and the cost of the path through AMX.
+// The settings and the cost of the paths that multiply squares.
 #pragma once
 
 #include <vector>
@@ -11,10 +11,10 @@ namespace gemmsmith::cpu {
 /// Of bf16 in one core. INT8 has twice as many.
 inline constexpr double kAmxProductsPerCycle = 512;
 
-std::vector<Config> amx_configs(const Problem& problem, const Device& device);
+std::vector<Config> square_configs(const Problem& problem, const Device& device, Path path);
 
 /// What one thread spends on one tile, in cycles.
-TimeParts amx_tile_cycles(const Problem& problem, const Device& device, const Config& config,
-                          const Grid& grid);
+TimeParts square_tile_cycles(const Problem& problem, const Device& device, const Config& config,
+                             const Grid& grid);
 
 }  // namespace gemmsmith::cpu

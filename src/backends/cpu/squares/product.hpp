@@ -1,22 +1,22 @@
-// One thread's work on one tile with AMX: the loops around its register tile.
+// One thread's work on one tile of squares: the loops around a unit's register tile.
 #pragma once
 
-#include "backends/cpu/amx.hpp"
 #include "backends/cpu/input.hpp"
 #include "backends/cpu/scratch.hpp"
+#include "backends/cpu/squares/unit.hpp"
 
-namespace gemmsmith::cpu::amx {
+namespace gemmsmith::cpu::squares {
 
 /// Both inputs are copied into panels of squares. The unit wants one of them along K and the other across it,
 /// so the weights take the side on which they lie, and the tokens are transposed where they must be.
 class TileProduct {
  public:
-  /// It holds the calling thread's tile registers.
+  /// With AMX, it holds the calling thread's tile registers.
   TileProduct(const Problem& problem, const Kernels& kernels, const Config& config, const Input& a,
               const Input& b, const Scratch& scratch);
   TileProduct(const TileProduct&) = delete;
   TileProduct& operator=(const TileProduct&) = delete;
-  ~TileProduct() { kernels_.amx->release(); }
+  ~TileProduct() { unit_.release(); }
 
   /// Computes A[rows, :] * B[:, wanted] in `buffer`, and returns the part of it that holds them.
   [[nodiscard]] Words sum(Range rows, Range wanted, const Words& buffer) const;
@@ -33,10 +33,11 @@ class TileProduct {
 
   const Problem& problem_;
   const Kernels& kernels_;
+  const Unit& unit_;
   const Config& config_;
   const Input& a_;
   const Input& b_;
   const Scratch& scratch_;
 };
 
-}  // namespace gemmsmith::cpu::amx
+}  // namespace gemmsmith::cpu::squares

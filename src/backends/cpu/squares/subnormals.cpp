@@ -1,9 +1,9 @@
-#include "backends/cpu/amx_subnormals.hpp"
+#include "backends/cpu/squares/subnormals.hpp"
 
 #include <cmath>
 #include <vector>
 
-namespace gemmsmith::cpu::amx {
+namespace gemmsmith::cpu::squares {
 namespace {
 
 /// The codes of one line. The magnitudes of bf16 are in the order of their codes.
@@ -96,4 +96,4 @@ void restore_subnormals(const Input& a, const Input& b, Range rows, Range column
   }
 }
 
-}  // namespace gemmsmith::cpu::amx
+}  // namespace gemmsmith::cpu::squares

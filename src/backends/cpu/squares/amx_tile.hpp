@@ -7,7 +7,7 @@
 
 #include <utility>
 
-#include "backends/cpu/amx.hpp"
+#include "backends/cpu/squares/amx.hpp"
 
 namespace gemmsmith::cpu::amx {
 

@@ -1,4 +1,4 @@
-#include "model/cpu/amx.hpp"
+#include "model/cpu/squares.hpp"
 
 #include <cmath>
 
@@ -12,7 +12,8 @@ using stages::ceil_div;
 
 // In cycles of the nominal clock, from a shared Xeon with most of its cores busy. A line is a cache line,
 // which is one row of a square.
-constexpr double kSquareCycles = 22;
+constexpr double kAmxSquareCycles = 22;
+constexpr double kVnniSquareCycles = 128;    ///< It takes 256 instructions, at the rate of FMA.
 constexpr double kRegisterTileCycles = 150;  ///< Loading and storing its sums.
 constexpr double kBlockCycles = 100;
 constexpr double kTileCycles = 1000;
@@ -33,16 +34,17 @@ int power_of_two_within(std::int64_t size, std::int64_t least, std::int64_t most
 
 }  // namespace
 
-std::vector<Config> amx_configs(const Problem& problem, const Device& device) {
+std::vector<Config> square_configs(const Problem& problem, const Device& device, Path path) {
   const std::int64_t element = bytes_of(problem.a.type, 1);
   // The panel of tokens and the sums each take this much.
   const std::int64_t share = usable_l2_bytes(device) / 2;
   // Weights across K want a wider block: [K,N] for longer runs, and packed ones for more runs at once where
   // memory is the limit.
   const bool wide =
-      !lies_along_k(problem.b) && (problem.b.order == Order::row_major || problem.m <= kAmxTile);
-  const int nb = wide ? kStrip : kAmxTile;
-  const int ks = power_of_two_within(device.l1_bytes / (nb * element), 128, 1024);
+      !lies_along_k(problem.b) && (problem.b.order == Order::row_major || problem.m <= kSquaresTile);
+  const int nb = wide ? kStrip : kSquaresTile;
+  // Only AMX outruns L2.
+  const int ks = path == Path::amx ? power_of_two_within(device.l1_bytes / (nb * element), 128, 1024) : 1024;
   std::vector<Config> configs;
   for (const int mc : {128, 256, 512}) {
     const std::int64_t rows = std::clamp<std::int64_t>(problem.m, kGroup, mc);
@@ -52,29 +54,31 @@ std::vector<Config> amx_configs(const Problem& problem, const Device& device) {
     for (const bool split_m : {false, true}) {
       for (const int cut : {1, 2}) {
         configs.push_back(
-            {.path = Path::amx, .mc = mc, .nc = nc, .kc = kc, .nb = nb, .ks = ks / cut, .split_m = split_m});
+            {.path = path, .mc = mc, .nc = nc, .kc = kc, .nb = nb, .ks = ks / cut, .split_m = split_m});
       }
     }
   }
   return configs;
 }
 
-TimeParts amx_tile_cycles(const Problem& problem, const Device& device, const Config& config,
-                          const Grid& grid) {
+TimeParts square_tile_cycles(const Problem& problem, const Device& device, const Config& config,
+                             const Grid& grid) {
   const double halves = problem.gated() ? 2 : 1;
   const std::int64_t rows = grid.rows.longest();
   const std::int64_t columns = grid.columns.longest();
   const double steps = halves * real(ceil_div(problem.k, square_depth(problem.a.type)));
   const double depths = halves * real(ceil_div<std::int64_t>(problem.k, config.block_depth()));
   const double squares = real(ceil_div(rows, kGroup) * ceil_div(columns, kGroup));
-  const double register_tiles = real(ceil_div(rows, kAmxTile) * ceil_div(columns, kAmxTile));
+  const double register_tiles = real(ceil_div(rows, kSquaresTile) * ceil_div(columns, kSquaresTile));
   const double blocks = depths * real(ceil_div<std::int64_t>(columns, config.nb));
   const double token_lines = real(rows) * steps;
   const double weight_lines = real(columns) * steps;
   const double sums = halves * real(rows * columns);
   const bool turns_tokens = (problem.a.order == Order::row_major) == lies_along_k(problem.b);
-  const bool evicts = 2 * config.nb * bytes_of(problem.b.type, config.block_depth()) > device.l1_bytes;
-  return {.arithmetic = squares * steps * kSquareCycles + register_tiles * depths * kRegisterTileCycles,
+  const bool evicts = config.path == Path::amx &&
+                      2 * config.nb * bytes_of(problem.b.type, config.block_depth()) > device.l1_bytes;
+  const double square_cycles = config.path == Path::amx ? kAmxSquareCycles : kVnniSquareCycles;
+  return {.arithmetic = squares * steps * square_cycles + register_tiles * depths * kRegisterTileCycles,
           .memory = weight_lines * kLineBytes / memory_bytes_per_cycle(device, grid.threads),
           .prepass = kTileCycles + blocks * kBlockCycles +
                      token_lines * (kTokenLineCycles + (turns_tokens ? kTurnCycles : 0)) +

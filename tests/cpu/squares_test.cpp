@@ -1,4 +1,4 @@
-// The path through AMX: in emulation everywhere, and on the unit itself where there is one.
+// The paths of squares: AMX in emulation everywhere, and AMX and VNNI where the processor has them.
 #include <gmock/gmock.h>
 
 #include <cmath>
@@ -12,7 +12,7 @@
 #include "cpu/cliff.hpp"
 #include "cpu/emulated_amx.hpp"
 #include "gemmsmith/pack.hpp"
-#include "model/cpu/cost.hpp"
+#include "model/cpu/search.hpp"
 #include "reference/encoding.hpp"
 #include "support.hpp"
 
@@ -30,24 +30,41 @@ const Backend& emulated() {
   return *instance;
 }
 
-Solution amx_solution(const std::string& knobs) {
-  return Solution::parse("cpu.amx_" + std::string(supported_kernels().front().isa.name) + "." + knobs);
+const InstructionSet& best_set() { return supported_kernels().front().isa; }
+
+Solution solution_for(Path path, const std::string& knobs) {
+  return Solution::parse("cpu." + std::string(name_of(path)) + "_" + std::string(best_set().name) + "." +
+                         knobs);
 }
 
 Device server() {
   Device device{.compute_units = 16, .clock_ghz = 3, .l1_bytes = 48 << 10, .l2_bytes = 2 << 20};
-  estimate_rates(device, supported_kernels().front().isa, device.compute_units);
+  estimate_rates(device, best_set(), device.compute_units);
   return device;
 }
 
-class CpuAmx : public testing::TestWithParam<bool> {
+enum class Unit : std::uint8_t { emulated_amx, amx, vnni };
+constexpr std::array kUnitNames{"EmulatedAmx", "Amx", "Vnni"};
+
+class CpuSquares : public testing::TestWithParam<Unit> {
  protected:
   void SetUp() override {
-    if (GetParam() && amx::request_access().unit == nullptr) GTEST_SKIP() << amx::request_access().why_none;
+    if (GetParam() == Unit::amx && amx::request_access().unit == nullptr)
+      GTEST_SKIP() << amx::request_access().why_none;
+    if (precisions().empty()) GTEST_SKIP() << "this CPU has no VNNI";
   }
   void TearDown() override { EXPECT_EQ(amx::threads_holding_tiles(), 0); }
 
-  static const Backend& tested() { return GetParam() ? backend() : emulated(); }
+  static const Backend& tested() { return GetParam() == Unit::emulated_amx ? emulated() : backend(); }
+  static Path path() { return GetParam() == Unit::vnni ? Path::vnni : Path::amx; }
+  static bool takes(DType type) { return path() == Path::amx || has_path(best_set(), Path::vnni, type); }
+
+  static std::vector<Precision> precisions() {
+    std::vector<Precision> taken;
+    if (takes(DType::bf16)) taken.push_back(Precision::bf16);
+    if (takes(DType::i8)) taken.push_back(Precision::int8);
+    return taken;
+  }
 
   static measure::Testbed& testbed() {
     static measure::Testbed instance(find_device("cpu"));
@@ -59,9 +76,10 @@ class CpuAmx : public testing::TestWithParam<bool> {
     const auto one_of = [&](std::initializer_list<const char*> choices) {
       return std::string(choices.begin()[random_() % choices.size()]);
     };
-    return amx_solution(one_of({"mc32", "mc70", "mc256"}) + one_of({"_nc64", "_nc192", "_nc1024"}) +
-                        one_of({"_kc128", "_kc384", "_kc2048"}) + one_of({"_nb32", "_nb96"}) +
-                        one_of({"", "_ks64", "_ks192"}) + one_of({"_threads1", "_threads1", "_threads2"}));
+    return solution_for(path(), one_of({"mc32", "mc70", "mc256"}) + one_of({"_nc64", "_nc192", "_nc1024"}) +
+                                    one_of({"_kc128", "_kc384", "_kc2048"}) + one_of({"_nb32", "_nb96"}) +
+                                    one_of({"", "_ks64", "_ks192"}) +
+                                    one_of({"_threads1", "_threads1", "_threads2"}));
   }
 
   static void launch(const Backend& on, const Problem& problem, const Solution& solution,
@@ -79,12 +97,12 @@ class CpuAmx : public testing::TestWithParam<bool> {
     return fixture.output();
   }
 
-  /// `draw` gives cases of any type, most of which AMX cannot take.
+  /// `draw` gives cases of any type, most of which the unit cannot take.
   void check_drawn(int count, const std::function<Case()>& draw) {
     while (count > 0) {
       const Case test = draw();
       const Problem problem = after_prologue(test.problem);
-      if (problem.empty() || !objection_to(problem, Path::amx).empty()) continue;
+      if (problem.empty() || !objection_to(problem, path()).empty() || !takes(problem.a.type)) continue;
       measure::Fixture fixture(testbed(), problem, test.options);
       check(tested(), fixture, any_solution());
       --count;
@@ -94,11 +112,11 @@ class CpuAmx : public testing::TestWithParam<bool> {
   std::mt19937 random_{1};
 };
 
-INSTANTIATE_TEST_SUITE_P(, CpuAmx, testing::Bool(),
-                         [](const auto& real) { return real.param ? "Hardware" : "Emulated"; });
+INSTANTIATE_TEST_SUITE_P(, CpuSquares, testing::Values(Unit::emulated_amx, Unit::amx, Unit::vnni),
+                         [](const auto& unit) { return kUnitNames[unit.index]; });
 
-TEST_P(CpuAmx, OrdersSettingsAndTheUnitChangeNoBit) {
-  for (const Precision precision : {Precision::bf16, Precision::int8}) {
+TEST_P(CpuSquares, OrdersSettingsAndEmulationChangeNoBit) {
+  for (const Precision precision : precisions()) {
     for (const Order tokens : {Order::row_major, Order::col_major}) {
       for (const Order weights : {Order::col_major, Order::row_major}) {
         Case test = conformance::dense_case({37, 75, 1107}, precision, weights);
@@ -120,16 +138,16 @@ TEST_P(CpuAmx, OrdersSettingsAndTheUnitChangeNoBit) {
   }
 }
 
-TEST_P(CpuAmx, RandomProductsGroupsAndLayers) {
-  const int scale = GetParam() ? 4 : 1;
+TEST_P(CpuSquares, RandomProductsGroupsAndLayers) {
+  const int scale = GetParam() == Unit::emulated_amx ? 1 : 4;
   conformance::CaseMaker cases(GTEST_FLAG_GET(random_seed) + 3);
   check_drawn(60 * scale, [&] { return cases.ragged({70, 200, 400}); });
   check_drawn(15 * scale, [&] { return cases.grouped({90, 150, 300}, false); });
   check_drawn(15 * scale, [&] { return cases.layer({40, 100, 150}, false); });
 }
 
-TEST_P(CpuAmx, EveryCandidateThatUsesItIsRight) {
-  for (const Precision precision : {Precision::bf16, Precision::int8}) {
+TEST_P(CpuSquares, EveryCandidateThatUsesItIsRight) {
+  for (const Precision precision : precisions()) {
     for (const Order order : kOrders) {
       Case test = conformance::dense_case({40, 170, 600}, precision, order);
       test.problem.epilogue.activation = Activation::swiglu;
@@ -137,7 +155,7 @@ TEST_P(CpuAmx, EveryCandidateThatUsesItIsRight) {
       measure::Fixture fixture(testbed(), with_dense_strides(test.problem), test.options);
       int checked = 0;
       for (const Candidate& candidate : tested().candidates(fixture.problem(), testbed().device())) {
-        if (!candidate.solution.kernel.starts_with("amx")) continue;
+        if (!candidate.solution.kernel.starts_with(name_of(path()))) continue;
         check(tested(), fixture, candidate.solution);
         ++checked;
       }
@@ -146,7 +164,8 @@ TEST_P(CpuAmx, EveryCandidateThatUsesItIsRight) {
   }
 }
 
-TEST_P(CpuAmx, SubnormalInputsKeepTheirValue) {
+TEST_P(CpuSquares, SubnormalInputsKeepTheirValue) {
+  if (!takes(DType::bf16)) GTEST_SKIP() << "this CPU multiplies bf16 as f32";
   constexpr int kRows = 19;
   constexpr int kColumns = 70;
   constexpr int kDepth = 150;
@@ -185,8 +204,8 @@ TEST_P(CpuAmx, SubnormalInputsKeepTheirValue) {
   }
 }
 
-TEST_P(CpuAmx, NothingIsReadBeyondAnOperand) {
-  for (const Precision precision : {Precision::bf16, Precision::int8}) {
+TEST_P(CpuSquares, NothingIsReadBeyondAnOperand) {
+  for (const Precision precision : precisions()) {
     for (const Order order : kOrders) {
       for (const conformance::Shape shape : {conformance::Shape{3, 67, 67}, {17, 64, 128}}) {
         AtCliffs zeros(shape, precision, order);
@@ -234,7 +253,7 @@ TEST(CpuAmxChoice, WrongProblemsAndKnobsAreRefusedWithTheRule) {
     return [=] {
       Problem problem = make_problem(64, 256, 256, precision);
       problem.numerics.batch_invariant = invariant;
-      static_cast<void>(emulated().bind(problem, amx_solution(knobs), server()));
+      static_cast<void>(emulated().bind(problem, solution_for(Path::amx, knobs), server()));
     };
   };
   const std::string good = "mc32_nc64_kc128_nb32";
@@ -263,8 +282,26 @@ TEST(CpuAmxChoice, OnlyProblemsThatCanUseItAskAndARefusalLeavesTheVectors) {
   for (const Candidate& candidate : refused->candidates(halves, server()))
     EXPECT_FALSE(candidate.solution.kernel.starts_with("amx"));
   EXPECT_TRUE(refuses<Unsupported>(
-      [&] { static_cast<void>(refused->bind(halves, amx_solution("mc32_nc64_kc128_nb32"), server())); },
+      [&] {
+        static_cast<void>(refused->bind(halves, solution_for(Path::amx, "mc32_nc64_kc128_nb32"), server()));
+      },
       "AMX cannot be used: the sandbox forbids it"));
+}
+
+TEST(CpuVnniChoice, ItIsTheDefaultForManyTokensOfTheTypesThatTheProcessorHasItFor) {
+  InstructionSet isa = kAvx512;
+  const auto path_for = [&](std::int64_t m, Precision precision) {
+    Device device = server();
+    estimate_rates(device, isa, device.compute_units);
+    return fastest_config(make_problem(m, 4096, 4096, precision), device, isa).config.path;
+  };
+  EXPECT_NE(path_for(256, Precision::int8), Path::vnni);
+  isa.has_int8_dots = true;
+  EXPECT_EQ(path_for(256, Precision::int8), Path::vnni);
+  EXPECT_NE(path_for(256, Precision::bf16), Path::vnni);
+  isa.has_bf16_dots = true;
+  EXPECT_EQ(path_for(256, Precision::bf16), Path::vnni);
+  EXPECT_EQ(path_for(1, Precision::bf16), Path::stream);
 }
 
 // Linux answers once for each process, so this needs a new one.

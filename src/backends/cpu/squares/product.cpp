@@ -1,15 +1,22 @@
-#include "backends/cpu/amx_product.hpp"
+#include "backends/cpu/squares/product.hpp"
 
-#include "backends/cpu/amx_subnormals.hpp"
+#include "backends/cpu/squares/subnormals.hpp"
+#include "backends/cpu/squares/vnni.hpp"
 
-namespace gemmsmith::cpu::amx {
+namespace gemmsmith::cpu::squares {
 
 using stages::ceil_div;
 
 TileProduct::TileProduct(const Problem& problem, const Kernels& kernels, const Config& config, const Input& a,
                          const Input& b, const Scratch& scratch)
-    : problem_(problem), kernels_(kernels), config_(config), a_(a), b_(b), scratch_(scratch) {
-  kernels_.amx->configure();
+    : problem_(problem),
+      kernels_(kernels),
+      unit_(config.path == Path::amx ? *kernels.amx : vnni::kUnit),
+      config_(config),
+      a_(a),
+      b_(b),
+      scratch_(scratch) {
+  unit_.configure();
 }
 
 Words TileProduct::sum(Range rows, Range wanted, const Words& buffer) const {
@@ -52,13 +59,14 @@ bool TileProduct::copy_tokens(Range rows, Range depth) const {
 
 /// The tokens stay in L2, and a block of weights in L1 while they all pass over it.
 bool TileProduct::add_panel(Range rows, Range columns, Range panel_depth, const Words& sums) const {
-  const auto multiply =
-      problem_.a.type == DType::bf16 ? kernels_.amx->multiply_bf16 : kernels_.amx->multiply_int8;
+  const auto multiply = problem_.a.type == DType::bf16 ? unit_.multiply_bf16 : unit_.multiply_int8;
   const std::int64_t token_groups = ceil_div(rows.count, kGroup);
-  // The steps of the register tiles fetch the next block. Beside few tokens they are over too soon, so
+  // The steps of the register tiles fetch the next block. Beside few tokens AMX's are over too soon, so
   // copying fetches half of it.
-  const bool few = rows.count <= 2 * kAmxTile;
-  const std::int64_t prefetches = ceil_div(few ? kAmxTile / 2 : kAmxTile, ceil_div(rows.count, kAmxTile));
+  const bool is_amx = config_.path == Path::amx;
+  const bool few = is_amx && rows.count <= 2 * kSquaresTile;
+  const std::int64_t side = is_amx ? kSquaresTile : kGroup;
+  const std::int64_t prefetches = ceil_div(few ? side / 2 : side, ceil_div(rows.count, side));
   Prefetcher still;
   bool has_subnormals = false;
   for_pieces(columns, config_.nb, [&](Range lines) {
@@ -96,4 +104,4 @@ std::int64_t TileProduct::steps_in(std::int64_t depth) const {
   return ceil_div(depth, square_depth(problem_.a.type));
 }
 
-}  // namespace gemmsmith::cpu::amx
+}  // namespace gemmsmith::cpu::squares
