@@ -2,6 +2,10 @@
 
 #include <gmock/gmock.h>
 
+#include <set>
+
+#include "conformance/cases.hpp"
+#include "core/prologue.hpp"
 #include "gemmsmith/pack.hpp"
 #include "model/profile.hpp"
 
@@ -10,6 +14,29 @@ namespace {
 
 using testing::Each;
 using testing::MatchesRegex;
+
+TEST(CudaCandidates, TheFamilyOfABatchInvariantProblemDoesNotDependOnM) {
+  const Device device = model::load_profile("h100").device;
+  conformance::CaseMaker cases(GTEST_FLAG_GET(random_seed) + 5);
+  for (int i = 0; i < 100; ++i) {
+    const conformance::Shape largest{64, 5000, 5000};
+    for (const conformance::Case& test :
+         {cases.ragged(largest), cases.aligned(largest), cases.layer(largest, i % 2 == 0),
+          cases.grouped(largest, i % 2 == 0)}) {
+      Problem problem = after_prologue(test.problem);
+      if (problem.empty()) continue;
+      problem.numerics.batch_invariant = true;
+      std::set<std::string> families;
+      for (const int m : {1, 16, 33, 300, 9001}) {
+        problem.m = m;
+        const std::string kernel =
+            own_best(with_dense_strides(problem), device, model::default_hopper_figures()).kernel;
+        families.insert(kernel.starts_with("streaming") ? "tiled" : kernel.substr(0, kernel.find('_')));
+      }
+      ASSERT_THAT(families, testing::SizeIs(1)) << to_string(problem);
+    }
+  }
+}
 
 TEST(CudaCandidates, BatchInvariantW4a8KeepsToOneLoop) {
   const Device device = model::load_profile("h100").device;
