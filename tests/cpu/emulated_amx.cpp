@@ -6,7 +6,7 @@
 #include <cfloat>
 #include <cmath>
 
-#include "backends/cpu/squares/amx_tile.hpp"
+#include "backends/cpu/units/amx_tile.hpp"
 
 namespace gemmsmith::cpu::amx {
 namespace {

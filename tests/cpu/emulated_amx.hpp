@@ -1,7 +1,7 @@
 // AMX in software, after Intel's description of each instruction. What would fault there fails the test.
 #pragma once
 
-#include "backends/cpu/squares/amx.hpp"
+#include "backends/cpu/amx.hpp"
 
 namespace gemmsmith::cpu::amx {
 

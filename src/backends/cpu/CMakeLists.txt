@@ -14,12 +14,12 @@ target_sources(gemmsmith_internal PRIVATE
   normalize.cpp
   quantize.cpp
   scratch.cpp
-  squares/amx.cpp
-  squares/product.cpp
-  squares/subnormals.cpp
-  squares/vnni.cpp
+  square_product.cpp
+  subnormals.cpp
   tile.cpp
   tile_product.cpp
+  units/amx.cpp
+  units/vnni.cpp
 )
 target_link_libraries(gemmsmith_internal PUBLIC OpenMP::OpenMP_CXX)
 # Only Highway's headers are used, so programs do not need its library.

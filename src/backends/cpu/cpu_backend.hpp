@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/backend.hpp"
-#include "backends/cpu/squares/amx.hpp"
+#include "backends/cpu/amx.hpp"
 
 namespace gemmsmith::cpu {
 

@@ -9,8 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "backends/cpu/amx.hpp"
 #include "backends/cpu/kernels.hpp"
-#include "backends/cpu/squares/amx.hpp"
 #include "gemmsmith/stages/common/portable.hpp"
 #include "model/cpu/cost.hpp"
 

@@ -1,6 +1,6 @@
 #include "backends/cpu/tile.hpp"
 
-#include "backends/cpu/squares/product.hpp"
+#include "backends/cpu/square_product.hpp"
 #include "backends/cpu/tile_product.hpp"
 
 namespace gemmsmith::cpu {

@@ -3,7 +3,7 @@
 
 #include "backends/cpu/input.hpp"
 #include "backends/cpu/scratch.hpp"
-#include "backends/cpu/squares/unit.hpp"
+#include "backends/cpu/squares.hpp"
 
 namespace gemmsmith::cpu::squares {
 

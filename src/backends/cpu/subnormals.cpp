@@ -1,4 +1,4 @@
-#include "backends/cpu/squares/subnormals.hpp"
+#include "backends/cpu/subnormals.hpp"
 
 #include <cmath>
 #include <vector>

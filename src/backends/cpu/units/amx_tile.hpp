@@ -7,7 +7,7 @@
 
 #include <utility>
 
-#include "backends/cpu/squares/amx.hpp"
+#include "backends/cpu/amx.hpp"
 
 namespace gemmsmith::cpu::amx {
 

@@ -1,12 +1,13 @@
-#include "backends/cpu/squares/vnni.hpp"
-
+// The register tile of AVX-512's dot products: VNNI for INT8, and its counterpart for bf16.
 #include <numeric>
+
+#include "backends/cpu/squares.hpp"
 
 #ifdef __x86_64__
 #include <immintrin.h>
 #endif
 
-namespace gemmsmith::cpu::vnni {
+namespace gemmsmith::cpu::squares {
 
 #ifdef __x86_64__
 // Highway's targets lack these instructions.
@@ -47,7 +48,7 @@ GEMMSMITH_VNNI __m512i excess_of(const std::int32_t* line, std::int64_t steps) {
 /// Each sum takes its words in the order of K and passes through memory unchanged, so its bits do not depend
 /// on the block sizes.
 template <DType kType, int kSquares>
-GEMMSMITH_VNNI void multiply_tile(const squares::Panels& panels, const Tile& tile) {
+GEMMSMITH_VNNI void multiply_tile(const Panels& panels, const Tile& tile) {
   __m512i sums[kSums];
 #pragma GCC unroll 16
   for (int i = 0; i < kSums; ++i) {
@@ -89,7 +90,7 @@ GEMMSMITH_VNNI void multiply_tile(const squares::Panels& panels, const Tile& til
 }
 
 template <DType kType>
-void multiply(const squares::Panels& panels) {
+void multiply(const Panels& panels) {
   const bool turned = panels.turned;
   for (std::int64_t token = 0; token < panels.token_groups; token += turned ? 2 : 1) {
     for (std::int64_t weight = 0; weight < panels.weight_groups; weight += turned ? 1 : 2) {
@@ -108,10 +109,9 @@ void multiply(const squares::Panels& panels) {
 
 }  // namespace
 
-constinit const squares::Unit kUnit{.multiply_bf16 = multiply<DType::bf16>,
-                                    .multiply_int8 = multiply<DType::i8>};
+constinit const Unit kVnni{.multiply_bf16 = multiply<DType::bf16>, .multiply_int8 = multiply<DType::i8>};
 #else
-constinit const squares::Unit kUnit;
+constinit const Unit kVnni;
 #endif
 
-}  // namespace gemmsmith::cpu::vnni
+}  // namespace gemmsmith::cpu::squares

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "backends/cpu/squares/unit.hpp"
+#include "backends/cpu/squares.hpp"
 
 namespace gemmsmith::cpu::amx {
 

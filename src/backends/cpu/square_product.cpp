@@ -1,7 +1,6 @@
-#include "backends/cpu/squares/product.hpp"
+#include "backends/cpu/square_product.hpp"
 
-#include "backends/cpu/squares/subnormals.hpp"
-#include "backends/cpu/squares/vnni.hpp"
+#include "backends/cpu/subnormals.hpp"
 
 namespace gemmsmith::cpu::squares {
 
@@ -11,7 +10,7 @@ TileProduct::TileProduct(const Problem& problem, const Kernels& kernels, const C
                          const Input& b, const Scratch& scratch)
     : problem_(problem),
       kernels_(kernels),
-      unit_(config.path == Path::amx ? *kernels.amx : vnni::kUnit),
+      unit_(config.path == Path::amx ? *kernels.amx : kVnni),
       config_(config),
       a_(a),
       b_(b),

@@ -32,4 +32,7 @@ struct Unit {
   void (*multiply_int8)(const Panels& panels) = nullptr;
 };
 
+/// Each of its products needs the instructions that `InstructionSet` names for the type.
+extern const Unit kVnni;
+
 }  // namespace gemmsmith::cpu::squares

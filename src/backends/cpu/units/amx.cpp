@@ -4,8 +4,8 @@
 
 #include <cerrno>
 
-#include "backends/cpu/squares/amx.hpp"
-#include "backends/cpu/squares/amx_tile.hpp"
+#include "backends/cpu/amx.hpp"
+#include "backends/cpu/units/amx_tile.hpp"
 #include "core/files.hpp"
 #include "core/variables.hpp"
 
