@@ -72,6 +72,7 @@ NO_NORMS = {
     "another power": lambda x, gain: gain * (x * torch.rsqrt(x.pow(4).mean(-1, keepdim=True) + 0.1)),
     "of other values": lambda x, gain: gain * (x * torch.rsqrt(mean_square(x + 1) + 0.1)),
     "eps outside": lambda x, gain: gain * (x / (mean_square(x).sqrt() + 0.1)),
+    "negative eps": lambda x, gain: gain * (x * torch.rsqrt(mean_square(x) + -0.01)),
     "one gain": lambda x, gain: gain[:1] * (x * torch.rsqrt(mean_square(x) + 0.1)),
     "layer norm": lambda x, gain: functional.layer_norm(x, [K], gain),
 }
@@ -120,6 +121,7 @@ def test_swiglu_is_told_by_what_it_computes(name: str) -> None:
         (lambda y, x: torch.add(x, y, alpha=2), False),
         (lambda y, x: (x + y) * y, False),
         (lambda y, x: y + 1, False),
+        (lambda y, x: (x.mT.contiguous().mT + y).as_strided([9], [7]), False),
     ],
 )
 def test_only_a_plain_sum_is_a_residual(add: Callable, folds: bool) -> None:
@@ -138,6 +140,18 @@ def test_products_with_one_input_are_joined_even_if_their_weights_lie_apart() ->
         return x + (functional.silu(normalized @ gate.T) * (normalized @ up.T)) @ down.T
 
     check(layer, (2, M, K), (H, K), (H, K), (K, H), (K,), calls=2, joined=2, gates=1, residuals=1, norms=1)
+
+
+def test_a_joined_product_of_one_token_keeps_memory_of_its_own() -> None:
+    def layer(x: Tensor, first: Tensor, second: Tensor) -> Tensor:
+        return (x @ first.T)[0, :9] + (x @ second.T).as_strided([9], [3], 1)
+
+    inputs = torch.randn(1, K), torch.randn(H, K), torch.randn(H, K)
+    module, fused = rewritten(layer, *inputs)
+    torch._inductor.fx_passes.post_grad.remove_noop_ops(module.graph)
+    module.recompile()
+    assert fused.joined == 2
+    torch.testing.assert_close(module(*inputs), layer(*inputs))
 
 
 def test_a_norm_that_is_seen_elsewhere_stays() -> None:
@@ -214,8 +228,9 @@ def without_inductor(monkeypatch: pytest.MonkeyPatch) -> None:
 
     def after_the_pass(module: torch.fx.GraphModule, *_: object, **__: object) -> Callable:
         torch._inductor.fx_passes.post_grad.view_to_reshape(module)
-        torch._inductor.config.post_grad_custom_pre_pass(module.graph)
-        module.recompile()
+        for each in reversed(list(module.modules())):
+            torch._inductor.config.post_grad_custom_pre_pass(each.graph)
+            each.recompile()
         return module
 
     from torch._inductor import compile_fx
@@ -294,6 +309,53 @@ def test_a_viewed_parameter_is_not_moved_and_gradients_are_left(
         row.zero_()
         assert torch.equal(compiled(x)[1][:, 0], second.bias[:1].expand(M))
     assert logged_counts(caplog) == [(1, 0, 2, 0, 0, 0, 0)]
+
+
+def test_with_dynamic_sizes_and_floats(
+    caplog: pytest.LogCaptureFixture, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    without_inductor(monkeypatch)
+    caplog.set_level(logging.INFO, "gemmsmith.compile")
+    norm = transformers.models.llama.modeling_llama.LlamaRMSNorm(K, eps=0.5)
+    first, second = torch.nn.Linear(K, H), torch.nn.Linear(H, H)
+
+    def layer(x: Tensor) -> Tensor:
+        return second(functional.silu(first(norm(x))) * x.shape[0]) + x.shape[0]
+
+    compiled = torch.compile(layer, backend=backend.compile_graph, dynamic=True)
+    with torch.no_grad():
+        for tokens, norm.variance_epsilon in (5, 0.5), (7, 0.5), (7, 2.0):
+            x = torch.randn(tokens, K)
+            torch.testing.assert_close(compiled(x), layer(x))
+    assert logged_counts(caplog) == 2 * [(2, 0, 0, 1, 0, 0, 0)]
+
+
+def test_inner_graphs_are_left(caplog: pytest.LogCaptureFixture, monkeypatch: pytest.MonkeyPatch) -> None:
+    without_inductor(monkeypatch)
+    caplog.set_level(logging.INFO, "gemmsmith.compile")
+    outer, inner, x = torch.nn.Linear(K, H), torch.nn.Linear(H, H), torch.rand(M, K)
+
+    def layer(x: Tensor) -> Tensor:
+        return torch.cond(x.sum() > 0, lambda y: inner(y), lambda y: -y, (outer(x),))
+
+    with torch.no_grad():
+        torch.testing.assert_close(torch.compile(layer, backend=backend.compile_graph)(x), inner(outer(x)))
+    assert logged_counts(caplog) == [(1, 0, 0, 0, 0, 0, 0)] and "left to Inductor: 1" in caplog.text
+
+
+def test_parameters_of_different_kinds_stay_apart(monkeypatch: pytest.MonkeyPatch) -> None:
+    without_inductor(monkeypatch)
+    layer, vector, x = (
+        torch.nn.Linear(K, H, bias=False),
+        torch.nn.Parameter(torch.randn(K)),
+        torch.randn(M, K),
+    )
+
+    def both(x: Tensor) -> tuple[Tensor, Tensor]:
+        return layer(x), functional.linear(x, vector)
+
+    with torch.no_grad():
+        torch.testing.assert_close(torch.compile(both, backend=backend.compile_graph)(x), both(x))
 
 
 @pytest.mark.parametrize("quantization", [None, "int4"])

@@ -1,6 +1,7 @@
 """`torch.compile(model, backend="gemmsmith")`: our pass, and then Inductor."""
 
 import logging
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,13 +12,14 @@ from torch import Tensor
 from torch._guards import TracingContext
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx import Graph, GraphModule
+from torch.fx.experimental.symbolic_shapes import guard_float
 from torch.nn import Parameter
 
 from ..torch._devices import reason_to_leave
-from ..torch._joining import join
+from ..torch._joining import can_join, join
 from .fusion import fingerprint, fuse
 from .nodes import aten, calls, value
-from .products import take_products
+from .products import take_products, their_products_in
 
 log = logging.getLogger("gemmsmith.compile")
 _HOOK = "post_grad_custom_pre_pass"
@@ -31,6 +33,12 @@ class _Pass(CustomGraphPass):  # type: ignore[misc]
 
     def __call__(self, graph: Graph) -> None:
         inputs = graph.find_nodes(op="placeholder")
+        # Inductor also brings inner graphs, as of flex attention, and backward ones. They have other inputs.
+        origins = [node.meta.get("desc") for node in inputs]
+        if not origins or any(origin is None or origin.is_tangent() for origin in origins):
+            if left := their_products_in(graph):
+                log.info("products in an inner or backward graph, left to Inductor: %d", len(left))
+            return
         parameters = [inputs[index] for index in TracingContext.get().fw_metadata.static_input_indices]
         constants = {
             node
@@ -82,9 +90,17 @@ def _sharing_an_input(
         if type(weight) is Parameter and (weight.device, weight.dtype) in kinds:
             layers[x, weight.dtype, bias is None].append((weight, given.get(bias)))
     groups = [list(parts) for each in layers.values() for parts in zip(*each, strict=True)]
-    return [
-        parts for parts in groups if len(set(map(id, parts))) == len(parts) > 1 and all(map(_can_move, parts))
-    ]
+    return [parts for parts in groups if len(parts) > 1 and all(map(_can_move, parts)) and can_join(parts)]
+
+
+def _fix_epsilons(module: GraphModule) -> None:
+    """`dynamic=True` makes an input of every float attribute, but our norms take epsilon as a number."""
+    for node in module.graph.find_nodes(op="call_function", target=operator.add):
+        terms = node.all_input_nodes
+        if any(term.target in ("mean", torch.mean) for term in terms):
+            for number in (term.meta.get("example_value") for term in terms if term.target == "item"):
+                if isinstance(number, torch.SymFloat) and number.node.has_hint():
+                    guard_float(number)
 
 
 def compile_graph(
@@ -105,6 +121,7 @@ def compile_graph(
         kinds = _kinds_to_take(tensors)
         options[_HOOK] = _Pass(kinds)
         groups = _sharing_an_input(module, inputs, kinds)
+        _fix_epsilons(module)
     compiled = torch._TorchCompileInductorWrapper(mode, options, None)(module, inputs)  # type: ignore[no-untyped-call]
     # Only now, since the compiler expects the parameters where they lay while they were traced.
     for parts in groups:

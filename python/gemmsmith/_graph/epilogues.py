@@ -13,6 +13,7 @@ from .nodes import (
     aten,
     calls,
     leads_only_to,
+    lies_in_rows,
     operands,
     ours,
     replace,
@@ -97,7 +98,7 @@ def fold_gates(graph: Graph) -> int:
             continue
         given, half = arguments(product), value(node).shape[-1]
         has_blocks = given.get("w_scale") is not None and value(given["w_scale"]).numel() % (2 * half) != 0
-        if (has_blocks and half % _BLOCK) or not leads_only_to(product, node):
+        if (has_blocks and half % _BLOCK) or not leads_only_to(product, node) or not lies_in_rows(node):
             continue
         # Both forms have the same bytes.
         packing = packing_of(given)
@@ -123,6 +124,7 @@ def fold_residuals(graph: Graph) -> int:
             if (
                 are_alike(term, node)
                 and are_alike(residual, node)
+                and lies_in_rows(node)
                 and _feeds_only(product, term, node, residual)
             ):
                 replace(node, shaped_as(node, changed(node, product, residual=residual)))

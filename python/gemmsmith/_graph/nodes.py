@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import Any, TypeGuard
 
 import torch
+from torch import Tensor
 from torch._guards import detect_fake_mode
+from torch._prims_common import is_contiguous_or_false
 from torch.fx import Node, map_arg
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
@@ -34,8 +36,16 @@ def are_equal(first: object, second: object) -> bool:
 
 
 def are_alike(first: Node, second: Node) -> bool:
+    """Whether both are tensors of one type and shape. A node may also stand for a size."""
     one, other = value(first), value(second)
+    if not isinstance(one, Tensor) or not isinstance(other, Tensor):
+        return False
     return (one.dtype, one.device) == (other.dtype, other.device) and are_equal(one.shape, other.shape)
+
+
+def lies_in_rows(node: Node) -> bool:
+    """Our results do. Later nodes and the caller may count on the strides of the one that they replace."""
+    return is_contiguous_or_false(value(node))
 
 
 def arguments(node: Node) -> dict[str, Any]:
@@ -46,15 +56,15 @@ def arguments(node: Node) -> dict[str, Any]:
 
 
 def insert(before: Node, target: Callable[..., Any], *args: object, **named: object) -> Node:
-    """A new call. Named arguments are put in the schema's order."""
-    if named:
+    """A new call. If all arguments are named, they are put in the schema's order."""
+    if not args:
         formals = target._schema.arguments  # type: ignore[attr-defined]
-        args = tuple(named.get(formal.name, formal.default_value) for formal in formals)
+        args, named = tuple(named.get(formal.name, formal.default_value) for formal in formals), {}
     with before.graph.inserting_before(before):
-        node = before.graph.call_function(target, args)
+        node = before.graph.call_function(target, args, named)
     fakes = map_arg(args, value)
     with detect_fake_mode(fakes):
-        node.meta["val"] = target(*fakes)
+        node.meta["val"] = target(*fakes, **named)
     return node
 
 

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from torch import Tensor
 from torch.fx import Graph, Node
 
 from .nodes import (
@@ -15,6 +16,7 @@ from .nodes import (
     calls,
     insert,
     is_stored,
+    lies_in_rows,
     operands,
     ours,
     replace,
@@ -43,7 +45,9 @@ def norm_with(x: Node, gain: Any, eps: object) -> Norm | None:  # noqa: ANN401
     for own, number in operands(gain, aten.add.Tensor):
         if isinstance(number, int | float):
             gain, offset = own, number
-    if not isinstance(gain, Node) or not isinstance(eps, int | float) or not value(x).dim():
+    if not isinstance(gain, Node) or not isinstance(value(gain), Tensor) or not value(x).dim():
+        return None
+    if not isinstance(eps, int | float) or eps < 0:
         return None
     width = value(x).shape[-1]
     fits = isinstance(width, int) and value(gain).shape == (width,) and value(gain).device == value(x).device
@@ -116,9 +120,8 @@ def _has_folded_residual(x: Node) -> bool:
 
 def _is_sum_of_stored(x: Node) -> bool:
     terms = x.args if calls(x, aten.add.Tensor) and not x.kwargs else ()
-    return bool(terms) and all(
-        isinstance(each, Node) and is_stored(each) and are_alike(each, x) for each in terms
-    )
+    are_stored = all(isinstance(each, Node) and is_stored(each) and are_alike(each, x) for each in terms)
+    return bool(terms) and are_stored and lies_in_rows(x)
 
 
 def _fold_sum_and_norm(product: Node, norm: Norm) -> None:
@@ -151,7 +154,7 @@ def fold_norms(graph: Graph, read: NormReader) -> int:
             replace(product, shaped_as(product, changed(product, product, x=norm.x, **settings)))
         elif product is not None and _is_sum_of_stored(norm.x) and norm.gain.op == "placeholder":
             _fold_sum_and_norm(product, norm)
-        elif _has_folded_residual(norm.x) and not is_ours:
+        elif _has_folded_residual(norm.x) and not is_ours and lies_in_rows(node):
             # Unlike Inductor's, our kernel starts while the product ends.
             results = insert(node, ours.rms_norm.default, **norm._asdict())
             replace(node, insert(node, operator.getitem, results, 0))

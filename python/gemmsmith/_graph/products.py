@@ -148,6 +148,7 @@ def join_products(graph: Graph) -> int:
             start, stop = stop, stop + value(product).shape[-1]
             columns = insert(product, aten.slice.Tensor, joined, 1, start, stop)
             # Later nodes may count on dense rows. Inductor makes this copy only for those that do.
-            dense = insert(product, aten.clone.default, columns)
+            # Without the format, the copy of one row would keep its strides, and Inductor would drop it.
+            dense = insert(product, aten.clone.default, columns, memory_format=torch.contiguous_format)
             replace(product, shaped_as(product, dense))
     return sum(map(len, shared))

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import Module, Parameter
 
 from ._classes import Mixin
-from ._joining import are_joined, join, multiply_joined
+from ._joining import are_joined, can_join, join, multiply_joined
 from ._linear import Linear, Projected
 from ._stack import NO_NORM, Norm
 from ._touches import has_global_hooks, is_untouched
@@ -32,7 +32,7 @@ class Joining(Mixin):
         if defers or weights[0].is_meta or any(layer.activation for layer in layers):
             return []
         groups = [weights] if all(bias is None for bias in biases) else [weights, biases]
-        return groups if all(map(_are_alike, groups)) else []
+        return groups if all(map(can_join, groups)) else []
 
     def join(self) -> None:
         for group in self.parts():
@@ -87,13 +87,6 @@ class Joining(Mixin):
         if torch.is_grad_enabled() and any(each.requires_grad for each in (x, *weights, *biases)):
             return None
         return multiply_joined(x, weights, biases, activation, norm)
-
-
-def _are_alike(parts: list[Any]) -> bool:
-    if any(type(part) not in (Parameter, PackedWeight) for part in parts):
-        return False
-    traits = {(type(part), part.shape[1:], part.dtype, part.device) for part in parts}
-    return len(traits) == 1 and len(set(map(id, parts))) == len(parts)
 
 
 class Attention(Joining):

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import Parameter
 
 from .._functions import linear
 from .._launch.packing import Packing
@@ -15,6 +16,14 @@ from .._watching import needs_operator
 from ._encoding import concatenated
 from ._stack import Norm, Rows, Stack, multiply
 from ._weights import PackedWeight
+
+
+def can_join(parts: Sequence[Any]) -> bool:
+    """Whether they are different parameters of one kind."""
+    if any(type(part) not in (Parameter, PackedWeight) for part in parts):
+        return False
+    traits = {(type(part), part.shape[1:], part.dtype, part.device) for part in parts}
+    return len(traits) == 1 and len(set(map(id, parts))) == len(parts)
 
 
 def join(parts: Sequence[Tensor]) -> None:
