@@ -166,8 +166,10 @@ def test_recorded_outputs_are_the_plain_ones(device: str) -> None:
         ]
     assert len(outputs[0].hidden_states) == 3 and len(outputs[0].attentions) == 2
     torch.testing.assert_close(*(each.hidden_states + each.attentions for each in outputs))
-    # The recorders are hooks on each layer and each attention, and they stay.
-    assert calls_in(models[0]) == 2 * ["", "", "norm", "residual"]
+    # The recorders are hooks on each layer and each attention. They stay, but are idle.
+    assert calls_in(models[0]) == 2 * FOLDED
+    with models[0].model.layers[0].self_attn.register_forward_hook(lambda *_: None):
+        assert calls_in(models[0]) == ["", "", "norm", "residual", *FOLDED]
 
 
 def test_hooks_fold_again_once_they_are_removed(device: str) -> None:
