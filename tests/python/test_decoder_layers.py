@@ -323,6 +323,16 @@ def test_export(device: str, strict: bool) -> None:
     assert not strict or calls_in_graph(program.graph) == [*FOLDED, ""]
 
 
+def test_strict_export_of_quantised_layers_and_experts(device: str) -> None:
+    model = optimized(decoder(device, family="Mixtral", use_cache=False, **MIXTURES["Mixtral"]), "int4")
+    attention, x = model.model.layers[0].self_attn, torch.randn(3, 256, device=device)
+    with torch.no_grad():
+        program = torch.export.export(model, (tokens_for(model),), strict=True)
+        assert distance(program.module()(tokens_for(model)).logits, logits_of(model)) < 0.01
+        program = torch.export.export(attention.o_proj, (x,), strict=True).run_decompositions()
+        assert calls_in_graph(program.graph) == [""] and torch.equal(program.module()(x), attention.o_proj(x))
+
+
 @SOME_SCHEMES
 def test_gpu_graphs_of_a_layer_see_new_gains(quantization: str | None) -> None:
     torch_on("gpu")

@@ -12,7 +12,7 @@ from .._functions import linear
 from .._operators.activations import activate
 from ._encoding import scheme_of
 from ._holder import DTYPES, Holder
-from ._weights import PackedWeight, packed_weight
+from ._weights import PackedWeight, is_exporting, packed_weight
 
 
 class Projected:
@@ -134,7 +134,11 @@ class Linear(Holder, torch.nn.Linear):
         if type(weight) is Parameter:
             if self.defers or weight.dtype not in DTYPES:
                 return None
-        elif type(weight) is not PackedWeight or (weight.requires_grad and torch.is_grad_enabled()):
+        elif (
+            type(weight) is not PackedWeight
+            or is_exporting()
+            or (weight.requires_grad and torch.is_grad_enabled())
+        ):
             return None
         kind = "cuda" if input.is_cuda else "cpu" if input.is_cpu else None
         if kind is None or torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:

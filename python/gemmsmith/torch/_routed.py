@@ -12,7 +12,7 @@ from .._watching import is_transformed
 from ._gating import Gating, gating_of, has_halves
 from ._stack import quantizes_tokens
 from ._touches import has_global_hooks, is_untouched
-from ._weights import PackedWeight
+from ._weights import PackedWeight, is_exporting
 
 ExpertsModule = Any
 """One that uses transformers' interface for experts, or else Llama 4's, which has none of its flags."""
@@ -136,7 +136,7 @@ def run_experts(
 def _suit_the_kernels(w1: Any, w2: Any, others: tuple[Tensor, ...]) -> bool:  # noqa: ANN401
     plain = others
     if type(w1) is PackedWeight and type(w2) is PackedWeight:
-        if w1.scheme != w2.scheme:
+        if w1.scheme != w2.scheme or is_exporting():
             return False
     elif w1.dtype == w2.dtype:
         plain = (*others, w1, w2)

@@ -49,9 +49,11 @@ class PackedWeight(Tensor):
         return weight
 
     def bind(self, rows: Rows) -> None:
-        """Lets these rows hold the weight. torch.compile wants their tensors as plain attributes."""
-        self.rows, self.stack_data, self.stack_scale = rows, rows.stack.data, rows.stack.scale
-        self.stack_order = rows.stack.order
+        """Lets these rows hold the weight. Compilers want their tensors as attributes, and no parameters."""
+        self.rows, stack = rows, rows.stack
+        self.stack_data, self.stack_scale, self.stack_order = (
+            None if each is None else each.detach() for each in (stack.data, stack.scale, stack.order)
+        )
 
     @staticmethod
     def over(rows: Rows, dtype: torch.dtype, transposed: bool = False) -> "PackedWeight":
@@ -236,6 +238,12 @@ class PackedWeight(Tensor):
 def packed_weight(module: torch.nn.Module) -> PackedWeight | None:
     weight: object = module._parameters.get("weight")
     return weight if type(weight) is PackedWeight else None
+
+
+def is_exporting() -> bool:
+    """An exported program can hold a weight, but not its stack, whose tensors belong to no module."""
+    # Under torch.compile, the public function always says yes.
+    return torch.compiler._is_exporting_flag
 
 
 def _geometry(rows: Rows, transposed: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:
