@@ -321,6 +321,15 @@ def test_save_pretrained(family: str, quantization: str | None, alone: bool, tmp
         assert torch.equal(getattr(found, name), parameter), name
 
 
+def test_llama_4_loads_with_its_experts_apart(tmp_path: Path) -> None:
+    model = optimized(make("Llama4"), "int8_weight")
+    model.save_pretrained(tmp_path)
+    loaded = gemmsmith.torch.from_pretrained(tmp_path, quiet=True)
+    for name, parameter in experts_of(model).named_parameters():
+        assert torch.equal(experts_of(loaded).get_parameter(name), parameter), name
+    assert runs_ours(loaded) and distance(logits_of(loaded), logits_of(model)) < 0.01
+
+
 @pytest.mark.parametrize("how", ["registered", None, "fp8", "mxfp4"])
 @pytest.mark.parametrize("family", ["Qwen3Moe", "GptOss"])
 def test_compiled(device: str, family: str, how: str | None) -> None:

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -16,12 +16,14 @@ from transformers.core_model_loading import WeightConverter, WeightRenaming, ren
 from .._core import InputError, Unsupported
 from ._adoption import Source, adopt_experts, adopt_layer, sources_in_stack, takes_codes
 from ._families import experts_form
+from ._formats.layers import FLOATS, Layer
 from ._formats.words import Settings
 from ._routed import is_transposed, weight_names_of
 
 _PLAIN = ("F16", "BF16", "F32", "F64")
 _STACK = re.compile(r"(.*\.(?:gate_up|up|down)_proj)(_\w+)?")
 _EXPERT = re.compile(r"(.*experts)\.(\d+)\.(\w+)")
+_FIRST_EXPERT = ".0.down_proj.weight"
 _PARTS = {"gate_proj": 0, "w1": 0, "up_proj": 1, "w3": 1, "down_proj": 2, "w2": 2}
 
 
@@ -38,6 +40,12 @@ class Files:
             except SafetensorError as error:
                 raise InputError(f"{path} is damaged: {error}") from None
             self._files |= dict.fromkeys(file.keys(), file)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._files
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._files)
 
     def read(self, keys: dict[str, str], device: torch.device | str) -> dict[str, Tensor]:
         return {entry: self._files[key].get_tensor(key).to(device) for entry, key in keys.items()}
@@ -86,6 +94,7 @@ class Placement:
         self._converters = [each for each in conversions if isinstance(each, WeightConverter)]
         for name, keys in files.quantized().items():
             self._place(name, keys)
+        self.plain_experts = self._plain_experts_apart()
 
     def _target(self, key: str, converters: Sequence[object] = ()) -> tuple[str, str | None]:
         """The model's name for a key, and the pattern of the conversion that transformers would apply."""
@@ -139,11 +148,38 @@ class Placement:
             raise InputError(f"{name} has a bias, but the model's layer has none")
         self.layers[owner] = name, keys
 
+    def _plain_experts_apart(self) -> dict[str, str]:
+        """Beside a quantization_config, Llama 4's experts are linear layers, even those without codes.
+
+        Returns the checkpoint's names for the modules that hold them.
+        """
+        found = {}
+        for stem in (key.removesuffix(_FIRST_EXPERT) for key in self.files if key.endswith(_FIRST_EXPERT)):
+            target = self._target(stem + ".down_proj")[0]
+            owner = target.rpartition(".")[0]
+            is_plain = target in self._state and owner not in self.experts
+            if is_plain and type(self.model.get_submodule(owner)).__name__ == "Llama4TextExperts":
+                found[owner] = stem
+        return found
+
+    def _stack_plain_experts(self, name: str, device: torch.device) -> None:
+        module = self.model.get_submodule(name)
+        for key, layers in (("gate_up_proj", ("gate_proj", "up_proj")), ("down_proj", ("down_proj",))):
+            whole = torch.empty(getattr(module, key).mT.shape, dtype=module.down_proj.dtype, device=device)
+            for index, expert in enumerate(whole):
+                for layer, part in zip(layers, expert.chunk(len(layers)), strict=True):
+                    origin = f"{self.plain_experts[name]}.{index}.{layer}"
+                    keys = {"weight": origin + ".weight"} if origin + ".weight" in self.files else {}
+                    n, k = part.shape
+                    part.copy_(
+                        Layer(origin, n, k, self.files.read(keys, "cpu")).take("weight", FLOATS, (n, k))
+                    )
+            setattr(module, key, torch.nn.Parameter(whole.mT))
+
     def weights(self) -> dict[str, tuple[str, ...]]:
-        """The names of the modules that get codes, with those of the parameters that the codes stand for."""
-        of_experts = {
-            name: weight_names_of(self.model.get_submodule(name)) for name in (*self.stacks, *self.experts)
-        }
+        """The names of the modules that `fill` takes, with those of the parameters that it gives them."""
+        owners = (*self.stacks, *self.experts, *self.plain_experts)
+        of_experts = {name: weight_names_of(self.model.get_submodule(name)) for name in owners}
         return {**dict.fromkeys(self.layers, ("weight",)), **of_experts}
 
     def fill(self, name: str, device: torch.device) -> None:
@@ -154,6 +190,9 @@ class Placement:
 
         if name in self.layers:
             adopt_layer(self.settings, module, name, source(*self.layers[name]), module.weight.dtype)
+            return
+        if name in self.plain_experts:
+            self._stack_plain_experts(name, device)
             return
         (up, down), count = weight_names_of(module), len(module.down_proj)
         sources = {}
