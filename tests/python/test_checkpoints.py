@@ -120,6 +120,22 @@ def test_int8_in_groups_takes_new_values_with_eight_bits() -> None:
     assert distance(layer.weight, values) < 0.01
 
 
+@pytest.mark.filterwarnings("ignore:.*wider type")
+def test_mxfp4_that_was_saved_as_fp8_loads_in_four_bits(tmp_path: Path) -> None:
+    model = optimized(decoder("cpu", torch.float16), "mxfp4")
+    model.save_pretrained(tmp_path / "saved")
+    loaded = from_pretrained(tmp_path / "saved", quiet=True)
+    assert schemes_in(loaded) == {"mxfp4_weight"}
+    expect_weights(loaded, {name: each.clone() for name, each in model.named_parameters()})
+    for entry in ("weight", "weight_scale"):
+
+        def edit(_: dict, tensors: State, key: str = f"{UP}.{entry}") -> None:
+            tensors[key] = torch.full_like(tensors[key], 5)
+
+        with pytest.raises(Unsupported, match="up_proj has FP8 weights with groups of 32"):
+            from_pretrained(changed(tmp_path / "saved", tmp_path / entry, edit))
+
+
 def test_larger_groups_are_split(tmp_path: Path) -> None:
     model = optimized(
         decoder("cpu", torch.bfloat16, hidden_size=512, intermediate_size=512, head_dim=256), "int4_weight"

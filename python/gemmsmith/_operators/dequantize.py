@@ -10,7 +10,7 @@ from .._launch.types import is_int4, type_of
 
 # Outside INT4, the type of scales that vary along K tells the size of their block.
 _BLOCKS = {"u8": "mxfp4", "e8m0": "mxfp4", "e4m3": "nvfp4"}
-_E2M1 = [sign * size for sign in (1.0, -1.0) for size in (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)]
+E2M1 = [sign * size for sign in (1.0, -1.0) for size in (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)]
 DEFAULT_ZERO = 8
 
 
@@ -51,7 +51,7 @@ def dequantize_matrix(
         return torch.cat([dequantize_matrix(*half, global_scale, None) for half in halves])
     int4 = scale is not None and is_int4(type_of(data.dtype), type_of(scale.dtype))
     if data.dtype in (torch.uint8, torch.float4_e2m1fn_x2):
-        numbers = torch.tensor(range(16) if int4 else _E2M1, dtype=torch.float32, device=data.device)
+        numbers = torch.tensor(range(16) if int4 else E2M1, dtype=torch.float32, device=data.device)
         codes = data.view(torch.uint8).long()
         values = numbers[torch.stack((codes & 15, codes >> 4), dim=-1).flatten(-2)]
     else:

@@ -62,6 +62,8 @@ def read(settings: Settings, layer: Layer) -> Weights:
         case "float", 8, "tensor" | "channel" | "block":
             block = weights["block_structure"] if strategy == "block" else None
             return layers.fp8(layer, "weight_scale", block, tokens)
+        case "float", 8, "group" if size == 32:
+            return layers.widened_mxfp4(layer, tokens)
         case "float", 4, "group" if size == 32:
             return layers.mxfp4(layer, "weight_packed", tokens)
         case "float", 4, "tensor_group" if size == 16:

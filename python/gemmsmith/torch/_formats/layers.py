@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..._core import InputError, Unsupported
 from ..._launch.schemes import INT4_ENCODINGS, SCHEMES, WHOLE_CHANNEL
-from ..._operators.dequantize import DEFAULT_ZERO
+from ..._operators.dequantize import DEFAULT_ZERO, E2M1
 from .._encoding import BLOCK, Encoded
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32)
@@ -174,6 +174,20 @@ def mxfp4(layer: Layer, entry: str, tokens: Tokens | None) -> Weights:
     codes = layer.take(entry, (torch.uint8,), (layer.n, parts(layer.k, 2)))
     scale = layer.take("weight_scale", (torch.uint8, torch.float8_e8m0fnu), (layer.n, parts(layer.k, 32)))
     return _weight_only("mxfp4_weight", Encoded(codes, scale.view(torch.uint8)), tokens)
+
+
+def widened_mxfp4(layer: Layer, tokens: Tokens | None) -> Weights:
+    """`save_pretrained` may write MXFP4's numbers as FP8, and its scales as float32."""
+    refusal = layer.refusal("FP8 weights with groups of 32")
+    if (layer.peek("weight").dtype, layer.peek("weight_scale").dtype) != (torch.float8_e4m3fn, torch.float32):
+        raise refusal
+    values = layer.take("weight", (torch.float8_e4m3fn,), (layer.n, layer.k)).half()
+    scale = layer.take("weight_scale", (torch.float32,), (layer.n, parts(layer.k, 32)))
+    sizes, powers = values.new_tensor(E2M1[:8]), scale.to(torch.float8_e8m0fnu)
+    if not torch.isin(values.abs(), sizes).all() or not torch.equal(powers.float(), scale):
+        raise refusal
+    codes = (torch.bucketize(values.abs(), sizes, out_int32=True) + 8 * values.signbit()).to(torch.uint8)
+    return _weight_only("mxfp4_weight", _nibbles(codes, powers.view(torch.uint8), None, None), tokens)
 
 
 def nvfp4(layer: Layer, entry: str, global_scale: Tensor, tokens: Tokens | None) -> Weights:
