@@ -107,3 +107,14 @@ def test_what_cannot_be_honoured_is_named() -> None:
     }.items():
         with pytest.raises(Unsupported, match=message):
             fused_moe(x, w1, w2, router, ids, **options)
+
+
+def test_a_block_across_the_gate_and_the_up_projection_is_refused() -> None:
+    x, w1, w2, ids, router = layer_of(Arrays("numpy"), 9, 128, 96)
+    (w1, w1_scale), (w2, w2_scale) = (
+        quantize(each, "fp8_block", weight=True, gated=False) for each in (w1, w2)
+    )
+    with pytest.raises(Unsupported, match="I = 96, where the gate and the up projection share a block"):
+        fused_moe(
+            x, w1, w2, router, ids, quant_type=QuantType.per_1x128, w1_scale=w1_scale, w2_scale=w2_scale
+        )

@@ -150,6 +150,13 @@ def fused_moe(
         )
     (w1, w1_scale), (w2, w2_scale) = _plain(w1, w1_scale, quant_type), _plain(w2, w2_scale, quant_type)
     inner = w2.shape[2] * (2 if codes in FOUR_BIT else 1)
+    has_gate = w1.shape[1] != inner
+    # aiter's blocks run across both halves, and ours do not. Other sizes differ in the scales' shape.
+    if has_gate and "128" in quant_type.name and not isinstance(w1, Packed) and inner % _BLOCK > _BLOCK // 2:
+        raise Unsupported(
+            f"fused_moe does not take {quant_type.name} with I = {inner}, where the gate and the up "
+            "projection share a block of scales"
+        )
     return experts(
         hidden_states,
         w1,
@@ -166,5 +173,5 @@ def fused_moe(
         weight_on_input=doweight_stage1,
         quantize_x=scheme,
         out_dtype=dtype,
-        **_form(activation, w1.shape[1] != inner, swiglu_limit),
+        **_form(activation, has_gate, swiglu_limit),
     )
