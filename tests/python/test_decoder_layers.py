@@ -166,8 +166,10 @@ def test_recorded_outputs_are_the_plain_ones(device: str) -> None:
         ]
     assert len(outputs[0].hidden_states) == 3 and len(outputs[0].attentions) == 2
     torch.testing.assert_close(*(each.hidden_states + each.attentions for each in outputs))
-    # The recorders are hooks on each layer and each attention, and they stay.
-    assert calls_in(models[0]) == 2 * ["", "", "norm", "residual"]
+    # The recorders are hooks on each layer and each attention. They stay, but are idle.
+    assert calls_in(models[0]) == 2 * FOLDED
+    with models[0].model.layers[0].self_attn.register_forward_hook(lambda *_: None):
+        assert calls_in(models[0]) == ["", "", "norm", "residual", *FOLDED]
 
 
 def test_hooks_fold_again_once_they_are_removed(device: str) -> None:
@@ -319,6 +321,16 @@ def test_export(device: str, strict: bool) -> None:
         program = torch.export.export(model, (tokens_for(model),), strict=strict)
         assert distance(program.module()(tokens_for(model)).logits, logits_of(model)) < 1e-5
     assert not strict or calls_in_graph(program.graph) == [*FOLDED, ""]
+
+
+def test_strict_export_of_quantised_layers_and_experts(device: str) -> None:
+    model = optimized(decoder(device, family="Mixtral", use_cache=False, **MIXTURES["Mixtral"]), "int4")
+    attention, x = model.model.layers[0].self_attn, torch.randn(3, 256, device=device)
+    with torch.no_grad():
+        program = torch.export.export(model, (tokens_for(model),), strict=True)
+        assert distance(program.module()(tokens_for(model)).logits, logits_of(model)) < 0.01
+        program = torch.export.export(attention.o_proj, (x,), strict=True).run_decompositions()
+        assert calls_in_graph(program.graph) == [""] and torch.equal(program.module()(x), attention.o_proj(x))
 
 
 @SOME_SCHEMES
