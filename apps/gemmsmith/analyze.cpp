@@ -74,7 +74,7 @@ class Analyze final : public Command {
 
   void analyze_quicktune() const {
     if (input_log_.empty()) refuse("--input_csv needs --input_log");
-    const workload::Reading log = read_and_warn({input_log_}, {.takes_groups = false});
+    const workload::Reading log = read_and_warn({input_log_}, {.takes_only_blas = true});
     const quicktune::Analysis analysis(log.workload, input_csv_, log.left_out());
     if (!output_csv_.empty()) {
       check_destination("--output_csv", output_csv_, {input_log_, input_csv_});

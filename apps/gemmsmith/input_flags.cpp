@@ -72,7 +72,7 @@ workload::ReadOptions InputFlags::read_options() const {
   workload::ReadOptions settings{
       .deployment = {workload::parse_caller(caller), tensor_parallel, expert_parallel},
       .assumed = assumed,
-      .takes_groups = takes_groups,
+      .takes_only_blas = takes_only_blas,
       .python = python != nullptr ? python : "python3"};
   if (settings.deployment.caller == workload::Caller::optimize && tensor_parallel * expert_parallel > 1)
     refuse("--for optimize takes no --tp or --ep, since optimize leaves sharded layers as they are");

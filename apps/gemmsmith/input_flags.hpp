@@ -19,7 +19,7 @@ struct InputFlags {
   std::vector<std::string> tokens;
   std::string input_file;
   Precision assumed = workload::ReadOptions{}.assumed;
-  bool takes_groups = true;
+  bool takes_only_blas = false;
 
   Options options();
   /// Adds QuickTune's --input_file as another way to name an input.

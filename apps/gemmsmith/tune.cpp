@@ -145,7 +145,7 @@ class Tune final : public Command {
   void adopt_quicktune_flags() {
     quicktune_.settle();
     device_ = quicktune_.device_for(device_, is_quicktune());
-    input_.takes_groups = !is_quicktune() && !device_.starts_with("hipblaslt");
+    input_.takes_only_blas = is_quicktune() || device_.starts_with("hipblaslt");
     jobs_.swizzle |= quicktune_.swizzle_a;
     if (!output_.empty() && !quicktune_.output_path.empty())
       refuse("-o and --output_path exclude each other");

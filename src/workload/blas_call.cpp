@@ -62,10 +62,16 @@ Problem to_problem(const BlasCall& call) {
   return problem;
 }
 
-BlasCall to_blas_call(const Problem& problem) {
-  if (problem.grouped()) throw Unsupported("a BLAS call has no groups of rows and no experts");
+std::string_view why_no_blas_call(const Problem& problem) {
+  if (problem.grouped()) return "a BLAS call has no groups of rows and no experts";
   if (features_of(problem).covers(Features(Feature::weight_only)))
-    throw Unsupported("a BLAS call has no integer or FP8 weights beside unquantised tokens");
+    return "a BLAS call has no integer or FP8 weights beside wider tokens";
+  return "";
+}
+
+BlasCall to_blas_call(const Problem& problem) {
+  if (const std::string_view why = why_no_blas_call(problem); !why.empty())
+    throw Unsupported(std::string(why));
   const auto to_blas = [](const Matrix& matrix, Scaling scaling = Scaling::none) {
     return BlasMatrix{matrix.type, matrix.order != Order::row_major, matrix.ld, matrix.batch_stride, scaling};
   };

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "gemmsmith/problem.hpp"
 
@@ -38,6 +39,8 @@ BlasCall with_column_major_result(BlasCall call);
 /// The same memory seen as the transposed product. What the call does not use, such as batch strides without
 /// a batch, is dropped, so that equal work gives equal Problems. The result is not validated.
 Problem to_problem(const BlasCall& call);
+/// What keeps a problem from being a BLAS call. It is empty if nothing does.
+std::string_view why_no_blas_call(const Problem& problem);
 /// This is the inverse of `to_problem`. Every leading dimension and batch stride is set, and packed weights
 /// count as stored [N,K].
 BlasCall to_blas_call(const Problem& problem);

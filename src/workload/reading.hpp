@@ -30,8 +30,8 @@ struct ReadOptions {
   bool keeps_bench_lines = true;
   /// This applies to lists of shapes whose type neither they, their names nor `precision` give.
   Precision assumed = Precision::bf16;
-  /// Whether groups and experts count. Whoever goes on in hipBLASLt's terms leaves them out.
-  bool takes_groups = true;
+  /// Whoever goes on in hipBLASLt's terms leaves out what is no BLAS call, such as experts and INT4 weights.
+  bool takes_only_blas = false;
   /// The interpreter that reads a model through transformers. If it is empty, none is started.
   std::string python = {};
 };

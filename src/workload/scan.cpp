@@ -3,6 +3,7 @@
 #include "core/extent.hpp"
 #include "core/refuse.hpp"
 #include "core/text.hpp"
+#include "workload/blas_call.hpp"
 #include "workload/log_line.hpp"
 #include "workload/shape_list.hpp"
 
@@ -50,8 +51,8 @@ Outcome Scan::interpret(const std::function<Call()>& parse) {
   try {
     validate(call.problem);
     if (call.problem.empty()) refuse("an empty product has nothing to compute");
-    if (call.problem.grouped() && !options.takes_groups)
-      refuse("the files for hipBLASLt take no grouped GEMMs");
+    if (options.takes_only_blas && !why_no_blas_call(call.problem).empty())
+      refuse("hipBLASLt's files cannot hold it: {}", why_no_blas_call(call.problem));
   } catch (const InputError& error) {
     return {.kind = Outcome::Kind::unsupported, .count = call.count, .cause = error.what()};
   }

@@ -19,7 +19,8 @@ Problem typed_problem(const io::Fields& row, Precision untyped) {
   const io::Fields::Field* field = type_field(row);
   if (field == nullptr) return usual;
   const std::string name = to_lower(field->value);
-  if (name.starts_with("fp8_") || name.ends_with("xfp4") || name == "mxfp4_weight" || name == "nvfp4") {
+  if (name.starts_with("fp8_") || name.ends_with("xfp4") || name.ends_with("_weight") ||
+      is_one_of(name, {"nvfp4", "w4a8"})) {
     return make_problem(1, 1, 1, parse_precision(name));
   }
 
@@ -87,6 +88,8 @@ Call parse_shape(const io::Fields& row, Precision untyped) {
       refuse("the sizes differ from those in the column 'problem'; change both, or remove that column");
     return {.problem = problem, .count = count};
   }
+  if (contains(row.text({"details"}), "grouping="))
+    refuse("groups and experts are read from the column 'problem', which is missing or changed");
   if (is_fmoe_row(row)) return {.problem = problem_of_fmoe_row(row), .count = count};
   return {.problem = is_in_blas_terms(row) ? blas_problem(row, untyped) : row_major_problem(row, untyped),
           .count = count};

@@ -289,6 +289,17 @@ class QuickTune(RocmTest):
             self.gemmsmith("tune", "--input_file", "in.csv", "-o", "out", *QUICK)
         self.assertEqual(len(self.winners()), 3)
 
+    def test_weights_that_no_blas_call_has_are_left_out_before_the_run(self) -> None:
+        types = ("bf16", "int4_weight", "int8_weight", "nvfp4_weight", "w4a8")
+        (self.folder / "types.csv").write_text(
+            "M,N,K,dtype\n" + "".join(f"4,64,128,{each}\n" for each in types)
+        )
+        self.assertEqual(
+            tuple(each["dtype"] for each in self.report("shapes", "types.csv")["problems"]), types
+        )
+        run = self.report("tune", "--input_file", "types.csv", "--output_path", "out", *QUICK)
+        self.assertEqual((run["measured"], sum(each["calls"] for each in run["left_out"])), (2, 3))
+
     def test_a_folder_of_quicktune_itself_is_left_alone(self) -> None:
         self.write("tuning.txt", "Git Version: abc123\n")
         command = ("tune", "--input_file", self.write("in.log", line(8)), "--output_path", ".", *QUICK)

@@ -49,7 +49,7 @@ TEST(ExpertReaders, HipblasltsGroupsBecomeOneMatrixWithOffsets) {
   EXPECT_THAT(only_problem(grouped_line({{96, -5}, {96, 7}})), HasSubstr("input:1: n is '-5'"));
   EXPECT_THAT(only_problem(grouped_line({{96, 5}}).substr(0, 66) + grouped_line({{96, 7}})),
               HasSubstr("two calls are mixed"));
-  EXPECT_EQ(read(grouped_line({{96, 5}, {96, 7}}), {.takes_groups = false}).left_out().calls(), 1);
+  EXPECT_EQ(read(grouped_line({{96, 5}, {96, 7}}), {.takes_only_blas = true}).left_out().calls(), 1);
 }
 
 std::string fmoe_problem(const std::string& cells) {

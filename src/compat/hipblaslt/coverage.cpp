@@ -56,7 +56,7 @@ report::Coverage coverage_of(const TuningFile& file, const workload::Workload& l
           "the log does not say which solutions ran; record one with HIPBLASLT_LOG_MASK=32, on ROCm 6.4 or "
           "later");
     const auto rows =
-        entry.problem.grouped()
+        !workload::why_no_blas_call(entry.problem).empty()
             ? overrides.end()
             : overrides.find(override_key(workload::HipblasltCall::of(entry.problem, entry.bench_line),
                                           file.positional));
