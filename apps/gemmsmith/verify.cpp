@@ -37,8 +37,8 @@ class Verify final : public Command {
                                    {{"problems", coverage.problems}}));
     } else {
       fmt::print("{}\n{} of {} calls ran the tuned solution; {} missed their row, and {} have none.\n",
-                 io::to_text(coverage.problems,
-                             {"m", "n", "k", "dtype", "count", "applied", "row_m", "solution", "reason"}),
+                 io::to_text(coverage.problems, {"m", "n", "k", "dtype", "count", "applied", "row_m",
+                                                 "solution", "reason", "details"}),
                  coverage.applied, log.calls(), coverage.missed, coverage.untuned);
     }
     return coverage.applied > 0 && coverage.missed == 0 ? Exit::done : Exit::failed;

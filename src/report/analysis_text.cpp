@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/text.hpp"
+#include "io/problem_cells.hpp"
 #include "report/analysis.hpp"
 
 namespace gemmsmith::report {
@@ -28,15 +30,17 @@ Sheet heaviest_rows(const Analysis& analysis, std::size_t most) {
   order.resize(std::min(order.size(), most));
   std::ranges::sort(order);
   Sheet kept;
-  for (const std::size_t index : order) kept.push_back(std::move(rows[index]));
+  for (const std::size_t index : order) {
+    const std::string groups = io::groups_label(analysis.findings[index].job.problem);
+    kept.push_back(io::joined(std::move(rows[index]), {{"groups", std::string(strip_blanks(groups))}}));
+  }
   return kept;
 }
 
 std::string problem_table(const Analysis& analysis, std::size_t most) {
   std::vector<std::string_view> columns{
-      "m",           "n",          "k",       "dtype",       "count",
-      "baseline_us", "tuned_us",   "speedup", "swizzled_us", "swizzled_speedup",
-      "share",       "of_roofline"};
+      "m",        "n",       "k",           "groups",           "dtype", "count",      "baseline_us",
+      "tuned_us", "speedup", "swizzled_us", "swizzled_speedup", "share", "of_roofline"};
   if (!analysis.own_against_vendor().empty())
     columns.insert(columns.end(), {"own_us", "vendor_us", "own_vs_vendor"});
   columns.insert(columns.end(),

@@ -305,7 +305,7 @@ OperatorRole role_of(std::string_view name) {
 Call parse_torch_operator(const TorchOperator& recorded) {
   const OperatorRole role = role_of(recorded.name);
   if (role == OperatorRole::grouped || role == OperatorRole::experts)
-    throw Unsupported(fmt::format("grouped GEMMs ({}) are not supported", excerpt(recorded.name)));
+    throw Unsupported(fmt::format("grouped GEMMs ({}) are not read from traces", excerpt(recorded.name)));
   if (recorded.sizes.empty()) throw Unsupported("no shapes were recorded; profile with record_shapes=True");
   const KnownOperator* known = find_known(recorded.name);
   if (known == nullptr) throw Unsupported(fmt::format("the operator {} is not read", excerpt(recorded.name)));

@@ -39,7 +39,7 @@ io::Fields fields_in(std::string_view name) {
 
 Call call_of(const io::Fields& name, std::int64_t m) {
   if (name.has({"E"}))
-    throw Unsupported("a tuned config of experts names neither their width nor a token's slots");
+    throw Unsupported("a tuned config of experts names neither the hidden size nor a token's slots");
   const std::string_view type = name.text({"dtype"}), block = name.text({"block_shape"});
   if (type != "fp8_w8a8" || (!block.starts_with("[128,128]") && !block.starts_with("[128, 128]")))
     throw Unsupported(fmt::format("{} in blocks of {} is not supported", excerpt(type), excerpt(block)));

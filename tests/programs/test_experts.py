@@ -1,6 +1,6 @@
 """Groups of rows and layers of experts, from a workload to a table that applies."""
 
-from harness import QUICK, ProgramTest
+from harness import GEMMSMITH, QUICK, ProgramTest
 
 FMOE = (
     "token,model_dim,inter_dim,expert,topk,act_type,dtype,q_dtype_a,q_dtype_w,q_type,use_g1u1,doweight_stage1\n"
@@ -18,7 +18,8 @@ class Experts(ProgramTest):
 
     def test_a_tuned_layer_serves_the_same_layer_from_flags(self) -> None:
         inputs = ("untuned_fmoe.csv", "grouped.log")
-        self.gemmsmith("tune", *inputs, "-o", "out", *QUICK)
+        shown = self.gemmsmith("tune", *inputs, "-o", "out", *QUICK).stdout
+        self.assertRegex(shown, r"5 +128 +128 +top 2 of 16 +int8 .*\n11 +96 +32 +in 2 groups +bf16 ")
         self.assertEqual(sorted(row["m"] for row in self.table("out/table.json")), [5, 11])
         choice = self.report("explain", *LAYER, "--device", "cpu", "--table", "out/table.json")["problems"][0]
         self.assertEqual(choice["source"], "table")
@@ -65,6 +66,32 @@ class Experts(ProgramTest):
         ):
             done = self.gemmsmith("bench", "-m", "4", "-n", "8", "-k", "8", *flags, status=2)
             self.assertIn(cause, done.stderr)
+
+    def test_a_result_without_its_problem_is_no_dense_product(self) -> None:
+        (self.folder / "cut.csv").write_text(
+            "m,n,k,dtype,details\n5,128,128,bf16,batch=16 grouping=routed top=2\n"
+        )
+        self.assertIn("cut.csv:2: groups and experts", self.gemmsmith("shapes", "cut.csv", status=2).stderr)
+
+    def test_verify_shows_the_form_of_a_call_that_misses(self) -> None:
+        self.gemmsmith("tune", self.write_shapes(1), "-o", "out", *QUICK)
+        groups = (
+            "-m",
+            "1",
+            "-n",
+            "96",
+            "-k",
+            "64",
+            "--batch",
+            "2",
+            "--grouping",
+            "offsets",
+            "--device",
+            "cpu",
+        )
+        self.execute(GEMMSMITH, "bench", *groups, "--top", "1", "--rounds", "1", GEMMSMITH_LOG="calls.log")
+        shown = self.gemmsmith("verify", "--table", "out", "calls.log", status=1).stdout
+        self.assertIn("has no row for this problem  batch=2 grouping=offsets", shown)
 
     def test_aiters_dense_tables_get_no_groups(self) -> None:
         dense = self.write_shapes(1)

@@ -75,7 +75,7 @@ def test_what_is_not_counted_is_named(tmp_path: Path) -> None:
     found = shapes_of(program, tmp_path / "trace.json")
     assert found["problems"] == []
     assert {each["reason"]: each["calls"] for each in found["unsupported"]} == {
-        "grouped GEMMs ('aten::_grouped_mm') are not supported": 1,
+        "grouped GEMMs ('aten::_grouped_mm') are not read from traces": 1,
         "products of the type 'long int' are not supported": 1,
     }
     (left_out,) = shapes_of(lambda: x @ x.T, tmp_path / "bare.json", record_shapes=False)["unsupported"]

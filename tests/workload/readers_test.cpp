@@ -392,10 +392,10 @@ TEST(Readers, ATracesKernelsBelongToTheOutermostProductOfTheirThread) {
     const Reading reading = read(text);
     EXPECT_EQ(times_in(reading), "3 x m=8: 23 in 2; 1 x m=4: 5 in 1; ");
     EXPECT_EQ(to_string(reading.workload.entries().at(0).problem), kLinear);
-    EXPECT_EQ(
-        reading.left_out().remark(4),
-        "This covers 4 of 6 calls. Left out: 1 (grouped GEMMs ('vllm::moe_forward') are not supported), 1 "
-        "(the operator '_C::marlin_gemm' is not read).\n");
+    EXPECT_EQ(reading.left_out().remark(4),
+              "This covers 4 of 6 calls. Left out: 1 (grouped GEMMs ('vllm::moe_forward') are not read from "
+              "traces), 1 "
+              "(the operator '_C::marlin_gemm' is not read).\n");
     ASSERT_TRUE(reading.trace);
     EXPECT_EQ(reading.trace->device, "NVIDIA H100 80GB HBM3");
     EXPECT_EQ(reading.trace->us, 100);
@@ -444,7 +444,7 @@ TEST(Readers, TraceLensListsAnEnginesCallsTwice) {
   const Reading reading = read(input("tracelens.csv"));
   EXPECT_EQ(times_in(reading), "24 x m=8: 387.5 in 24; 2 x m=4: 9.25 in 2; ");
   EXPECT_EQ(to_string(reading.workload.entries().at(0).problem), kLinear + " has_bias=1 bias=bf16");
-  EXPECT_EQ(reading.unsupported.at("grouped GEMMs ('aten::_grouped_mm') are not supported").calls, 7);
+  EXPECT_EQ(reading.unsupported.at("grouped GEMMs ('aten::_grouped_mm') are not read from traces").calls, 7);
   EXPECT_EQ(reading.trace.value().us, 0);
 }
 
