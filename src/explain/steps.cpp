@@ -64,9 +64,9 @@ Steps::Steps(const workload::Model& model, workload::Deployment deployment,
   if (deployment.caller == workload::Caller::any) deployment.caller = workload::Caller::vllm;
   title_ = fmt::format("Predicted times of the model's products on one {}, with --for {}",
                        profile.device.name, name_of(deployment.caller));
+  const Precision plain = workload::Deployment{deployment.caller}.plain_precision(model);
   std::vector<std::pair<std::string, std::optional<workload::Storage>>> types{
-      {"as given", deployment.storage},
-      {std::string(name_of(model.precision)), workload::Storage{model.precision}}};
+      {"as given", deployment.storage}, {std::string(name_of(plain)), workload::Storage{plain}}};
   for (const Precision each : kQuantizations) types.emplace_back(name_of(each), workload::Storage{each});
 
   std::set<std::string> remarks;

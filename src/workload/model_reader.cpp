@@ -31,6 +31,19 @@ Model through_transformers(std::string_view json, const fs::path& path, const Re
   return through_transformers(arguments, options);
 }
 
+/// What our own reader gets wrong if it takes the config for a causal language model's. Empty if nothing.
+std::string beyond_a_language_model(const io::Fields& config) {
+  const auto is_of_a_tower = [](const io::Fields::Field& field) {
+    return field.name.starts_with("vision_config.") || field.name.starts_with("audio_config.");
+  };
+  if (std::ranges::any_of(config.all(), is_of_a_tower))
+    return "the vision and audio towers are not counted, since they are read through transformers";
+  const std::vector<std::string> classes = io::items_of(config.text({"architectures"}));
+  if (classes.empty() || contains(classes.front(), "ForCausalLM")) return "";
+  return fmt::format("a head over the vocabulary is assumed, since the class {} is read through transformers",
+                     excerpt(classes.front()));
+}
+
 Model model_in(std::string_view json, const fs::path& path, const ReadOptions& options) {
   const auto members = io::flatten_json(json);
   io::Fields config;
@@ -38,21 +51,26 @@ Model model_in(std::string_view json, const fs::path& path, const ReadOptions& o
   if (config.text({"format"}) == kModelFormat) return parse_description(json);
   // A multimodal model keeps its language model's sizes one level down.
   constexpr std::string_view kNested = "text_config.";
-  bool has_towers = false;
+  bool is_nested = false;
   for (const auto& [name, value] : members) {
-    if (name.starts_with(kNested)) config.add(std::string_view(name).substr(kNested.size()), value);
-    has_towers |= name.starts_with("vision_config.") || name.starts_with("audio_config.");
+    if (!name.starts_with(kNested)) continue;
+    config.add(std::string_view(name).substr(kNested.size()), value);
+    is_nested = true;
   }
   if (!config.has({"hidden_size", "model_type"}))
     refuse("it is JSON without a hidden_size or a model_type, so not a model's config.json");
 
   std::optional<Model> known;
-  std::string need = "the vision and audio towers are not counted, since they are read through transformers";
+  std::string need = beyond_a_language_model(config);
   try {
     known = model_of_known_family(config, path, !options.deployment.storage);
-    if (!has_towers) return *known;
+    if (need.empty()) return *known;
   } catch (const Unsupported& error) {
     need = error.what();
+  } catch (const InputError& error) {
+    // transformers used to leave out of a text_config whatever equals the family's default.
+    if (!is_nested) throw;
+    need = fmt::format("{}, so the text_config is read through transformers", error.what());
   }
   try {
     return through_transformers(json, path, options);
@@ -102,8 +120,8 @@ bool is_hub_name(const std::string& input) {
 
 bool is_checkpoint(const std::string& input) {
   const auto has = [&](const char* name) { return holds_data(fs::path(input) / name); };
-  const auto others = {"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin",
-                       "tokenizer_config.json", "generation_config.json"};
+  const auto others = {"model.safetensors",     "model.safetensors.index.json", "pytorch_model.bin",
+                       "tokenizer_config.json", "generation_config.json",       "hf_quant_config.json"};
   return has("config.json") && std::ranges::any_of(others, has);
 }
 

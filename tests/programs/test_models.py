@@ -82,6 +82,55 @@ class ModelTest(ProgramTest):
         self.assertIn("as a model on the hub", self.without_python("owner/model-0.6B", status=2))
         self.assertNotIn("hub", self.without_python("logs/server.log", status=2))
 
+    def changed(self, model: str, **changes: object) -> str:
+        return self.write("changed.json", json.loads((MODELS / model).read_text()) | changes)
+
+    def types(self, model: str, *flags: str) -> dict[tuple[int, str], int]:
+        problems = self.report("shapes", model, "--tokens=4", *flags)["problems"]
+        return {(each["n"], each["dtype"]): each["count"] for each in problems}
+
+    def test_what_our_reader_would_get_wrong_goes_to_python(self) -> None:
+        fp8 = {"quant_method": "fp8", "ignored_layers": ["re:.*attn.*"]}
+        for changes, status, cause in (
+            ({"architectures": ["Qwen3MoeModel"]}, 0, "a head over the vocabulary is assumed"),
+            ({"quantization_config": fp8}, 2, "the regular expression 're:.*attn.*'"),
+            ({"hidden_act": "gelu"}, 2, "hidden_act is not silu"),
+            ({"hidden_size": None, "text_config": {"model_type": "llama"}}, 2, "hidden_size is missing, so"),
+        ):
+            said = self.without_python(self.changed("qwen3-30b-a3b.json", **changes), status=status)
+            self.assertIn(cause, said)
+            self.assertIn("read through transformers", said)
+
+    def test_every_list_of_excluded_layers_counts(self) -> None:
+        fp8 = {
+            "quant_method": "fp8",
+            "ignore": ["model.layers.0.block_sparse_moe"],
+            "ignored_layers": ["o_proj"],
+        }
+        types = self.types(self.changed("qwen3-30b-a3b.json", model_type="mixtral", quantization_config=fp8))
+        self.assertEqual((types[1536, "bf16"], types[1536, "fp8_tensor"], types[2048, "bf16"]), (1, 47, 48))
+
+    def test_experts_of_a_4_bit_checkpoint_keep_wide_tokens(self) -> None:
+        self.write("config.json", json.loads((MODELS / "qwen3-30b-a3b.json").read_text()))
+        self.write("hf_quant_config.json", {"quantization": {"quant_algo": "NVFP4"}})
+        self.assertEqual(self.without_python("."), "")
+        types = self.types(".")
+        self.assertEqual((types[1536, "nvfp4_weight"], types[5120, "nvfp4"]), (48, 48))
+
+    def test_vllm_runs_an_f32_model_in_bf16(self) -> None:
+        model = self.changed("qwen3-8b.json", torch_dtype="float32")
+        for flags, expected in {
+            "--for=vllm": "bf16",
+            "--for=cublas": "bf16",
+            "--for=vllm --dtype=f32": "f32",
+            "--for=transformers": "f32",
+        }.items():
+            self.assertEqual({dtype for _, dtype in self.types(model, *flags.split())}, {expected})
+
+    def test_a_token_goes_to_no_more_experts_than_there_are(self) -> None:
+        said = self.without_python(self.changed("qwen3-30b-a3b.json", num_experts_per_tok=129), status=2)
+        self.assertIn("has 128 experts, but each token is to go to 129", said)
+
     def test_bad_descriptions_and_flags_are_refused(self) -> None:
         def described(layer: dict, version: int = 1) -> str:
             return self.write(

@@ -58,6 +58,7 @@ class Pass {
     const Layer& layer = product.layer;
     const auto& [experts, top, activation, interleaved, weight_on_input] = layer.routed;
     const std::int64_t gpus = deployment_.expert_parallel;
+    if (top > experts) refuse("{} has {} experts, but each token is to go to {}", layer.name, experts, top);
     if (experts % gpus != 0)
       refuse("{} has {} experts, which --ep {} does not divide", layer.name, experts, gpus);
     Problem problem = typed(

@@ -29,6 +29,7 @@ struct Deployment {
   std::int64_t expert_parallel = 1;
   std::optional<Storage> storage = std::nullopt;  ///< It replaces the checkpoint's.
 
+  [[nodiscard]] bool is_vllm() const { return caller == Caller::vllm || caller == Caller::cublas; }
   [[nodiscard]] bool is_pytorch() const {
     return caller == Caller::transformers || caller == Caller::optimize;
   }
@@ -36,9 +37,10 @@ struct Deployment {
   [[nodiscard]] bool calls_us_for(const Layer& layer) const {
     return caller == Caller::vllm ? !is_tower(layer.kind) : caller == Caller::optimize && !layer.foreign;
   }
-  /// That of the unquantised layers.
+  /// That of the unquantised layers. Unless it is told otherwise, vLLM runs an f32 model in bf16.
   [[nodiscard]] Precision plain_precision(const Model& model) const {
-    return storage && !storage->is_quantized() ? storage->precision : model.precision;
+    if (storage && !storage->is_quantized()) return storage->precision;
+    return is_vllm() && model.precision == Precision::f32 ? Precision::bf16 : model.precision;
   }
 };
 

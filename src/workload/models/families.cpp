@@ -45,6 +45,10 @@ class Decoder {
     return value;
   }
 
+  [[nodiscard]] bool has_silu() const {
+    return is_one_of(config_.text({"hidden_act"}, "silu"), {"silu", "swish"});
+  }
+
   void add_attention(const std::string& block, std::int64_t heads) {
     const std::int64_t head = size({"head_dim"}, hidden_ / heads);
     const std::int64_t kv_heads = size({"num_key_value_heads"}, heads);
@@ -82,7 +86,7 @@ class Decoder {
   /// Shared experts run beside the routed ones, where nothing is fused.
   void add_gated(const std::string& block, std::int64_t width, bool is_shared = false) {
     const bool bias = config_.is_on({"mlp_bias"});
-    const bool swiglu = !is_shared && is_one_of(config_.text({"hidden_act"}, "silu"), {"silu", "swish"});
+    const bool swiglu = !is_shared && has_silu();
     const bool fused = fused_ && swiglu;
     for (const char* const name : {"gate_proj", "up_proj"}) {
       layers.push_back({block + name, LayerKind::mlp, width, hidden_, Split::outputs, bias, 0, fused,
@@ -102,6 +106,7 @@ class Decoder {
   void add_feed_forward(const std::string& block, std::int64_t index) {
     const std::int64_t experts = size({"n_routed_experts", "num_experts", "num_local_experts"}, 0);
     if (experts == 0 || is_dense(index)) return add_gated(block, size({"intermediate_size"}));
+    if (!has_silu()) throw Unsupported("experts whose hidden_act is not silu are read through transformers");
     const bool is_gpt_oss = family_ == "gpt_oss";
     const std::string_view width =
         config_.has({"moe_intermediate_size"}) ? "moe_intermediate_size" : "intermediate_size";

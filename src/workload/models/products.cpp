@@ -31,11 +31,15 @@ Storage storage_of(const Layer& layer, const Model& model, const Deployment& dep
   if (!asked || (deployment.storage && is_spared) || (deployment.is_pytorch() && layer.foreign))
     return {layer.f32 && deployment.is_pytorch() ? Precision::f32 : deployment.plain_precision(model)};
   Storage storage = *asked;
-  if (!deployment.calls_us_for(layer)) return storage;
+  const bool is_ours = deployment.calls_us_for(layer);
+  // Our layers keep tokens in 8 bits at least, and so does any layer of experts.
+  if (is_ours || layer.kind == LayerKind::experts) {
+    if (storage.precision == Precision::nvfp4) storage.precision = Precision::nvfp4_weight;
+    if (storage.precision == Precision::mxfp4) storage.precision = Precision::mxfp4_weight;
+  }
+  if (!is_ours) return storage;
   storage.zero_points |= storage.precision == Precision::w4a8 && deployment.caller == Caller::optimize;
-  // Our layers keep tokens in 8 bits at least, and spread a checkpoint's one scale over the channels.
-  if (storage.precision == Precision::nvfp4) storage.precision = Precision::nvfp4_weight;
-  if (storage.precision == Precision::mxfp4) storage.precision = Precision::mxfp4_weight;
+  // Our layers spread a checkpoint's one scale over the channels.
   if (storage.precision == Precision::fp8_tensor &&
       (!deployment.storage || deployment.caller == Caller::vllm))
     storage.precision = Precision::fp8_rowwise;
@@ -47,8 +51,7 @@ Layer share_of(Layer layer, const Deployment& deployment) {
   if (layer.kind == LayerKind::experts) gpus = std::max<std::int64_t>(1, gpus / deployment.expert_parallel);
   std::int64_t& size = layer.split == Split::inputs ? layer.k : layer.n;
   if (layer.kind == LayerKind::head) {
-    const bool is_padded = deployment.caller == Caller::vllm || deployment.caller == Caller::cublas;
-    const std::int64_t step = is_padded ? kVllmsVocabularyStep : 1;
+    const std::int64_t step = deployment.is_vllm() ? kVllmsVocabularyStep : 1;
     size = ((size + step - 1) / step * step + gpus - 1) / gpus;
   } else if (layer.split != Split::none) {
     // With more GPUs than key-value heads, each GPU keeps a copy of one.

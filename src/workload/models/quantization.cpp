@@ -52,9 +52,15 @@ std::optional<Precision> precision_of(const io::Fields& scheme) {
 
 Quantization quantization_in(const io::Fields& file) {
   const io::Fields scheme = scheme_in(file);
-  return {
-      precision_of(scheme),
-      io::items_of(scheme.text({"ignore", "exclude_modules", "modules_to_not_convert", "ignored_layers"}))};
+  Quantization quantization{precision_of(scheme)};
+  for (const char* const key :
+       {"ignore", "exclude", "exclude_modules", "modules_to_not_convert", "ignored_layers"}) {
+    for (const std::string& pattern : io::items_of(scheme.text({key}))) {
+      if (pattern.starts_with("re:")) refuse_scheme("the regular expression " + excerpt(pattern));
+      quantization.excluded.push_back(pattern);
+    }
+  }
+  return quantization;
 }
 
 Quantization read_quantization(const std::filesystem::path& path) {
@@ -91,15 +97,22 @@ std::optional<Storage> Quantization::storage_of(const Layer& layer) const {
   if (!precision || layer.kind == LayerKind::head || layer.kind == LayerKind::router ||
       (precision == Precision::mxfp4_weight && !are_experts))
     return std::nullopt;
-  const std::string module = are_experts ? layer.name + ".0.gate_proj" : layer.name;
+  std::vector modules{layer.name};
+  // Checkpoints keep each expert's layers apart, and Mixtral's have names of their own.
+  if (are_experts) {
+    modules = {layer.name + ".0.gate_proj",
+               layer.name.substr(0, layer.name.rfind("mlp.")) + "block_sparse_moe.experts.0.w1"};
+  }
   // The last two are where multimodal models keep their language model.
   for (const char* const root : {"model", "model.language_model", "language_model.model"}) {
-    // A pattern stands for whole parts of a name, so "mlp.gate" is not "mlp.gate_proj".
-    const std::string name = fmt::format(".{}.{}.", root, module);
-    const auto matches = [&](const std::string& pattern) {
-      return ::fnmatch(fmt::format("*.{}.*", pattern).c_str(), name.c_str(), 0) == 0;
-    };
-    if (std::ranges::any_of(excluded, matches)) return std::nullopt;
+    for (const std::string& module : modules) {
+      // A pattern stands for whole parts of a name, so "mlp.gate" is not "mlp.gate_proj".
+      const std::string name = fmt::format(".{}.{}.", root, module);
+      const auto matches = [&](const std::string& pattern) {
+        return ::fnmatch(fmt::format("*.{}.*", pattern).c_str(), name.c_str(), 0) == 0;
+      };
+      if (std::ranges::any_of(excluded, matches)) return std::nullopt;
+    }
   }
   return Storage{*precision};
 }
