@@ -215,6 +215,31 @@ def test_excluded_layers_keep_the_models_type(settings: dict, quantized: set[str
     } == quantized
 
 
+def test_fp4_experts_beside_fp8_layers(tmp_path: Path) -> None:
+    fp8 = {"quant_method": "fp8", "weight_block_size": [128, 128]}
+    path = saved(config_of("glm4_moe"), tmp_path, quantization_config=fp8, expert_dtype="fp4")
+    types = {each["kind"]: each.get("precision") for each in describe(path)["layers"].values()}
+    assert (types["experts"], types["attention"]) == ("mxfp4_weight", "fp8_block")
+
+
+def test_a_hybrids_feed_forward_layers_are_of_their_own_kind(tmp_path: Path) -> None:
+    config = transformers.JambaConfig(**DENSE, num_experts=1, attn_layer_period=2, attn_layer_offset=1)
+    layers = describe(saved(config, tmp_path))["layers"]
+    kinds = Counter(each["kind"] for each in layers.values())
+    assert kinds == {"recurrent": 4, "attention": 4, "mlp": 6, "head": 1}
+
+
+def test_a_class_that_transformers_lacks_is_named(tmp_path: Path) -> None:
+    found = describe(saved(config_of("qwen2"), tmp_path, architectures=["Qwen2ForRewardModel"]))
+    assert found["notes"] == ["transformers has no Qwen2ForRewardModel, so Qwen2ForCausalLM stands in"]
+
+
+def test_a_depth_of_any_name_is_bounded(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr("gemmsmith.torch._description.building._MOST_MODULES", 100)
+    with pytest.raises(InputError, match="more than 100 modules"):
+        describe(saved(transformers.BartConfig(), tmp_path, decoder_layers=500))
+
+
 def hits_and_misses(model: torch.nn.Module, table: gemmsmith.Table) -> tuple[int, int]:
     before = gemmsmith.table_counts()
     gemmsmith.use_table(table)
@@ -305,6 +330,7 @@ for m, n in (4, 99), (4, 384), (4, 384), (4, 100), (64, 99):
         ({"model_type": "new", "auto_map": {}}, Unsupported, "needs the checkpoint's own code"),
         ({"model_type": "new"}, Unsupported, "does not know the model_type 'new'"),
         ({"num_hidden_layers": 10**9}, InputError, "the limit is 1024"),
+        ({"num_hidden_layers": -3}, InputError, "is -3, but must be 1 or more"),
         ({"hidden_size": "wide"}, InputError, "hidden_size"),
         ({"quantization_config": {"quant_method": "bitsandbytes"}}, Unsupported, "bitsandbytes.*--dtype"),
         ({"quantization_config": {"quant_method": "gptq", "bits": 3}}, Unsupported, "GPTQ with 3 bits"),

@@ -1,15 +1,18 @@
 """From a config to a model without values."""
 
+from itertools import count
 from typing import Any
 
 import torch
 import transformers
+from torch.nn.modules.module import register_module_module_registration_hook
 
 from ..._core import InputError, Unsupported
 from .._formats.words import Settings
 from .._pretrained import _settings_beside, _take_settings
 
 _MOST_LAYERS = 1024
+_MOST_MODULES = 100_000
 _DEPTHS = ("num_hidden_layers", "num_layers", "n_layer", "n_layers", "depth")
 _MAPPINGS = (
     "MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING",
@@ -23,6 +26,8 @@ def read_config(source: str, home: str | None) -> tuple[Any, Settings | None]:
     """The config, and its quantisation, which may be in another file of the folder or repository `home`."""
     described, _ = transformers.PreTrainedConfig.get_config_dict(source)
     _check_depth(described)
+    if isinstance(depth := described.get("num_hidden_layers"), int) and depth < 1:
+        raise InputError(f"num_hidden_layers is {depth}, but must be 1 or more")
     family, named = described.get("model_type"), _named_class(described.get("architectures"))
     if family in transformers.CONFIG_MAPPING:
         kind = transformers.CONFIG_MAPPING[family]
@@ -55,9 +60,13 @@ def build(config: Any) -> tuple[Any, list[str]]:  # noqa: ANN401
     dtype = config.dtype or text.dtype
     if dtype not in (torch.float16, torch.float32):
         dtype = torch.bfloat16
-    kind = _named_class(config.architectures) or _usual_class(config)
+    kind, notes = _named_class(config.architectures), []
+    if kind is None:
+        kind = _usual_class(config)
+        if config.architectures:
+            notes.append(f"transformers has no {config.architectures[0]}, so {kind.__name__} stands in")
     try:
-        return _on_meta(kind, config if isinstance(config, kind.config_class) else text, dtype), []
+        return _on_meta(kind, config if isinstance(config, kind.config_class) else text, dtype), notes
     except Exception as error:
         causal = transformers.MODEL_FOR_CAUSAL_LM_MAPPING
         kind = causal.get(type(text), None) or causal.get(type(config), None)
@@ -75,7 +84,14 @@ def _usual_class(config: Any) -> Any:  # noqa: ANN401
 
 
 def _on_meta(kind: Any, config: Any, dtype: torch.dtype) -> Any:  # noqa: ANN401
-    with torch.device("meta"):
+    numbers = count(1)
+
+    # Families have many names for their numbers of layers and experts, and a huge one would fill the memory.
+    def limit(*_: object) -> None:
+        if next(numbers) > _MOST_MODULES:
+            raise InputError(f"the model has more than {_MOST_MODULES:,} modules, which is the limit")
+
+    with torch.device("meta"), register_module_module_registration_hook(limit):
         # A config may name kernels of the hub for these two, which would be remote code.
         model = kind._from_config(
             config, dtype=dtype, attn_implementation="eager", experts_implementation="eager"

@@ -151,6 +151,10 @@ class Description:
     def _storage_of(self, name: str, kind: str, k: int) -> dict[str, Any]:
         if self.quantization is None:
             return {}
+        # DeepSeek-V4 says this beside a quantization_config that names only FP8.
+        expert_type = getattr(self.model.config.get_text_config(decoder=True), "expert_dtype", None)
+        if kind == "experts" and self.quantization.method == "fp8" and expert_type == "fp4":
+            return {"precision": "mxfp4_weight"}
         stored = rename_source_key(f"{name}.weight", self.renamings, [], reverse=True)[0].removesuffix(
             ".weight"
         )

@@ -16,7 +16,7 @@ _KINDS = {
     "router": r"router|\.(\w+_expert_)?gate$|Router|Gating$",
     "recurrent": r"[Mm]amba|Delta|LinearAttention|Lightning|RecurrentBlock|ShortConv|LSTMLayer|RwkvSelf",
     "attention": r"attn|Attention",
-    "mlp": r"mlp|ffn|feed_forward|\.fc\d$|MLP|FeedForward|Intermediate|Output",
+    "mlp": r"mlp|ffn|feed_forward|\.fc\d$|MLP|FeedForward|LayerFF|Intermediate|Output",
 }
 # Serving engines split these, which some of transformers' plans leave whole or gather at once.
 _USUAL_SPLITS = {
@@ -31,9 +31,9 @@ def kind_of(model: Any, name: str) -> str:  # noqa: ANN401
         return "head"
     parts = name.split(".")
     around = [model.get_submodule(".".join(parts[: count + 1])) for count in range(len(parts))]
-    # A whole model's class has the family's name, which says nothing of one layer.
+    # A whole model's class has the family's name, and a decoder layer's that of its mixer, as in Jamba.
     classes = [type(each).__name__ for each in around if not hasattr(each, "base_model_prefix")]
-    words = [name, *classes]
+    words = [name, *(each for each in classes if not each.endswith("DecoderLayer"))]
     return next(
         (kind for kind, signs in _KINDS.items() if any(re.search(signs, each) for each in words)), "other"
     )
