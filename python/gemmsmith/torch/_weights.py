@@ -240,10 +240,11 @@ def packed_weight(module: torch.nn.Module) -> PackedWeight | None:
     return weight if type(weight) is PackedWeight else None
 
 
+@torch.compiler.assume_constant_result  # type: ignore[misc]
 def is_exporting() -> bool:
     """An exported program can hold a weight, but not its stack, whose tensors belong to no module."""
-    # Under torch.compile, the public function always says yes.
-    return torch.compiler._is_exporting_flag
+    # Traced by PyTorch 2.10's compiler, this would always say yes.
+    return torch.compiler.is_exporting()
 
 
 def _geometry(rows: Rows, transposed: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:
