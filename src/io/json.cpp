@@ -33,14 +33,16 @@ std::string with_nulls_for_non_finite(std::string_view text) {
 }
 
 void flatten(const nlohmann::json& object, const std::string& prefix,
-             std::vector<std::pair<std::string, std::string>>& members) {
+             std::vector<std::pair<std::string, std::string>>& members, std::vector<std::string>* nulls) {
   constexpr std::size_t kLongestName = 256;
   for (const auto& [name, value] : object.items()) {
-    if (value.is_null() || prefix.size() + name.size() > kLongestName) continue;
+    if (prefix.size() + name.size() > kLongestName) continue;
     if (value.is_object()) {
-      flatten(value, prefix + name + '.', members);
-    } else {
+      flatten(value, prefix + name + '.', members, nulls);
+    } else if (!value.is_null()) {
       members.emplace_back(prefix + name, text_of(value));
+    } else if (nulls != nullptr) {
+      nulls->push_back(prefix + name);
     }
   }
 }
@@ -67,9 +69,10 @@ nlohmann::json parse_object(std::string_view text,
 
 }  // namespace
 
-std::vector<std::pair<std::string, std::string>> flatten_json(std::string_view text) {
+std::vector<std::pair<std::string, std::string>> flatten_json(std::string_view text,
+                                                              std::vector<std::string>* nulls) {
   std::vector<std::pair<std::string, std::string>> members;
-  flatten(parse_object(with_nulls_for_non_finite(text), nullptr), "", members);
+  flatten(parse_object(with_nulls_for_non_finite(text), nullptr), "", members, nulls);
   return members;
 }
 

@@ -8,9 +8,10 @@
 namespace gemmsmith::io {
 
 /// The members of a JSON object and of the objects inside it, as "outer.inner" and the value's text. Nulls
-/// are left out, and so are Python's Infinity and NaN. Throws InputError for text that is not one object, or
-/// is nested more than 64 deep.
-std::vector<std::pair<std::string, std::string>> flatten_json(std::string_view text);
+/// are left out, and so are Python's Infinity and NaN; their names go to `nulls`. Throws InputError for text
+/// that is not one object, or is nested more than 64 deep.
+std::vector<std::pair<std::string, std::string>> flatten_json(std::string_view text,
+                                                              std::vector<std::string>* nulls = nullptr);
 
 /// The texts of the items in a list that `flatten_json` gave. Any other value has none.
 std::vector<std::string> items_of(std::string_view list);

@@ -14,6 +14,7 @@ target_sources(gemmsmith_internal PRIVATE
   log_reader.cpp
   model_reader.cpp
   models/calls.cpp
+  models/defaults.cpp
   models/deployment.cpp
   models/description.cpp
   models/families.cpp

@@ -8,6 +8,7 @@
 #include "io/json.hpp"
 #include "io/text.hpp"
 #include "workload/models/calls.hpp"
+#include "workload/models/defaults.hpp"
 #include "workload/models/description.hpp"
 #include "workload/models/families.hpp"
 #include "workload/models/products.hpp"
@@ -45,7 +46,8 @@ std::string beyond_a_language_model(const io::Fields& config) {
 }
 
 Model model_in(std::string_view json, const fs::path& path, const ReadOptions& options) {
-  const auto members = io::flatten_json(json);
+  std::vector<std::string> nulls;
+  const auto members = io::flatten_json(json, &nulls);
   io::Fields config;
   for (const auto& [name, value] : members) config.add(name, value);
   if (config.text({"format"}) == kModelFormat) return parse_description(json);
@@ -59,6 +61,7 @@ Model model_in(std::string_view json, const fs::path& path, const ReadOptions& o
   }
   if (!config.has({"hidden_size", "model_type"}))
     refuse("it is JSON without a hidden_size or a model_type, so not a model's config.json");
+  add_family_defaults(config, nulls);
 
   std::optional<Model> known;
   std::string need = beyond_a_language_model(config);

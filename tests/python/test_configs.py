@@ -153,6 +153,18 @@ def test_our_own_reader_agrees_with_transformers(family: str, tmp_path: Path) ->
             assert counts_of(config, *flags) == counts_of(layers, *flags), (settings, flags)
 
 
+@pytest.mark.parametrize("family", OWN_FAMILIES)
+def test_a_key_that_is_left_out_has_the_familys_default(family: str, tmp_path: Path) -> None:
+    sizes = {"hidden_size": 1024, "num_hidden_layers": 4, "num_attention_heads": 64}
+    sizes |= {"intermediate_size": 384, "vocab_size": 99, "num_experts_per_tok": 2}
+    if "deepseek" in family:
+        sizes |= {key: LATENT[key] for key in ("qk_rope_head_dim", "qk_nope_head_dim", "v_head_dim")}
+    nulls = {"qwen2": {"num_key_value_heads": None}, "deepseek_v2": {"q_lora_rank": None}}
+    for given in [sizes] + ([sizes | nulls[family]] if family in nulls else []):
+        (path := tmp_path / "config.json").write_text(json.dumps(given | {"model_type": family}))
+        assert counts_of(path) == counts_of(described(path, tmp_path))
+
+
 def test_gpus_share_heads_and_experts(tmp_path: Path) -> None:
     layers = described(saved(config_of("glm4_moe"), tmp_path), tmp_path)
 
