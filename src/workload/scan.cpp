@@ -52,7 +52,7 @@ Outcome Scan::interpret(const std::function<Call()>& parse) {
     validate(call.problem);
     if (call.problem.empty()) refuse("an empty product has nothing to compute");
     if (options.takes_only_blas && !why_no_blas_call(call.problem).empty())
-      refuse("hipBLASLt's files cannot hold it: {}", why_no_blas_call(call.problem));
+      refuse("files for hipBLASLt cannot hold it: {}", why_no_blas_call(call.problem));
   } catch (const InputError& error) {
     return {.kind = Outcome::Kind::unsupported, .count = call.count, .cause = error.what()};
   }

@@ -113,7 +113,8 @@ class Tuning(ProgramTest):
     def test_every_speedup_says_what_it_leaves_out(self) -> None:
         call = "hipblaslt-bench -m 96 -n 8 -k 32 -r bf16_r"
         (self.folder / "in.log").write_text(f"{call}\n" * 2 + f"{call} --grouped_gemm\n" * 5)
-        remark = "This covers 2 of 7 calls. Left out: 5 (a BLAS call has no groups of rows and no experts)."
+        reason = "files for hipBLASLt cannot hold it: a BLAS call has no groups of rows and no experts"
+        remark = f"This covers 2 of 7 calls. Left out: 5 ({reason})."
         quicktune = ("analyze", "--input_log", "in.log", "--input_csv", "out/tuning_result.csv")
         for command in (
             ("tune", "--input_file", "in.log", "-o", "out", *QUICK),
