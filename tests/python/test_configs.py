@@ -155,7 +155,7 @@ def test_our_own_reader_agrees_with_transformers(family: str, tmp_path: Path) ->
 
 @pytest.mark.parametrize("family", OWN_FAMILIES)
 def test_a_key_that_is_left_out_has_the_familys_default(family: str, tmp_path: Path) -> None:
-    sizes = {"hidden_size": 1024, "num_hidden_layers": 4, "num_attention_heads": 64}
+    sizes = {"hidden_size": 1024, "num_hidden_layers": 4, "num_attention_heads": 128}
     sizes |= {"intermediate_size": 384, "vocab_size": 99, "num_experts_per_tok": 2}
     if "deepseek" in family:
         sizes |= {key: LATENT[key] for key in ("qk_rope_head_dim", "qk_nope_head_dim", "v_head_dim")}

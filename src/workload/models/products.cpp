@@ -39,6 +39,8 @@ Storage storage_of(const Layer& layer, const Model& model, const Deployment& dep
   }
   if (!is_ours) return storage;
   storage.zero_points |= storage.precision == Precision::w4a8 && deployment.caller == Caller::optimize;
+  // vLLM loads INT4's scales into the model's type, whichever the checkpoint has.
+  if (deployment.caller == Caller::vllm) storage.scale_type.reset();
   // Our layers spread a checkpoint's one scale over the channels.
   if (storage.precision == Precision::fp8_tensor &&
       (!deployment.storage || deployment.caller == Caller::vllm))
