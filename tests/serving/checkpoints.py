@@ -165,6 +165,11 @@ FORMATS = {
         compressed("nvfp4-pack", "float", 4, "tensor_group", group_size=16),
         nvfp4(divides=True),
     ),
+    "modelopt-fp8": Format(
+        "fp8_rowwise",
+        {"quant_method": "modelopt", "quant_algo": "FP8", "ignore": ["lm_head", *IGNORED[2:]]},
+        eight_bits("fp8_tensor", input_scale=torch.tensor([0.02])),
+    ),
     "modelopt-nvfp4": Format(
         "nvfp4_weight",
         {"quant_method": "modelopt", "quant_algo": "NVFP4", "ignore": ["lm_head", *IGNORED[2:]]},
@@ -221,6 +226,29 @@ def write_checkpoint(folder: Path, name: str, layers: str = "de", seed: int = 0)
             state |= {f"{layer}.{entry}": tensor.contiguous() for entry, tensor in tensors.items()}
     save(folder, model, state, form.settings)
     return model
+
+
+EVERY_EXPERT = {"num_experts_per_tok": 4, "moe_intermediate_size": 160}
+FAMILIES = {
+    "qwen2_moe": EVERY_EXPERT | {"num_experts": 4, "shared_expert_intermediate_size": 96, "head_dim": 64},
+    "glm4_moe": EVERY_EXPERT | {"n_routed_experts": 4},
+    "llama4_text": {"num_local_experts": 1, "intermediate_size_mlp": 320},
+    "gemma3_text": {},
+    "phi": {"head_dim": 64},
+}
+
+
+def write_family(folder: Path, family: str) -> torch.nn.Module:
+    """In bf16, with biases and gains that matter."""
+    torch.manual_seed(0)
+    sizes = SIZES | {"num_hidden_layers": 2, "pad_token_id": 0} | FAMILIES[family]
+    config = transformers.AutoConfig.for_model(family, **sizes)
+    model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+    for parameter in model.state_dict().values():
+        if parameter.dim() == 1:
+            parameter += 0.2 * torch.randn_like(parameter)
+    model.save_pretrained(folder)
+    return model.float()
 
 
 def write_gpt_oss(folder: Path) -> torch.nn.Module:

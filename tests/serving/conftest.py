@@ -48,15 +48,19 @@ def new_calls() -> Callable[[], list[str]]:
 
 @pytest.fixture
 def said(caplog: pytest.LogCaptureFixture) -> Iterator[pytest.LogCaptureFixture]:
-    """What the plugins log. The servers' loggers pass nothing on to the root."""
+    """What the plugins log. As a server starts, it resets their handlers, but not their filters."""
+
+    def divert(record: logging.LogRecord) -> bool:
+        caplog.handler.handle(record)
+        return False
+
     loggers = [logging.getLogger(name) for name in ("vllm.gemmsmith", "sglang.gemmsmith")]
     for logger in loggers:
         logger.setLevel(logging.INFO)
-        logger.propagate = False
-        logger.addHandler(caplog.handler)
+        logger.addFilter(divert)
     yield caplog
     for logger in loggers:
-        logger.removeHandler(caplog.handler)
+        logger.removeFilter(divert)
 
 
 @pytest.fixture(autouse=True)

@@ -85,10 +85,16 @@ def as_on_a_gpu() -> Iterator[None]:
             config.compilation_config.mode = CompilationMode.VLLM_COMPILE
             config.compilation_config.ir_enable_torch_wrap = True
 
+    def operator_for(runner: MoERunner) -> object:
+        is_shared = runner._shared_experts is not None
+        return torch.ops.vllm.moe_forward_shared if is_shared else torch.ops.vllm.moe_forward
+
     class NoKernel:
         """vLLM chooses a kernel of its own as it makes a layer, and lacks most of them on a CPU."""
 
         is_supported = can_implement = staticmethod(lambda *_: (True, None))
+        _supports_quant_scheme = supports_batch_invariance = staticmethod(lambda *_: True)
+        executed_activation_key = staticmethod(lambda key: key)
 
         def __init__(self, *_: object, **__: object) -> None:
             pass
@@ -102,9 +108,7 @@ def as_on_a_gpu() -> Iterator[None]:
         stack.enter_context(
             mock.patch.object(CpuPlatform, "check_and_update_config", staticmethod(keep_the_compiler))
         )
-        stack.enter_context(
-            mock.patch.object(MoERunner, "_select_forward", lambda _: torch.ops.vllm.moe_forward)
-        )
+        stack.enter_context(mock.patch.object(MoERunner, "_select_forward", operator_for))
         stack.enter_context(mock.patch("vllm._custom_ops.topk_softmax", _topk_softmax))
         stack.enter_context(mock.patch.object(takeover, "RoutingExpertsMethod", methods.ExpertsMethod))
         stack.enter_context(mock.patch.object(FusedMoEExperts, "is_supported_config", NoKernel.is_supported))

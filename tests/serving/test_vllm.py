@@ -16,7 +16,7 @@ from vllm.compilation.passes.pass_manager import PostGradPassManager
 from vllm.model_executor.model_loader import base_loader
 
 import gemmsmith
-from checkpoints import FORMATS, limit_of, write_checkpoint, write_gpt_oss
+from checkpoints import FAMILIES, FORMATS, limit_of, write_checkpoint, write_family, write_gpt_oss
 from gemmsmith._serving.vllm import hooks
 
 Said = pytest.LogCaptureFixture
@@ -82,6 +82,13 @@ def test_a_checkpoint_agrees_with_its_plain_model(
 def test_gpt_oss_agrees_with_its_plain_model(start: Callable, said: Said, tmp_path: Path) -> None:
     reference = write_gpt_oss(tmp_path)
     assert gap(start(tmp_path), reference) < 0.02 and "1  mxfp4_weight" in said.text
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_other_families_agree_too(family: str, start: Callable, said: Said, tmp_path: Path) -> None:
+    """Their experts are shared, or weigh their input; their layers have biases, or a tied head."""
+    reference = write_family(tmp_path, family)
+    assert gap(start(tmp_path), reference) < 0.02 and re.search(r"serves (\d+) of \1 layers", said.text)
 
 
 def test_experts_run_with_the_cpus_own_routing(start: Callable, said: Said, tmp_path: Path) -> None:
@@ -218,7 +225,8 @@ def test_batch_invariance_reaches_every_call(
     write_checkpoint(tmp_path, "fp8-rowwise")
     monkeypatch.setenv("VLLM_BATCH_INVARIANT", "1")
     # vLLM's own kernels for it, and the attention that claims it, are a GPU's.
-    monkeypatch.setattr("vllm.model_executor.layers.batch_invariant.init_batch_invariance", lambda: None)
+    package = "layers" if vllm.__version_tuple__ < (0, 36) else "determinism"
+    monkeypatch.setattr(f"vllm.model_executor.{package}.batch_invariant.init_batch_invariance", lambda: None)
     monkeypatch.setattr(
         "vllm.v1.attention.backends.cpu_attn.CPUAttentionBackend.supports_batch_invariance", lambda: True
     )
@@ -243,6 +251,25 @@ def test_logged_calls_can_be_tuned(start: Callable, new_calls: Callable, tmp_pat
     finally:
         gemmsmith.use_table(None)
     assert gemmsmith.table_counts().hits - hits == len(tuning.problems) > 0
+
+
+@pytest.mark.parametrize("name", ["awq"])
+def test_every_call_hits_a_table_from_the_config(
+    name: str, start: Callable, new_calls: Callable, tmp_path: Path
+) -> None:
+    reference = write_checkpoint(tmp_path, name, "dee")
+    quick = {"device": "cpu", "top": 1, "rounds": 1, "round_us": 10}
+    tuning = gemmsmith.tune(tmp_path, for_="vllm", tokens=[1, len(TOKENS)], **quick)
+    torch.compiler.reset()
+    llm = start(tmp_path, compiled=True)
+    new_calls()
+    gemmsmith.use_table(tuning.table)
+    try:
+        assert gap(llm, reference) < limit_of(name)
+    finally:
+        gemmsmith.use_table(None)
+    calls = new_calls()
+    assert len(calls) > 40 and [line for line in calls if "source=table" not in line] == []
 
 
 def test_what_we_cannot_serve_stays_vllms_with_a_reason(

@@ -121,6 +121,16 @@ def _nvfp4(source: Source, layer: Layer) -> Weights:
     return layers.nvfp4(layer, _codes_entry(layer), 1 / whole if divides else whole, None)
 
 
+def _modelopt(source: Source, layer: Layer) -> Weights:
+    """In vLLM 0.36 one class has all of ModelOpt's formats, and holds a scheme for each operand."""
+    scheme = type(source.method.wkey).__name__
+    if scheme == "KNvfp4Static":
+        return _nvfp4(source, layer)
+    if scheme in ("KFp8StaticTensor", "KFp8StaticChannel"):
+        return _fp8(source, layer, has_tokens=source.method.akey is not None)
+    raise Unsupported(f"gemmsmith does not read the tensors of ModelOpt's {scheme}")
+
+
 _Reader = Callable[[Source, Layer], Weights]
 _CLASSES: dict[_Reader, str] = {
     _fp8: "Fp8LinearMethod Fp8MoEMethod CompressedTensorsW8A8Fp8 CompressedTensorsW8A8Fp8MoEMethod "
@@ -132,9 +142,11 @@ _CLASSES: dict[_Reader, str] = {
     "CompressedTensorsWNA16MarlinMoEMethod",
     _gptq: "AutoGPTQLinearMethod AutoGPTQMoEMethod",
     _awq: "AutoAWQLinearMethod AutoAWQMarlinLinearMethod AutoAWQMoEMethod",
-    _mxfp4: "CompressedTensorsW4A4Mxfp4 CompressedTensorsW4A4Mxfp4MoEMethod GptOssMxfp4MoEMethod",
+    _mxfp4: "CompressedTensorsW4A4Mxfp4 CompressedTensorsW4A4Mxfp4MoEMethod GptOssMxfp4MoEMethod "
+    "PackedMxfp4MoEMethod",
     _nvfp4: "CompressedTensorsW4A4Fp4 CompressedTensorsW4A4Nvfp4MoEMethod ModelOptNvFp4LinearMethod "
     "ModelOptNvFp4W4A16LinearMethod ModelOptNvFp4FusedMoE",
+    _modelopt: "ModelOptLinearMethod",
 }
 _READERS = {name: reader for reader, names in _CLASSES.items() for name in names.split()}
 

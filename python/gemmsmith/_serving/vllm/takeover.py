@@ -49,6 +49,7 @@ _SPECIAL_EXPERTS = (
     "qat_activation_key",
     "shared_expert_online_loader",
 )
+_LOADING = {"weight_loader", "load_weights", "get_expert_mapping"}
 _ROUTER_KERNELS = ("allow_dsv3_router_gemm", "allow_fp32_router_gemm", "allow_cublas_router_gemm")
 _CPU_ROUTING = "vllm.model_executor.layers.fused_moe.cpu_fused_moe"
 _choices = hashlib.sha256(fingerprint().encode())
@@ -112,7 +113,7 @@ class _Takeover:
         method, parallel = layer.quant_method, layer.moe_config.moe_parallel_config
         quantized = type(method).__name__ not in _UNQUANTIZED
         self._check_setup(self.dtype, quantized=quantized)
-        refuse_if(type(layer) is not RoutedExperts, "the model has its own kind of experts")
+        refuse_if(_computes_otherwise(layer), "the model has its own kind of experts")
         refuse_if(self.config.lora_config, "LoRA's adapters run inside vLLM's kernels for experts")
         refuse_if(parallel.enable_eplb, "the load balancer moves experts")
         refuse_if(parallel.dp_size > 1 or parallel.use_all2all_kernels, "ranks exchange their tokens")
@@ -134,6 +135,13 @@ class _Takeover:
             overridden(method, RoutingExpertsMethod if routes else ExpertsMethod, served)
         )
         return weights
+
+
+def _computes_otherwise(layer: RoutedExperts) -> bool:
+    """A class that only has its own way to load checkpoints, as gpt-oss's does, does not."""
+    classes = [each for each in type(layer).__mro__ if each not in RoutedExperts.__mro__]
+    methods = {name for each in classes for name, member in vars(each).items() if callable(member)}
+    return any(hasattr(RoutedExperts, name) for name in methods - _LOADING)
 
 
 def _activation_of(layer: Any) -> dict[str, Any]:  # noqa: ANN401
