@@ -234,7 +234,7 @@ FAMILIES = {
     "glm4_moe": EVERY_EXPERT | {"n_routed_experts": 4},
     "llama4_text": {"num_local_experts": 1, "intermediate_size_mlp": 320},
     "gemma3_text": {},
-    "phi": {"head_dim": 64},
+    "phi": {"head_dim": 64, "num_key_value_heads": 4, "intermediate_size": 1024},
 }
 
 
