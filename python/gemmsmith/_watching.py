@@ -7,7 +7,8 @@ from ._launch.types import Tensor
 
 
 def is_torch(tensor: Tensor) -> bool:
-    if not hasattr(tensor, "__torch_function__"):
+    # The compiler of PyTorch 2.9 finds the attribute only on the class.
+    if not hasattr(type(tensor), "__torch_function__"):
         return False
     import torch
 
@@ -21,7 +22,7 @@ def is_transformed(torch: ModuleType) -> bool:
 
 def needs_operator(first: Tensor, tensors: Iterable[Tensor], or_autocast: bool = False) -> bool:
     """For gradients, a transform, a compiler, a tracer or a subclass. `first` is among the `tensors`."""
-    if not hasattr(first, "__torch_function__"):
+    if not hasattr(type(first), "__torch_function__"):
         return False
     import torch
 

@@ -113,7 +113,9 @@ def compile_graph(
     """`mode` and `options` are Inductor's."""
     options, groups = dict(options or {}), []
     tensors = [each for each in inputs if isinstance(each, Tensor)]
-    if torch.is_grad_enabled() and any(each.requires_grad for each in tensors):
+    if torch.__version__ < "2.9":
+        log.warning("gemmsmith's pass needs PyTorch 2.9, so the graph is left to Inductor")
+    elif torch.is_grad_enabled() and any(each.requires_grad for each in tensors):
         log.info("the graph records gradients, so it is left to Inductor")
     elif options.get(_HOOK) or getattr(torch._inductor.config, _HOOK):
         log.warning("Inductor's %s is taken, so gemmsmith leaves the graph to it", _HOOK)

@@ -7,7 +7,7 @@ from typing import Any, TypeGuard
 import torch
 from torch import Tensor
 from torch._guards import detect_fake_mode
-from torch._prims_common import is_contiguous_or_false
+from torch._prims_common import is_contiguous
 from torch.fx import Node, map_arg
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
@@ -45,7 +45,7 @@ def are_alike(first: Node, second: Node) -> bool:
 
 def lies_in_rows(node: Node) -> bool:
     """Our results do. Later nodes and the caller may count on the strides of the one that they replace."""
-    return is_contiguous_or_false(value(node))
+    return is_contiguous(value(node), false_if_dde=True)
 
 
 def arguments(node: Node) -> dict[str, Any]:

@@ -115,7 +115,7 @@ def encoding_of(scheme: str, weight: bool, is_static: bool = False) -> Encoding:
         return encoding
     if encoding.block_k:
         raise InputError(f"a static scale is given, but {scheme} measures one for each block")
-    return encoding._replace(scaling="tensor", block_rows=0)
+    return Encoding("tensor", encoding.code_type, encoding.scale_type, 0, 0, False)
 
 
 def check_scalar(name: str, layout: Layout) -> None:

@@ -58,7 +58,8 @@ class Encoded(NamedTuple):
         scale, zero = (
             None if each is None else each[start // step : stop // step] for each in (self.scale, self.zero)
         )
-        return self._replace(codes=self.codes[start:stop], scale=scale, zero=zero)
+        # PyTorch 2.8 cannot trace `_replace`.
+        return Encoded(self.codes[start:stop], scale, self.global_scale, zero, self.order)
 
 
 def encode(values: Tensor, quantization: str | None, gated: bool = False) -> Encoded:
