@@ -5,7 +5,7 @@ from torch.nn import Module
 from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS, grouped_mm_experts_forward
 
 from ._core import Unsupported
-from .torch._routed import gating_in, has_plain_activation, run_experts
+from .torch._routed import has_plain_activation, run_experts, what_kernels_lack
 
 
 def experts_forward(
@@ -15,10 +15,9 @@ def experts_forward(
     result = run_experts(module, hidden_states, top_k_index, top_k_weights)
     if result is not None:
         return result
-    if has_plain_activation(module) and gating_in(module) is None:
+    if has_plain_activation(module) and (reason := what_kernels_lack(module)):
         raise Unsupported(
-            f"the activation of {type(module).__name__} is none that gemmsmith's experts have; "
-            "choose another experts_implementation"
+            f"gemmsmith cannot run {type(module).__name__}: {reason}; choose another experts_implementation"
         )
     return grouped_mm_experts_forward(module, hidden_states, top_k_index, top_k_weights)
 

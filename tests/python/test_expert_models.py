@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import inspect
 import pickle
 import re
 from collections.abc import Callable
@@ -179,6 +180,8 @@ class AnyConfig(SimpleNamespace):
     def __getattr__(self, name: str) -> object:
         if name.startswith("_"):
             raise AttributeError(name)
+        if "swiglu_limits" in name:
+            return [1.5]
         return "silu" if "act" in name else 1.5 if "swiglu" in name else 4 if "experts" in name else 16
 
 
@@ -187,12 +190,15 @@ def test_every_class_that_uses_the_interface() -> None:
     assert len(classes) > 50
     for home, name in classes:
         kind = getattr(importlib.import_module("transformers.models." + home), name)
-        sizes = [16] if name == "Ernie4_5_VLMoeMoeExperts" else []
+        layer = inspect.signature(kind.__init__).parameters.get("layer_idx")
+        sizes = [16] if name == "Ernie4_5_VLMoeMoeExperts" else [0] if layer else []
         plain = kind(AnyConfig(_experts_implementation="eager"), *sizes).requires_grad_(False)
         for parameter in plain.parameters():
             parameter.normal_()
         module, routing = optimized(plain), routing_for(plain)
-        assert layers_run(lambda: module(*routing)) == 1, name  # noqa: B023
+        # Some have a norm after each expert, or a soft cap in their activation.
+        is_ours = not name.startswith(("Ergo", "MuseSpark", "Inkling2", "BailingHybrid", "Step3p7"))
+        assert layers_run(lambda: module(*routing)) == is_ours, name  # noqa: B023
         assert distance(module(*routing), plain(*routing)) < 1e-5, name
 
 
@@ -220,8 +226,20 @@ def test_an_activation_is_ours_exactly_or_refused(family: str) -> None:
             assert distance(plain(*routing), expected) < 1e-5
         else:
             assert "left: their activation is none" in str(module.gemmsmith_report)
-            with pytest.raises(Unsupported, match=f"activation of {family}Experts"):
+            with pytest.raises(Unsupported, match=f"{family}Experts: their activation"):
                 plain(*routing)
+
+
+@pytest.mark.parametrize(("name", "step"), [("has_post_expert_norm", True), ("norm", torch.nn.RMSNorm(8))])
+def test_experts_with_a_further_step_are_left(name: str, step: object) -> None:
+    """Later versions of transformers have classes that normalise each expert's result."""
+    plain = experts_of(make("Mixtral")).requires_grad_(False)
+    setattr(plain, name, step)
+    report = optimized(plain, "int8").gemmsmith_report
+    assert report.converted_share == 0 and f"our kernels lack their {name}" in str(report)
+    plain.config._experts_implementation = "gemmsmith"
+    with pytest.raises(Unsupported, match=f"lack their {name}"):
+        plain(*routing_for(plain))
 
 
 def doubled(_: Module, inputs: object, output: torch.Tensor) -> torch.Tensor:

@@ -17,7 +17,7 @@ from ._formats.layers import Layer, Weights
 from ._formats.words import Settings
 from ._gating import has_halves
 from ._linear import Linear
-from ._routed import gating_in, is_transposed, weight_names_of
+from ._routed import gating_in, is_transposed, weight_names_of, what_kernels_lack
 from ._stack import Rows
 from ._weights import PackedWeight
 
@@ -58,7 +58,9 @@ def adopt_experts(
     """For each of the two weights, `sources` has each expert's matrix, or its gate and up projection."""
     gating, form, transposed = gating_in(module), experts_form(module), is_transposed(module)
     if gating is None or form is None:
-        raise Unsupported(f"{name} has an activation that gemmsmith's experts lack")
+        raise Unsupported(
+            f"gemmsmith cannot run {name}: {what_kernels_lack(module) or 'their class is unknown'}"
+        )
     found = {}
     for key, gated in zip(weight_names_of(module), (has_halves(gating), False), strict=True):
         plain = getattr(module, key)

@@ -20,7 +20,7 @@ from ._holder import DTYPES, Holder
 from ._linear import Linear
 from ._mixtures import Experts, RoutedExperts
 from ._report import Entry, Report
-from ._routed import KERNEL_DTYPES, gating_in, has_plain_activation, weight_names_of
+from ._routed import KERNEL_DTYPES, has_plain_activation, weight_names_of, what_kernels_lack
 from ._takeover import take_over
 from ._weights import PackedWeight, packed_weight
 
@@ -128,7 +128,7 @@ class _Survey:
             return "the module that routes tokens to these experts is not a known one"
         if not has_plain_activation(module):
             return "their activation is hooked, patched or has parameters"
-        return None if gating_in(module) else "their activation is none that our kernels have"
+        return what_kernels_lack(module)
 
     def reason_not_to_quantize(self, layer: Holder) -> str | None:
         if layer in self.heads:

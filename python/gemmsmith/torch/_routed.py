@@ -36,6 +36,20 @@ def has_plain_activation(module: ExpertsModule) -> bool:
     return curve is None or (is_untouched(curve) and not curve._parameters and not curve._buffers)
 
 
+def _further_steps(module: ExpertsModule) -> list[str]:
+    """The flags and modules that we do not know, such as those of a norm after each expert."""
+    flags = [name for name, value in vars(module).items() if name.startswith("has_") and value is True]
+    return [name for name in (*module._modules, *flags) if name not in ("act_fn", "has_gate", "has_bias")]
+
+
+def what_kernels_lack(module: ExpertsModule) -> str | None:
+    """None if they compute what the module does."""
+    if gating_in(module) is not None:
+        return None
+    steps = _further_steps(module)
+    return f"our kernels lack their {steps[0]}" if steps else "their activation is none that our kernels have"
+
+
 class _Trial(NamedTuple):
     """What an activation computed, and all on which that depended."""
 
@@ -46,7 +60,7 @@ class _Trial(NamedTuple):
 
 
 def gating_in(module: ExpertsModule) -> Gating | None:
-    """What the module's activation computes now. It is tried again whenever a setting has changed."""
+    """What the activation computes now, if we can run the module. It is tried again after a change."""
     trial = getattr(module, "gemmsmith_trial", None)
     if trial is None or not _still_holds(trial, module):
         trial = _try_the_activation(module)
@@ -75,7 +89,7 @@ def _try_the_activation(module: ExpertsModule) -> _Trial:
     width = getattr(module, weight_names_of(module)[0]).shape[2 if is_transposed(module) else 1]
     own = {name: each for name, each in vars(module).items() if not name.startswith("_") and name != "defers"}
     trial = module.gemmsmith_trial = _Trial(
-        gating_of(function, width, has_gate),
+        None if _further_steps(module) else gating_of(function, width, has_gate),
         getattr(type(module), "_apply_gate", None),
         getattr(module, "act_fn", None),
         {name: each for name, each in own.items() if type(each) in (float, int, type(None))},
