@@ -52,7 +52,9 @@ std::map<LayerKind, Time> times_of(const workload::Model& model, const workload:
     if (ranked.empty() || ranked.front().predicted_us <= 0)
       throw Unsupported(fmt::format("there is no prediction for {}", to_string(problem)));
     const auto calls = static_cast<double>(count);
-    times[kind].add({count, calls * ranked.front().predicted_us, calls * limit_us(problem, profile)});
+    // A fit can err below the limit, which would promise a gain that no kernel can give.
+    const double least_us = limit_us(problem, profile);
+    times[kind].add({count, calls * std::max(ranked.front().predicted_us, least_us), calls * least_us});
   }
   return times;
 }

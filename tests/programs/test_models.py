@@ -61,6 +61,8 @@ class ModelTest(ProgramTest):
                 self.assertTrue(
                     math.isclose(steps[step, "as given", kind]["predicted_us"], time, rel_tol=1e-3)
                 )
+        hopper = self.report("explain", MODELS / "qwen3-8b.json", "--device=h100", "--tokens=1,4096")["steps"]
+        self.assertLessEqual(max(each["of_limit"] for each in hopper), 1)
         fp8 = steps["decode", "fp8_block", "all"]
         self.assertGreater(fp8["predicted_speedup"], 1.2)
         self.assertLess(fp8["limit_us"], 0.6 * steps["decode", "bf16", "all"]["limit_us"])
