@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from vllm.model_executor.model_loader import base_loader
 
 import gemmsmith
 from checkpoints import FAMILIES, FORMATS, limit_of, write_checkpoint, write_family, write_gpt_oss
+from gemmsmith._programs import report
 from gemmsmith._serving.vllm import hooks
 
 Said = pytest.LogCaptureFixture
@@ -253,11 +255,10 @@ def test_logged_calls_can_be_tuned(start: Callable, new_calls: Callable, tmp_pat
     assert gemmsmith.table_counts().hits - hits == len(tuning.problems) > 0
 
 
-@pytest.mark.parametrize("name", ["awq"])
 def test_every_call_hits_a_table_from_the_config(
-    name: str, start: Callable, new_calls: Callable, tmp_path: Path
+    start: Callable, new_calls: Callable, tmp_path: Path
 ) -> None:
-    reference = write_checkpoint(tmp_path, name, "dee")
+    reference = write_checkpoint(tmp_path, "awq", "dee")
     quick = {"device": "cpu", "top": 1, "rounds": 1, "round_us": 10}
     tuning = gemmsmith.tune(tmp_path, for_="vllm", tokens=[1, len(TOKENS)], **quick)
     torch.compiler.reset()
@@ -265,11 +266,27 @@ def test_every_call_hits_a_table_from_the_config(
     new_calls()
     gemmsmith.use_table(tuning.table)
     try:
-        assert gap(llm, reference) < limit_of(name)
+        assert gap(llm, reference) < limit_of("awq")
     finally:
         gemmsmith.use_table(None)
     calls = new_calls()
     assert len(calls) > 40 and [line for line in calls if "source=table" not in line] == []
+
+
+def test_a_config_gives_the_products_that_stock_asks_of_cublas(start: Callable, tmp_path: Path) -> None:
+    write_checkpoint(tmp_path, "bf16", "dd")
+    llm, found = start(tmp_path, plugin=False, as_on_a_cpu=True), Counter()
+
+    class Watch(torch.utils._python_dispatch.TorchDispatchMode):
+        def __torch_dispatch__(self, operator: Callable, _: object, args: tuple, kwargs: dict) -> object:
+            if operator is torch.ops.aten.linear.default:
+                found[len(args[0]), *args[1].shape] += 1
+            return operator(*args, **kwargs)
+
+    with Watch():
+        llm.generate({"prompt_token_ids": TOKENS[:1]}, vllm.SamplingParams(max_tokens=1, detokenize=False))
+    problems = report("shapes", [str(tmp_path), "--for=cublas", "--tokens=1"], quiet=True)["problems"]
+    assert found == {(each["m"], each["n"], each["k"]): each["count"] for each in problems}
 
 
 def test_what_we_cannot_serve_stays_vllms_with_a_reason(
