@@ -13,7 +13,7 @@ from ._classes import mix_in
 from ._encoding import BLOCK, Encoded, concatenated, stacked, with_zero_points
 from ._families import experts_form
 from ._formats import methods
-from ._formats.layers import Layer, Weights
+from ._formats.layers import Layer, Weights, for_model_in
 from ._formats.words import Settings
 from ._gating import has_halves
 from ._linear import Linear
@@ -34,7 +34,7 @@ def adopt_layer(settings: Settings, module: Any, name: str, source: Source, dtyp
     """The module changes only once its tensors have been read."""
     is_linear = isinstance(module, torch.nn.Linear) or hasattr(module, "qweight")
     n, k = (module.out_features, module.in_features) if is_linear else module.weight.shape
-    scheme, encoded, remark = _read(settings, source, n, k)
+    scheme, encoded, remark = for_model_in(dtype, _read(settings, source, n, k))
     weight = PackedWeight.over(Rows.of(encoded, scheme, k, name), dtype)
     if not is_linear:
         # Routers and embeddings do not multiply as our layers do.
@@ -73,7 +73,8 @@ def adopt_experts(
         encoded = stacked([each.encoded for each in experts])
         if encoded is None:
             raise Unsupported(f"the experts of {name}.{key} differ in their quantisation")
-        found[key] = experts[0]._replace(encoded=encoded), {each.scheme for each in experts}, k, gated
+        whole = for_model_in(plain.dtype, experts[0]._replace(encoded=encoded))
+        found[key] = whole, {each.scheme for each in experts}, k, gated
     if len(set.union(*(schemes for _, schemes, _, _ in found.values()))) > 1:
         raise Unsupported(f"the weights of {name} are in several schemes, but gemmsmith's experts take one")
     has_zeros = any(weights.encoded.zero is not None for weights, *_ in found.values())

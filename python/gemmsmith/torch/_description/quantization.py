@@ -14,7 +14,7 @@ from ..._core import InputError, Unsupported
 from ..._launch.schemes import WHOLE_CHANNEL, group_size_of, int4_encoding
 from .._encoding import BLOCK
 from .._formats import compressed, methods
-from .._formats.layers import FLOATS, Layer, Weights
+from .._formats.layers import FLOATS, Layer, Weights, for_model_in
 from .._formats.words import Settings
 
 _EXCLUSIONS = ("ignore", "exclude", "exclude_modules", "modules_to_not_convert", "ignored_layers")
@@ -80,7 +80,7 @@ class Quantization:
         is_act_order = bool(settings.get("desc_act")) and settings.get("group_size") != WHOLE_CHANNEL
         settings = {**settings, "desc_act": False, "dynamic": None}
         blank = _Blank(name, k, settings, self.dtype)
-        weights = methods.read(settings, blank)
+        weights = for_model_in(self.dtype, methods.read(settings, blank))
         if self.method == "compressed-tensors":
             is_act_order = compressed._group_of(settings, blank)["weights"].get("actorder") in ("group", True)
         has_order = is_act_order or weights.encoded.order is not None

@@ -218,3 +218,14 @@ def _matched(scheme: str, encoded: Encoded, tokens: Tokens | None) -> Weights | 
 
 def _weight_only(scheme: str, encoded: Encoded, tokens: Tokens | None) -> Weights:
     return Weights(scheme, encoded, tokens and f"tokens keep 16 bits, where the checkpoint has {tokens.type}")
+
+
+def for_model_in(dtype: torch.dtype, weights: Weights) -> Weights:
+    """The fast GPU kernels take INT4's scales only in the tokens' type. vLLM rounds them too."""
+    scheme, encoded, remark = weights
+    scale = encoded.scale
+    if scheme != "int4_weight" or scale is None or dtype.itemsize != 2 or scale.dtype == dtype:
+        return weights
+    rounding = f"scales are rounded to {str(dtype).removeprefix('torch.')}"
+    remark = "; ".join(filter(None, (remark, rounding)))
+    return Weights(scheme, encoded._replace(scale=scale.to(dtype)), remark)
