@@ -7,7 +7,7 @@ from ._launch.types import Tensor
 
 
 def is_torch(tensor: Tensor) -> bool:
-    # The compiler of PyTorch 2.9 finds the attribute only on the class.
+    # Before PyTorch 2.10, the compiler finds the attribute only on the class.
     if not hasattr(type(tensor), "__torch_function__"):
         return False
     import torch

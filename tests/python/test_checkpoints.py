@@ -42,12 +42,13 @@ def test_a_checkpoint_has_its_makers_weights(device: str, name: str, tmp_path: P
 
 @pytest.mark.parametrize("name", ["awq", "awq-experts", "gptq-int8-groups"])
 def test_int4_scales_take_the_models_type(device: str, name: str, tmp_path: Path) -> None:
-    model = from_pretrained(DATA / name, quiet=True, dtype=torch.bfloat16).to(device)
-    scales = [each for key, each in model.state_dict().items() if key.endswith("_scale")]
-    assert {each.dtype for each in scales} == {torch.bfloat16}
-    assert "scales are rounded to bfloat16" in str(model.gemmsmith_report)
+    loaded = from_pretrained(DATA / name, quiet=True, dtype=torch.bfloat16).to(device)
+    assert "scales are rounded to bfloat16" in str(loaded.gemmsmith_report)
     plain = plain_twin(DATA / name, load_file(DATA / name / "reference.safetensors"), tmp_path)
-    assert distance(logits_of(model), logits_of(plain)) < 0.03
+    for model in loaded, from_pretrained(DATA / name, quiet=True).to(device).bfloat16():
+        scales = [each for key, each in model.state_dict().items() if key.endswith("_scale")]
+        assert {each.dtype for each in scales} == {torch.bfloat16}
+        assert distance(logits_of(model), logits_of(plain)) < 0.03
 
 
 @pytest.mark.parametrize("scale_fmt", ["float", "ue8m0"])

@@ -115,6 +115,7 @@ def encoding_of(scheme: str, weight: bool, is_static: bool = False) -> Encoding:
         return encoding
     if encoding.block_k:
         raise InputError(f"a static scale is given, but {scheme} measures one for each block")
+    # PyTorch 2.8 cannot trace `_replace`.
     return Encoding("tensor", encoding.code_type, encoding.scale_type, 0, 0, False)
 
 

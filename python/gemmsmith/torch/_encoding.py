@@ -141,6 +141,11 @@ def stacked(experts: Sequence[Encoded]) -> Encoded | None:
     return result._replace(global_scale=result.global_scale.flatten())
 
 
+def has_scales_of(dtype: torch.dtype, scheme: str | None) -> bool:
+    """Whether the scales follow a model into this type. INT4's fast GPU kernels need the tokens' own."""
+    return scheme == "int4_weight" and dtype.itemsize == 2
+
+
 def with_zero_points(part: Encoded) -> Encoded:
     if part.zero is not None or part.scale is None:
         return part

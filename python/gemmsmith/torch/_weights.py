@@ -10,7 +10,7 @@ from torch.nn import Parameter
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from .._core import Unsupported
-from ._encoding import Encoded, encode, encode_like, scheme_of
+from ._encoding import Encoded, encode, encode_like, has_scales_of, scheme_of
 from ._rounding import can_requantize, requantize
 from ._stack import Rows, Stack
 
@@ -103,8 +103,11 @@ class PackedWeight(Tensor):
         if (device, dtype) == (self.device, self.dtype):
             return self
         rows = self.rows
-        if device != self.device or self.scheme is None:
-            moved = rows.read().map(lambda each: _move(each if self.scheme else each.to(dtype), device))
+        casts = self.scheme is None or (dtype != self.dtype and has_scales_of(dtype, self.scheme))
+        if device != self.device or casts:
+            moved = rows.read().map(
+                lambda each: _move(each.to(dtype) if casts and each.is_floating_point() else each, device)
+            )
             rows = Rows.of(moved, self.scheme, rows.stack.width, rows.layer, rows.stack.gated)
         other = PackedWeight.over(rows, dtype, not self._is_whole())
         if not torch._has_compatible_shallow_copy_type(self, other):

@@ -39,7 +39,7 @@ Storage storage_of(const Layer& layer, const Model& model, const Deployment& dep
   }
   if (!is_ours) return storage;
   storage.zero_points |= storage.precision == Precision::w4a8 && deployment.caller == Caller::optimize;
-  // vLLM loads INT4's scales into the model's type, whichever the checkpoint has.
+  // vLLM gives INT4's scales the tokens' type, also where it runs an f32 model in bf16.
   if (deployment.caller == Caller::vllm) storage.scale_type.reset();
   // Our layers spread a checkpoint's one scale over the channels.
   if (storage.precision == Precision::fp8_tensor &&

@@ -138,7 +138,7 @@ class _Takeover:
 
 
 def _computes_otherwise(layer: RoutedExperts) -> bool:
-    """A class that only has its own way to load checkpoints, as gpt-oss's does, does not."""
+    """Whether its class overrides more of vLLM's than the loading, which is all that gpt-oss's does."""
     classes = [each for each in type(layer).__mro__ if each not in RoutedExperts.__mro__]
     methods = {name for each in classes for name, member in vars(each).items() if callable(member)}
     return any(hasattr(RoutedExperts, name) for name in methods - _LOADING)

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..._core import InputError, Unsupported
 from ..._launch.schemes import INT4_ENCODINGS, SCHEMES, WHOLE_CHANNEL
 from ..._operators.dequantize import DEFAULT_ZERO, E2M1
-from .._encoding import BLOCK, Encoded
+from .._encoding import BLOCK, Encoded, has_scales_of
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32)
 _INT8_ZERO = 128
@@ -221,10 +221,9 @@ def _weight_only(scheme: str, encoded: Encoded, tokens: Tokens | None) -> Weight
 
 
 def for_model_in(dtype: torch.dtype, weights: Weights) -> Weights:
-    """The fast GPU kernels take INT4's scales only in the tokens' type. vLLM rounds them too."""
     scheme, encoded, remark = weights
     scale = encoded.scale
-    if scheme != "int4_weight" or scale is None or dtype.itemsize != 2 or scale.dtype == dtype:
+    if scale is None or scale.dtype == dtype or not has_scales_of(dtype, scheme):
         return weights
     rounding = f"scales are rounded to {str(dtype).removeprefix('torch.')}"
     remark = "; ".join(filter(None, (remark, rounding)))
