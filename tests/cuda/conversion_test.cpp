@@ -136,7 +136,8 @@ class Converting : public test::OnDevice {
   }
 
   void check_copy(const Lines& from, const Lines& to, decltype(plan_conversion) plan, std::int64_t count) {
-    const Input input = make_input(from.bytes(), bytes_of(from.type, 1) * up_to(16));
+    const std::int64_t alignment = from.layout == Layout::packed ? kChunkBytes : bytes_of(from.type, 1);
+    const Input input = make_input(from.bytes(), alignment * up_to(16));
     const Bytes expected = image_of(
         to, count, [&](auto... place) { return load_code(from, input.bytes, position(from, place...)); });
     const Source source = make_source(from, input.buffer.data());
