@@ -280,7 +280,9 @@ def test_inductor_compiles_one_graph_for_any_number_of_tokens(
             tokens = torch.randint(99, (batch, length), device=device)
             torch._dynamo.mark_dynamic(tokens, (0, 1))
             assert distance(compiled(tokens, use_cache=False).logits, exact(tokens).logits) < 0.02
-        assert logged_counts(caplog) == [FAMILIES["Llama"]]
+        # On a GPU, Inductor turns the rotary embedding's batch of one into a product, which has no weights.
+        calls, _, *fused = FAMILIES["Llama"]
+        assert logged_counts(caplog) == [(calls, int(device == "cuda"), *fused)]
         attention = model.model.layers[0].self_attn
         assert attention.k_proj.weight.data_ptr() == attention.q_proj.weight.data_ptr() + 256 * 128 * 2
 
