@@ -1,7 +1,8 @@
 """Times vLLM with and without our plugin, on random weights:  python bench/serving bf16 w4a16
 
 The engines of as many columns as fit on the GPU start together, and are then timed in turns. They stay on
-loopback and need no network. A column may name its depth, as in moe:24.
+loopback and need no network. A column may name its depth, as in moe:24. Engines with `enable_sleep_mode`
+sleep and wake before their results are compared.
 """
 
 import argparse
@@ -177,6 +178,9 @@ def run_wave(pairs: Pairs, options: argparse.Namespace) -> None:
     start(pairs, spare_seconds=8 * len(pairs))
     for column, pair in pairs.items():
         time_in_turns(column, pair, options)
+    for pair in pairs.values() if options.engine.get("enable_sleep_mode") else ():
+        for engine in pair:
+            engine.ask("nap")
     for column, pair in pairs.items() if not options.dummy else ():
         compare_logprobs(column, pair, options.batches[:3])
     for batch in options.profile:

@@ -170,6 +170,11 @@ class Engine:
         cache = self.engine.vllm_config.cache_config.kv_cache_memory_bytes or 0
         return {"peak": cuda.max_memory_allocated() - cache, "reserved": cuda.memory_reserved()}
 
+    def nap(self) -> None:
+        """The weights leave the GPU and come back, and all else that vLLM has allocated there is lost."""
+        self.llm.sleep(level=1)
+        self.llm.wake_up()
+
     def logprobs(self, batches: list[int]) -> Json:
         """Those of a prompt's tokens, and each decode step's choice and likeliest tokens."""
         from vllm import SamplingParams
