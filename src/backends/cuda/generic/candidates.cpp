@@ -60,7 +60,7 @@ double least_us(const Problem& problem, const Device& device) {
 TimeParts predict(const Problem& problem, const Tile& tile, const stages::Schedule& schedule,
                   const Device& device) {
   constexpr double kMergeUs = 3;
-  constexpr double kLoadLatencyUs = 0.5;
+  constexpr double kLoadLatencyUs = 0.85;
   constexpr double kFinishUsPerSum = 3e-4;
   const double math_share = tile == kLargeTile ? kLargeTileMathShare : kSmallTileMathShare;
   const Arithmetic arithmetic = arithmetic_for(problem);
