@@ -112,7 +112,8 @@ double loss_of(const Race& race, const auto& figures) {
 
 /// DRAM cannot beat its peak, and the model's bounds rely on an early start being no loss.
 bool is_possible(const Figures& figures) {
-  return figures.memory_share <= 1 && figures.overlapped_launch + figures.moved_launch <= figures.launch &&
+  return figures.memory_share <= 1 && figures.hidden_output <= 1 &&
+         figures.overlapped_launch + figures.moved_launch <= figures.launch &&
          std::min(figures.head_start, figures.fixed_head_start) >= figures.late_head_start &&
          figures.fixed_weights_pause <= figures.memory_pause;
 }

@@ -1,7 +1,10 @@
 // Paths of the Hopper kernels that random problems seldom take.
 #include <algorithm>
+#include <array>
 
 #include "conformance/conformance.hpp"
+#include "gemmsmith/stages/sm90/fit.hpp"
+#include "model/hopper/space.hpp"
 
 namespace gemmsmith::conformance {
 namespace {
@@ -41,6 +44,54 @@ TEST_P(Conformance, HoppersPipelineBringsC) {
       run(test);
     }
   }
+}
+
+/// The search offers a width only where it saves a wave. With several waves, windows are held for the next
+/// tile, whose K is too short to store them all in one shape and long enough in another.
+TEST_P(Conformance, HoppersTilesOfEveryWidth) {
+  if (!on_gpu() || testbed().device().arch != "sm_90") GTEST_SKIP() << "only Hopper has them";
+  namespace hopper = model::hopper;
+  constexpr auto kTunings = std::to_array<stages::Tuning>({{.stages = 3},
+                                                           {.cluster_m = 2},
+                                                           {.stream_k = 1},
+                                                           {.cluster_n = 2},
+                                                           {.cluster_k = 2},
+                                                           {.cluster_m = 4},
+                                                           {.stages = 3, .panels = 2, .cluster_n = 4}});
+  std::vector<Problem> problems;
+  for (const Shape shape : {Shape{1101, 9008, 192}, {1101, 9008, 1088}, {333, 1104, 1000}}) {
+    Problem problem = make_problem(shape.m, shape.n, shape.k, Precision::bf16);
+    problems.push_back(problem);
+    problem.epilogue.activation = Activation::swiglu;
+    problems.push_back(problem);
+    problem = make_problem(shape.m, shape.n, shape.k, Precision::f16);
+    problem.epilogue.reads_c = problem.epilogue.has_bias = true;
+    problems.push_back(problem);
+  }
+  Problem other = make_problem(333, 1101, 512, Precision::bf16);
+  other.epilogue.reads_c = true;
+  problems.push_back(other);
+  other.c.type = other.d.type = DType::f32;
+  problems.push_back(other);
+
+  std::vector<int> runs(hopper::kTiles.size());
+  for (std::size_t turn = 0; turn < problems.size(); ++turn) {
+    Case test = dense_case(problems[turn]);
+    test.options.in_place = test.problem.epilogue.reads_c;
+    measure::Fixture fixture = fixture_for(test);
+    for (std::size_t instance = 0; instance < hopper::kTiles.size(); ++instance) {
+      const hopper::Config config{instance, kTunings.at((turn + instance) % kTunings.size())};
+      if (config.tile().math != stages::Math::half ||
+          stages::why_not(test.problem, config.tile()) != nullptr ||
+          !hopper::is_legal(test.problem, testbed().device(), config))
+        continue;
+      ++runs[instance];
+      const Solution solution = to_solution(config);
+      attempt(test, solution.name(), [&] { return fixture.check(plan_for(test, solution)).reason; });
+    }
+  }
+  for (std::size_t instance = 0; instance < runs.size(); ++instance)
+    EXPECT_TRUE(runs[instance] >= 3 || hopper::kTiles.at(instance).math != stages::Math::half) << instance;
 }
 
 TEST_P(Conformance, HoppersGatedTilesOfEveryWidth) {

@@ -66,7 +66,7 @@ TEST(GroupedSchedule, DealsEachTileToAsManyNeighboursAsItHasParts) {
       for (std::uint32_t tiles = 0; tiles < 300; ++tiles) {
         std::vector<std::uint32_t> shares(tiles);
         for (std::uint32_t worker = 0; worker < workers; ++worker) {
-          const Deal deal(tiles, workers, worker, most_parts);
+          const Deal deal(tiles, stages::Divisor(workers), worker, most_parts);
           for (std::uint32_t job = 0; job < deal.jobs(); ++job) {
             const std::uint32_t parts = deal.parts_of(job);
             ASSERT_LE(parts, most_parts);

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <random>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "backends/cuda/candidates.hpp"
@@ -60,12 +61,12 @@ TEST(Hopper, EveryProblemHasConfigurationsAndEveryKernelIsOffered) {
     const std::vector<Config> configs = search_space(problem, h100());
     ASSERT_FALSE(configs.empty()) << to_string(problem);
     for (const Config& config : configs) {
-      offered.insert(config.instance);
+      offered.insert(config.instance + config.tile().trim / 8);
       const double us = predict(problem, config, h100(), figures(problem)).us;
       ASSERT_TRUE(std::isfinite(us) && us > 0) << to_string(problem) << ' ' << to_solution(config).name();
     }
   }
-  EXPECT_EQ(offered.size(), kTiles.size());
+  EXPECT_EQ(offered.size(), kKernels.size());
 }
 
 TEST(Hopper, SchedulesCoverEachStepOnceHoweverFewClustersFit) {
@@ -102,14 +103,35 @@ TEST(Hopper, TheBestIsTheFirstCandidate) {
   }
 }
 
-TEST(Hopper, TmaStoresOnlyRowsThatEndOnSixteenBytes) {
+TEST(Hopper, OnlyRowsThatEndOnSixteenBytesAreAligned) {
   Problem problem = make_problem(63, 344, 256, Precision::f16);
-  EXPECT_TRUE(stages::tma_can_store(problem));
+  EXPECT_TRUE(stages::has_aligned_rows(problem));
   problem.n = 341;
-  EXPECT_FALSE(stages::tma_can_store(problem));
+  EXPECT_FALSE(stages::has_aligned_rows(problem));
   problem.n = 344;
   problem.epilogue.activation = Activation::swiglu;
-  EXPECT_FALSE(stages::tma_can_store(problem));
+  EXPECT_FALSE(stages::has_aligned_rows(problem));
+}
+
+TEST(Hopper, ATrimmedTileKeepsItsKernelsRegistersButTakesLessSharedMemory) {
+  for (const Tile& tile : kTiles) {
+    const Tile built = tile.built();
+    ASSERT_EQ(std::ranges::count(kKernels, built), 1);
+    EXPECT_EQ(std::ranges::count(kTiles, tile), 1);
+    EXPECT_EQ(std::tuple(tile.sums_per_thread(), tile.window(), tile.most_panels(), tile.blocks_per_sm(),
+                         tile.held_windows(), pipeline_offset(tile)),
+              std::tuple(built.sums_per_thread(), built.window(), built.most_panels(), built.blocks_per_sm(),
+                         built.held_windows(), pipeline_offset(built)));
+    EXPECT_EQ(tile.panel_bytes(), built.panel_bytes() - tile.trim * stages::kPanelBytes);
+  }
+}
+
+TEST(Hopper, TokensJustAboveAMultipleOfTheTileAreHardlyPadded) {
+  for (const std::int64_t m : {262, 333, 390, 530, 650}) {
+    const Problem problem = make_problem(m, 8192, 8192, Precision::bf16);
+    const Tile tile = to_config(cuda::own_best(problem, h100(), default_hopper_figures())).value().tile();
+    EXPECT_LT(stages::round_up<std::int64_t>(m, tile.m), m * 11 / 10) << m;
+  }
 }
 
 TEST(Hopper, NamesParseBack) {

@@ -22,6 +22,11 @@ TEST(ShippedTables, EveryRowNamesACandidateOfThisBuild) {
   }
 }
 
+TEST(ShippedTables, LeaveTheNeighboursOfARowToTheModel) {
+  for (const TableRow& row : all_shipped_rows().rows())
+    EXPECT_EQ(row.m_min, row.m_max) << "m=" << row.m << ' ' << row.key;
+}
+
 TEST(ShippedTables, ServeTheirGpuUnlessATableIsGiven) {
   const Device& device = find_device();
   const std::vector<TableRow> rows = shipped_table(device).rows();

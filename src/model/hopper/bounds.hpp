@@ -40,7 +40,8 @@ namespace gemmsmith::model::hopper {
       overlapped(panels * kernel.unit, all_panels * power, late_panels * intake, all_panels * cache);
   // Two blocks on a unit store side by side, and Stream-K stores two waves as one.
   const double waves = std::max(rounds / 2, kernel.fits_twice ? 0 : rounds - 1);
-  const double output = std::max(1.0, waves) * kernel.output_start + waves * kernel.output_stores;
+  const double output =
+      std::max(1.0, waves) * kernel.output_start + waves * (kernel.output_stores - kernel.hidden_stores);
   const double memory = kernel.memory_per_byte * (kernel.weight_bytes + kernel.spilled_bytes);
   return overlapped(on_chip + kernel.figures.overlapped_launch + output, memory + kernel.early_pause) +
          kernel.figures.last_step * kernel.consumer_chain;

@@ -24,8 +24,8 @@ struct Config {
 };
 
 /// The blocks along M and along N of each cluster that the search tries.
-inline constexpr std::array<std::pair<std::uint32_t, std::uint32_t>, 4> kClusters = {
-    {{1, 1}, {2, 1}, {1, 2}, {1, 4}}};
+inline constexpr std::array<std::pair<std::uint32_t, std::uint32_t>, 5> kClusters = {
+    {{1, 1}, {2, 1}, {1, 2}, {1, 4}, {4, 1}}};
 
 /// How a kernel divides the work: a Config before its pipeline of stages and its order of tiles are chosen.
 struct Division {

@@ -21,7 +21,10 @@ class Divider {
   }
 
   void for_each(std::size_t instance, const auto& visit) const {
-    const stages::Schedule blocks = stages::tile_problem(problem_, kTiles[instance], {});
+    const Tile& tile = kTiles[instance];
+    const stages::Schedule blocks = stages::tile_problem(problem_, tile, {});
+    const stages::Schedule narrower =
+        tile.trim == 0 ? blocks : stages::tile_problem(problem_, tile.trimmed_to(tile.trim + 8), {});
     for (const auto& [along_m, along_n] : kClusters) {
       if (blocks.tiles_m < along_m || blocks.tiles_n < along_n || (along_n > 1 && problem_.m <= 8)) continue;
       Division whole{
@@ -31,12 +34,17 @@ class Divider {
           .active_clusters = active_clusters_[along_m * along_n]};
       whole.tiling.tiles_m = stages::ceil_div(blocks.tiles_m, along_m);
       whole.tiling.tiles_n = stages::ceil_div(blocks.tiles_n, along_n);
-      if (whole.tiling.valid()) for_each_split(whole, visit);
+      if (!whole.tiling.valid()) continue;
+      for_each_split(whole,
+                     std::int64_t{stages::ceil_div(narrower.tiles_m, along_m)} *
+                         stages::ceil_div(narrower.tiles_n, along_n) * blocks.batches,
+                     visit);
     }
   }
 
  private:
-  void for_each_split(const Division& whole, const auto& visit) const {
+  /// A trimmed tile is tried only where `narrower_tiles`, with 8 columns less, would need a further wave.
+  void for_each_split(const Division& whole, std::int64_t narrower_tiles, const auto& visit) const {
     const Tile& tile = kTiles[whole.instance];
     const int sharing = whole.tuning.sharing_blocks();
     const std::uint32_t tiles = whole.tiling.tiles();
@@ -49,7 +57,11 @@ class Divider {
       tuning.*knob = static_cast<int>(value);
       tuning.evict_first = whole.tiling.tiles_m <= (tuning.stream_k > 0 ? 1 : 2);
       division.active_clusters = active_clusters_[sharing * tuning.cluster_k];
-      visit(division);
+      const std::int64_t wave = std::int64_t{division.active_clusters} * tuning.residents / tuning.split_k;
+      const bool fills_waves =
+          stages::ceil_div(narrower_tiles, wave) > stages::ceil_div<std::int64_t>(tiles, wave);
+      // Stream-K has no waves, but still gains where fewer tokens are padding.
+      if (tile.trim == 0 || (tuning.stream_k == 0 ? fills_waves : tile.swapped)) visit(division);
     };
     const bool may_split = !problem_.numerics.batch_invariant;
     if (std::int64_t{tiles} * sharing * 5 > units_ || !may_split || whole.tiling.k_steps < 32)

@@ -30,7 +30,7 @@ std::array<NamedFigure, kFigureCount> named(Figures& figures, const std::string&
       FIGURE(loader_box), FIGURE(gathered_scale), FIGURE(pairing), FIGURE(drain), FIGURE(least_panel),
       FIGURE(addition), FIGURE(dequantizing), FIGURE(dequantizing_latency), FIGURE(output),
       FIGURE(direct_output), FIGURE(output_byte), FIGURE(swapped_output_byte),
-      FIGURE(unaligned_output_byte), FIGURE(output_window), FIGURE(cluster_sum), FIGURE(cluster_sum_byte),
+      FIGURE(unaligned_output_byte), FIGURE(output_window), FIGURE(hidden_output), FIGURE(cluster_sum), FIGURE(cluster_sum_byte),
       FIGURE(workspace_sum), FIGURE(workspace_sum_byte), FIGURE(launch), FIGURE(overlapped_launch),
       FIGURE(moved_launch), FIGURE(block_launch), FIGURE(scaled_launch), FIGURE(cluster_launch),
       FIGURE(memory_pause), FIGURE(overlapped_pause), FIGURE(fixed_weights_pause), FIGURE(head_start),

@@ -105,6 +105,7 @@ struct Figures {
   double swapped_output_byte;
   double unaligned_output_byte;
   double output_window;  ///< For each that a warp stores.
+  double hidden_output;  ///< The share of a held window's time that the next main loop hides.
   double cluster_sum;
   double cluster_sum_byte;
   double workspace_sum;

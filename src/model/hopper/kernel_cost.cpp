@@ -9,6 +9,9 @@ namespace {
 
 using stages::kPanelBytes;
 
+constexpr auto kHeldShares = of_each_tile(
+    [](const Tile& tile) { return 1.0 * tile.held_windows() / (tile.slabs() * tile.windows_per_slab()); });
+
 /// A panel is 128 bytes deep, and the matrix unit takes 32 pairs of lines a clock.
 double products_per_panel(const Tile& tile) { return tile.m * tile.n * tile.token_panels() / 32.0; }
 
@@ -69,7 +72,7 @@ ProblemCost::ProblemCost(const Problem& its_problem, const Device& its_device, c
   const double output_bytes = bytes(problem, problem.d, problem.m, problem.output_columns());
   spilled_bytes = std::max(0.0, token_bytes + output_bytes - cache_room);
   output_element_bytes = bits_of(problem.d.type) / 8.0;
-  aligned_output = stages::tma_can_store(problem);
+  aligned_output = stages::has_aligned_rows(problem);
 
   early_pause = problem.weights_are_fixed() ? figures.fixed_weights_pause : figures.overlapped_pause;
   early_head_start = problem.weights_are_fixed() ? figures.fixed_head_start : figures.head_start;
@@ -96,8 +99,10 @@ KernelCost::KernelCost(const ProblemCost& common, std::size_t its_instance)
                                  : tile.swapped  ? figures.swapped_output_byte
                                                  : figures.output_byte;
   output_start = tile.stages_output() ? figures.output : figures.direct_output;
-  output_start += figures.output_window * tile.slabs() * tile.windows_per_slab();
+  output_start += figures.output_window * tile.slabs() * stages::ceil_div(tile.columns(), tile.window());
   output_stores = tokens * tile.n * output_element_bytes * output_per_byte;
+  const bool holds = aligned_output && !problem.gated();
+  hidden_stores = holds ? figures.hidden_output * output_stores * kHeldShares[instance] : 0;
 }
 
 }  // namespace gemmsmith::model::hopper

@@ -69,6 +69,7 @@ struct KernelCost : ProblemCost {
   // The end of a tile.
   double output_start;
   double output_stores;
+  double hidden_stores;  ///< Of those, behind the next tile's main loop.
 };
 
 }  // namespace gemmsmith::model::hopper

@@ -9,7 +9,14 @@ namespace {
 /// A band of this many tokens makes a wave about square, which needs the fewest bytes from memory.
 constexpr int kBandTokens = 2048;
 
+/// Whether as many tiles with 8 columns less would cover the problem.
+bool is_loose(const Problem& problem, const Tile& tile) {
+  const std::int64_t extent = tile.swapped ? problem.m : problem.n;
+  return stages::ceil_div<std::int64_t>(extent, tile.columns()) * (tile.columns() - 8) >= extent;
+}
+
 bool suits(const Problem& problem, const Tile& tile) {
+  if (tile.trim != 0 && is_loose(problem, tile)) return false;
   if (stages::why_not(problem, tile) != nullptr) return false;
   // Tiles of few tokens exist only for promoted sums, so those are the ones that every M can have.
   if (tile.loop().narrow_sums && problem.numerics.batch_invariant) return false;
@@ -21,7 +28,7 @@ bool suits(const Problem& problem, const Tile& tile) {
   const bool always_fits =
       is_lowest || (tile.m == 64 && (!tile.swapped || stages::tokens_transposed(problem)));
   const bool too_high = !always_fits && problem.m <= tile.m / (tile.m > 32 ? 2 : 4);
-  const bool too_low = tile.m <= 64 && problem.m > (tile.m < 64 ? 2 : 16) * std::int64_t{tile.m};
+  const bool too_low = tile.m <= 64 && problem.m > (tile.m <= 32 ? 2 : 16) * std::int64_t{tile.m};
   return !too_high && !too_low;
 }
 

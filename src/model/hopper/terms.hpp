@@ -101,14 +101,15 @@ inline double memory_time(const KernelCost& kernel, const Tuning& tuning, int st
 
 inline double output_time(const KernelCost& kernel, const Tuning& tuning, const stages::Schedule& schedule,
                           double waves) {
-  return (waves + (schedule.sharers > 0 ? 1 : 0)) *
-         (kernel.output_start + kernel.output_stores / tuning.cluster_k);
+  const double tiles = waves + (schedule.sharers > 0 ? 1 : 0);
+  return tiles * (kernel.output_start + kernel.output_stores / tuning.cluster_k) -
+         (tiles - 1) * kernel.hidden_stores;
 }
 
 inline double merging(const KernelCost& kernel, const Tuning& tuning, const stages::Schedule& schedule,
                       double unit_blocks) {
   const Figures& figures = kernel.figures;
-  const double bytes = 4.0 * kernel.tile.m * kernel.tile.n;
+  const double bytes = 4.0 * kernel.tile.rows() * kernel.tile.built_columns();
   if (tuning.cluster_k > 1) {
     return figures.cluster_sum +
            figures.cluster_sum_byte * bytes * unit_blocks * (tuning.cluster_k - 1) / tuning.cluster_k;

@@ -44,6 +44,18 @@ GEMMSMITH_DEVICE void wait(std::uint32_t barrier, std::uint32_t parity) {
       : "memory");
 }
 
+// These two take the last of a block's named barriers, and leave the first to others.
+
+/// Unlike `__syncthreads`, warps may call it from different places.
+template <int Threads>
+GEMMSMITH_DEVICE void sync_block() {
+  asm volatile("barrier.sync 12, %0;" ::"n"(Threads) : "memory");
+}
+
+GEMMSMITH_DEVICE void sync_warpgroup(std::uint32_t warpgroup) {
+  asm volatile("bar.sync %0, 128;" ::"r"(15 - warpgroup) : "memory");
+}
+
 /// Whether `wait` would return at once.
 GEMMSMITH_DEVICE bool has_passed(std::uint32_t barrier, std::uint32_t parity) {
   int passed;

@@ -66,9 +66,16 @@ GEMMSMITH_DEVICE void load_ahead(std::uint64_t& to, const void* from, bool wante
                : "l"(from), "r"(int{wanted}));
 }
 
+GEMMSMITH_DEVICE void store(void* to, uint4 words, std::uint64_t policy, bool wanted) {
+  asm volatile(
+      "{.reg .pred p; setp.ne.b32 p, %5, 0;\n"
+      "@p st.global.L1::no_allocate.L2::cache_hint.v4.u32 [%0], {%1,%2,%3,%4}, %6;}" ::"l"(to),
+      "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w), "r"(int{wanted}), "l"(policy));
+}
+
 /// One instruction, where the compiler would derive the address afresh in six.
 template <typename Type>
-GEMMSMITH_DEVICE const Type* skip_bytes(const Type* from, std::uint32_t count, std::uint32_t bytes) {
+GEMMSMITH_DEVICE Type* skip_bytes(Type* from, std::uint32_t count, std::uint32_t bytes) {
   asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(from) : "r"(count), "r"(bytes));
   return from;
 }

@@ -30,37 +30,36 @@ class Block {
   /// The shuffle makes it a uniform register.
   const std::uint32_t warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
   const std::uint32_t lane = threadIdx.x % 32;
-  const dim3 in_cluster = __clusterRelativeBlockIdx();  ///< Along M, N and K.
+  /// Along M, N and K. The grid is one row of clusters.
+  const dim3 in_cluster = {blockIdx.x & (params.tuning.cluster_m - 1), blockIdx.y, blockIdx.z};
   const std::uint32_t rank = __clusterRelativeBlockRank();
 
-  /// Every thread of the block makes one, first thing.
+  /// Every thread of the block makes one, first thing. The producers go straight on to find their first job.
   GEMMSMITH_DEVICE explicit Block(const Params& kernel_params) : params(kernel_params) {
-    const std::uint32_t thread = threadIdx.x;
-    if (thread == 32 && !T.grouped) ptx::prefetch_map(&params.b_maps.whole);
-    if (thread == 96 && params.addend_steps != 0) ptx::prefetch_map(&params.c_map);
-    if (thread == 64 && !T.grouped)
-      ptx::prefetch_map(params.a.edge < params.a.share_lines ? &params.a_maps.edge : &params.a_maps.whole);
-    if (thread < static_cast<std::uint32_t>(params.tuning.stages)) {
-      ptx::barrier_init(full(thread), (T.grouped ? params.loaders : kLoaders) + T.line_scale_threads());
-      ptx::barrier_init(empty(thread), T.warps() * params.tuning.sharing_blocks());
-    }
-    if (T.loop().promotes && thread < params.shared.scale_slots) {
-      ptx::barrier_init(scales_full(thread), 1 + kLanes);
-      ptx::barrier_init(scales_empty(thread), kLanes * T.warps());
-    }
-    if (thread < T.warps()) ptx::barrier_init(exchanged(thread), 1);
-    if (thread == 0) {
-      ptx::barrier_init(terms_full(), kScaleWarps * kLanes);
-      ptx::barrier_init(terms_empty(), kLanes * T.warps());
-    }
-    if (warp == 0) ptx::publish_barriers();
-    __syncthreads();
+    if (!is_producer() && ptx::elect_one()) set_up();
+    __syncwarp();
     if (params.tuning.cluster_blocks() > 1) ptx::cluster_arrive();
   }
 
   /// Every warp calls this once, before it touches a barrier.
   GEMMSMITH_DEVICE void await_barriers() const {
-    if (params.tuning.cluster_blocks() > 1) ptx::cluster_wait();
+    params.tuning.cluster_blocks() > 1 ? ptx::cluster_wait() : ptx::sync_block<T.threads()>();
+  }
+
+  /// What is derived from this stays where it is written, and takes up no registers during the main loop.
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t lane_anew() const { return ptx::held(lane, lane); }
+
+  /// A tile has this many tokens and lines of weights.
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t tokens() const {
+    return T.narrowings > 0 && T.swapped ? params.columns : T.m;
+  }
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t lines() const {
+    return T.narrowings > 0 && !T.swapped ? params.columns : T.n;
+  }
+
+  /// Whether the tile ends before this column of its kernel's.
+  [[nodiscard]] GEMMSMITH_DEVICE bool trims_off(std::uint32_t column) const {
+    return T.narrowings > 0 && column + 8 * T.narrowings >= T.columns() && column >= params.columns;
   }
 
   [[nodiscard]] GEMMSMITH_DEVICE bool is_producer() const { return warp >= T.warps(); }
@@ -69,15 +68,16 @@ class Block {
   template <typename Scheduler = StaticScheduler>
   [[nodiscard]] GEMMSMITH_DEVICE auto queue(const Scheduler& scheduler = {}) const {
     if (Scheduler::kReadsDeviceMemory) ptx::wait_for_previous_kernel();
-    return scheduler.queue(params.schedule, __clusterIdx().x, T.m * params.tuning.cluster_m);
+    const std::uint32_t cluster_m = params.tuning.cluster_m;
+    return scheduler.queue(params.schedule, blockIdx.x >> (31 - __clz(cluster_m)), tokens() * cluster_m);
   }
 
   GEMMSMITH_DEVICE Job pop(auto& from) const {
     const Tuning& tuning = params.tuning;
     Work work = from.pop();
     if (tuning.cluster_k > 1) work = slice_of(work, in_cluster.z, params.cluster_k);
-    return {work, (work.tile_m * tuning.cluster_m + in_cluster.x) * T.m,
-            (work.tile_n * tuning.cluster_n + in_cluster.y) * (gated() ? T.n / 2 : T.n)};
+    return {work, (work.tile_m * tuning.cluster_m + in_cluster.x) * tokens(),
+            (work.tile_n * tuning.cluster_n + in_cluster.y) * (gated() ? T.n / 2 : lines())};
   }
 
   /// The line of B behind line `index` of a tile. A gated tile is half gate and half up.
@@ -92,7 +92,16 @@ class Block {
 
   /// Returns how many rows of D the job may write, from `token` of its tile on. It may be negative.
   [[nodiscard]] GEMMSMITH_DEVICE int tokens_left(const Job& job, std::uint32_t token) const {
-    return static_cast<int>(T.grouped ? job.tokens - token : params.formula.d.rows - (job.token + token));
+    if (T.grouped) return static_cast<int>(job.tokens - token);
+    const int left = static_cast<int>(params.formula.d.rows - job.token);
+    return (T.narrowings > 0 && T.swapped ? min(left, static_cast<int>(tokens())) : left) -
+           static_cast<int>(token);
+  }
+  /// The same for the columns of D.
+  [[nodiscard]] GEMMSMITH_DEVICE int lines_left(const Job& job, std::uint32_t line) const {
+    const int left = static_cast<int>(params.formula.d.columns - job.line);
+    return (T.narrowings > 0 && !T.swapped ? min(left, static_cast<int>(lines())) : left) -
+           static_cast<int>(line);
   }
 
   /// The first of this warp's 16 rows in one of its slabs.
@@ -109,11 +118,11 @@ class Block {
   }
 
   // `panel` counts from the start of the pipeline.
-  [[nodiscard]] GEMMSMITH_DEVICE static std::uint32_t weights_of(std::uint32_t panel) {
-    return kPipeline + panel * kWeightBytes;
+  [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t weights_of(std::uint32_t panel) const {
+    return kPipeline + panel * lines() * T.weight_line_bytes();
   }
   [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t tokens_of(std::uint32_t panel) const {
-    return params.shared.tokens + panel * kTokenBytes;
+    return params.shared.tokens + panel * tokens() * (T.token_panels() * kPanelBytes);
   }
   /// A slot has the tokens' block scales and then the granules', or else a panel's scales for each line.
   [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t scale_slot(std::uint32_t slot) const {
@@ -151,11 +160,35 @@ class Block {
   static constexpr int kLoaders = 2;
   static constexpr int kScaleWarps = T.grouped ? 1 : 2;
 
-  static constexpr int kWeightBytes = T.n * T.weight_line_bytes();
-  static constexpr int kTokenBytes = T.panel_bytes() - kWeightBytes;
   static constexpr int kPipeline = pipeline_offset(T);
   static constexpr int kSlotBytes = T.scale_slot_bytes();
   static_assert(8 * (2 * kMaxStages + 2 + T.warps()) <= SharedLayout::kTerms);
+
+  /// The lanes of a warp can set up barriers only one after another, so the consumer warps share them out.
+  GEMMSMITH_DEVICE void set_up() const {
+    if (warp == 1 && !T.grouped) ptx::prefetch_map(&params.b_maps.whole);
+    if (warp == 2 && !T.grouped)
+      ptx::prefetch_map(params.a.edge < params.a.share_lines ? &params.a_maps.edge : &params.a_maps.whole);
+#pragma unroll 1
+    for (std::uint32_t stage = warp; stage < static_cast<std::uint32_t>(params.tuning.stages);
+         stage += T.warps()) {
+      ptx::barrier_init(full(stage), (T.grouped ? params.loaders : kLoaders) + T.line_scale_threads());
+      ptx::barrier_init(empty(stage), T.warps() * params.tuning.sharing_blocks());
+    }
+#pragma unroll 1
+    for (std::uint32_t slot = warp; T.loop().promotes && slot < params.shared.scale_slots;
+         slot += T.warps()) {
+      ptx::barrier_init(scales_full(slot), 1 + kLanes);
+      ptx::barrier_init(scales_empty(slot), kLanes * T.warps());
+    }
+    ptx::barrier_init(exchanged(warp), 1);
+    if (warp == 3) {
+      if (!T.grouped && params.addend_steps != 0) ptx::prefetch_map(&params.c_map);
+      ptx::barrier_init(terms_full(), kScaleWarps * kLanes);
+      ptx::barrier_init(terms_empty(), kLanes * T.warps());
+    }
+    ptx::publish_barriers();
+  }
 };
 
 }  // namespace gemmsmith::stages

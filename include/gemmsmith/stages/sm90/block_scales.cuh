@@ -46,8 +46,7 @@ class BlockScaleLoader {
       ptx::wait(block_.scales_empty(cursor_.place), cursor_.phase ^ 1);
       if (ptx::elect_one()) {
         ptx::arrive_expecting(full, by_tma() ? kTokenBytes : 0);
-        if (by_tma())
-          ptx::load_box(slot, &params_.a_scale_map, box_of(job, panel), full, params_.a.policy, 0);
+        if (by_tma()) ptx::load_box(slot, &params_.a_scale_map, box_of(job, panel), full, params_.a.policy);
       }
       if (!by_tma()) copy_tokens(job, column, slot);
 #pragma unroll

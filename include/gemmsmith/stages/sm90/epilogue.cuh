@@ -3,10 +3,13 @@
 
 #include <bit>
 #include <cstdint>
+#include <utility>
 
 #include "gemmsmith/stages/ptx/wgmma.cuh"
 #include "gemmsmith/stages/sm90/addend.cuh"
+#include "gemmsmith/stages/sm90/held_windows.cuh"
 #include "gemmsmith/stages/sm90/output.cuh"
+#include "gemmsmith/stages/sm90/terms.cuh"
 
 namespace gemmsmith::stages {
 
@@ -28,21 +31,21 @@ class TileEpilogue {
   /// each value just before it is rounded, including those beyond the edges of D, which are then dropped.
   template <typename Step = Unchanged>
   GEMMSMITH_DEVICE void run(const Job& job, Sums<T>& sums, bool finished, Step last_step = {}) {
-    const bool has_terms = block_.params.has_terms;
-    if (has_terms) ptx::wait(block_.terms_full(), phase_);
-    if (adds_c_at_once()) Addend<T>(block_, sums).add(finished);
-    if (finished) {
-      output_.begin_tile();
-      if (!block_.params.simple) {
-        run_in_full(job, sums, last_step);
-      } else if (block_.gated()) {
-        run_simple<T.can_gate()>(job, sums, last_step);
-      } else {
-        run_simple<false>(job, sums, last_step);
-      }
-    }
-    if (has_terms) ptx::arrive(block_.terms_empty());
+    static_cast<void>(run_holding<0>(job, sums, finished, false, last_step));
+  }
+
+  /// If it `may_hold`, it can leave windows to the caller, who stores them before the next job's turn.
+  template <int Held, typename Step = Unchanged>
+  [[nodiscard]] GEMMSMITH_DEVICE HeldWindows<T, Held> run_holding(const Job& job, Sums<T>& sums,
+                                                                  bool finished, bool may_hold,
+                                                                  Step last_step = {}) {
+    if (block_.params.has_terms) apply_terms(block_, sums, phase_);
     phase_ ^= 1;
+    if (adds_c_at_once()) Addend<T>(block_, sums).add(finished);
+    const auto held = finished ? finish<Held>(job, sums, may_hold, last_step) : HeldWindows<T, Held>{};
+    // Without this meeting point, ptxas takes the loop over the jobs out of the uniform registers.
+    __syncwarp();
+    return held;
   }
 
   /// It stands in for `run` in a warp that has no sums.
@@ -69,9 +72,32 @@ class TileEpilogue {
     return !T.grouped && block_.params.addend_steps != 0;
   }
 
-  /// The common cases are unrolled.
-  template <bool Gated, typename Step>
-  GEMMSMITH_DEVICE void run_simple(const Job& job, Sums<T>& sums, Step last_step) {
+  template <int Held, typename Step>
+  GEMMSMITH_DEVICE HeldWindows<T, Held> finish(const Job& job, Sums<T>& sums, bool may_hold, Step last_step) {
+    if (!block_.params.simple) {
+      run_in_full(job, sums, last_step);
+    } else if (block_.gated()) {
+      run_simple<T.can_gate(), 0>(job, sums, last_step);
+    } else if (Held > 0 && may_hold) {
+      return run_simple<false, Held>(job, sums, last_step);
+    } else {
+      run_simple<false, 0>(job, sums, last_step);
+    }
+    return {};
+  }
+
+  /// A jump is likely to miss the instruction cache, so the common cases run straight through.
+  template <bool Gated, int Held, typename Step>
+  GEMMSMITH_DEVICE HeldWindows<T, Held> run_simple(const Job& job, Sums<T>& sums, Step last_step) {
+    HeldWindows<T, Held> held{.target = {block_, job}, .left = Held};
+    formula_.d.type == DType::f16 ? store_windows<Gated, DType::f16>(job, sums, last_step, held)
+                                  : store_windows<Gated, DType::bf16>(job, sums, last_step, held);
+    return held;
+  }
+
+  template <bool Gated, DType Type, typename Step, int Held>
+  GEMMSMITH_DEVICE void store_windows(const Job& job, Sums<T>& sums, Step last_step,
+                                      HeldWindows<T, Held>& held) {
     constexpr int kFirst = Gated ? Window<T>::kFirstGated : 0;
 #pragma unroll
     for (int index = kFirst; index < (Gated ? kEnd : kPlainEnd); ++index) {
@@ -81,19 +107,21 @@ class TileEpilogue {
       const Window<T> window(block_, index);
       if (T.grouped && window.corner_token >= job.tokens) continue;
       Values values;
-      apply_terms(window, &sums[Window<T>::first_sum(index)], values);
+      map(values, [&](int i, float) { return sums.value(Window<T>::first_sum(index) + i); });
       if constexpr (Gated) {
-        Values up;
-        apply_terms(Window<T>(block_, index + kToUp), &sums[Window<T>::first_sum(index + kToUp)], up);
         map(values, [&](int i, float gate) {
-          return T.grouped ? block_.params.hidden.swiglu(gate, up[i]) : swish(gate) * up[i];
+          const float up = sums.value(Window<T>::first_sum(index + kToUp) + i);
+          return T.grouped ? block_.params.hidden.swiglu(gate, up) : swish(gate) * up;
         });
       }
       apply_step(job, window, values, last_step);
-      if constexpr (T.stages_output()) {
-        output_.store_by_tma(job, window, values);
+      const auto pairs = Output<T>::template pack<Type>(values);
+      if (Held > 0 && index >= held.kFirst) {
+        held.pairs[index - held.kFirst] = pairs;
+      } else if constexpr (T.stages_output()) {
+        if (!block_.trims_off(window.column)) held.target.store(block_, window, pairs);
       } else {
-        output_.store_halves(job, window, values);
+        output_.store_halves(job, window, pairs);
       }
     }
   }
@@ -117,7 +145,7 @@ class TileEpilogue {
         }
       }
       Values values;
-      apply_terms(window, raw, values);
+      map(values, [&](int i, float) { return std::bit_cast<float>(raw[i]); });
       const bool makes_hidden = T.grouped && block_.params.makes_hidden;
       const bool adds_c = !T.grouped && formula_.c.data != nullptr && !adds_c_at_once();
       if (adds_c && !formula_.c_is_last) add_c(job, window, values);
@@ -125,13 +153,11 @@ class TileEpilogue {
       Values up = {};
       if (gated) {
         select(sums, index + kToUp, raw);
-        apply_terms(Window<T>(block_, index + kToUp), raw, up);
+        map(up, [&](int i, float) { return std::bit_cast<float>(raw[i]); });
         if (!makes_hidden) map(values, [&](int i, float gate) { return gate * up[i]; });
       }
-      if (makes_hidden) {
-        block_.params.hidden.with_function(
-            [&](auto function) { map(values, [&](int i, float x) { return function(x, up[i]); }); });
-      }
+      if (makes_hidden)
+        block_.params.hidden.with_function([&](auto function) { map_in_turns(values, up, function); });
       if (adds_c && formula_.c_is_last) add_c(job, window, values);
       if (formula_.d_scale != nullptr)
         map(values, [scale = *formula_.d_scale](int, float x) { return x * scale; });
@@ -157,28 +183,13 @@ class TileEpilogue {
     for (int i = 0; i < kCount; ++i) values[i] = function(i, values[i]);
   }
 
-  GEMMSMITH_DEVICE void apply_terms(const Window<T>& window, const Sum* sums, Values& values) const {
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] = std::bit_cast<float>(sums[i]);
-    if (adds_c_at_once()) return;
-    map(values, [&](int i, float) { return static_cast<float>(sums[i]); });
-    if (!block_.params.has_terms) return;
-    const float* factors = block_.token_factors() + window.token;
-    const float2* terms = block_.line_terms() + window.line;
-    __builtin_assume((T.swapped ? window.token : window.line) % 2 == 0);
-    map(values, [&](int i, float sum) {
-      const float2 term = terms[Window<T>::line_of(i)];
-      return fmaf(__fmul_rn(sum, factors[Window<T>::token_of(i)]), term.x, term.y);
-    });
-  }
-
   GEMMSMITH_DEVICE void add_c(const Job& job, const Window<T>& window, Values& values) const {
     const InputView& c = formula_.c;
     const std::uint32_t token = job.token + window.token;
     const std::uint32_t line = job.line + window.line;
     const std::int64_t first = job.work.batch * c.batch_stride + token * c.row_stride + line;
-    const auto tokens_left = static_cast<int>(formula_.d.rows - token);
-    const auto lines_left = static_cast<int>(formula_.d.columns - line);
+    const auto tokens_left = block_.tokens_left(job, window.token);
+    const auto lines_left = block_.lines_left(job, window.line);
     std::uint32_t words[kCount] = {};
     const auto load = [&](const auto* data) {
       Window<T>::for_each(data + first, c.row_stride, tokens_left, lines_left,
@@ -194,7 +205,23 @@ class TileEpilogue {
   }
 
   GEMMSMITH_DEVICE void activate(Values& values) const {
-    formula_.with_activation([&](auto function) { map(values, [&](int, float x) { return function(x); }); });
+    if (formula_.activation == Activation::none) return;
+    Values unused = {};
+    formula_.with_activation(
+        [&](auto function) { map_in_turns(values, unused, [&](float x, float) { return function(x); }); });
+  }
+
+  /// A long function takes half of a wide window at a time, which spares registers and code.
+  GEMMSMITH_DEVICE static void map_in_turns(Values& values, Values& others, auto function) {
+    constexpr int kHalf = kCount / 2;
+#pragma unroll(kCount > 16 ? 1 : 2)
+    for (int turn = 0; turn < 2; ++turn) {
+#pragma unroll
+      for (int i = 0; i < kHalf; ++i) {
+        values[i] = std::exchange(values[kHalf + i], function(values[i], others[i]));
+        others[i] = others[kHalf + i];
+      }
+    }
   }
 
   template <typename Step>

@@ -8,7 +8,7 @@
 #include "gemmsmith/features.hpp"
 #include "gemmsmith/stages/common/schedule.hpp"
 #include "gemmsmith/stages/common/workspace.hpp"
-#include "gemmsmith/stages/sm90/tile.hpp"
+#include "gemmsmith/stages/sm90/params.hpp"
 
 namespace gemmsmith::stages {
 
@@ -21,10 +21,16 @@ constexpr bool tma_can_address(const Matrix& matrix, std::int64_t batch) {
   return matrix.alignment == 16 && fits(matrix.ld) && (batch == 1 || fits(matrix.batch_stride));
 }
 
-/// TMA clips a store only to whole units of 16 bytes, so it would write past a row that ends within one.
-constexpr bool tma_can_store(const Problem& problem) {
+/// Whether the rows of D start and end on 16 bytes.
+constexpr bool has_aligned_rows(const Problem& problem) {
   return tma_can_address(problem.d, problem.batch) &&
          problem.output_columns() * bits_of(problem.d.type) % 128 == 0;
+}
+
+constexpr OutputPath output_path(const Problem& problem, const Tile& tile) {
+  const bool octets = tile.stages_output() && is_16bit(problem.d.type) && has_aligned_rows(problem) &&
+                      problem.d.ld <= INT32_MAX;
+  return octets ? OutputPath::octets : OutputPath::elements;
 }
 
 /// Whether an input's lines are contiguous instead of K.
@@ -94,11 +100,13 @@ constexpr bool adds_c_at_once(const Problem& problem, const Tile& tile, const Tu
 
 /// Otherwise C is read window by window. It may be D, so no window may overlap one that has been written.
 constexpr bool can_read_c(const Problem& problem, const Tile& tile, bool at_once) {
-  const int columns = tile.columns() / (problem.gated() && !tile.swapped ? 2 : 1);
+  const int columns = tile.built_columns() / (problem.gated() && !tile.swapped ? 2 : 1);
   return !problem.epilogue.reads_c || at_once || columns % tile.window() == 0;
 }
 
 constexpr const char* why_not(const Problem& problem, const Tile& tile) {
+  if (tile.trim != 0 && (tokens_transposed(problem) || weights_transposed(problem)))
+    return "its inputs must be contiguous along K";
   if ((tokens_transposed(problem) && tile.m % 64 != 0) || (weights_transposed(problem) && tile.n % 64 != 0)) {
     return "a transposed input needs a tile side that is a multiple of 64";
   }
@@ -180,7 +188,8 @@ constexpr Schedule make_schedule(const Problem& problem, const Tile& tile, const
 /// Each warp of each shared tile has a counter.
 constexpr std::int64_t workspace_bytes(const Schedule& schedule, const Tile& tile, const Tuning& tuning) {
   if (schedule.shared_tiles == 0) return 0;
-  return kCounterBytes + std::int64_t{schedule.slots()} * tuning.sharing_blocks() * tile.m * tile.n * 4;
+  return kCounterBytes +
+         std::int64_t{schedule.slots()} * tuning.sharing_blocks() * tile.warps() * tile.sum_bytes_per_warp();
 }
 
 constexpr const char* why_not(const Problem& problem, const Tile& tile, const Tuning& tuning,
@@ -197,10 +206,10 @@ constexpr const char* why_not(const Problem& problem, const Tile& tile, const Tu
   }
   if (tile.loop().dequantizes && tuning.stages < 3) return "its loop reads ahead, so it needs three stages";
   const auto divides = [](int lines, int sharers) {
-    return std::has_single_bit(static_cast<unsigned>(sharers)) && lines % (8 * sharers) == 0;
+    return std::has_single_bit(static_cast<unsigned>(sharers)) && lines >= 8 * sharers;
   };
   if (!divides(tile.n, tuning.cluster_m) || !divides(tile.m, tuning.cluster_n)) {
-    return "the cluster must divide the tile into multiples of 8 lines, by a power of two";
+    return "the cluster must divide the tile into parts of at least 8 lines, by a power of two";
   }
   const int splits = int{tuning.cluster_k > 1} + int{tuning.split_k > 1} + int{tuning.stream_k > 0};
   if (splits > 1) return "K can be split in one way only";

@@ -43,6 +43,7 @@ class Launch {
     require(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, 100));
 
     params_.tuning = tuning;
+    params_.columns = tile.columns();
     params_.shared = fit_shared_layout(tile, tuning, block_scaled(problem), shared_limit);
     fills_multiprocessor_ = std::cmp_greater(2 * params_.shared.bytes, shared_limit);
     params_.cluster_k = Divisor(tuning.cluster_k);
@@ -77,7 +78,6 @@ class Launch {
     set_address(params.b_maps.whole, operands.b);
     if (params.a.ragged) set_address(params.a_maps.edge, operands.a);
     if (params.b.ragged) set_address(params.b_maps.edge, operands.b);
-    if (params.output == OutputPath::tma) set_address(params.d_map, operands.d);
     if (reinterpret_cast<std::intptr_t>(operands.a_scales) % 16 != 0) params.scale_path = ScalePath::words;
     if (params.scale_path != ScalePath::words) set_address(params.a_scale_map, operands.a_scales);
     params.a_scales = make_block_scale_view(operands.a_scales, problem_.a_scales);
@@ -85,18 +85,11 @@ class Launch {
     params.line_scales = make_line_scales(problem_, operands.b_scales, operands.b_zero_points);
     params.scale_rows = rows_of(params.b_scales);
     params.exact_alpha = scalars.alpha;
-    const Formula<float>& formula = params.formula = make_formula(problem_, operands, scalars);
-    if (formula.c.data == nullptr) params.addend_steps = 0;
+    params.formula = make_formula(problem_, operands, scalars);
+    if (params.formula.c.data == nullptr) params.addend_steps = 0;
     if (params.addend_steps != 0) set_address(params.c_map, operands.c);
     params.kept_stages = params.tuning.cluster_k > 1 ? static_cast<int>(params.addend_steps) : 0;
-    // Integer sums become floats along with their terms.
-    params.has_terms = (params.addend_steps != 0 && tile_.loop().integer_sums) || formula.alpha != 1 ||
-                       formula.bias.data != nullptr || formula.a_scale.data != nullptr ||
-                       formula.b_scale.data != nullptr;
-    const bool plain_store =
-        tile_.stages_output() ? params.output == OutputPath::tma : is_16bit(problem_.d.type);
-    params.simple = plain_store && (formula.c.data == nullptr || params.addend_steps != 0) &&
-                    (formula.activation == Activation::none || formula.gated()) && formula.d_scale == nullptr;
+    choose_epilogue(params, tile_);
     params.counters = workspace.counters;
     params.partial_sums = workspace.data();
     await_at_thread_exit(static_cast<cudaStream_t>(stream));
@@ -163,18 +156,13 @@ class Launch {
   void describe_output() {
     const Matrix& d = problem_.d;
     const std::int64_t columns = problem_.output_columns();
-    const bool by_tma = tile_.stages_output() && is_16bit(d.type) && tma_can_store(problem_);
-    params_.output = by_tma ? OutputPath::tma : OutputPath::threads;
+    params_.output = output_path(problem_, tile_);
     params_.paired_output = d.alignment >= 8 && (d.ld | d.batch_stride | columns) % 2 == 0;
-    if (!by_tma) return;
     // An output that cannot stay in L2 for the next kernel should not push the inputs out.
     if (2 * problem_.batch * problem_.m * columns > device_attribute(cudaDevAttrL2CacheSize) / 2)
       params_.d_policy = kEvictFirst;
-    const auto width = static_cast<std::uint32_t>(tile_.window());
-    params_.d_map = make_tensor_map({.extents = {columns, problem_.m, 1, problem_.batch},
-                                     .strides = {d.ld, 0, d.batch_stride},
-                                     .box = {tile_.swapped ? 16 : width, tile_.swapped ? width : 16, 1},
-                                     .swizzled = !tile_.swapped && width % 32 == 0});
+    // Each warp adds up a split K by itself.
+    params_.joint_windows = params_.tuning.cluster_k == 1 && params_.schedule.shared_tiles == 0;
   }
 
   void describe_addend() {

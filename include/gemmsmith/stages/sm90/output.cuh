@@ -4,8 +4,7 @@
 #include <cstdint>
 
 #include "gemmsmith/stages/ptx/convert.cuh"
-#include "gemmsmith/stages/ptx/memory.cuh"
-#include "gemmsmith/stages/sm90/window.cuh"
+#include "gemmsmith/stages/sm90/staging.cuh"
 
 namespace gemmsmith::stages {
 
@@ -14,68 +13,30 @@ class Output {
  public:
   static constexpr int kCount = Window<T>::kCount;
   using Values = float[kCount];
+  using Pairs = stages::Pairs<T>;
 
-  GEMMSMITH_DEVICE explicit Output(const Block<T>& block) : block_(block), d_(block.params.formula.d) {
-    if (block.params.output == OutputPath::tma && threadIdx.x == 0) ptx::prefetch_map(&block.params.d_map);
-  }
-
-  /// Shared memory must outlive the stores that read it.
-  GEMMSMITH_DEVICE ~Output() {
-    if (T.stages_output() && block_.lane == 0) ptx::wait_for_stores();
-  }
-
-  /// Windows that wait in shared memory are written over from here on.
-  GEMMSMITH_DEVICE void begin_tile() {
-    buffer_ = 0;
-    wrapped_ = false;
-  }
+  GEMMSMITH_DEVICE explicit Output(const Block<T>& block) : block_(block), d_(block.params.formula.d) {}
 
   /// For any type and path.
-  GEMMSMITH_DEVICE void store(const Job& job, const Window<T>& window, const Values& values) {
+  GEMMSMITH_DEVICE void store(const Job& job, const Window<T>& window, const Values& values) const {
     if (d_.type == DType::f32) return store_words(job, window, values);
     if constexpr (T.loop().writes_fp8) {
       if (is_fp8(d_.type)) return store_fp8(job, window, values);
     }
-    if (T.stages_output() && block_.params.output == OutputPath::tma)
-      return store_by_tma(job, window, values);
+    const Pairs pairs = d_.type == DType::f16 ? pack<DType::f16>(values) : pack<DType::bf16>(values);
+    if constexpr (T.stages_output()) {
+      if (block_.params.output == OutputPath::octets)
+        return OctetStore<T>(block_, job).store(block_, window, pairs);
+    }
     if constexpr (T.swapped) {
-      store_halves(job, window, values);
+      store_halves(job, window, pairs);
     } else {
-      store_by_rows(job, window, values);
-    }
-  }
-
-  /// For `OutputPath::tma`. The store runs on while the warp starts its next tile.
-  GEMMSMITH_DEVICE void store_by_tma(const Job& job, const Window<T>& window, const Values& values) {
-    // A box would reach into the next group.
-    if (T.grouped && block_.tokens_left(job, window.corner_token) < (T.swapped ? kWidth : 16))
-      return store_halves(job, window, values);
-    const std::uint32_t batch = T.grouped && d_.batch_stride == 0 ? 0 : job.work.batch;
-    const std::uint32_t buffers = block_.params.shared.windows_per_warp;
-    if (wrapped_ && buffers > 1) {
-      ptx::wait_for_stores<1>();
-    } else if (buffer_ == 0) {
-      ptx::wait_for_stores();
-    }
-    __syncwarp();
-    const std::uint32_t staged = stage(values);
-    ptx::publish_to_tma();
-    __syncwarp();
-    if (block_.lane == 0) {
-      ptx::store_box(&block_.params.d_map,
-                     {job.line + window.corner_line, job.token + window.corner_token, 0, batch},
-                     block_.address(staged), block_.params.d_policy);
-    }
-    if (++buffer_ == buffers) {
-      buffer_ = 0;
-      wrapped_ = true;
+      store_by_rows(job, window, pairs);
     }
   }
 
   /// For 16-bit types, straight from the registers.
-  GEMMSMITH_DEVICE void store_halves(const Job& job, const Window<T>& window, const Values& values) const {
-    std::uint32_t pairs[kCount / 2];
-    pack(values, pairs);
+  GEMMSMITH_DEVICE void store_halves(const Job& job, const Window<T>& window, const Pairs& pairs) const {
     for_each<std::uint16_t>(job, window,
                             [&](int i, std::uint16_t& to) { to = pairs[i / 2] >> (i % 2 * 16); });
   }
@@ -94,9 +55,18 @@ class Output {
     }
   }
 
+  template <DType Type>
+  GEMMSMITH_DEVICE static Pairs pack(const Values& values) {
+    Pairs pairs;
+#pragma unroll
+    for (int i = 0; i < kCount; i += 2)
+      pairs[i / 2] = Type == DType::f16 ? ptx::pack_f16(values[i], values[i + 1])
+                                        : ptx::pack_bf16(values[i], values[i + 1]);
+    return pairs;
+  }
+
  private:
   static constexpr int kWidth = T.window();
-  static constexpr int kWindowBytes = T.window_bytes();
 
   template <typename Element, int Stride = 1, typename Visit>
   GEMMSMITH_DEVICE void for_each(const Job& job, const Window<T>& window, Visit visit) const {
@@ -104,60 +74,25 @@ class Output {
     const std::uint32_t line = job.line + window.line;
     Window<T>::template for_each<Stride>(
         static_cast<Element*>(d_.data) + d_.index(job.work.batch, token, line), d_.ld,
-        block_.tokens_left(job, window.token), static_cast<int>(d_.columns - line), visit);
+        block_.tokens_left(job, window.token), block_.lines_left(job, window.line), visit);
   }
 
-  GEMMSMITH_DEVICE void pack(const Values& values, std::uint32_t (&pairs)[kCount / 2]) const {
-    if (d_.type == DType::bf16) {
-#pragma unroll
-      for (int i = 0; i < kCount; i += 2) pairs[i / 2] = ptx::pack_bf16(values[i], values[i + 1]);
-    } else {
-#pragma unroll
-      for (int i = 0; i < kCount; i += 2) pairs[i / 2] = ptx::pack_f16(values[i], values[i + 1]);
-    }
-  }
-
-  /// Where 16 bytes of a token lie in a staged window. Windows of 64 or 128 bytes are swizzled as TMA
-  /// expects.
-  GEMMSMITH_DEVICE static std::uint32_t staged_offset(std::uint32_t token, std::uint32_t octet) {
-    if (T.swapped) return token * 32 + octet * 16;
-    return token * kWidth * 2 + (kWidth % 32 == 0 ? octet ^ (token % 8 * kWidth / 64) : octet) * 16;
-  }
-
-  /// Rounds to 16 bits and writes the window to shared memory, token by token. Returns where.
-  GEMMSMITH_DEVICE std::uint32_t stage(const Values& values) const {
-    const SharedLayout& shared = block_.params.shared;
-    const std::uint32_t staged =
-        shared.windows + (block_.warp * shared.windows_per_warp + buffer_) * kWindowBytes;
-    const std::uint32_t lane = block_.lane;
-    std::uint32_t pairs[kCount / 2];
-    pack(values, pairs);
-#pragma unroll
-    for (int i = 0; i < kWidth / 16; ++i) {
-      const std::uint32_t offset = T.swapped ? staged_offset(16 * i + lane / 16 * 8 + lane % 8, lane / 8 % 2)
-                                             : staged_offset(lane % 16, 2 * i + lane / 16);
-      ptx::store_matrices<T.swapped>(block_.address(staged + offset), &pairs[4 * i]);
-    }
-    return staged;
-  }
-
-  /// For a D that TMA cannot address: the warp writes 64 contiguous bytes at a time.
-  GEMMSMITH_DEVICE void store_by_rows(const Job& job, const Window<T>& window, const Values& values) const {
-    __syncwarp();
-    const std::uint32_t staged = stage(values);
-    __syncwarp();
+  /// For a D that is not aligned: the warp writes 64 contiguous bytes at a time.
+  GEMMSMITH_DEVICE void store_by_rows(const Job& job, const Window<T>& window, const Pairs& pairs) const {
+    const std::uint32_t lane = block_.lane_anew();
+    Staging<T>::write(block_, Staging<T>::first_row(block_, lane), pairs, false);
     const std::uint32_t token = job.token + window.corner_token;
     const int tokens_left = block_.tokens_left(job, window.corner_token);
 #pragma unroll 1
-    for (std::uint32_t column = block_.lane; column < kWidth; column += 32) {
+    for (std::uint32_t column = lane; column < kWidth; column += 32) {
       const std::uint32_t line = job.line + window.corner_line + column;
-      if (line >= d_.columns) break;
+      if (block_.lines_left(job, window.corner_line + column) <= 0) break;
       std::uint16_t* to = static_cast<std::uint16_t*>(d_.data) + d_.index(job.work.batch, token, line);
       std::uint16_t codes[16];
 #pragma unroll
       for (int row = 0; row < 16; ++row) {
         codes[row] =
-            block_.template pointer<std::uint16_t>(staged + staged_offset(row, column / 8))[column % 8];
+            block_.template pointer<std::uint16_t>(Staging<T>::offset(block_, row, column / 8))[column % 8];
       }
 #pragma unroll
       for (int row = 0; row < 16; ++row, to += d_.ld) {
@@ -178,8 +113,6 @@ class Output {
 
   const Block<T>& block_;
   const OutputView& d_;
-  std::uint32_t buffer_ = 0;
-  bool wrapped_ = false;
 };
 
 }  // namespace gemmsmith::stages

@@ -48,8 +48,8 @@ struct TmaLoad {
   std::uint32_t edge = INT32_MAX;  ///< The first line that is not fetched.
 };
 
-/// Who writes D. TMA takes aligned 16-bit outputs.
-enum class OutputPath : std::uint8_t { tma, threads };
+/// How much of D a thread writes at once. An aligned 16-bit D takes eight elements.
+enum class OutputPath : std::uint8_t { octets, elements };
 
 /// How the tokens' block scales arrive: from threads, or as boxes of a row-major or a column-major array.
 enum class ScalePath : std::uint8_t { words, rows, columns };
@@ -61,19 +61,20 @@ struct Params {
   InputMaps a_maps;
   InputMaps b_maps;
   TensorMap c_map;
-  TensorMap d_map;
   TensorMap a_scale_map;
   TmaLoad a;
   TmaLoad b;
   Dealer schedule;  ///< Its tiles and workers are whole clusters.
   Tuning tuning;
   Divisor cluster_k;
+  std::uint32_t columns = 0;  ///< A tile has this many, which is less than its kernel's if it is trimmed.
   SharedLayout shared;
   std::uint64_t d_policy = kEvictNormal;
-  OutputPath output = OutputPath::tma;
+  OutputPath output = OutputPath::octets;
   ScalePath scale_path = ScalePath::words;
   ScaleRows scale_rows = ScaleRows::scattered;
   std::uint32_t loaders = 2;   ///< In a grouped kernel, this many threads announce the inputs of a stage.
+  bool joint_windows = false;  ///< A swapped tile's warpgroup stores its four windows as one.
   bool paired_output = false;  ///< Neighbours in D can be written as one.
   bool early_weights = false;  ///< B may be read before the previous kernel has finished.
   bool early_scales = false;   ///< So may its scales.
@@ -96,5 +97,18 @@ struct Params {
   std::uint32_t* counters = nullptr;
   void* partial_sums = nullptr;
 };
+
+/// Sets `has_terms` and `simple`, once the formula and the ways of C and D are known.
+inline void choose_epilogue(Params& params, const Tile& tile) {
+  const Formula<float>& formula = params.formula;
+  // Integer sums become floats along with their terms.
+  params.has_terms = formula.d.type != DType::i32 &&
+                     (tile.loop().integer_sums || formula.alpha != 1 || formula.bias.data != nullptr ||
+                      formula.a_scale.data != nullptr || formula.b_scale.data != nullptr);
+  const bool plain_store =
+      tile.stages_output() ? params.output == OutputPath::octets : is_16bit(formula.d.type);
+  params.simple = plain_store && (formula.c.data == nullptr || params.addend_steps != 0) &&
+                  (formula.activation == Activation::none || formula.gated()) && formula.d_scale == nullptr;
+}
 
 }  // namespace gemmsmith::stages

@@ -23,8 +23,10 @@ class PipelineReader {
   [[nodiscard]] GEMMSMITH_DEVICE ptx::Descriptor rows() const {
     return {rows_.low + place() * (kRowBytes / 16)};
   }
+  /// A panel has this many.
+  template <int Columns = T.columns()>
   [[nodiscard]] GEMMSMITH_DEVICE ptx::Descriptor columns() const {
-    return {columns_.low + place() * (kColumnBytes / 16)};
+    return {columns_.low + place() * (Columns * T.token_panels() * kPanelBytes / 16)};
   }
   /// Returns the current stage if this panel is its last.
   [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t ending_stage() const {
@@ -50,6 +52,9 @@ class PipelineReader {
     if (first_empty_ != kNowhere && stage != kNowhere) ptx::arrive_remote(first_empty_ + 8 * stage);
   }
 
+  /// A loop that calls this for each job leaves the epilogue a register more.
+  GEMMSMITH_DEVICE void begin_job() { first_empty_ = first_empty(); }
+
   /// Ends a job. Returns the first of the stages that hold C, which the epilogue reads and releases.
   GEMMSMITH_DEVICE Cursor pass_addend() {
     const Cursor first = {place() >> shift_, cursor_.phase};
@@ -63,13 +68,13 @@ class PipelineReader {
 
  private:
   static constexpr std::uint32_t kRowBytes = T.rows() * kPanelBytes;
-  static constexpr std::uint32_t kColumnBytes = T.columns() * T.token_panels() * kPanelBytes;
 
   [[nodiscard]] GEMMSMITH_DEVICE ptx::Descriptor descriptor(std::uint32_t offset) const {
     return {ptx::held(ptx::Descriptor::at(block_.address(offset)).low)};
   }
   [[nodiscard]] GEMMSMITH_DEVICE std::uint32_t first_empty() const {
-    return block_.lane < block_.params.tuning.sharing_blocks() ? block_.sharers_empty(0) : kNowhere;
+    return ptx::held(block_.lane < block_.params.tuning.sharing_blocks() ? block_.sharers_empty(0) : kNowhere,
+                     block_.lane);
   }
 
   const Block<T>& block_;
@@ -78,7 +83,7 @@ class PipelineReader {
   const ptx::Descriptor rows_ = descriptor((T.swapped ? block_.weights_of(0) : block_.tokens_of(0)) +
                                            block_.warp / 4 * 64 * kPanelBytes);
   const ptx::Descriptor columns_ = descriptor(T.swapped ? block_.tokens_of(0) : block_.weights_of(0));
-  const std::uint32_t first_empty_ = ptx::held(first_empty(), block_.lane);
+  std::uint32_t first_empty_ = first_empty();
   Cursor cursor_;
   bool arrived_ = false;
 };

@@ -27,16 +27,27 @@ GEMMSMITH_DEVICE void send_sums(Sums<T>& sums, Store store) {
     store(8 * i, uint4{word(i), word(i + 1), word(i + 2), word(i + 3)});
 }
 
-template <Tile T, typename Load>
-GEMMSMITH_DEVICE void add_sums(Sums<T>& sums, Load load) {
+/// `load(part, index)` reads what `send_sums` wrote. It takes as many sums at a time as there are spare
+/// registers, since ptxas would start all loads at once.
+template <Tile T, int PartsInFlight, typename Load>
+GEMMSMITH_DEVICE void add_parts(Sums<T>& sums, std::uint32_t first, std::uint32_t end, Load load) {
   using Value = typename Sums<T>::Value;
+  constexpr int kCount = Sums<T>::kCount;
+  constexpr int kRounds = ceil_div(kCount, T.consumer_registers() - kCount - 24);
+  constexpr int kBatch = round_up(ceil_div(kCount, kRounds), 4);
 #pragma unroll
-  for (int i = 0; i < Sums<T>::kCount; i += 4) {
-    const uint4 words = load(8 * i);
-    sums[sum_of_word<T>(i)] += std::bit_cast<Value>(words.x);
-    sums[sum_of_word<T>(i + 1)] += std::bit_cast<Value>(words.y);
-    sums[sum_of_word<T>(i + 2)] += std::bit_cast<Value>(words.z);
-    sums[sum_of_word<T>(i + 3)] += std::bit_cast<Value>(words.w);
+  for (int batch = 0; batch < kCount; batch += kBatch) {
+#pragma unroll PartsInFlight
+    for (std::uint32_t part = first; part < end; ++part) {
+#pragma unroll
+      for (int i = batch; i < batch + kBatch && i < kCount; i += 4) {
+        const uint4 words = load(part, 8 * i);
+        sums[sum_of_word<T>(i)] += std::bit_cast<Value>(words.x);
+        sums[sum_of_word<T>(i + 1)] += std::bit_cast<Value>(words.y);
+        sums[sum_of_word<T>(i + 2)] += std::bit_cast<Value>(words.z);
+        sums[sum_of_word<T>(i + 3)] += std::bit_cast<Value>(words.w);
+      }
+    }
   }
 }
 
@@ -66,11 +77,9 @@ GEMMSMITH_DEVICE bool reduce_in_cluster(const Block<T>& block, Sums<T>& sums) {
   }
   if (block.lane == 0) ptx::arrive_expecting(barrier, (parts - 1) * kBytes);
   ptx::wait(barrier, 0);
-#pragma unroll 1
-  for (std::uint32_t slot = 0; slot < parts - 1; ++slot) {
-    const auto* from = block.template pointer<const uint4>(inbox + slot * kBytes);
-    add_sums(sums, [&](int index) { return from[index]; });
-  }
+  add_parts<T, 1>(sums, 0, parts - 1, [&](std::uint32_t slot, int index) {
+    return block.template pointer<const uint4>(inbox + slot * kBytes)[index];
+  });
   return true;
 }
 
@@ -104,11 +113,8 @@ GEMMSMITH_DEVICE bool reduce_in_workspace(const Block<T>& block, const Work& wor
   }
   if (block.lane == 0) *counter = 0;
   constexpr int kPartsInFlight = Sums<T>::kCount <= 16 ? 4 : 1;
-#pragma unroll kPartsInFlight
-  for (; next < work.parts; ++next) {
-    const uint4* from = slot(next);
-    add_sums(sums, [&](int index) { return __ldcg(from + index); });
-  }
+  add_parts<T, kPartsInFlight>(sums, next, work.parts,
+                               [&](std::uint32_t part, int index) { return __ldcg(slot(part) + index); });
   return true;
 }
 

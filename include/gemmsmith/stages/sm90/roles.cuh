@@ -12,10 +12,18 @@ GEMMSMITH_DEVICE void load(const Block<T>& block, const Scheduler& scheduler) {
   const auto queue = block.queue(scheduler);
   if (Scheduler::kReadsDeviceMemory && queue.empty()) return block.await_barriers();
   Loader<T, Weights, decltype(block.queue(scheduler))> loader(block, queue);
-  if (Weights && ptx::elect_one()) loader.prefetch();
-  __syncwarp();
   block.await_barriers();
   if (ptx::elect_one()) loader.run();
+}
+
+/// A block that starts late must not lose time over this, so it is not the loader's work.
+template <Tile T, typename Scheduler>
+GEMMSMITH_DEVICE void prefetch_weights(const Block<T>& block, const Scheduler& scheduler) {
+  if (Scheduler::kReadsDeviceMemory || block.params.early_weights || block.params.tuning.prefetch == 0)
+    return;
+  const auto queue = block.queue(scheduler);
+  if (ptx::elect_one()) Loader<T, true, decltype(block.queue(scheduler))>(block, queue).prefetch();
+  __syncwarp();
 }
 
 /// The producers' whole life. Weights and tokens have a warp each, since only the tokens must wait for the
@@ -30,6 +38,7 @@ GEMMSMITH_DEVICE void produce(const Block<T>& block, const Scheduler& scheduler 
     load<false>(block, scheduler);
   } else {
     block.await_barriers();
+    if (role == 3) prefetch_weights(block, scheduler);
     ScaleLoader<T>(block, role - 2).run(scheduler);
   }
 }

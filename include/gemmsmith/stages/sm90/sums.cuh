@@ -1,8 +1,10 @@
 // A consumer thread's part of a tile, in wgmma's layout.
 #pragma once
 
+#include <bit>
 #include <type_traits>
 
+#include "gemmsmith/stages/ptx/wgmma.cuh"
 #include "gemmsmith/stages/sm90/cursor.cuh"
 #include "gemmsmith/stages/sm90/tile.hpp"
 
@@ -26,6 +28,19 @@ struct Sums {
 
   /// `i` must be known at compile time, or the sums leave their registers.
   GEMMSMITH_DEVICE Value& operator[](int i) { return slabs[i / kPerSlab][i % kPerSlab]; }
+
+  /// Once their terms are applied, integer sums hold the bits of floats too.
+  GEMMSMITH_DEVICE float value(int i) { return std::bit_cast<float>((*this)[i]); }
+  GEMMSMITH_DEVICE void set(int i, float value) { (*this)[i] = std::bit_cast<Value>(value); }
+
+  /// The other columns become zero.
+  template <int Fewer>
+  GEMMSMITH_DEVICE void take(const Sums<T, Fewer>& narrow) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i)
+      (*this)[i] = i % kPerSlab < Fewer / 2 ? narrow.slabs[i / kPerSlab][i % kPerSlab] : 0;
+    ptx::pin(slabs);
+  }
 
   GEMMSMITH_DEVICE void clear() {
 #pragma unroll

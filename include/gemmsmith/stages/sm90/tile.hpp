@@ -30,6 +30,18 @@ struct Tile {
   bool grouped = false;
   int width_step =
       0;  ///< Unless it is 0, a swapped tile multiplies only the multiple of this that a job needs.
+  int narrowings = 0;  ///< Its kernel has loops for this many narrower tiles, each with 8 columns less.
+  int trim = 0;        ///< It is such a tile, and its kernel is built for this many more columns.
+
+  [[nodiscard]] constexpr Tile trimmed_to(int columns_less) const {
+    Tile other = *this;
+    (swapped ? other.m : other.n) += trim - columns_less;
+    other.trim = columns_less;
+    return other;
+  }
+  /// Registers are laid out for this tile.
+  [[nodiscard]] constexpr Tile built() const { return trimmed_to(0); }
+  [[nodiscard]] constexpr int built_columns() const { return columns() + trim; }
 
   [[nodiscard]] constexpr LoopTraits loop() const { return traits_of(math); }
   [[nodiscard]] constexpr int rows() const { return swapped ? n : m; }
@@ -38,7 +50,7 @@ struct Tile {
   [[nodiscard]] constexpr int slabs() const { return rows() / (64 * warpgroups); }
   [[nodiscard]] constexpr int warps() const { return 4 * warpgroups; }
   [[nodiscard]] constexpr int threads() const { return 128 * (warpgroups + 1); }
-  [[nodiscard]] constexpr int sums_per_thread() const { return slabs() * columns() / 2; }
+  [[nodiscard]] constexpr int sums_per_thread() const { return slabs() * built_columns() / 2; }
   [[nodiscard]] constexpr int sum_bytes_per_warp() const { return sums_per_thread() * 32 * 4; }
   [[nodiscard]] constexpr int panel_k() const { return loop().panel_k; }
   [[nodiscard]] constexpr int weight_line_bytes() const { return loop().weight_line_bytes; }
@@ -48,7 +60,7 @@ struct Tile {
   }
 
   /// Small panels share a stage and its barriers. Large ones gain nothing, and their loop is shorter without.
-  [[nodiscard]] constexpr int most_panels() const { return panel_bytes() >= 24 * 1024 ? 1 : 8; }
+  [[nodiscard]] constexpr int most_panels() const { return built().panel_bytes() >= 24 * 1024 ? 1 : 8; }
 
   /// The main loop keeps this many values in each thread's registers.
   [[nodiscard]] constexpr int live_values() const {
@@ -59,7 +71,7 @@ struct Tile {
   /// With two, the next launch can start beside this one and fetch its weights early.
   [[nodiscard]] constexpr int blocks_per_sm() const {
     if (grouped) return warpgroups > 1 ? 1 : (live_values() <= 40 ? 3 : 2);
-    return (warpgroups == 1 ? columns() <= 192 && live_values() <= 128 : live_values() <= 48) ? 2 : 1;
+    return (warpgroups == 1 ? built_columns() <= 192 && live_values() <= 128 : live_values() <= 48) ? 2 : 1;
   }
   [[nodiscard]] constexpr int launch_registers() const {
     return std::min(168, 65536 / (threads() * blocks_per_sm()) / 8 * 8);
@@ -68,7 +80,7 @@ struct Tile {
     if (grouped) return blocks_per_sm() == 3 ? 48 : 56;
     if (warpgroups == 2 && blocks_per_sm() == 2) return 32;
     if (loop().converts_scales && sums_per_thread() <= 96 && warpgroups < 3) return 56;
-    return sums_per_thread() > 96 && !loop().dequantizes ? 24 : 40;
+    return sums_per_thread() > 96 && !swapped ? 24 : 40;
   }
   [[nodiscard]] constexpr int consumer_registers() const {
     return std::min(240, (launch_registers() * (warpgroups + 1) - producer_registers()) / warpgroups / 8 * 8);
@@ -77,23 +89,32 @@ struct Tile {
   /// The epilogue takes a warp's 16 rows through windows this many columns wide. Where that does not divide
   /// the tile, the last window overlaps its neighbour.
   [[nodiscard]] constexpr int window() const {
-    const bool short_of_registers = consumer_registers() < 160 && columns() > 48;
-    const bool in_thirds = n % 96 == 0 && (grouped || n == 96);
-    return std::min(columns(), swapped || short_of_registers || in_thirds ? 32 : 64);
+    const bool short_of_registers = consumer_registers() < 160 && built_columns() > 48;
+    const bool in_thirds = built_columns() % 96 == 0 && (grouped || built_columns() == 96);
+    return std::min(built_columns(), swapped || short_of_registers || in_thirds ? 32 : 64);
   }
-  [[nodiscard]] constexpr int windows_per_slab() const { return ceil_div(columns(), window()); }
+  [[nodiscard]] constexpr int windows_per_slab() const { return ceil_div(built_columns(), window()); }
   [[nodiscard]] constexpr int window_bytes() const { return 16 * window() * 2; }
   /// A few tokens go straight from registers to D.
-  [[nodiscard]] constexpr bool stages_output() const { return !swapped || m > 32; }
+  [[nodiscard]] constexpr bool stages_output() const { return !swapped || built_columns() > 32; }
+  /// A thread has room to keep this many finished windows while it multiplies the next tile.
+  [[nodiscard]] constexpr int held_windows() const {
+    if (loop().promotes || loop().dequantizes || grouped || blocks_per_sm() > 1 || sums_per_thread() > 128)
+      return 0;
+    constexpr int kWorkingRegisters = 64;
+    const int room = consumer_registers() - sums_per_thread() - kWorkingRegisters;
+    return std::clamp(room / (window() / 4), 0, slabs() * windows_per_slab());
+  }
   /// SwiGLU needs gate and up in one thread: in two slabs, or in two halves of the columns.
   [[nodiscard]] constexpr bool can_gate() const {
     if (swapped) return slabs() == 2;
+    if (trim != 0) return false;
     // Windows that overlap need registers which the other tiles lack.
     const bool may_overlap = slabs() == 1 && !loop().integer_sums && n % 16 == 0 && n / 2 > window();
     return n / 2 % window() == 0 || may_overlap;
   }
 
-  [[nodiscard]] constexpr int addend_panels() const { return ceil_div(n, kAddendLines); }
+  [[nodiscard]] constexpr int addend_panels() const { return ceil_div(built().n, kAddendLines); }
 
   /// This many lines of weights always lie within one block of scales.
   [[nodiscard]] constexpr int scale_granule() const { return std::gcd(grouped ? n / 2 : n, 64); }
@@ -141,7 +162,6 @@ struct SharedLayout {
   std::uint32_t pipeline = 0;  ///< The pipeline has all its panels of weights first,
   std::uint32_t tokens = 0;    ///< and then those of tokens.
   std::uint32_t windows = 0;   ///< Finished outputs wait here on their way to D.
-  std::uint32_t windows_per_warp = 0;
   std::uint32_t exchange = 0;  ///< The cluster's partial sums land here, or in the pipeline if room is short.
   std::uint32_t scales = 0;    ///< The slots come first. With block scales, two barriers for each follow.
   std::uint32_t scale_slots = 0;
@@ -152,16 +172,16 @@ struct SharedLayout {
 inline constexpr int kJobListBytes = 544;
 
 constexpr int pipeline_offset(const Tile& tile) {
-  return round_up<int>(SharedLayout::kTerms + 4 * tile.m + 8 * tile.n + (tile.grouped ? kJobListBytes : 0),
-                       1024);
+  const int terms = 4 * tile.built().m + 8 * tile.built().n;
+  return round_up<int>(SharedLayout::kTerms + terms + (tile.grouped ? kJobListBytes : 0), 1024);
 }
 
 constexpr int exchange_bytes(const Tile& tile, const Tuning& tuning) {
   return ceil_div(tile.warps(), tuning.cluster_k) * (tuning.cluster_k - 1) * tile.sum_bytes_per_warp();
 }
 
-/// What is left of `budget` after the pipeline goes to the exchange, then to more windows. If the least that
-/// the kernel needs does not fit, `bytes` exceeds the budget.
+/// The exchange gets room of its own if `budget` allows. If the least that the kernel needs does not fit,
+/// `bytes` exceeds the budget.
 constexpr SharedLayout shared_layout(const Tile& tile, const Tuning& tuning, bool block_scaled, int budget) {
   const int pipeline = pipeline_offset(tile);
   const int stage_bytes = tuning.panels * tile.panel_bytes();
@@ -175,15 +195,11 @@ constexpr SharedLayout shared_layout(const Tile& tile, const Tuning& tuning, boo
   const int pipeline_end = pipeline + std::max(tuning.stages * stage_bytes, exchange);
   const bool exchange_apart = pipeline_end + scale_bytes + window_set + exchange <= budget;
   const int rest = scale_bytes + (exchange_apart ? exchange : 0);
-  const int windows = window_set == 0 ? 0
-                                      : std::clamp((budget - pipeline_end - rest) / window_set, 1,
-                                                   tile.slabs() * tile.windows_per_slab());
-  const int windows_end = pipeline_end + windows * window_set;
+  const int windows_end = pipeline_end + window_set;
   const auto offset = [](int bytes) { return static_cast<std::uint32_t>(bytes); };
   return {.pipeline = offset(pipeline),
           .tokens = offset(pipeline + tuning.stages * tuning.panels * tile.n * tile.weight_line_bytes()),
           .windows = offset(pipeline_end),
-          .windows_per_warp = offset(windows),
           .exchange = offset(exchange_apart ? windows_end : pipeline),
           .scales = offset(windows_end + rest - scale_bytes),
           .scale_slots = offset(scale_slots),

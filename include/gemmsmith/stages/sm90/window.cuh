@@ -17,36 +17,40 @@ struct Window {
   /// Where the halves of a gated tile do not end with a window, they have windows of their own, after the
   /// others. Such a tile has one slab, and the gate's windows come first.
   static constexpr bool kGatesApart = T.can_gate() && !T.swapped && T.n / 2 % T.window() != 0;
+  static constexpr bool kOverlaps = !T.swapped && (kGatesApart || T.n % T.window() != 0);
   static constexpr int kToUp = T.swapped ? kPerSlab : ceil_div(T.n / 2, T.window());
   static constexpr int kFirstGated = kGatesApart ? kPerWarp : 0;
   static constexpr int kEnd = kPerWarp + (kGatesApart ? 2 * kToUp : 0);
   static constexpr int kToNextSlab = kEnd / T.slabs();
 
+  // Counted from the warp's first window.
+  std::uint32_t slab_row;
+  std::uint32_t column;
   // Counted within the tile.
   std::uint32_t corner_token;
   std::uint32_t corner_line;
   std::uint32_t token;  ///< Of this thread's element 0.
   std::uint32_t line;
 
-  GEMMSMITH_DEVICE Window(const Block<T>& block, int index) {
-    const std::uint32_t row = block.first_row(index / kToNextSlab);
-    const std::uint32_t column = first_column(index);
+  GEMMSMITH_DEVICE Window(const Block<T>& block, std::uint32_t index)
+      : slab_row(index / kToNextSlab * 16 * T.warps()), column(first_column(index)) {
+    const std::uint32_t row = block.first_row(0) + slab_row;
     corner_token = T.swapped ? column : row;
     corner_line = T.swapped ? row : column;
     token = corner_token + (T.swapped ? 2 * (block.lane % 4) : block.lane / 4);
     line = corner_line + (T.swapped ? block.lane / 4 : 2 * (block.lane % 4));
   }
 
-  GEMMSMITH_DEVICE static constexpr int first_column(int index) {
+  GEMMSMITH_DEVICE static constexpr unsigned first_column(unsigned index) {
     constexpr int kWidth = T.window();
     if constexpr (kGatesApart) {
       constexpr int kHalf = T.n / 2;
-      const int place = (index - kPerWarp) % kToUp;
+      const unsigned place = (index - kPerWarp) % kToUp;
       if (index >= kPerWarp)
         return (index - kPerWarp) / kToUp * kHalf + (place + 1 < kToUp ? place * kWidth : kHalf - kWidth);
     }
     constexpr int kLast = T.columns() - kWidth;
-    return index % kPerSlab * kWidth < kLast ? index % kPerSlab * kWidth : kLast;
+    return index % kPerSlab + 1 < kPerSlab ? index % kPerSlab * kWidth : kLast;
   }
   /// The place of the window's element 0 among the thread's sums.
   GEMMSMITH_DEVICE static constexpr int first_sum(int index) {

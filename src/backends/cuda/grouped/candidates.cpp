@@ -117,6 +117,8 @@ std::vector<Choice> choices_for_layer(const Problem& layer, const ProblemCost& c
       // The quantiser must start before the second product can, so it is admitted a whole tile ahead.
       if (layer.a_scales.kind != Scaling::none || layer.prologue.quantizes())
         config.first.tuning.lead = static_cast<int>(steps_of(layer, config.first));
+      // So few tokens leave the last launch nothing to prepare, and its waiting blocks only get in the way.
+      if (unsorted) config.down->tuning.lead = 0;
       choices.push_back({config, costs.of_layer(config, first.cost, down.cost)});
       if (unsorted || !takes_token_boxes(first.config.tile())) continue;
       config.copies_tokens = true;

@@ -114,7 +114,7 @@ const char* why_not(const Problem& problem, const Config& config, int shared_lim
   if (const char* reason = why_not(first_product(problem), config.first, shared_limit)) return reason;
   if (!config.down) return nullptr;
   if (problem.experts.top == 0) return "it needs slots";
-  if (!is_16bit(problem.d.type) || !stages::tma_can_store(problem))
+  if (!is_16bit(problem.d.type) || !stages::has_aligned_rows(problem))
     return "its results must have 16 bits, in rows that are aligned to 16 bytes";
   if (config.unsorted && problem.m * problem.experts.top > kMostUnsortedSlots)
     return "so many slots need a sort";

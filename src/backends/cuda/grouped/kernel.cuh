@@ -21,12 +21,7 @@ GEMMSMITH_DEVICE void multiply_tokens(stages::MainLoop<T>& main_loop, const Job&
   }
   stages::Sums<T, Width> narrow;
   main_loop.run(job, narrow);
-#pragma unroll
-  for (int slab = 0; slab < T.slabs(); ++slab) {
-#pragma unroll
-    for (int i = 0; i < T.m / 2; ++i) sums.slabs[slab][i] = i < Width / 2 ? narrow.slabs[slab][i] : 0;
-  }
-  ptx::pin(sums.slabs);
+  sums.take(narrow);
 }
 
 template <Tile T>
@@ -61,7 +56,10 @@ __global__ __launch_bounds__(Of::kTile.threads(), Of::kTile.blocks_per_sm()) voi
     const __grid_constant__ Params params) {
   constexpr Tile T = Of::kTile;
   if (threadIdx.x < 2) ptx::prefetch_map(&params.halves.maps[threadIdx.x]);
-  if (threadIdx.x < 2) ptx::barrier_init(JobList::of<T>().barrier(threadIdx.x), 32);
+  if (threadIdx.x < 2) {
+    ptx::barrier_init(JobList::of<T>().barrier(threadIdx.x), 32);
+    ptx::publish_barriers();
+  }
   const Block<T> block(params);
   if (!block.is_producer()) return consume(block);
   ptx::shrink_registers<T.producer_registers()>();

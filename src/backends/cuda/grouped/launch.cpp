@@ -44,9 +44,9 @@ ProductLaunch::ProductLaunch(const Product& product, const ProductConfig& config
                     .cluster = static_cast<std::uint32_t>(tuning.cluster_m),
                     .row_step = static_cast<std::uint32_t>(row_step(tile_))};
   params_.k_steps = static_cast<std::uint32_t>(steps_of(problem_, config));
-  params_.workers = static_cast<std::uint32_t>(std::min<std::int64_t>(
+  params_.workers = Divisor(static_cast<std::uint32_t>(std::min<std::int64_t>(
       std::max(1, device.compute_units / tuning.cluster_m) * std::int64_t{tuning.residents},
-      most_strips(problem_, config.strip_height()) * params_.tiling.tiles_n.value() * tuning.split_k));
+      most_strips(problem_, config.strip_height()) * params_.tiling.tiles_n.value() * tuning.split_k)));
   if (varies_along_k(problem_.b_scales.kind))
     params_.scale_blocks = ceil_div<std::uint32_t>(problem_.k, scale_block_k(problem_.b_scales.kind));
   describe_tokens(product);
@@ -104,24 +104,17 @@ void ProductLaunch::describe_weights(const Product& product) {
 }
 
 void ProductLaunch::describe_output(const Device& device) {
-  const Matrix& d = problem_.d;
-  const std::int64_t columns = problem_.output_columns();
-  const bool by_tma = tile_.stages_output() && is_16bit(d.type) && stages::tma_can_store(problem_);
-  params_.output = by_tma ? stages::OutputPath::tma : stages::OutputPath::threads;
-  if (!by_tma) return;
+  params_.output = stages::output_path(problem_, tile_);
+  params_.joint_windows = params_.tuning.split_k == 1;
   // An output that cannot stay in L2 for the next kernel should not push the inputs out.
-  if (2 * problem_.token_batch() * problem_.m * columns > device.l2_bytes)
+  if (2 * problem_.token_batch() * problem_.m * problem_.output_columns() > device.l2_bytes)
     params_.d_policy = stages::kEvictFirst;
-  const auto width = static_cast<std::uint32_t>(tile_.window());
-  params_.d_map = stages::make_tensor_map({.extents = {columns, problem_.m, 1, problem_.token_batch()},
-                                           .strides = {d.ld, 0, d.batch_stride},
-                                           .box = {tile_.swapped ? 16 : width, tile_.swapped ? width : 16, 1},
-                                           .swizzled = !tile_.swapped});
 }
 
 std::size_t ProductLaunch::partial_sum_bytes() const {
   if (params_.tuning.split_k == 1) return 0;
-  return std::size_t{params_.workers} * params_.tuning.cluster_m * tile_.warps() * tile_.sum_bytes_per_warp();
+  return std::size_t{params_.workers.value()} * params_.tuning.cluster_m * tile_.warps() *
+         tile_.sum_bytes_per_warp();
 }
 
 std::size_t ProductLaunch::table_bytes() const {
@@ -133,20 +126,14 @@ Params ProductLaunch::prepare(const Operands& operands, const Scalars& scalars, 
   Params params = params_;
   stages::set_address(params.halves.maps[0], operands.b);
   stages::set_address(params.halves.maps[1], static_cast<const std::byte*>(operands.b) + up_bytes_);
-  if (params.output == stages::OutputPath::tma) stages::set_address(params.d_map, operands.d);
   if (params.token_boxes) stages::set_address(params.a_maps.whole, operands.a);
   params.tokens = static_cast<const std::byte*>(operands.a);
   params.a_scales = stages::make_block_scale_view(operands.a_scales, problem_.a_scales);
   params.b_scales = stages::make_block_scale_view(operands.b_scales, problem_.b_scales);
   params.line_scales = stages::make_line_scales(problem_, operands.b_scales, operands.b_zero_points);
   if (lies_in_fours(params.a_scales, params.scale_blocks)) params.scale_path = stages::ScalePath::rows;
-  const stages::Formula<float>& formula = params.formula = stages::make_formula(problem_, operands, scalars);
-  params.has_terms = formula.alpha != 1 || formula.bias.data != nullptr || formula.a_scale.data != nullptr ||
-                     formula.b_scale.data != nullptr;
-  const bool plain_store =
-      tile_.stages_output() ? params.output == stages::OutputPath::tma : is_16bit(problem_.d.type);
-  params.simple = plain_store && (formula.activation == Activation::none || formula.gated()) &&
-                  formula.d_scale == nullptr;
+  params.formula = stages::make_formula(problem_, operands, scalars);
+  choose_epilogue(params, tile_);
   params.counters = workspace.counters;
   params.partial_sums = workspace.data();
   params.tiling.table.count = reinterpret_cast<std::uint32_t*>(table);
@@ -159,7 +146,7 @@ void ProductLaunch::operator()(const Params& params, cudaStream_t stream) const 
   std::array attributes = {stages::dependent_launch(), cudaLaunchAttribute{}};
   attributes[1].id = cudaLaunchAttributeClusterDimension;
   attributes[1].val.clusterDim = {cluster, 1, 1};
-  const cudaLaunchConfig_t config{.gridDim = dim3(params.workers * cluster),
+  const cudaLaunchConfig_t config{.gridDim = dim3(params.workers.value() * cluster),
                                   .blockDim = dim3(tile_.threads()),
                                   .dynamicSmemBytes = params.shared.bytes,
                                   .stream = stream,

@@ -26,30 +26,41 @@ GEMMSMITH_DEVICE void load_weights(const Block<T>& block) {
     const std::uint32_t first = job.work.k_begin * tuning.panels;
     uint4 at = {first * params.b.next.x, job.line, first * params.b.next.z,
                 params.b.batched ? job.work.batch : 0};
+    const auto load_steps = [&](auto load_panel) {
 #pragma unroll 1
-    for (std::uint32_t left = job.work.k_end - job.work.k_begin; left != 0; --left) {
-      const std::uint32_t full = block.full(cursor.place);
-      std::uint32_t to = block.address(block.weights_of(cursor.place * tuning.panels));
-      ptx::wait(block.empty(cursor.place), cursor.phase ^ 1);
-      __syncwarp();
-      if (ptx::elect_one()) ptx::arrive_expecting(full, tuning.panels * 2 * kHalfBytes);
+      for (std::uint32_t left = job.work.k_end - job.work.k_begin; left != 0; --left) {
+        const std::uint32_t full = block.full(cursor.place);
+        std::uint32_t to = block.address(block.weights_of(cursor.place * tuning.panels));
+        const std::uint32_t end = to + tuning.panels * 2 * kHalfBytes;
+        ptx::wait(block.empty(cursor.place), cursor.phase ^ 1);
+        __syncwarp();
+        const bool elected = ptx::elect_one();
+        if (elected) ptx::arrive_expecting(full, tuning.panels * 2 * kHalfBytes);
 #pragma unroll 1
-      for (int panel = 0; panel < tuning.panels; ++panel) {
-#pragma unroll
-        for (std::uint32_t half = 0; half < 2; ++half) {
-          // The two blocks of a cluster fetch one half each.
-          if ((!shares || half == block.in_cluster.x) && ptx::elect_one()) {
-            ptx::load_box(to + half * kHalfBytes, &params.halves.maps[half],
-                          {at.x, at.y + half * params.halves.second_box, at.z, at.w}, full, params.b.policy,
-                          shares ? 0b11 : 0);
-          }
-        }
-        at.x += params.b.next.x;
-        at.z += params.b.next.z;
-        to += 2 * kHalfBytes;
+        do {
+          if (elected) load_panel(to, full);
+          at.x += params.b.next.x;
+          at.z += params.b.next.z;
+          to += 2 * kHalfBytes;
+        } while (T.most_panels() > 1 && to != end);
+        cursor.advance(tuning.stages);
+        if (left <= left_at_trigger) ptx::let_next_kernel_start();
       }
-      cursor.advance(tuning.stages);
-      if (left <= left_at_trigger) ptx::let_next_kernel_start();
+    };
+    const auto box = [&](std::uint32_t half) {
+      return uint4{at.x, at.y + half * params.halves.second_box, at.z, at.w};
+    };
+    if (shares) {
+      // The two blocks of a cluster fetch one half each.
+      load_steps([&, half = block.in_cluster.x](std::uint32_t to, std::uint32_t full) {
+        ptx::multicast_box(to + half * kHalfBytes, &params.halves.maps[half], box(half), full,
+                           params.b.policy, 0b11);
+      });
+    } else {
+      load_steps([&](std::uint32_t to, std::uint32_t full) {
+        ptx::load_box(to, &params.halves.maps[0], box(0), full, params.b.policy);
+        ptx::load_box(to + kHalfBytes, &params.halves.maps[1], box(1), full, params.b.policy);
+      });
     }
   }
   // A block must outlive its neighbour's arrivals on its barriers.
@@ -86,7 +97,7 @@ GEMMSMITH_DEVICE void load_tokens(const Block<T>& block, std::uint32_t half) {
               &params.a_maps.whole,
               {(step * T.token_panels() + panel) * params.a.next.x, job.token + half * T.m / 2, 0,
                params.a.batched ? job.work.batch : 0},
-              full, stages::kEvictNormal, 0);
+              full, stages::kEvictNormal);
         }
       }
       cursor.advance(params.tuning.stages);

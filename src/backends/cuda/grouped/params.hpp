@@ -41,7 +41,7 @@ struct Params : stages::Params {
   std::uint32_t token_line_bytes = 0;
   std::uint32_t k_bytes = 0;  ///< A token has this many.
   std::uint32_t k_steps = 1;
-  std::uint32_t workers = 1;
+  stages::Divisor workers{};
   std::uint32_t unsorted_slots = 0;  ///< Unless it is 0, there is no table, and each slot is a strip.
   bool token_boxes = false;          ///< The tokens are adjacent, so TMA brings them, through `a_maps.whole`.
   bool weighs_input = false;         ///< The router's weights multiply the sums.

@@ -65,7 +65,8 @@ struct JobList {
   template <Tile T>
   GEMMSMITH_DEVICE static JobList& of() {
     static_assert(sizeof(JobList) == stages::kJobListBytes && T.m <= UINT8_MAX);
-    return *Block<T>::template pointer<JobList>(Block<T>::weights_of(0) - sizeof(JobList));
+    constexpr std::uint32_t kPipeline = stages::pipeline_offset(T);
+    return *Block<T>::template pointer<JobList>(kPipeline - sizeof(JobList));
   }
   GEMMSMITH_DEVICE std::uint32_t barrier(std::uint32_t page) const {
     return static_cast<std::uint32_t>(__cvta_generic_to_shared(&written[page % 2]));
@@ -163,18 +164,24 @@ class Scheduler {
 
   [[nodiscard]] GEMMSMITH_DEVICE JobList::Entry look_up(std::uint32_t job) const {
     const Tiling& tiling = params().tiling;
-    const std::uint32_t tile = deal_.tile_of(job, params().workers);
+    const std::uint32_t tile = deal_.tile_of(job, params().workers.value());
     const Strip strip = strip_at(tile / tiling.tiles_n);
     const std::uint32_t parts = deal_.parts_of(job);
-    const std::uint32_t part = parts == 1 ? 0 : __clusterIdx().x - tile * parts;
+    std::uint32_t k_begin = 0;
+    std::uint32_t k_end = params().k_steps;
+    if (parts > 1) {
+      const std::uint32_t part = __clusterIdx().x - tile * parts;
+      k_begin = part * k_end / parts;
+      k_end = (part + 1) * k_end / parts;
+    }
     const Place place = tiling.place(tile, strip, block_.in_cluster.x);
     return {.token = place.first_row,
             .line = place.tile_n * (block_.gated() ? T.n / 2 : T.n),
             .group = static_cast<std::uint16_t>(strip.group),
             .tokens = static_cast<std::uint8_t>(place.rows),
             .parts = static_cast<std::uint8_t>(parts),
-            .k_begin = static_cast<std::uint16_t>(part * params().k_steps / parts),
-            .k_end = static_cast<std::uint16_t>((part + 1) * params().k_steps / parts)};
+            .k_begin = static_cast<std::uint16_t>(k_begin),
+            .k_end = static_cast<std::uint16_t>(k_end)};
   }
 
   const Block<T>& block_;

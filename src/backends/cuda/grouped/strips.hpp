@@ -47,6 +47,8 @@ struct Tiling {
   [[nodiscard]] GEMMSMITH_HD constexpr Place place(std::uint32_t tile, const Strip& strip,
                                                    std::uint32_t block) const {
     const std::uint32_t strips = table.strips_of(strip.rows);
+    // Memory idles until the first job is known, so the case of decode goes without the divisions below.
+    if (strips * cluster == 1) return {strip.first_row, strip.rows, tile - tile / tiles_n * tiles_n.value()};
     const std::uint32_t band = strip.index / kBandStrips * kBandStrips;
     const std::uint32_t band_strips = std::min(std::uint32_t{kBandStrips}, strips - band);
     const std::uint32_t in_band = tile - (tile / tiles_n - (strip.index - band)) * tiles_n.value();
@@ -61,14 +63,19 @@ struct Tiling {
 /// among as many workers as there are to spare, so that adding up their parts delays nothing.
 class Deal {
  public:
-  GEMMSMITH_HD constexpr Deal(std::uint32_t tiles, std::uint32_t workers, std::uint32_t worker,
+  GEMMSMITH_HD constexpr Deal(std::uint32_t tiles, stages::Divisor workers, std::uint32_t worker,
                               std::uint32_t most_parts) {
-    const std::uint32_t rest = tiles % workers;
-    const std::uint32_t parts = rest == 0 ? 1 : std::min(most_parts, workers / rest);
+    const std::uint32_t waves = tiles / workers;
+    const std::uint32_t rest = tiles - waves * workers.value();
+    std::uint32_t parts = 1;
+    first_ = worker;
+    if (most_parts > 1 && rest != 0) {
+      parts = std::min(most_parts, workers.value() / rest);
+      first_ /= parts;
+    }
     parts_ = worker < rest * parts ? parts : 0;
-    first_ = worker / parts;
     second_ = rest + worker;
-    jobs_ = tiles / workers + (parts_ != 0 ? 1 : 0);
+    jobs_ = waves + (parts_ != 0 ? 1 : 0);
   }
 
   [[nodiscard]] GEMMSMITH_HD constexpr std::uint32_t jobs() const { return jobs_; }

@@ -40,7 +40,7 @@ double widening_slowdown(const Problem& problem, const Problem& staged) {
 }
 
 double restaging_us(const Problem& problem, const Problem& staged, const Device& device) {
-  constexpr double kLaunchUs = 1.5;
+  constexpr double kLaunchUs = 2.8;
   constexpr double kBytesPerUsAtOneGbps = 0.75e3;
   const double bytes = restaging_traffic(problem, staged) * widening_slowdown(problem, staged);
   return bytes == 0 ? 0 : kLaunchUs + bytes / (kBytesPerUsAtOneGbps * device.memory_gbps);

@@ -15,10 +15,12 @@ namespace {
 
 using model::hopper::Config;
 
-const void* kernel_of(std::size_t instance, bool f16) {
+const void* kernel_of(const stages::Tile& tile, bool f16) {
   constexpr auto kFinders = []<std::size_t... Shard>(std::index_sequence<Shard...>) {
     return std::array{&kernel_in_shard<Shard>...};
   }(std::make_index_sequence<kShards>{});
+  const auto& kernels = model::hopper::kKernels;
+  const std::size_t instance = std::ranges::find(kernels, tile.built()) - kernels.begin();
   return kFinders.at(instance % kShards)(instance / kShards, f16);
 }
 
@@ -31,7 +33,7 @@ stages::Tile tile_for(const Problem& problem, const Config& config) {
 class HopperLauncher final : public Launcher {
  public:
   HopperLauncher(const Problem& problem, const Config& config, int device)
-      : launch_(kernel_of(config.instance, problem.a.type == DType::f16), problem, tile_for(problem, config),
+      : launch_(kernel_of(config.tile(), problem.a.type == DType::f16), problem, tile_for(problem, config),
                 config.tuning, stages::AddendPath::pipeline),
         device_(device) {}
 

@@ -1,4 +1,4 @@
-// The compiled kernels, one for each of `model::hopper::kTiles`.
+// The compiled kernels, one for each of `model::hopper::kKernels`.
 #pragma once
 
 #include <cstddef>

@@ -14,6 +14,7 @@ template <class Of, class Scheduler = stages::StaticScheduler>
 __global__ __launch_bounds__(Of::kTile.threads(), Of::kTile.blocks_per_sm()) void gemm(
     const __grid_constant__ stages::Params params, const Scheduler scheduler) {
   constexpr stages::Tile T = Of::kTile;
+  constexpr int kHeld = T.held_windows();
   const stages::Block<T> block(params);
   if (block.is_producer()) {
     stages::produce(block, scheduler);
@@ -21,11 +22,18 @@ __global__ __launch_bounds__(Of::kTile.threads(), Of::kTile.blocks_per_sm()) voi
     stages::become_consumer(block);
     stages::MainLoop<T> main_loop(block);
     stages::TileEpilogue<T> epilogue(block);
+    stages::HeldWindows<T, kHeld> held;
     for (auto queue = block.queue(scheduler); !queue.empty();) {
       const stages::Job job = block.pop(queue);
       stages::Sums<T> sums;
-      main_loop.run(job, sums);
-      epilogue.run(job, sums, stages::reduce(block, job, sums));
+      if constexpr (kHeld > 0) {
+        main_loop.run(job, sums, [&] { held.store_next(block); });
+        held.store_rest(block);
+      } else {
+        main_loop.run(job, sums);
+      }
+      held =
+          epilogue.template run_holding<kHeld>(job, sums, stages::reduce(block, job, sums), !queue.empty());
     }
   }
 }
