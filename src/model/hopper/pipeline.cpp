@@ -49,9 +49,13 @@ constexpr Pipelines::Table work_out(const Tile& tile, bool block_scaled, int sha
 
 // The compiler works out the pipelines for the shared memory that real cards have.
 constexpr int kHopperSharedBytes = 227 * 1024;
-constexpr auto kHopperPipelines = of_each_tile([](const Tile& tile) {
-  return std::array{work_out(tile, false, kHopperSharedBytes), work_out(tile, true, kHopperSharedBytes)};
-});
+/// Clang limits the steps in one constant, so each tile has its own.
+template <std::size_t Instance>
+constexpr std::array kPipelinesOf = {work_out(kTiles[Instance], false, kHopperSharedBytes),
+                                     work_out(kTiles[Instance], true, kHopperSharedBytes)};
+constexpr auto kHopperPipelines = []<std::size_t... Instance>(std::index_sequence<Instance...>) {
+  return std::array{kPipelinesOf<Instance>...};
+}(std::make_index_sequence<kTiles.size()>{});
 
 }  // namespace
 
