@@ -18,7 +18,7 @@ double panel_clocks(const Tile& tile, const Device& device) {
   constexpr double kReadClocks = 7.6;
   constexpr double kDequantizingClocks = 456;
   constexpr double kWideningClocks = 12;  // It is that of a pair of E4M3 without the instruction.
-  const int slices = tile.loop().token_panels * tile.token_bytes / 32;
+  const int slices = tile.loop().token_panels * stages::kPanelBytes / 32;
   const double peak_clocks = 4 * 4096e-3 * device.compute_units * device.clock_ghz / device.tflops_16bit;
   const double products = slices * tile.slabs() * tile.octets() * std::max(peak_clocks, kLeastProductClocks);
   const double reads = slices * (tile.octets() / 2.0 + (tile.is_plain() ? tile.slabs() : 0)) * kReadClocks;

@@ -17,8 +17,7 @@ struct Extent {
   int lines;
   int line_bytes;
   int panels;
-  int stored_panel_bytes;  ///< `Input::panel_stride` applies after this many.
-  bool is_weights;         ///< They come from two runs of lines, and their panels may lie apart.
+  bool is_weights;  ///< They come from two runs of lines, and their panels may lie apart.
 };
 
 /// A thread copies the same chunk of every line that it takes. Eight neighbours fill 128 bytes of a panel.
@@ -38,9 +37,8 @@ class Copier {
                     threadIdx.x % 32);
     const std::uint32_t depth = work.k_begin * kStepBytes + panel * E.line_bytes + 16 * chunk;
     bytes_ = static_cast<int>(min(input.length, work.k_end * kStepBytes) - depth);
-    const std::uint8_t* const start =
-        ptx::skip_bytes(input.data + batch * input.batch_stride + depth % E.stored_panel_bytes,
-                        depth / E.stored_panel_bytes, input.panel_stride);
+    const std::uint8_t* const start = ptx::skip_bytes(input.data + batch * input.batch_stride + 16 * chunk,
+                                                      depth / E.line_bytes, input.panel_stride);
 #pragma unroll
     for (int round = 0; round < kRounds; ++round) {
       const Run run = run_of(round / kRunRounds);
@@ -48,10 +46,7 @@ class Copier {
       from_[round] = ptx::skip_bytes(start, run.first + min(place, run.count - 1), input.line_stride);
       exists_[round] = E.is_weights || place < run.count;
     }
-    panel_stride_ = E.is_weights ? input.panel_stride : E.stored_panel_bytes;
-    stride_ = kTakesHalves   ? (work.k_begin % 2 == 0 ? kStepBytes : panel_stride_ - kStepBytes)
-              : E.is_weights ? E.panels * panel_stride_
-                             : kStepBytes;
+    stride_ = E.is_weights ? E.panels * input.panel_stride : kStepBytes;
   }
 
   /// `step` counts from the first of the work. Beyond K or the work's end, it writes zeros.
@@ -89,14 +84,11 @@ class Copier {
   static constexpr int kRunRounds = kRounds / (E.is_weights ? 2 : 1);
   static constexpr int kPanelRounds = E.panels / kPanelsAtOnce;
   static constexpr int kCopies = kRounds * kPanelRounds;
-  static constexpr bool kTakesHalves = E.is_weights && E.line_bytes < E.stored_panel_bytes;
   static_assert(kRoundLines % 8 == 0 && kRunRounds > 0 && kCopies * Threads * 16 == E.lines * kStepBytes);
-  static_assert(!kTakesHalves || E.panels == 1);
 
   GEMMSMITH_DEVICE void advance() {
 #pragma unroll
     for (const std::uint8_t*& from : from_) from = ptx::skip_bytes(from, stride_, 1);
-    if (kTakesHalves) stride_ = panel_stride_ - stride_;
   }
 
   const std::uint8_t* from_[kRounds];
@@ -104,7 +96,6 @@ class Copier {
   std::uint32_t to_;
   int bytes_;  ///< The work ends this far behind the thread's first chunk.
   std::uint32_t stride_;
-  std::uint32_t panel_stride_;
 };
 
 /// While the warps read one stage, the others are on their way.
@@ -137,7 +128,7 @@ class Pipeline {
     return ready_;
   }
 
-  /// Fills the free stage. A main loop spreads the parts among its other instructions.
+  /// Fills the free stage. A main loop may spread the parts among its other instructions.
   template <int Part, int Parts>
   GEMMSMITH_DEVICE void fetch() {
     if constexpr (Part < Parts) {
@@ -155,13 +146,10 @@ class Pipeline {
 
  private:
   static_assert(T.stages() >= 2);
-  using Weights =
-      Copier<Extent{T.n, T.weight_bytes(), T.warps_k, T.loop().weight_line_bytes, true}, T.threads()>;
+  using Weights = Copier<Extent{T.n, T.weight_bytes(), T.warps_k, true}, T.threads()>;
 
   Weights weights_;
-  Copier<Extent{T.m, T.token_bytes, T.loop().token_panels* T.warps_k, stages::kPanelBytes, false},
-         T.threads()>
-      tokens_;
+  Copier<Extent{T.m, stages::kPanelBytes, T.loop().token_panels* T.warps_k, false}, T.threads()> tokens_;
   std::uint32_t free_ = 0;
   std::uint32_t ready_ = 0;
   int step_ = 0;  ///< It is the next to fetch.

@@ -21,7 +21,8 @@ class PlainLoop {
     const std::uint32_t stage = pipeline.await();
     unrolled<kSlices>([&](auto slice) {
       read(slices_[slice % 2], stage, slice);
-      pipeline.template fetch<slice, kSlices>();
+      // With two stages, copies that start any later have not arrived by the next step.
+      pipeline.template fetch<slice, 1>();
       multiply<F>(slices_[1 - slice % 2], sums);
     });
   }
@@ -33,7 +34,8 @@ class PlainLoop {
 
  private:
   using W = Warp<T>;
-  static constexpr int kSlices = T.token_bytes / 32;
+  static constexpr int kLineBytes = stages::kPanelBytes;
+  static constexpr int kSlices = kLineBytes / 32;
 
   struct Slice {
     std::uint32_t weights[T.slabs()][4];
@@ -44,10 +46,9 @@ class PlainLoop {
     const std::uint32_t weights = (stage + weights_) ^ 32 * slice;
     const std::uint32_t tokens = (stage + tokens_) ^ 32 * slice;
 #pragma unroll
-    for (int i = 0; i < T.slabs(); ++i) ptx::load_matrices(weights + 16 * i * T.token_bytes, to.weights[i]);
+    for (int i = 0; i < T.slabs(); ++i) ptx::load_matrices(weights + 16 * i * kLineBytes, to.weights[i]);
 #pragma unroll
-    for (int i = 0; i < T.octets() / 2; ++i)
-      ptx::load_matrices(tokens + 16 * i * T.token_bytes, to.tokens[i]);
+    for (int i = 0; i < T.octets() / 2; ++i) ptx::load_matrices(tokens + 16 * i * kLineBytes, to.tokens[i]);
   }
 
   /// It goes to and fro, so that each instruction shares an operand with the one before.
@@ -70,11 +71,11 @@ class PlainLoop {
 
   const std::uint32_t memory_;
   const std::uint32_t weights_ = W::held(
-      memory_ + swizzled<T.token_bytes>(W::panel() * T.n + W::first_line() + W::lane() % 16, W::lane() / 16));
-  const std::uint32_t tokens_ = W::held(
-      memory_ + T.tokens_offset() +
-      swizzled<T.token_bytes>(W::panel() * T.m + W::first_token() + W::lane() / 16 * 8 + W::lane() % 8,
-                              W::lane() / 8 % 2));
+      memory_ + swizzled<kLineBytes>(W::panel() * T.n + W::first_line() + W::lane() % 16, W::lane() / 16));
+  const std::uint32_t tokens_ =
+      W::held(memory_ + T.tokens_offset() +
+              swizzled<kLineBytes>(W::panel() * T.m + W::first_token() + W::lane() / 16 * 8 + W::lane() % 8,
+                                   W::lane() / 8 % 2));
   Slice slices_[2] = {};  ///< The first step starts by adding zeros.
 };
 

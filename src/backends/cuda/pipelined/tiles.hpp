@@ -21,8 +21,6 @@ struct Tile {
   int warps_m;
   int warps_n;
   int warps_k;  ///< A step along K has a panel for each of them.
-  /// A panel takes this much of a token, or twice that where the weights are narrower than the tokens.
-  int token_bytes = stages::kPanelBytes;
 
   [[nodiscard]] constexpr stages::LoopTraits loop() const { return traits_of(math); }
   /// Its fragments go from shared memory straight to the matrix unit.
@@ -32,14 +30,12 @@ struct Tile {
   [[nodiscard]] constexpr int slabs() const { return n / warps_n / 16; }
   [[nodiscard]] constexpr int octets() const { return m / warps_m / 8; }
 
-  [[nodiscard]] constexpr int weight_bytes() const { return std::min(token_bytes, loop().weight_line_bytes); }
-  [[nodiscard]] constexpr int step_k() const {
-    return warps_k * loop().panel_k * token_bytes / stages::kPanelBytes;
-  }
+  [[nodiscard]] constexpr int weight_bytes() const { return loop().weight_line_bytes; }
+  [[nodiscard]] constexpr int step_k() const { return warps_k * loop().panel_k; }
   /// A stage holds a step's panels of weights, and then those of tokens.
   [[nodiscard]] constexpr int tokens_offset() const { return warps_k * n * weight_bytes(); }
   [[nodiscard]] constexpr int stage_bytes() const {
-    return tokens_offset() + warps_k * loop().token_panels * m * token_bytes;
+    return tokens_offset() + warps_k * loop().token_panels * m * stages::kPanelBytes;
   }
   [[nodiscard]] constexpr int stages() const { return kMostSharedBytes / stage_bytes(); }
   [[nodiscard]] constexpr int shared_bytes() const { return stages() * stage_bytes(); }
@@ -53,8 +49,8 @@ struct Tile {
 /// This one list drives the build, the search and the tests.
 inline constexpr auto kTiles = std::to_array<Tile>({
     {Math::half, 32, 64, 1, 4, 2},   {Math::half, 32, 128, 1, 8, 1},  {Math::half, 64, 128, 2, 4, 1},
-    {Math::half, 128, 128, 2, 4, 1}, {Math::half, 128, 256, 2, 4, 1, 64},
-    {Math::int8, 32, 64, 1, 4, 2},   {Math::int8, 64, 128, 2, 4, 1},  {Math::int8, 128, 256, 2, 4, 1, 64},
+    {Math::half, 128, 128, 2, 4, 1}, {Math::half, 128, 256, 2, 4, 1},
+    {Math::int8, 32, 64, 1, 4, 2},   {Math::int8, 64, 128, 2, 4, 1},  {Math::int8, 128, 256, 2, 4, 1},
     {Math::fp8, 32, 64, 1, 2, 2},    {Math::fp8, 64, 128, 2, 4, 1},
     {Math::int4, 16, 128, 1, 4, 2},  {Math::int4, 32, 128, 1, 4, 2},  {Math::int4, 64, 128, 1, 4, 2},
     {Math::int4, 64, 256, 1, 8, 1},  {Math::int4, 128, 256, 1, 8, 1},
