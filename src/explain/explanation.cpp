@@ -73,8 +73,12 @@ Explanation explain(const Problem& problem, const Target& target, const Table& t
   const std::vector<Candidate> ranked = predict(problem, target.profile);
   if (ranked.empty()) throw Unsupported(fmt::format("no kernel runs {}", to_string(problem)));
   const auto ask = [&](const Table& rows) {
-    return target.present != nullptr ? consult(rows, problem, *target.present)
-                                     : consult(rows, problem, target.profile.device.name);
+    if (target.present != nullptr) return consult(rows, problem, *target.present);
+    TableAnswer answer = consult(rows, problem, target.profile.device.name);
+    if (answer.row != nullptr &&
+        is_outgrown(*answer.row, problem, target.profile.device, target.profile.hopper))
+      answer.why_not = kOutgrown;
+    return answer;
   };
   Explanation explanation{.problem = problem,
                           .solution = untuned_choice(problem, target, ranked.front().solution)};

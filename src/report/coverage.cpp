@@ -62,9 +62,9 @@ Coverage coverage_of(const Table& table, const workload::Workload& log) {
       const TableRow* const row = table.find(served.device, entry.problem);
       const std::string reason =
           row != nullptr ? why_missed(*row, served) : why_no_row(table, entry.problem, served.device);
-      // A row that `run` may not serve is as good as none.
-      const bool has_row =
-          row != nullptr && (reason.empty() || reason != intercept::why_unproven(*row, entry.problem));
+      // A row that `run` may not serve, or that yields to the model, is as good as none.
+      const bool has_row = row != nullptr && reason != kOutgrown &&
+                           (reason.empty() || reason != intercept::why_unproven(*row, entry.problem));
       coverage.add(entry.problem, count, served.solution, has_row ? std::optional(row->m) : std::nullopt,
                    reason);
     }

@@ -5,6 +5,7 @@
 #include <iterator>
 #include <utility>
 
+#include "backends/cuda/sm90/candidates.hpp"
 #include "core/prologue.hpp"
 #include "core/refuse.hpp"
 #include "model/calibrated.hpp"
@@ -59,6 +60,11 @@ const TableRow* find_row(const Table& table, const std::string& device_name, con
 std::optional<Selection> try_row(TableAnswer& answer, Backends backends, const Problem& problem,
                                  const Device& device, const PlanOptions& options) {
   if (answer.row == nullptr) return std::nullopt;
+  if (is_outgrown(*answer.row, problem, model::as_calibrated(device), model::hopper_figures(device))) {
+    answer.why_not = kOutgrown;
+    answer.passed_over = true;
+    return std::nullopt;
+  }
   try {
     const Solution solution = Solution::parse(answer.row->solution);
     Selection selection{solution, Source::table, bind_solution(backends, problem, solution, device, options)};
@@ -137,6 +143,25 @@ TableAnswer consult(const Table& table, const Problem& problem, const Device& de
   TableAnswer answer = consult(table, problem, device.name);
   try_row(answer, platform_of(device).backends(), problem, device, options);
   return answer;
+}
+
+bool is_outgrown(const TableRow& row, const Problem& problem, const Device& device,
+                 const model::hopper::FigureSets& figures) try {
+  // A smaller difference may be the model's own error.
+  constexpr double kClearLoss = 1.06;
+  if (row.m == problem.m || row.m == 0 || problem.empty() || !cuda::is_hopper(device)) return false;
+  const Solution solution = Solution::parse(row.solution);
+  const auto slowdown_at = [&](std::int64_t m) {
+    Problem product = after_prologue(problem);
+    product.m = m;
+    return cuda::sm90::slowdown(product, solution, device, figures.of(product));
+  };
+  // What the model holds against the row at its own M, the measurement has refuted.
+  const std::optional<double> here = slowdown_at(problem.m);
+  return here && *here > kClearLoss && *here > kClearLoss * slowdown_at(row.m).value_or(*here);
+} catch (const Error&) {
+  // Binding the row gives the better message.
+  return false;
 }
 
 std::string why_not_applied(const TableRow& row, const Error& cause) {

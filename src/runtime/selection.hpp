@@ -4,10 +4,12 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "backends/backend.hpp"
 #include "gemmsmith/error.hpp"
+#include "model/hopper/figures.hpp"
 
 namespace gemmsmith {
 
@@ -24,6 +26,12 @@ TableAnswer consult(const Table& table, const Problem& problem, const std::strin
 /// Also checks that the row's solution exists here, runs the problem and suits `options`, as a Plan would.
 TableAnswer consult(const Table& table, const Problem& problem, const Device& device,
                     const PlanOptions& options = {});
+
+/// A row's tile is fitted to its own M, and within its range the next M may take a further wave.
+inline constexpr std::string_view kOutgrown =
+    "the row was tuned at another M, and here the model's choice is faster";
+bool is_outgrown(const TableRow& row, const Problem& problem, const Device& device,
+                 const model::hopper::FigureSets& figures);
 
 std::string why_not_applied(const TableRow& row, const Error& cause);
 

@@ -144,6 +144,25 @@ TEST(Explain, AgreesWithThePlanAndSaysWhoDecided) {
   EXPECT_TRUE(check(Source::model).passed_over.starts_with("the row's solution 'cpu.gone' does not apply"));
 }
 
+TEST(Explain, ARowYieldsToTheModelWhereItsTileWouldTakeAFurtherWave) {
+  const Target h100 = find_target("h100");
+  const auto problem = [](std::int64_t m) { return make_problem(m, 4096, 4096, Precision::bf16); };
+  const std::string one_wave = "cuda.tiled_128x128w2.stages6_clusterm2";
+  const auto source_at = [&](std::int64_t m, const std::string& solution) {
+    Table table;
+    table.add({h100.profile.device.name, table_key(problem(512)), 512, 257, 768, solution, 25});
+    const explain::Explanation explanation = explain::explain(problem(m), h100, table, 0);
+    EXPECT_EQ(explanation.passed_over.empty(), explanation.source == Source::table);
+    return explanation.source;
+  };
+  EXPECT_EQ(source_at(512, one_wave), Source::table);
+  EXPECT_EQ(source_at(500, one_wave), Source::table);
+  EXPECT_EQ(source_at(520, one_wave), Source::model);
+  // The measurement outweighs the model where that was wrong already, and the vendor's kernels have none.
+  EXPECT_EQ(source_at(500, "cuda.tiled_64x32w1"), Source::table);
+  EXPECT_EQ(source_at(520, "cublaslt.algo66"), Source::table);
+}
+
 TEST(Explain, ListsTheHopperKernelsAndTheirBoundWithoutAGpu) {
   const Target h100 = find_target("h100");
   const auto explain = [&](std::int64_t m) {

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "report/coverage.hpp"
+#include "runtime/selection.hpp"
 #include "tune/tables.hpp"
 
 namespace gemmsmith::report {
@@ -27,6 +28,8 @@ TEST(Coverage, GivesEachCallItsReason) {
             "030 no such kernel");
   EXPECT_EQ(reason(problem_of(8), {"card", "own.other", Source::forced}),
             "030 the program forced its solution");
+  EXPECT_EQ(reason(problem_of(11), {"card", "own.other", Source::model, std::string(kOutgrown)}),
+            "003 " + std::string(kOutgrown));
   EXPECT_EQ(reason(problem_of(99), {"card", "own.other"}), "003 no row for this problem covers m=99");
   EXPECT_EQ(reason(problem_of(8), {"chip", "own.other"}),
             "003 the problem was tuned on 'card', not on 'chip'");

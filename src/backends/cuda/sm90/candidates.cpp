@@ -123,4 +123,21 @@ std::optional<Candidate> best(const Problem& problem, const Device& device,
   return best;
 }
 
+std::optional<double> slowdown(const Problem& problem, const Solution& solution, const Device& device,
+                               const model::hopper::Figures& figures) {
+  const std::optional<Config> config = model::hopper::to_config(solution);
+  if (!config || !kFeatures.covers(features_of(problem))) return std::nullopt;
+  const Route route = route_of(*config);
+  if (!is_open(route, problem, device)) return std::nullopt;
+  const Problem staged = staged_problem(problem, route);
+  const stages::Tile& tile = config->tile();
+  if (stages::why_not(staged, tile.math) != nullptr || why_not(staged, tile) != nullptr ||
+      why_not(staged, tile, config->tuning, static_cast<int>(device.l1_bytes)) != nullptr)
+    return std::nullopt;
+  const double us =
+      rate(*config, route, staged, device, figures, restaging_us(problem, staged, device)).predicted_us;
+  const std::optional<Candidate> fastest = best(problem, device, figures, us);
+  return fastest ? us / fastest->predicted_us : 1;
+}
+
 }  // namespace gemmsmith::cuda::sm90

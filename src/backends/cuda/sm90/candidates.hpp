@@ -37,4 +37,8 @@ std::vector<Candidate> candidates(const Problem& problem, const Device& device,
 std::optional<Candidate> best(const Problem& problem, const Device& device,
                               const model::hopper::Figures& figures, double limit_us);
 
+/// The solution's predicted time over that of `best`. Nothing unless it is one of these kernels and can run.
+std::optional<double> slowdown(const Problem& problem, const Solution& solution, const Device& device,
+                               const model::hopper::Figures& figures);
+
 }  // namespace gemmsmith::cuda::sm90
