@@ -11,7 +11,7 @@ if(GEMMSMITH_CUDA)
   target_compile_options(gemmsmith-architectures PRIVATE -gencode=arch=compute_89,code=sm_89
                          -gencode=arch=compute_90,code=sm_100 -gencode=arch=compute_90,code=sm_120)
 else()
-  list(FILTER test_sources EXCLUDE REGEX "/tests/cuda/(concurrency|conversion|cublaslt|graph_edge|platform|prefetch_branch|quantize|scheduler|workspaces)_test.cpp$")
+  list(FILTER test_sources EXCLUDE REGEX "/tests/cuda/(concurrency|conversion|cublaslt|graph_edge|platform|prefetch_branch|prefetch_relay|quantize|scheduler|workspaces)_test.cpp$")
 endif()
 # They compile kernels as C++.
 set_source_files_properties(cuda/emulation.cpp cuda/router_emulation.cpp PROPERTIES

@@ -45,7 +45,7 @@ std::unique_ptr<const Launcher> bind_solution(Backends backends, const Problem& 
     if (!problem.prologue.empty())
       launcher = with_prologue(platform_of(device), problem, std::move(launcher));
     if (!environment::prefetch()) return launcher;
-    return backend->with_prefetch(product, device, std::move(launcher));
+    return backend->with_prefetch(problem, device, std::move(launcher));
   }
   throw Unsupported(fmt::format("{} has no back end {}", id_of(device), excerpt(solution.backend)));
 }

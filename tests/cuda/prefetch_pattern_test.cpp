@@ -1,3 +1,4 @@
+#include <cmath>
 #include <random>
 
 #include "backends/cuda/common/lines.hpp"
@@ -66,6 +67,28 @@ TEST(PrefetchPattern, ChunksAreAlignedApartAndSpreadInsideTheWeights) {
     }
   }
   EXPECT_GT(planned, 1000);
+}
+
+TEST(PrefetchPattern, ARelayStaysInsideTheWeightsAndWithinTheKernelsTime) {
+  constexpr std::int64_t kChunk = stages::Relay::kChunkBytes;
+  std::mt19937 random(1);
+  int planned = 0;
+  for (int round = 0; round < 2000; ++round) {
+    const auto bytes =
+        static_cast<std::int64_t>(std::exp2(std::uniform_real_distribution(10.0, 44.0)(random)));
+    const std::int64_t most = most_relayed_bytes(1 + round % 300, round % 7 < 3, h100());
+    const stages::Relay relay = plan_relay(nullptr, bytes, most);
+    SCOPED_TRACE(bytes);
+    EXPECT_LE(most, h100().l2_bytes / 4);
+    EXPECT_LE(relay.chunks * kChunk, most);
+    if (relay.chunks == 0) continue;
+    EXPECT_EQ(relay.stride % 16, 0U);
+    EXPECT_GE(relay.stride, kChunk);
+    EXPECT_LE(std::int64_t{relay.chunks - 1} * relay.stride + kChunk, bytes);
+    ++planned;
+  }
+  EXPECT_GT(planned, 1000);
+  EXPECT_EQ(plan_relay(nullptr, 4'000'000, 8'000'000).chunks, 0U);
 }
 
 }  // namespace

@@ -93,7 +93,7 @@ target_include_directories(gemmsmith_internal PUBLIC ${PROJECT_BINARY_DIR}/inclu
 if(90 IN_LIST GEMMSMITH_CUDA_ARCHITECTURES)
   add_subdirectory(grouped)
   add_subdirectory(sm90)
-  target_sources(gemmsmith_internal PRIVATE prefetch/branch.cpp)
+  target_sources(gemmsmith_internal PRIVATE prefetch/branch.cpp prefetch/launcher.cpp prefetch/relay.cpp)
   gemmsmith_kernels(SOURCES prefetch/kernel.cu OPTIONS ${hopper_code})
   set_source_files_properties(backend.cpp TARGET_DIRECTORY gemmsmith_internal
                               PROPERTIES COMPILE_DEFINITIONS GEMMSMITH_WITH_SM90)

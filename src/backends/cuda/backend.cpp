@@ -9,7 +9,7 @@
 #include "backends/cuda/generic/family.hpp"
 #include "backends/cuda/grouped/family.hpp"
 #include "backends/cuda/pipelined/family.hpp"
-#include "backends/cuda/prefetch/branch.hpp"
+#include "backends/cuda/prefetch/launcher.hpp"
 #include "backends/cuda/router/family.hpp"
 #include "backends/cuda/sm90/family.hpp"
 #include "backends/cuda/standing.hpp"
@@ -67,7 +67,7 @@ class CudaBackend final : public Backend {
 
   [[nodiscard]] std::unique_ptr<const Launcher> with_prefetch(
       const Problem& problem, const Device& device, std::unique_ptr<const Launcher> launcher) const override {
-    return prefetch::with_branch(problem, device, std::move(launcher));
+    return prefetch::with_prefetch(problem, device, std::move(launcher));
   }
 #endif
 };

@@ -69,6 +69,12 @@ class Launch {
     return stages::workspace_bytes(params_.schedule, tile_, params_.tuning);
   }
 
+  [[nodiscard]] std::int64_t blocks() const {
+    return std::int64_t{params_.schedule.workers} * params_.tuning.cluster_blocks();
+  }
+  /// If so, no block of the next kernel can start beside one of these.
+  [[nodiscard]] bool fills_multiprocessor() const { return fills_multiprocessor_; }
+
   /// `more` are the kernel's further arguments.
   template <typename... More>
   void operator()(const Operands& operands, const Scalars& scalars, Workspace workspace, Stream stream,

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "gemmsmith/stages/ptx/memory.cuh"
 #include "gemmsmith/stages/sm90/block.cuh"
 
 namespace gemmsmith::stages {
@@ -47,13 +48,8 @@ class Loader {
       at_ = origin();
     }
     // A block must outlive its neighbours' arrivals on its barriers.
-    if (Weights && tuning().sharing_blocks() > 1) {
-#pragma unroll 1
-      for (int stage = 0; stage < tuning().stages - block_.params.kept_stages; ++stage) {
-        ptx::wait(block_.empty(cursor_.place), cursor_.phase ^ 1);
-        cursor_.advance(tuning().stages);
-      }
-    }
+    if (Weights && tuning().sharing_blocks() > 1) await_consumers();
+    if (!Weights && block_.params.relay.chunks != 0) relay();
   }
 
  private:
@@ -159,6 +155,25 @@ class Loader {
       for_each_box<Kind>(at_, stage, [&](uint4 box, std::uint32_t to) { load(box, to, full); });
       cursor_.advance(tuning().stages);
     } while (--steps != 0);
+  }
+
+  GEMMSMITH_DEVICE void await_consumers() {
+#pragma unroll 1
+    for (int stage = 0; stage < tuning().stages - block_.params.kept_stages; ++stage) {
+      ptx::wait(block_.empty(cursor_.place), cursor_.phase ^ 1);
+      cursor_.advance(tuning().stages);
+    }
+  }
+
+  /// Any sooner, and these would delay the other blocks' last loads. After the epilogue they would delay the
+  /// kernel's end.
+  GEMMSMITH_DEVICE void relay() {
+    await_consumers();
+    const Relay& next = block_.params.relay;
+#pragma unroll 1
+    for (std::uint32_t chunk = blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
+         chunk < next.chunks; chunk += gridDim.x * gridDim.y * gridDim.z)
+      ptx::prefetch_bytes(ptx::skip_bytes(next.first, chunk, next.stride), Relay::kChunkBytes, kEvictNormal);
   }
 
   [[nodiscard]] GEMMSMITH_DEVICE uint4 addend_box(std::uint32_t panel) const {

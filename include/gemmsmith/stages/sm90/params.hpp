@@ -57,6 +57,14 @@ enum class ScalePath : std::uint8_t { words, rows, columns };
 /// How rows of MXFP4's scales lie: in whole words, along K from any byte, or in any other way.
 enum class ScaleRows : std::uint8_t { aligned, unaligned, scattered };
 
+/// The parts of the next product's weights that this one draws into L2 as it ends.
+struct Relay {
+  static constexpr std::uint32_t kChunkBytes = 8192;
+  const std::uint8_t* first = nullptr;
+  std::uint32_t chunks = 0;
+  std::uint32_t stride = 0;  ///< In bytes.
+};
+
 struct Params {
   InputMaps a_maps;
   InputMaps b_maps;
@@ -96,6 +104,7 @@ struct Params {
   double exact_alpha = 1;     ///< INT32 outputs need more bits than a float has.
   std::uint32_t* counters = nullptr;
   void* partial_sums = nullptr;
+  Relay relay;
 };
 
 /// Sets `has_terms` and `simple`, once the formula and the ways of C and D are known.

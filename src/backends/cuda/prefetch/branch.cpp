@@ -1,11 +1,9 @@
 #include "backends/cuda/prefetch/branch.hpp"
 
-#include <utility>
 #include <vector>
 
 #include "backends/cuda/common/runtime.hpp"
 #include "backends/cuda/prefetch/kernel.hpp"
-#include "gemmsmith/stages/cuda/capture.cuh"
 
 namespace gemmsmith::cuda::prefetch {
 namespace {
@@ -59,39 +57,14 @@ void extend_branch(const stages::Capture& capture, CUgraphNode fork, const void*
   branch = {capture.graph, capture.id, add_node(capture.graph, after, weights, pattern)};
 }
 
-class PrefetchingLauncher final : public Launcher {
- public:
-  PrefetchingLauncher(const Problem& problem, Device device, std::unique_ptr<const Launcher> inner)
-      : problem_(problem), device_(std::move(device)), inner_(std::move(inner)) {}
-
-  [[nodiscard]] std::size_t workspace_bytes() const override { return inner_->workspace_bytes(); }
-  [[nodiscard]] bool uses_counters() const override { return inner_->uses_counters(); }
-
-  void launch(const Operands& operands, const Scalars& scalars, Workspace workspace,
-              Stream stream) const override {
-    const stages::Capture capture = stages::capture_of(native(stream));
-    if (capture.tail != nullptr) {
-      const DeviceGuard guard(device_.index);
-      const Lull lull = find_lull(capture.tail, device_);
-      const Pattern pattern = plan_pattern(problem_, device_, lull.kernels);
-      if (pattern.chunks != 0 && outlives_graph(operands.b))
-        extend_branch(capture, lull.after, operands.b, pattern);
-    }
-    inner_->launch(operands, scalars, workspace, stream);
-  }
-
- private:
-  Problem problem_;
-  Device device_;
-  std::unique_ptr<const Launcher> inner_;
-};
-
 }  // namespace
 
-std::unique_ptr<const Launcher> with_branch(const Problem& problem, const Device& device,
-                                            std::unique_ptr<const Launcher> inner) {
-  if (!suits(problem, device)) return inner;
-  return std::make_unique<PrefetchingLauncher>(problem, device, std::move(inner));
+void add_branch(const stages::Capture& capture, const Problem& problem, const Device& device,
+                const void* weights) {
+  if (!suits(problem, device)) return;
+  const Lull lull = find_lull(capture.tail, device);
+  const Pattern pattern = plan_pattern(problem, device, lull.kernels);
+  if (pattern.chunks != 0 && outlives_graph(weights)) extend_branch(capture, lull.after, weights, pattern);
 }
 
 }  // namespace gemmsmith::cuda::prefetch

@@ -2,15 +2,15 @@
 // on the next product's weights.
 #pragma once
 
-#include <memory>
-
-#include "backends/backend.hpp"
+#include "gemmsmith/device.hpp"
+#include "gemmsmith/problem.hpp"
+#include "gemmsmith/stages/cuda/capture.cuh"
 
 namespace gemmsmith::cuda::prefetch {
 
-/// Runs `inner`, and adds the branch where that is being captured after enough light kernels. Nothing waits
-/// for the branch, and L2 is coherent, so those kernels may even write the weights.
-std::unique_ptr<const Launcher> with_branch(const Problem& problem, const Device& device,
-                                            std::unique_ptr<const Launcher> inner);
+/// Adds the branch if the capture ends in enough light kernels. Nothing waits for it, and L2 is coherent, so
+/// those kernels may even write the weights. The device is current.
+void add_branch(const stages::Capture& capture, const Problem& problem, const Device& device,
+                const void* weights);
 
 }  // namespace gemmsmith::cuda::prefetch

@@ -17,6 +17,7 @@ constexpr double kShareOfCache = 0.48;
 constexpr double kLightKernelMicroseconds = 1.3;
 /// Fewer gain less than the branch costs.
 constexpr double kLeastBytes = 4e6;
+constexpr std::int64_t kLineBytes = 128;
 
 }  // namespace
 
@@ -42,11 +43,26 @@ Pattern plan_pattern(const Problem& problem, const Device& device, int kernels) 
                 kShareOfCache * static_cast<double>(device.l2_bytes), static_cast<double>(weight_bytes)});
   if (bytes < kLeastBytes) return {};
   const auto chunks = static_cast<std::uint32_t>(bytes / kChunkBytes);
-  constexpr std::int64_t kLineBytes = 128;
   return {.chunks = chunks,
           .cycles_a_turn =
               static_cast<std::uint32_t>(kWarps * kChunkBytes / bytes_a_microsecond * device.clock_ghz * 1e3),
           .stride = static_cast<std::uint64_t>(weight_bytes / chunks / kLineBytes * kLineBytes)};
+}
+
+std::int64_t most_relayed_bytes(std::int64_t blocks, bool fills_multiprocessor, const Device& device) {
+  // Beside a smaller block the next kernel has started already, and prefetches too.
+  const std::int64_t chunks = fills_multiprocessor ? 7 : 3;
+  return std::min<std::int64_t>(blocks, device.compute_units) * chunks * stages::Relay::kChunkBytes;
+}
+
+stages::Relay plan_relay(const void* weights, std::int64_t bytes, std::int64_t most_bytes) {
+  // A product asks for this many at once as it starts, so a small one waits for latency alone.
+  constexpr std::int64_t kFirstBytes = 8'000'000;
+  const std::int64_t chunks = std::min(most_bytes, (bytes - kFirstBytes) / 2) / stages::Relay::kChunkBytes;
+  if (chunks <= 0) return {};
+  const std::int64_t stride = std::min<std::int64_t>(bytes / chunks, UINT32_MAX) / kLineBytes * kLineBytes;
+  return {static_cast<const std::uint8_t*>(weights), static_cast<std::uint32_t>(chunks),
+          static_cast<std::uint32_t>(stride)};
 }
 
 }  // namespace gemmsmith::cuda::prefetch

@@ -6,6 +6,7 @@
 
 #include "gemmsmith/device.hpp"
 #include "gemmsmith/problem.hpp"
+#include "gemmsmith/stages/sm90/params.hpp"
 
 namespace gemmsmith::cuda::prefetch {
 
@@ -29,5 +30,11 @@ bool suits(const Problem& problem, const Device& device);
 
 /// For a problem that suits, with so many light kernels to run beside. No chunks if a branch would not pay.
 Pattern plan_pattern(const Problem& problem, const Device& device, int kernels);
+
+/// What a kernel of so many blocks can fetch for the next one, without delaying that.
+std::int64_t most_relayed_bytes(std::int64_t blocks, bool fills_multiprocessor, const Device& device);
+
+/// For weights that fill `bytes`. No chunks if it would not pay.
+stages::Relay plan_relay(const void* weights, std::int64_t bytes, std::int64_t most_bytes);
 
 }  // namespace gemmsmith::cuda::prefetch
