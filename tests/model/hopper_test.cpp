@@ -11,6 +11,7 @@
 
 #include "backends/cuda/candidates.hpp"
 #include "gemmsmith/error.hpp"
+#include "gemmsmith/pack.hpp"
 #include "gemmsmith/stages/sm90/fit.hpp"
 #include "model/hopper/bounds.hpp"
 #include "model/hopper/cost.hpp"
@@ -189,6 +190,19 @@ TEST(Hopper, UnknownKnobsAndImpossibleSettingsAreRefused) {
   EXPECT_STREQ(reason({.panels = 3}), "a knob is out of range");
   EXPECT_STREQ(reason({.cluster_k = 2, .stream_k = 1}), "K can be split in one way only");
   EXPECT_STREQ(reason({.cluster_k = 8}), "K is too short to split");
+}
+
+TEST(Hopper, TheModelChargesASplitThatLeavesTheResidualNoRoomInThePipeline) {
+  const Profile h100 = load_profile("h100");
+  const auto residual_us = [&](const char* name) {
+    const Config config = to_config(Solution::parse(name)).value();
+    Problem problem = with_packed_weights(make_problem(128, 5120, 8192, Precision::int4_weight));
+    const double bare_us = predict(problem, config, h100.device, h100.hopper.in_layer).us;
+    problem.epilogue.reads_c = true;
+    return predict(with_dense_strides(problem), config, h100.device, h100.hopper.in_layer).us - bare_us;
+  };
+  EXPECT_GT(residual_us("cuda.streaming_int4_128x192w3.clusterk4"), 2);
+  EXPECT_EQ(residual_us("cuda.streaming_int4_128x128w2.stages5_splitk3"), 0);
 }
 
 }  // namespace

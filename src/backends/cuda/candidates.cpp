@@ -83,10 +83,14 @@ constexpr std::array kFamilies = {dense_family<direct::candidates, direct::best>
                                   kGeneric};
 
 /// Direct and streaming kernels each run slower after the other kind, which no single product's time shows.
-/// With 8-bit weights the direct ones keep up at every size of a layer, so there another family must win by
-/// this much.
+/// With 8-bit weights the direct ones keep up in most of a layer, so there another family must win by this
+/// much.
 double mixing_us(const Problem& problem) {
-  return model::hopper::FigureSets::is_in_layer(problem) && bits_of(problem.b.type) == 8 ? 10 : 0;
+  // Every direct block reads all tokens, and more than this no longer stay in L1.
+  const bool has_few_tokens = problem.m * problem.k < 100'000;
+  return model::hopper::FigureSets::is_in_layer(problem) && bits_of(problem.b.type) == 8 && has_few_tokens
+             ? 10
+             : 0;
 }
 
 void add_launch_time(Candidate& candidate, double us) {

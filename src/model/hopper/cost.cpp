@@ -37,7 +37,7 @@ class Estimate {
     const double busy = overlapped(on_chip + launch + output, memory + pause) +
                         figures_.cluster_launch * (tuning_.cluster_blocks() - 1) +
                         figures_.last_step * tuning_.panels * chain;
-    const double split = merging(kernel_, tuning_, schedule_, placement_.unit_blocks) +
+    const double split = merging(kernel_, tuning_, schedule_, placement_.unit_blocks) + crowded_out_c() +
                          std::max(0.0, out_of_step_traffic() - out_of_step_ * busy);
 
     const double arithmetic = overlapped(unit_panels_ * kernel_.matrix, unit_panels_ * kernel_.beside_matrix,
@@ -64,6 +64,16 @@ class Estimate {
     const int most_boxes = std::max(boxes(false, tile_.token_panels()),
                                     boxes(true, stages::weights_transposed(problem_) ? tile_.n / 64 : 1));
     return (figures_.loader_step + figures_.loader_box * most_boxes) / tuning_.panels;
+  }
+
+  /// Where a cluster's partial sums leave C no room in the pipeline, each window waits for its own part.
+  [[nodiscard]] double crowded_out_c() const {
+    constexpr double kWindowClocks = 1100;
+    if (tuning_.cluster_k == 1 || !stages::adds_c_at_once(problem_)) return 0;
+    const stages::SharedLayout shared = stages::fit_shared_layout(
+        tile_, tuning_, stages::block_scaled(problem_), static_cast<int>(kernel_.device.l1_bytes));
+    if (stages::adds_c_at_once(problem_, tile_, tuning_, shared)) return 0;
+    return kWindowClocks * tile_.slabs() * tile_.windows_per_slab();
   }
 
   [[nodiscard]] double latency_per_panel() const {
