@@ -78,7 +78,7 @@ ProblemCost::ProblemCost(const Problem& its_problem, const Device& its_device, c
   early_head_start = problem.weights_are_fixed() ? figures.fixed_head_start : figures.head_start;
 }
 
-KernelCost::KernelCost(const ProblemCost& common, std::size_t its_instance)
+[[gnu::flatten]] KernelCost::KernelCost(const ProblemCost& common, std::size_t its_instance)
     : ProblemCost(common), instance(its_instance), tile(kTiles[instance]) {
   const auto shared_bytes = static_cast<int>(device.l1_bytes);
   fits_twice = kBlocksPerSm[instance] == 2;
