@@ -88,7 +88,7 @@ TEST(PrefetchPattern, ARelayStaysInsideTheWeightsAndWithinTheKernelsTime) {
     ++planned;
   }
   EXPECT_GT(planned, 1000);
-  EXPECT_EQ(plan_relay(nullptr, 4'000'000, 8'000'000).chunks, 0U);
+  for (const std::int64_t bytes : {0, 4'000'000}) EXPECT_EQ(plan_relay(nullptr, bytes, 8'000'000).chunks, 0U);
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ class PrefetchingLauncher final : public Launcher {
       : product_(after_prologue(problem)),
         device_(std::move(device)),
         inner_(std::move(inner)),
-        takes_relay_(problem.prologue.empty()) {}
+        relayable_bytes_(problem.prologue.empty() ? contiguous_bytes(problem) : 0) {}
 
   [[nodiscard]] std::size_t workspace_bytes() const override { return inner_->workspace_bytes(); }
   [[nodiscard]] bool uses_counters() const override { return inner_->uses_counters(); }
@@ -28,7 +28,7 @@ class PrefetchingLauncher final : public Launcher {
     const stages::Capture capture = stages::capture_of(native(stream));
     if (capture.tail != nullptr) {
       const DeviceGuard guard(device_.index);
-      if (takes_relay_) request_relay(capture, operands.b, contiguous_bytes(product_));
+      request_relay(capture, operands.b, relayable_bytes_);
       add_branch(capture, product_, device_, operands.b);
     }
     inner_->launch(operands, scalars, workspace, stream);
@@ -38,7 +38,7 @@ class PrefetchingLauncher final : public Launcher {
   Problem product_;
   Device device_;
   std::unique_ptr<const Launcher> inner_;
-  bool takes_relay_;  ///< A prologue looks ahead by itself.
+  std::int64_t relayable_bytes_;  ///< There are none behind a prologue, which looks ahead by itself.
 };
 
 }  // namespace
